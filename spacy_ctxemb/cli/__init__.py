@@ -1,0 +1,36 @@
+"""The `ctxemb` command. Each module holds one command's arguments, and no logic."""
+
+import sys
+import warnings
+
+import typer
+
+from ..errors import CtxembError, CtxembWarning
+from . import convert, import_, init_config, pretrain
+
+app = typer.Typer(
+    help="Flair's character language models as spaCy components.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(convert.convert)
+app.command()(init_config.init_config)
+app.add_typer(pretrain.app, name="pretrain")
+app.add_typer(import_.app, name="import")
+
+
+def main() -> None:
+    """Run the command, and show our errors and warnings as plain messages."""
+    format_other = warnings.formatwarning
+
+    def format_warning(message: Warning | str, category: type[Warning], *place: object) -> str:
+        if issubclass(category, CtxembWarning):
+            return f"Warning: {message}\n"
+        return format_other(message, category, *place)  # type: ignore[arg-type]
+
+    warnings.formatwarning = format_warning  # type: ignore[assignment]
+    try:
+        app(prog_name="ctxemb")
+    except (CtxembError, OSError) as error:
+        sys.exit(f"Error: {error}")

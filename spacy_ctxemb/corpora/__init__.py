@@ -1,0 +1,1 @@
+"""Readers for labelled files and raw text."""

@@ -1,0 +1,169 @@
+"""Column files (IOB1, IOB2, BIOES, BILUO) and CoNLL-U, as Docs."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from spacy.parts_of_speech import IDS as UNIVERSAL_TAGS
+from spacy.tokens import Doc, Span
+from spacy.vocab import Vocab
+
+from ..errors import CtxembError, CtxembWarning
+from ..files import DEFAULT_ENCODING
+from ..tags import MISSING, spans_from_tags, split_tag
+from .layout import CONLLU_MISC, CONLLU_UPOS, DOCUMENT_MARKER, TOKEN_NUMBER, Layout, find_layout
+from .rows import Row, read_rows
+
+TASKS = ("ner", "chunk", "pos")
+Sentence = list[Row]
+
+
+def check_task(task: str) -> None:
+    if task not in TASKS:
+        raise CtxembError(f"The task is one of {', '.join(TASKS)}, not {task!r}.")
+
+
+def read_columns(
+    path: Path,
+    vocab: Vocab,
+    *,
+    task: str,
+    column: int | None = None,
+    encoding: str = DEFAULT_ENCODING,
+    split_documents: bool = False,
+) -> Iterator[Doc]:
+    """A Doc for each marked document, or else for each sentence, with the file's boundaries.
+
+    column: that of the tags, counted from 1. By default, the last one that fits the task.
+    split_documents: a Doc for each sentence, whatever the file marks.
+    """
+    check_task(task)
+    rows = read_rows(path, encoding)
+    layout = find_layout(path, rows, task, column)
+    if layout.other_tag_columns:
+        others = ", ".join(str(index + 1) for index in layout.other_tag_columns)
+        message = (
+            f"{path}: using column {layout.tag + 1} for the tags. Column {others} would fit too; "
+            "choose with --column (in a config, the reader's `column`)."
+        )
+        warnings.warn(message, CtxembWarning, stacklevel=2)
+    parser = _Parser(path, rows[layout.first_row :], layout, task)
+    documents = parser.documents()
+    if not any(documents):
+        raise CtxembError(f"{path} is empty: it holds no tokens.")
+    if split_documents or len(documents) == 1:
+        documents = [[sentence] for document in documents for sentence in document]
+    for document in filter(None, documents):
+        yield parser.make_doc(vocab, document)
+
+
+class _Parser:
+    def __init__(self, path: Path, rows: list[Row], layout: Layout, task: str) -> None:
+        self.path, self.rows, self.layout, self.task = path, rows, layout, task
+        self._plain_tags = {
+            row.fields[layout.tag]
+            for row in rows
+            if len(row.fields) == layout.width and not row.starts_with_hash
+        }
+
+    def documents(self) -> list[list[Sentence]]:
+        """The first list holds the sentences before any document marker."""
+        documents: list[list[Sentence]] = [[]]
+        sentence: Sentence = []
+        for row in [*self.rows, Row(0, [])]:
+            is_marker = bool(row.fields) and self._is_document_marker(row)
+            if is_marker or not row.fields or row.fields == self.layout.header:
+                if sentence:
+                    documents[-1].append(sentence)
+                    sentence = []
+                if is_marker:
+                    documents.append([])
+            elif not self._is_comment(row):
+                self._check(row)
+                sentence.append(row)
+        return documents
+
+    def _is_document_marker(self, row: Row) -> bool:
+        if row.starts_with_hash:
+            return " ".join(row.fields).lower().split()[:2] == ["#", "newdoc"]
+        return DOCUMENT_MARKER in (field.upper() for field in row.fields[: self.layout.token + 1])
+
+    def _is_comment(self, row: Row) -> bool:
+        """A line that starts with # is data if it has the shape of the other rows."""
+        if not row.starts_with_hash:
+            return False
+        if self.layout.is_numbered or len(row.fields) != self.layout.width:
+            return True
+        token, tag = row.fields[0], row.fields[self.layout.tag]
+        if self.task != "pos":
+            # "#tag Q-LOC" is data with a broken tag, which must not vanish as a comment.
+            return split_tag(tag) is None and (token == "#" or tag[1:2] != "-")
+        return tag not in self._plain_tags and token == "#" and tag != "#" and not tag.isupper()
+
+    def _check(self, row: Row) -> None:
+        layout, fields, cause = self.layout, row.fields, None
+        has_tag = len(fields) > max(layout.tag, layout.token) and fields[layout.tag]
+        is_tag_valid = has_tag and (self.task == "pos" or split_tag(fields[layout.tag]))
+        if layout.is_numbered and not TOKEN_NUMBER.fullmatch(fields[0]):
+            cause = f"{fields[0]!r} is not a token number, which the other lines begin with."
+        elif layout.is_conllu and len(fields) > CONLLU_MISC and not fields[0].isdigit():
+            return
+        elif layout.is_conllu and len(fields) <= CONLLU_MISC:
+            cause = f"{len(fields)} columns, where CoNLL-U has 10."
+        elif not has_tag:
+            cause = f"the tag is missing: column {layout.tag + 1} of {' '.join(fields)!r} is empty."
+        elif len(fields) != layout.width and (self.task == "pos" or not is_tag_valid):
+            cause = (
+                f"{len(fields)} columns, where the other lines have {layout.width}. If a token "
+                "holds a space, separate the columns with tabs."
+            )
+        elif not is_tag_valid:
+            cause = (
+                f"unknown tag {fields[layout.tag]!r}. A tag is O, or a label with the prefix "
+                "B-, I-, E-, S-, L- or U-."
+            )
+        elif not fields[layout.token]:
+            cause = "the token is empty."
+        if cause:
+            raise CtxembError.at(self.path, row.line, cause)
+
+    def make_doc(self, vocab: Vocab, document: list[Sentence]) -> Doc:
+        sentences = [self._words(sentence) for sentence in document]
+        rows = [row for sentence in sentences for row, _ in sentence]
+        spaces = [space for sentence in sentences for _, space in sentence]
+        doc = Doc(
+            vocab,
+            words=[row.fields[self.layout.token] for row in rows],
+            spaces=[*spaces[:-1], False][: len(rows)],
+            sent_starts=[i == 0 for sentence in sentences for i in range(len(sentence))],
+        )
+        tags = [row.fields[self.layout.tag] for row in rows]
+        if self.task == "pos":
+            for token, row, tag in zip(doc, rows, tags, strict=True):
+                token.tag_ = "" if tag == "_" else tag
+                if self.layout.is_conllu and row.fields[CONLLU_UPOS] in UNIVERSAL_TAGS:
+                    token.pos_ = row.fields[CONLLU_UPOS]
+            return doc
+        entities, offset = [], 0
+        for sentence in sentences:
+            for start, end, label in spans_from_tags(tags[offset : offset + len(sentence)]):
+                entities.append(Span(doc, offset + start, offset + end, label))
+            offset += len(sentence)
+        doc.set_ents(entities, missing=[doc[i : i + 1] for i, t in enumerate(tags) if t == MISSING])
+        return doc
+
+    def _words(self, sentence: Sentence) -> list[tuple[Row, bool]]:
+        """The rows that are tokens, each with whether a space follows it."""
+        if not self.layout.is_conllu:
+            return [(row, True) for row in sentence]
+        words: list[tuple[Row, bool]] = []
+        contraction: dict[int, bool] = {}
+        for row in sentence:
+            has_space = "SpaceAfter=No" not in row.fields[CONLLU_MISC].split("|")
+            if "-" in row.fields[0]:
+                first, last = map(int, row.fields[0].split("-"))
+                numbers = range(first, min(last, first + len(sentence)))
+                contraction = {**dict.fromkeys(numbers, False), last: has_space}
+            elif "." not in row.fields[0]:
+                words.append((row, contraction.get(int(row.fields[0]), has_space)))
+        return words

@@ -1,0 +1,128 @@
+"""Working out which columns of a file hold the tokens and the tags."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import CtxembError
+from ..tags import MISSING, OUTSIDE, split_tag
+from .rows import Row
+
+DOCUMENT_MARKER = "-DOCSTART-"
+CONLLU_UPOS, CONLLU_XPOS, CONLLU_MISC = 3, 4, 9
+TOKEN_NUMBER = re.compile(r"\d+([-.]\d+)?")
+
+_TOKEN_NAMES = {"token", "tokens", "word", "words", "form", "text"}
+_POS_NAMES = {"pos", "xpos", "upos", "postag", "postags"}
+_TAG_NAMES = {"tag", "tags", "label", "labels", "ner", "ne", "nertag", "nertags", "entity"}
+_TAG_NAMES |= {"chunk", "chunktag", "chunktags", "bio", "iob", *_POS_NAMES}
+_MOST_TITLE_LINES = 10
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Columns count from 0.
+
+    first_row: where the data begins. header: its fields, if there is one.
+    other_tag_columns: those that would fit as well as `tag`.
+    """
+
+    first_row: int
+    header: list[str] | None
+    width: int
+    is_numbered: bool
+    token: int
+    tag: int
+    other_tag_columns: list[int]
+
+    @property
+    def is_conllu(self) -> bool:
+        return self.is_numbered and self.width > CONLLU_MISC
+
+
+def find_layout(path: Path, rows: list[Row], task: str, column: int | None) -> Layout:
+    """column: the user's choice of tag column, counted from 1."""
+    first_row, header = _find_header(rows)
+    filled = [r for r in rows[first_row:] if r.fields and r.fields[0] != DOCUMENT_MARKER]
+    sample = [row for row in filled if not row.starts_with_hash] or filled
+    if not sample:
+        raise CtxembError(f"{path} is empty: it holds no tokens.")
+    widths = Counter(len(row.fields) for row in sample)
+    width = max(widths, key=lambda size: (widths[size], size))
+    first_line = sample[0].line
+    if width == 1:
+        raise CtxembError.at(path, first_line, "only one column. Each token needs a tag beside it.")
+    columns = list(zip(*(row.fields for row in sample if len(row.fields) == width), strict=True))
+    is_numbered = width > 2 and _share(columns[0], TOKEN_NUMBER.fullmatch) > 0.9
+    span_columns = [i for i, values in enumerate(columns) if _holds_span_tags(values)]
+    names = [_name(field) for field in header or ()][:width]
+    named = [i for i, name in enumerate(names) if name in _TOKEN_NAMES]
+    token = named[0] if named else int(is_numbered)
+    if not named and span_columns == [token] and token + 1 < width and task != "pos":
+        token += 1
+
+    if column is not None:
+        if not 1 <= column <= width or column - 1 == token:
+            raise CtxembError(
+                f"{path}: --column {column} cannot hold tags. The file has columns 1 to {width}, "
+                f"with the tokens in {token + 1}."
+            )
+        fitting = [column - 1]
+    elif task != "pos":
+        fitting = [i for i in span_columns if i != token]
+        # A column of nothing but O is padding, if there is a better one.
+        fitting = [i for i in fitting if set(columns[i]) - {OUTSIDE, MISSING}] or fitting
+    elif is_numbered and width > CONLLU_MISC:
+        fitting = [CONLLU_UPOS if set(columns[CONLLU_XPOS]) == {"_"} else CONLLU_XPOS]
+    else:
+        fitting = [i for i, name in enumerate(names) if name in _POS_NAMES] or [
+            i
+            for i in range(token + 1, width)
+            if i not in span_columns and _may_be_pos(columns[i], columns[token])
+        ]
+    if not fitting:
+        wanted = "part-of-speech tags" if task == "pos" else "tags such as O, B-PER and I-PER"
+        row = " ".join(sample[0].fields)[:80]
+        cause = f"no column holds {wanted} (this line: {row!r}). Check --task, or pass --column."
+        raise CtxembError.at(path, first_line, cause)
+    return Layout(first_row, header, width, is_numbered, token, fitting[-1], fitting[:-1])
+
+
+def _find_header(rows: list[Row]) -> tuple[int, list[str] | None]:
+    """What stands above a header is a title, unless it is tagged data."""
+    for index, row in enumerate(rows[:_MOST_TITLE_LINES]):
+        if not row.fields or row.starts_with_hash:
+            continue
+        if any(map(_is_span_tag, row.fields[1:])):
+            break
+        names = {_name(field) for field in row.fields}
+        if names & _TOKEN_NAMES and names & _TAG_NAMES:
+            return index + 1, row.fields
+    return 0, None
+
+
+def _name(field: str) -> str:
+    return re.sub(r"[\s_-]", "", field.lower())
+
+
+def _share(values: tuple[str, ...], test: Callable[[str], object]) -> float:
+    return sum(count for value, count in Counter(values).items() if test(value)) / len(values)
+
+
+def _is_span_tag(value: str) -> bool:
+    return value != MISSING and split_tag(value) is not None
+
+
+def _holds_span_tags(values: tuple[str, ...]) -> bool:
+    return _share(values, _is_span_tag) > 0 and _share(values, split_tag) >= 0.5
+
+
+def _may_be_pos(values: tuple[str, ...], tokens: tuple[str, ...]) -> bool:
+    """Not a column of numbers, placeholders or lemmas."""
+    lemmas = sum(
+        v.lower() == t.lower() and t.isalpha() for v, t in zip(values, tokens, strict=True)
+    )
+    is_filler = _share(values, lambda value: value in ("", "_", "-") or value.isdigit()) > 0.9
+    return not is_filler and lemmas < 0.3 * len(values)

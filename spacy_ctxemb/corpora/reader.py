@@ -1,0 +1,89 @@
+"""`spacy-ctxemb.Corpus.v1`: training examples from column files, CoNLL-U or `.spacy` files."""
+
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from spacy.attrs import SENT_START
+from spacy.language import Language
+from spacy.tokens import Doc, DocBin
+from spacy.training import Example
+from spacy.vocab import Vocab
+
+from ..errors import CtxembError
+from ..files import DEFAULT_ENCODING, list_files
+from .columns import check_task, read_columns
+
+
+def read_docs(
+    path: Path,
+    vocab: Vocab,
+    *,
+    task: str,
+    column: int | None = None,
+    encoding: str = DEFAULT_ENCODING,
+    split_documents: bool = False,
+) -> Iterator[Doc]:
+    """The annotated Docs of a file, or of a folder. There, `.spacy` files hide any others."""
+    files = list_files(path)
+    for file in [file for file in files if file.suffix.lower() == ".spacy"] or files:
+        if file.suffix.lower() != ".spacy":
+            yield from read_columns(
+                file,
+                vocab,
+                task=task,
+                column=column,
+                encoding=encoding,
+                split_documents=split_documents,
+            )
+            continue
+        try:
+            stored = DocBin().from_disk(file)
+        except (ValueError, KeyError, zlib.error) as error:
+            raise CtxembError(f"{file} is damaged, or is not a DocBin file.") from error
+        yield from stored.get_docs(vocab)
+
+
+def make_corpus(
+    path: str | Path | None,
+    *,
+    task: str = "ner",
+    column: int | None = None,
+    encoding: str = DEFAULT_ENCODING,
+    gold_tokens: bool = True,
+    gold_sentences: bool = True,
+    split_documents: bool = False,
+    limit: int = 0,
+) -> Callable[[Language], Iterable[Example]]:
+    """gold_tokens: false has the pipeline tokenise the text, and find its sentences.
+    gold_sentences: false leaves the sentences to the pipeline, as at prediction.
+    limit: the most Docs to read; 0 for all.
+    """
+    check_task(task)
+
+    def read(nlp: Language) -> Iterator[Example]:
+        if path is None:
+            raise CtxembError("The data has no path. Pass --paths.train and --paths.dev.")
+        docs = read_docs(
+            Path(path),
+            nlp.vocab,
+            task=task,
+            column=column,
+            encoding=encoding,
+            split_documents=split_documents,
+        )
+        for count, reference in enumerate(filter(len, docs), start=1):
+            if gold_tokens:
+                yield Example(_unannotated(reference, keep_sentences=gold_sentences), reference)
+            else:
+                yield Example(nlp.make_doc(reference.text), reference)
+            if count == limit:
+                return
+
+    return read
+
+
+def _unannotated(reference: Doc, *, keep_sentences: bool) -> Doc:
+    words, spaces = [t.text for t in reference], [bool(t.whitespace_) for t in reference]
+    doc = Doc(reference.vocab, words=words, spaces=spaces)
+    return doc.from_array([SENT_START], reference.to_array([SENT_START])) if keep_sentences else doc

@@ -1,0 +1,1 @@
+"""The registered architectures, one to a file."""

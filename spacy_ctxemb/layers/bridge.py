@@ -1,0 +1,111 @@
+"""Between Thinc's arrays, one for each Doc, and one torch tensor for the batch.
+
+Arrays cross through DLPack, so on a GPU they never visit the host.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import torch
+from spacy.tokens import Doc
+from spacy.vocab import Vocab
+from thinc.api import Model
+from thinc.types import Floats2d
+from torch import Tensor
+
+from ..errors import CtxembError
+from ..nn.packing import Indices
+
+Embedder = Model[list[Doc], list[Floats2d]]
+Backprop = Callable[[list[Floats2d]], list[Doc]]
+Output = tuple[list[Floats2d], Backprop]
+
+
+def no_backprop(d_vectors: list[Floats2d]) -> list[Doc]:
+    """The callback of a layer with nothing to learn. Our layers spare it the gradient."""
+    return []
+
+
+def device_of(model: Model[Any, Any]) -> torch.device:
+    on_gpu = model.ops.device_type == "gpu"
+    return torch.device("cuda", model.ops.device_id) if on_gpu else torch.device("cpu")
+
+
+def join(model: Model[Any, Any], arrays: Sequence[Floats2d]) -> Tensor:
+    return torch.from_dlpack(model.ops.xp.concatenate(arrays, dtype="float32"))
+
+
+def split(model: Model[Any, Any], tensor: Tensor, lengths: Sequence[int]) -> list[Floats2d]:
+    """Each array owns its memory, so that keeping one Doc does not keep the batch."""
+    whole = model.ops.xp.from_dlpack(tensor.detach())
+    return [whole[start:end].copy() for start, end in pairwise(accumulate(lengths, initial=0))]
+
+
+def select_rows(vectors: Tensor, rows: Indices) -> Tensor:
+    """rows: rising positions, as from `word_rows`."""
+    if len(rows) == len(vectors):
+        return vectors
+    return vectors.index_select(0, torch.as_tensor(rows, device=vectors.device))
+
+
+def spread_rows(vectors: Tensor, rows: Indices, docs: Sequence[Doc]) -> Tensor:
+    """The inverse of `select_rows`, with zeros for white space."""
+    total = sum(map(len, docs))
+    if len(rows) == total:
+        return vectors
+    index = torch.as_tensor(rows, device=vectors.device)
+    return vectors.new_zeros(total, vectors.shape[1]).index_copy(0, index, vectors)
+
+
+def initialize_child(child: Embedder, docs: list[Doc] | None) -> int:
+    """Initialise an embedder, and return its width."""
+    sample = [doc for doc in docs or () if len(doc)]
+    if docs and not sample:
+        sample = [Doc(docs[0].vocab, words=["word"])]
+    child.initialize(X=sample or None)
+    if child.has_dim("nO") and child.name.startswith(("ctxemb_", "tok2vec-listener")):
+        return child.get_dim("nO")
+    # The "nO" of spaCy's composite layers can be missing, or that of an inner layer.
+    return int(child.predict(sample[:1] or [Doc(Vocab(), words=["word"])])[0].shape[1])
+
+
+def zeros_for(model: Embedder, docs: Sequence[Doc]) -> list[Floats2d]:
+    return [model.ops.alloc2f(len(doc), model.get_dim("nO")) for doc in docs]
+
+
+class ChildVectors:
+    """The output of a child layer as one tensor, (tokens, width). The child sees no empty Doc."""
+
+    def __init__(self, model: Embedder, child: Embedder, docs: list[Doc], is_train: bool) -> None:
+        arrays, self._backprop = child([doc for doc in docs if len(doc)], is_train)
+        # Not the Docs' lengths: a listener answers for its whole batch, empty Docs included.
+        self._model, self._lengths = model, [len(array) for array in arrays]
+        self.tensor = join(model, arrays)
+        if len(self.tensor) != sum(map(len, docs)):
+            raise CtxembError(f"The layer {child.name} did not give one vector for each token.")
+        self.tensor.requires_grad_(is_train and self._backprop is not no_backprop)
+
+    def backprop(self) -> None:
+        if self.tensor.requires_grad:
+            gradient, self.tensor.grad = self.tensor.grad, None
+            gradient = torch.zeros_like(self.tensor) if gradient is None else gradient
+            self._backprop(split(self._model, gradient, self._lengths))
+
+
+def hand_over(
+    model: Embedder, docs: Sequence[Doc], vectors: Tensor, children: Sequence[ChildVectors] = ()
+) -> Output:
+    """Turn (tokens, width) into a layer's output, with the callback that leads back to torch."""
+    arrays = split(model, vectors, [len(doc) for doc in docs])
+    if not vectors.requires_grad and not any(child.tensor.requires_grad for child in children):
+        return arrays, no_backprop
+
+    def backprop(d_arrays: list[Floats2d]) -> list[Doc]:
+        if vectors.requires_grad:
+            vectors.backward(join(model, [d for d in d_arrays if len(d)]))
+        for child in children:
+            child.backprop()
+        return []
+
+    return arrays, backprop

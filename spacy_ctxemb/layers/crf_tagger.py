@@ -1,0 +1,149 @@
+"""`spacy-ctxemb.CRFTagger.v1`: the model of `ctxemb_tagger`.
+
+Its output is each token's tag scores. `tag_loss` and `best_tags` add the CRF to them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from spacy.tokens import Doc
+from thinc.api import Model
+from thinc.types import Floats2d
+
+from ..errors import CtxembError
+from ..nn.crf import Layout, Posterior, negative_log_likelihood, viterbi
+from ..nn.packing import Indices
+from ..nn.tag_head import TagHead
+from ..sentences import Context, Sequences, Splitter
+from ..tags import OUTSIDE, SpanDecoder, spans_from_tags
+from .bridge import (
+    ChildVectors,
+    Embedder,
+    Output,
+    hand_over,
+    initialize_child,
+    join,
+    no_backprop,
+    select_rows,
+    split,
+    zeros_for,
+)
+from .shim import TorchShim, module_of, shim_of
+
+
+@dataclass(frozen=True)
+class CRFOptions:
+    crf: bool
+    constrained: bool
+    context: Context
+    span_decoder: SpanDecoder
+
+
+@dataclass(frozen=True)
+class BestTags:
+    """For each word of a batch: its tag's number, that tag's probability, and the same given
+    the tag before it."""
+
+    tags: Indices
+    probabilities: NDArray[np.float64]
+    conditionals: NDArray[np.float64]
+
+
+def build_crf_tagger(
+    tok2vec: Embedder,
+    *,
+    crf: bool = True,
+    constrained: bool = True,
+    context: str = "sentences",
+    splitter: Splitter | None = None,
+    span_decoder: SpanDecoder | None = None,
+) -> Embedder:
+    """crf: false trains a softmax for each token. constrained: allow only legal BILUO sequences."""
+    return Model(
+        "ctxemb_crf_tagger",
+        forward,
+        init=init,
+        dims={"nO": None},
+        attrs={
+            "options": CRFOptions(
+                crf, constrained, Context(context, splitter), span_decoder or spans_from_tags
+            ),
+            "tags": [],
+            "tags_are_biluo": False,
+        },
+        layers=[tok2vec],
+        refs={"tok2vec": tok2vec},
+        shims=[TorchShim(TagHead)],
+    )
+
+
+def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    head = module_of(model)
+    if not any(map(len, docs)):
+        return zeros_for(model, docs), no_backprop
+    # Not the ref: `replace_listeners` swaps the layer.
+    encoded = ChildVectors(model, model.layers[0], docs, is_train)
+    with torch.set_grad_enabled(is_train):
+        return hand_over(model, docs, head(encoded.tensor), [encoded])
+
+
+def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """The component has put the tag set in the attrs."""
+    width, shim = initialize_child(model.layers[0], X), shim_of(model)
+    tags, tags_are_biluo = list(model.attrs["tags"]), model.attrs["tags_are_biluo"]
+    if not tags:
+        raise CtxembError("CRFTagger has no tags. It is the model of a ctxemb_tagger component.")
+    if not shim.is_built or shim.spec["tags"] != tags:
+        shim.create(input_size=width, tags=tags, tags_are_biluo=tags_are_biluo)
+    model.set_dim("nO", len(tags), force=True)
+
+
+def tag_loss(
+    model: Embedder, scores: Sequence[Floats2d], sequences: Sequences, allowed: NDArray[np.bool_]
+) -> tuple[float, list[Floats2d]]:
+    """The mean negative log likelihood of a sequence, and its gradient for `scores`.
+
+    allowed: (words, tags), the tags that agree with the annotation.
+    The transitions get their gradient here.
+    """
+    options = model.attrs["options"]
+    whole = join(model, scores).requires_grad_()
+    with torch.enable_grad():
+        chain = module_of(model).chain(
+            learned=options.crf, constrained=options.crf and options.constrained
+        )
+        loss = negative_log_likelihood(
+            select_rows(whole, sequences.rows),
+            torch.as_tensor(allowed, device=whole.device),
+            chain,
+            Layout(sequences.lengths, whole.device),
+        ) / len(sequences.lengths)
+    if not torch.isfinite(loss):
+        raise CtxembError(
+            "The tagger's loss is not finite, so training stops before the weights change. "
+            "Lower the learning rate, and check the static vectors for NaN."
+        )
+    loss.backward()
+    assert whole.grad is not None
+    return loss.item(), split(model, whole.grad, [len(array) for array in scores])
+
+
+@torch.no_grad()
+def best_tags(
+    model: Embedder, scores: Sequence[Floats2d], sequences: Sequences, outside_penalty: float
+) -> BestTags:
+    """The penalty steers the choice of tags. It leaves their probabilities as the model has them."""
+    head, options = module_of(model), model.attrs["options"]
+    emissions = select_rows(join(model, scores), sequences.rows)
+    chain = head.chain(learned=options.crf, constrained=options.constrained)
+    layout = Layout(sequences.lengths, emissions.device)
+    posterior = Posterior(emissions, chain, layout)
+    if head.tags_are_biluo:
+        emissions[:, head.tags.index(OUTSIDE)] -= outside_penalty
+    tags = viterbi(emissions, chain, layout)
+    found = torch.cat([tags[None], posterior.along(tags).clamp(max=1)]).cpu().numpy()
+    return BestTags(found[0].astype(np.int64), found[1], found[2])

@@ -1,0 +1,146 @@
+"""A torch module inside a Thinc model: its updates, averages, device and saved form."""
+
+import copy
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import safetensors.torch
+import srsly
+import torch
+from thinc.api import Model, Optimizer, Shim
+from thinc.util import torch2xp
+from torch import nn
+
+from ..checkpoint import FORMAT_VERSION, assign_weights, tensors_to_bytes
+from ..errors import CtxembError
+
+Derived = TypeVar("Derived")
+
+
+class TorchShim(Shim):
+    """Takes the place of Thinc's `PyTorchShim`, which saves a pickle and ignores averages.
+
+    The module is built late, as `build(**spec)`. The spec is saved with the weights, so that
+    loading needs neither `init` nor a source.
+    """
+
+    def __init__(self, build: Callable[..., nn.Module], *, trainable: bool = True) -> None:
+        super().__init__(None)
+        self.build, self.trainable = build, trainable
+        self.spec: dict[str, Any] = {}
+        self._device = torch.device("cpu")
+        self._forget_derived()
+
+    @property
+    def is_built(self) -> bool:
+        return self._model is not None
+
+    def create(self, **spec: Any) -> None:
+        """Build a module with fresh weights."""
+        self.adopt(self.build(**spec), spec)
+
+    def adopt(self, module: nn.Module, spec: dict[str, Any]) -> None:
+        self._model, self.spec = module.requires_grad_(self.trainable).to(self._device), spec
+        self._forget_derived()
+
+    def module_for(self, owner: Model[Any, Any]) -> Any:
+        """The module, on the device of the layer that owns it."""
+        if self._model is None:
+            raise CtxembError(
+                f"The layer {owner.name} has no weights yet. Train the pipeline, load a trained "
+                "one, or call nlp.initialize()."
+            )
+        self.to_device(owner.ops.device_type, owner.ops.device_id)
+        return self._model
+
+    def derived(self, name: str, settings: Hashable, make: Callable[[], Derived]) -> Derived:
+        """Something computed from the weights, kept until they or `settings` change."""
+        if self._pid != os.getpid():
+            self._forget_derived()
+        with self._lock:
+            if name not in self._derived or self._derived[name][0] != settings:
+                self._derived.pop(name, None)
+                self._derived[name] = settings, make()
+            return self._derived[name][1]
+
+    def has_derived(self, name: str) -> bool:
+        return name in self._derived
+
+    def _forget_derived(self) -> None:
+        self._derived: dict[str, tuple[Hashable, Any]] = {}
+        self._lock, self._pid = threading.Lock(), os.getpid()
+
+    def _parameters(self) -> Iterator[tuple[tuple[int, str], nn.Parameter]]:
+        """The trainable ones, each with its key in a Thinc optimiser."""
+        if self.trainable and self._model is not None:
+            for name, parameter in self._model.named_parameters():
+                yield (self.id, f"ctxemb.{name}"), parameter
+
+    def finish_update(self, optimizer: Optimizer) -> None:
+        for key, parameter in self._parameters():
+            if parameter.grad is not None:
+                weights, gradient = parameter.data.view(-1), parameter.grad.reshape(-1)
+                updated, _ = optimizer(key, torch2xp(weights), torch2xp(gradient))
+                weights.copy_(torch.from_dlpack(updated))
+                parameter.grad = None
+                self._forget_derived()
+
+    @contextmanager
+    def use_params(self, params: Mapping[Any, Any]) -> Iterator[None]:
+        swapped = [(key, p, p.data) for key, p in self._parameters() if key in params]
+        for key, parameter, own in swapped:
+            parameter.data = torch.from_dlpack(params[key]).view_as(own)
+            self._forget_derived()
+        try:
+            yield
+        finally:
+            for _, parameter, own in swapped:
+                parameter.data = own
+                self._forget_derived()
+
+    def to_device(self, device_type: str, device_id: int) -> None:
+        device = torch.device("cuda", device_id) if device_type == "gpu" else torch.device("cpu")
+        if device != self._device:
+            self._device = device
+            if self._model is not None:
+                self.adopt(self._model, self.spec)
+
+    def to_bytes(self) -> bytes:
+        weights = None if self._model is None else tensors_to_bytes(self._model.state_dict())
+        saved = {"format_version": FORMAT_VERSION, "spec": self.spec, "weights": weights}
+        return bytes(srsly.msgpack_dumps(saved))
+
+    def from_bytes(self, data: bytes) -> "TorchShim":
+        saved = srsly.msgpack_loads(data)
+        if saved["format_version"] > FORMAT_VERSION:
+            raise CtxembError("A newer spacy-ctxemb saved this pipeline. Upgrade to load it.")
+        if saved["weights"] is not None:
+            with torch.device("meta"):
+                module = self.build(**saved["spec"])
+            assign_weights(module, safetensors.torch.load(saved["weights"]))
+            self.adopt(module, saved["spec"])
+        return self
+
+    def copy(self) -> "TorchShim":
+        return copy.deepcopy(self)
+
+    def __getstate__(self) -> tuple[Callable[..., nn.Module], bool, bytes]:
+        return self.build, self.trainable, self.to_bytes()
+
+    def __setstate__(self, state: tuple[Callable[..., nn.Module], bool, bytes]) -> None:
+        # A new id, or the copy would share the original's state in an optimiser.
+        TorchShim.__init__(self, state[0], trainable=state[1])
+        self.from_bytes(state[2])
+
+
+def shim_of(model: Model[Any, Any]) -> TorchShim:
+    shim = model.shims[0]
+    assert isinstance(shim, TorchShim)
+    return shim
+
+
+def module_of(model: Model[Any, Any]) -> Any:
+    return shim_of(model).module_for(model)

@@ -1,0 +1,1 @@
+"""Networks in plain torch, with no knowledge of spaCy."""

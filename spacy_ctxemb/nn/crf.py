@@ -1,0 +1,139 @@
+"""A linear-chain conditional random field over sequences laid end to end, with no padding."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .packing import Indices, Packing, starts_of
+
+# The sums run on float64 probabilities, where a step is one matrix product. A score this far
+# below the best is raised to it, so that no legal path underflows to zero.
+_LOWEST_SCORE = -200.0
+
+
+@dataclass(frozen=True)
+class Chain:
+    """The scores that do not depend on the text. -inf forbids a move.
+
+    transitions: (from, to). start, end: (tags,), for a sequence's first and last tag.
+    """
+
+    transitions: Tensor
+    start: Tensor
+    end: Tensor
+
+
+class Layout:
+    """Where the sequences lie. None is empty."""
+
+    def __init__(self, lengths: Indices, device: torch.device) -> None:
+        packing = Packing(lengths)
+        self.sizes = packing.sizes
+        self.pack = torch.as_tensor(packing.pack, device=device)
+        self.unpack = torch.as_tensor(packing.unpack, device=device)
+        firsts = starts_of(lengths)
+        self.firsts = torch.as_tensor(firsts, device=device)
+        self.lasts = torch.as_tensor(firsts + lengths - 1, device=device)
+        self.followers = torch.as_tensor(np.delete(np.arange(lengths.sum()), firsts), device=device)
+
+
+class Posterior:
+    """The distribution over tag sequences, by the forward-backward algorithm.
+
+    emissions: (tokens, tags), with -inf for a tag that is ruled out.
+    marginals: (tokens, tags). log_partition: summed over the sequences.
+    """
+
+    @torch.no_grad()
+    def __init__(self, emissions: Tensor, chain: Chain, layout: Layout) -> None:
+        self._layout = layout
+        emitted, shift = _exponentiate(emissions, dim=1)
+        self._moves, move_shift = _exponentiate(chain.transitions, dim=(0, 1))
+        edges, edge_shift = _exponentiate(torch.stack([chain.start, chain.end]), dim=1)
+
+        # Both directions advance in one product. A message leaves out its own token's emission.
+        moves, packed = torch.stack([self._moves, self._moves.t()]), emitted[layout.pack]
+        messages = torch.empty_like(packed)
+        message, done = edges[:, None].expand(-1, layout.sizes[0], -1), 0
+        for rows in layout.sizes:
+            step = slice(done, done := done + rows)
+            messages[:, step] = message = message[:, :rows]
+            weights = message * packed[:, step]
+            message = torch.bmm(weights / weights.sum(dim=2, keepdim=True), moves)
+        before, after = messages[0, layout.unpack[0]], messages[1, layout.unpack[1]]
+
+        self._reached = before * emitted
+        totals = self._reached.sum(dim=1, keepdim=True)
+        self._reached /= totals
+        self._ahead = emitted * after
+        self._ahead /= (before * self._ahead).sum(dim=1, keepdim=True)
+        self.marginals = before * self._ahead
+        self.log_partition = (
+            totals.log().sum()
+            + (self._reached[layout.lasts] @ edges[1]).log().sum()
+            + shift
+            + move_shift * len(layout.followers)
+            + edge_shift * len(layout.firsts)
+        )
+
+    def expected_counts(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The gradient of `log_partition` for the emissions, transitions, start and end."""
+        layout, marginals = self._layout, self.marginals
+        pairs = self._reached[layout.followers - 1].t() @ self._ahead[layout.followers]
+        edges = marginals[layout.firsts].sum(dim=0), marginals[layout.lasts].sum(dim=0)
+        return marginals, pairs * self._moves, *edges
+
+    def along(self, tags: Tensor) -> Tensor:
+        """(2, tokens): the probability of each tag, then the same given the tag before it.
+
+        A run of tags has the first row's value at its start, times the second's after that.
+        """
+        result = self.marginals.gather(1, tags[:, None]).t().repeat(2, 1)
+        followers = self._layout.followers
+        options = self._moves[tags[followers - 1]] * self._ahead[followers]
+        result[1, followers] = options.gather(1, tags[followers, None])[:, 0] / options.sum(dim=1)
+        return result
+
+
+def _exponentiate(scores: Tensor, dim: int | tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    """exp(scores - their maximum), and the sum of those maxima."""
+    scores = scores.double()
+    best = scores.amax(dim=dim, keepdim=True)
+    weights = (scores - best).clamp_(min=_LOWEST_SCORE).exp_()
+    return weights.masked_fill_(scores == -math.inf, 0), best.sum()
+
+
+def negative_log_likelihood(
+    emissions: Tensor, allowed: Tensor, chain: Chain, layout: Layout
+) -> Tensor:
+    """-log P(each token has one of its `allowed` tags), summed over the sequences.
+
+    allowed: (tokens, tags), boolean. A token without annotation allows every tag.
+    """
+    every = Posterior(emissions, chain, layout)
+    gold = Posterior(emissions.masked_fill(~allowed, -math.inf), chain, layout)
+    scores = (emissions, chain.transitions, chain.start, chain.end)
+    counts = zip(scores, every.expected_counts(), gold.expected_counts(), strict=True)
+    # Forward-backward has given the gradient already. This term hands it to autograd.
+    linear = sum((s.nan_to_num(neginf=0.0) * (a - b)).sum() for s, a, b in counts)
+    return every.log_partition - gold.log_partition + (linear - linear.detach())
+
+
+@torch.no_grad()
+def viterbi(emissions: Tensor, chain: Chain, layout: Layout) -> Tensor:
+    """(tokens,): the tags of each sequence's best path."""
+    best = emissions[layout.pack[0]].double()
+    steps, into = best.split(layout.sizes), chain.transitions.double().t().contiguous()
+    steps[0].add_(chain.start)
+    for earlier, step in zip(steps, steps[1:], strict=False):
+        step.add_((earlier[: len(step), None] + into).amax(dim=2))
+    # Finding each choice again on the way back is cheaper than an argmax for every tag.
+    tags = torch.empty(len(best), dtype=torch.long, device=best.device)
+    onward = chain.end.double().repeat(layout.sizes[0], 1)
+    for step, chosen in zip(reversed(steps), reversed(tags.split(layout.sizes)), strict=True):
+        torch.argmax(step + onward[: len(step)], dim=1, out=chosen)
+        onward[: len(step)] = into[chosen]
+    return tags[layout.unpack[0]]

@@ -1,0 +1,74 @@
+"""One recurrent layer in one direction, as it is stored and trained."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .lstm_autograd import double_candidate, lstm_recurrence
+
+GATES = {"lstm": 4, "gru": 3}
+
+
+class RecurrentLayer(nn.Module):
+    """An LSTM or GRU layer with torch's gate order.
+
+    With a `rank`, the recurrent matrix is the product `weight_hh @ bottleneck`, which takes
+    a fraction of the arithmetic. A state is (2, rows, H): hidden, then cell, which a GRU ignores.
+    """
+
+    def __init__(
+        self, input_size: int, hidden_size: int, cell: str = "lstm", rank: int | None = None
+    ) -> None:
+        super().__init__()
+        self.cell, self.hidden_size = cell, hidden_size
+        gates, bound = GATES[cell] * hidden_size, hidden_size**-0.5
+
+        def parameter(*shape: int, gain: float = 1.0) -> nn.Parameter:
+            return nn.Parameter(torch.empty(shape).uniform_(-gain * bound, gain * bound))
+
+        self.weight_ih = parameter(gates, input_size)
+        self.weight_hh = parameter(gates, rank or hidden_size)
+        self.bottleneck = parameter(rank, hidden_size, gain=3.0) if rank else None
+        self.bias_ih = parameter(gates)
+        self.bias_hh = parameter(gates)
+
+    def recurrent_matrix(self) -> Tensor:
+        return self.weight_hh if self.bottleneck is None else self.weight_hh @ self.bottleneck
+
+    def forward(
+        self, inputs: Tensor, ids: Tensor | None, sizes: Sequence[int], state: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Read a packed batch, with gradients.
+
+        inputs: (positions, D) step by step, or a table whose rows `ids` picks in that order.
+        sizes: the rows in each step, never rising.
+        Returns the hidden states, (positions, H), and the detached state of the last step's rows.
+        """
+        if self.cell == "lstm" and inputs.device.type == "cpu":
+            bias = double_candidate(self.bias_ih + self.bias_hh)
+            terms = functional.linear(inputs, double_candidate(self.weight_ih), bias)
+            if ids is not None:
+                terms = functional.embedding(ids, terms)
+            weight = double_candidate(self.weight_hh)
+            hiddens, cells = lstm_recurrence(terms, weight, self.bottleneck, sizes, state)
+            return hiddens, torch.stack([hiddens.detach()[-sizes[-1] :], cells[-sizes[-1] :]])
+        return self.run_native(inputs if ids is None else inputs[ids], sizes, state)
+
+    def run_native(
+        self, inputs: Tensor, sizes: Sequence[int], state: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The same through torch's own operator, which is cuDNN on a GPU."""
+        weights = [self.weight_ih, self.recurrent_matrix(), self.bias_ih, self.bias_hh]
+        # cuDNN wants its weights as views of one buffer.
+        flat = torch.cat([weight.flatten() for weight in weights])
+        parts = flat.split([weight.numel() for weight in weights])
+        views = [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)]
+        steps, (hidden, cell) = torch.tensor(sizes, device="cpu"), state.contiguous().split(1)
+        options = (True, 1, 0.0, torch.is_grad_enabled(), False)  # bias, layers, dropout, train, bi
+        if self.cell == "lstm":
+            hiddens, hidden, cell = torch.lstm(inputs, steps, (hidden, cell), views, *options)
+        else:
+            hiddens, hidden = torch.gru(inputs, steps, hidden, views, *options)
+        return hiddens, torch.cat([hidden, cell]).detach()[:, : sizes[-1]]

@@ -1,0 +1,35 @@
+"""Batches bounded by the amount of text."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from spacy.tokens import Doc
+
+# Enough to keep the language model's steps wide; its vectors are then tens of megabytes.
+_BATCH_CHARACTERS = 50_000
+
+
+def process_in_batches(
+    component: Any, docs: Iterable[Doc], batch_size: int, process: Callable[[list[Doc]], None]
+) -> Iterator[Doc]:
+    """The body of a component's `pipe`, with spaCy's error handling."""
+    for batch in _batches(docs, batch_size):
+        try:
+            process(batch)
+        except Exception as error:
+            component.get_error_handler()(component.name, component, batch, error)
+        else:
+            yield from batch
+
+
+def _batches(docs: Iterable[Doc], batch_size: int) -> Iterator[list[Doc]]:
+    batch: list[Doc] = []
+    characters = 0
+    for doc in docs:
+        batch.append(doc)
+        characters += doc[-1].idx + len(doc[-1]) if len(doc) else 0
+        if len(batch) >= batch_size or characters >= _BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch

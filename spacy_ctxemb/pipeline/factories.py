@@ -1,0 +1,59 @@
+"""The factories. spaCy imports them for every pipeline, so each imports its component late."""
+
+from collections.abc import Callable
+from typing import Any
+
+from spacy.language import Language
+from thinc.api import Model
+
+_FLAIR = {"@architectures": "spacy-ctxemb.Flair.v1", "source": "en-small"}
+
+
+@Language.factory("ctxemb", default_config={"model": _FLAIR, "attr": "ctxemb"})
+def make_embedder(nlp: Language, name: str, model: Model, attr: str) -> Any:
+    from .embedder import ContextualEmbedder
+
+    return ContextualEmbedder(nlp.vocab, model, name, attr=attr)
+
+
+@Language.factory(
+    "ctxemb_tagger",
+    default_config={
+        "model": {
+            "@architectures": "spacy-ctxemb.CRFTagger.v1",
+            "tok2vec": {"@architectures": "spacy-ctxemb.BiLSTM.v1", "embed": _FLAIR},
+        },
+        "target": "ents",
+        "spans_key": "sc",
+        "overwrite": False,
+        "outside_penalty": 0.0,
+        "score_attr": "ctxemb_score",
+        "scorer": None,
+    },
+    # The target decides which of these exist. spaCy counts one that does not as 0.
+    default_score_weights={"ents_f": 0.25, "spans_sc_f": 0.25, "tag_acc": 0.25, "pos_acc": 0.25},
+)
+def make_tagger(
+    nlp: Language,
+    name: str,
+    model: Model,
+    target: str,
+    spans_key: str,
+    overwrite: bool,
+    outside_penalty: float,
+    score_attr: str,
+    scorer: Callable | None,
+) -> Any:
+    from .tagger import SequenceTagger
+
+    return SequenceTagger(
+        nlp.vocab,
+        model,
+        name,
+        target=target,
+        spans_key=spans_key,
+        overwrite=overwrite,
+        outside_penalty=outside_penalty,
+        score_attr=score_attr,
+        scorer=scorer,
+    )

@@ -1,0 +1,49 @@
+"""From annotated examples to one gold tag, or none, for each word."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from spacy.training import Example
+
+from ..nn.packing import Indices
+from ..sentences import Sequences
+from ..tags import OUTSIDE, tags_for_span
+from .targets import EntityTarget, TokenTarget
+
+
+@dataclass(frozen=True)
+class GoldTags:
+    """tags: "" where the annotation is missing.
+    crossing, dropped: gold spans lost to a sentence boundary, and to overlap or tokenisation.
+    """
+
+    tags: list[str]
+    crossing: int = 0
+    dropped: int = 0
+
+
+def gold_tags(
+    target: TokenTarget | EntityTarget, examples: Sequence[Example], sequences: Sequences
+) -> GoldTags:
+    if isinstance(target, TokenTarget):
+        every = [tag or "" for example in examples for tag in target.gold(example)]
+        return GoldTags([every[row] for row in sequences.rows.tolist()])
+    golds = [target.gold(example) for example in examples]
+    outside = np.concatenate([gold.outside for gold in golds])[sequences.rows]
+    tags = [OUTSIDE if is_outside else "" for is_outside in outside.tolist()]
+    sentence_of: Indices = np.repeat(np.arange(len(sequences.lengths)), sequences.lengths)
+    crossing = offset = 0
+    for gold in golds:
+        for start, end, label in gold.spans:
+            # Counting in words also trims white space off the span's ends.
+            first, stop = sequences.rows.searchsorted([offset + start, offset + end]).tolist()
+            if first == stop:
+                continue
+            is_whole = sentence_of[first] == sentence_of[stop - 1]
+            tags[first:stop] = (
+                tags_for_span(label, stop - first) if is_whole else [""] * (stop - first)
+            )
+            crossing += not is_whole
+        offset += len(gold.outside)
+    return GoldTags(tags, crossing, sum(gold.dropped for gold in golds))

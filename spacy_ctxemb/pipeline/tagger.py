@@ -1,0 +1,264 @@
+"""The `ctxemb_tagger` component."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from spacy.language import Language
+from spacy.parts_of_speech import IDS as UNIVERSAL_TAGS
+from spacy.pipeline import TrainablePipe
+from spacy.tokens import Doc, Span
+from spacy.training import Example, validate_examples
+from spacy.util import minibatch
+from spacy.vocab import Vocab
+from thinc.api import Optimizer, set_dropout_rate
+from thinc.types import Floats2d
+
+from ..errors import CtxembError, CtxembWarning
+from ..layers.bridge import Embedder
+from ..layers.crf_tagger import BestTags, CRFOptions, best_tags, tag_loss
+from ..nn.packing import starts_of
+from ..sentences import Sequences
+from ..tags import biluo_tags
+from .batching import process_in_batches
+from .confidence import register_confidence, store_span_confidences, store_token_confidences
+from .gold import gold_tags
+from .targets import EntityTarget, TokenTarget, make_target
+
+_SAMPLE_TOKENS = 3000
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """best: None when the batch has no word."""
+
+    sequences: Sequences
+    best: BestTags | None
+
+
+class SequenceTagger(TrainablePipe):
+    """Predicts entities, a span group, or a tag for each token.
+
+    Only the labels are saved in `cfg`. The settings come from the config at each load.
+    """
+
+    def __init__(
+        self,
+        vocab: Vocab,
+        model: Embedder,
+        name: str = "ctxemb_tagger",
+        *,
+        target: str = "ents",
+        spans_key: str = "sc",
+        overwrite: bool = False,
+        outside_penalty: float = 0.0,
+        score_attr: str = "ctxemb_score",
+        scorer: Callable[..., dict[str, Any]] | None = None,
+    ) -> None:
+        if not isinstance(model.attrs.get("options"), CRFOptions):
+            raise CtxembError(
+                f"The model of {name} must be spacy-ctxemb.CRFTagger.v1. Put {model.name} under "
+                "it, as its tok2vec."
+            )
+        self.vocab, self.model, self.name, self.scorer = vocab, model, name, scorer
+        self.cfg = {"labels": []}
+        self.target = make_target(target, spans_key)
+        self.overwrite, self.outside_penalty = overwrite, outside_penalty
+        self.score_attr = score_attr
+        self._has_reported_crossing = False
+        register_confidence(score_attr)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(self.cfg["labels"])
+
+    @property
+    def label_data(self) -> tuple[str, ...]:
+        return self.labels
+
+    def add_label(self, label: str) -> int:
+        if label in self.labels:
+            return 0
+        if self.model.has_dim("nO"):
+            raise CtxembError(
+                f"{self.name} has its labels already ({', '.join(self.labels)}), and cannot learn "
+                f"{label!r}. Train a new tagger on data that has them all."
+            )
+        return self._add_label(label)
+
+    def _add_label(self, label: str) -> int:
+        if not isinstance(label, str) or not label:
+            raise CtxembError(f"A label must be a string that is not empty, not {label!r}.")
+        if getattr(self.target, "attribute", None) == "pos" and label not in UNIVERSAL_TAGS:
+            raise CtxembError(f"token.pos_ cannot hold {label!r}. Use target = 'tag'.")
+        self.cfg["labels"].append(label)
+        self.vocab.strings.add(label)
+        return 1
+
+    def initialize(
+        self,
+        get_examples: Callable[[], Iterable[Example]],
+        *,
+        nlp: Language | None = None,
+        labels: list[str] | None = None,
+    ) -> None:
+        """labels: as `spacy init labels` writes them. By default, those of the examples."""
+        found = set(labels or ())
+        if labels is None:
+            found = self._survey(get_examples())
+        for label in sorted(found - set(self.labels)):
+            self._add_label(label)
+        if not self.labels:
+            raise CtxembError(
+                f"{self.name} found no labels in the training data's {self.target.description}. "
+                "Check the component's `target` and the reader's `task` and `column`."
+            )
+        is_spans = isinstance(self.target, EntityTarget)
+        self.model.attrs["tags"] = biluo_tags(self.labels) if is_spans else list(self.labels)
+        self.model.attrs["tags_are_biluo"] = is_spans
+        self.model.initialize(X=_sample(get_examples()))
+
+    def _survey(self, examples: Iterable[Example]) -> set[str]:
+        """Collect the labels, and report the gold spans that training cannot use."""
+        labels: set[str] = set()
+        crossing = dropped = 0
+        for batch in minibatch(examples, 256):
+            labels.update(label for eg in batch for label in self.target.labels(eg.reference))
+            if isinstance(self.target, EntityTarget):
+                gold = gold_tags(self.target, batch, self._cut([eg.predicted for eg in batch]))
+                crossing, dropped = crossing + gold.crossing, dropped + gold.dropped
+        self._report_crossing(crossing, "the training data")
+        if dropped:
+            warnings.warn(
+                f"{self.name}: {dropped} gold spans overlap a longer one or do not fit the tokens, "
+                "and count as missing annotation. For overlapping spans, use spaCy's spancat.",
+                CtxembWarning,
+                stacklevel=2,
+            )
+        return labels
+
+    def _report_crossing(self, count: int, place: str) -> None:
+        if count and not self._has_reported_crossing:
+            self._has_reported_crossing = True
+            warnings.warn(
+                f"{self.name}: {count} gold spans in {place} cross a sentence boundary, and count "
+                "as missing annotation. Mend the boundaries, or set context = 'doc'.",
+                CtxembWarning,
+                stacklevel=2,
+            )
+
+    def _cut(self, docs: Sequence[Doc]) -> Sequences:
+        return self.model.attrs["options"].context.cut(docs)
+
+    def update(
+        self,
+        examples: Iterable[Example],
+        *,
+        drop: float = 0.0,
+        sgd: Optimizer | None = None,
+        losses: dict[str, float] | None = None,
+    ) -> dict[str, float]:
+        losses = {} if losses is None else losses
+        losses.setdefault(self.name, 0.0)
+        examples = list(examples)
+        validate_examples(examples, "SequenceTagger.update")
+        set_dropout_rate(self.model, drop)
+        scores, backprop = self.model.begin_update([example.predicted for example in examples])
+        loss, d_scores = self.get_loss(examples, scores)
+        backprop(d_scores)
+        if sgd not in (None, False):
+            self.finish_update(sgd)
+        losses[self.name] += loss
+        return losses
+
+    def get_loss(
+        self, examples: Iterable[Example], scores: Sequence[Floats2d]
+    ) -> tuple[float, list[Floats2d]]:
+        examples = list(examples)
+        sequences = self._cut([example.predicted for example in examples])
+        if not len(sequences.rows):
+            return 0.0, [array * 0 for array in scores]
+        gold = gold_tags(self.target, examples, sequences)
+        self._report_crossing(gold.crossing, "one batch")
+        numbers = {"": -1, **{tag: i for i, tag in enumerate(self.model.attrs["tags"])}}
+        for tag in set(gold.tags) - numbers.keys():
+            self.add_label(tag[2:] if isinstance(self.target, EntityTarget) else tag)  # Raises.
+        chosen = np.array([numbers[tag] for tag in gold.tags])[:, None]
+        allowed = (chosen == np.arange(len(numbers) - 1)) | (chosen == -1)
+        return tag_loss(self.model, scores, sequences, allowed)
+
+    def pipe(self, stream: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
+        return process_in_batches(
+            self, stream, batch_size, lambda docs: self.set_annotations(docs, self.predict(docs))
+        )
+
+    def predict(self, docs: Iterable[Doc]) -> Prediction:
+        docs = list(docs)
+        sequences = self._cut(docs)
+        if not len(sequences.rows):
+            return Prediction(sequences, None)
+        scores = self.model.predict(docs)
+        return Prediction(sequences, best_tags(self.model, scores, sequences, self.outside_penalty))
+
+    def set_annotations(self, docs: Iterable[Doc], scores: Prediction) -> None:
+        register_confidence(self.score_attr)  # An unpickled component has not run `__init__`.
+        docs, rows, best = list(docs), scores.sequences.rows, scores.best
+        edges = np.cumsum([0, *map(len, docs)])
+        confidences = np.full(edges[-1], np.nan, dtype=np.float32)
+        if best is not None:
+            confidences[rows] = best.probabilities
+        if isinstance(self.target, TokenTarget):
+            keys = np.zeros(edges[-1], dtype=np.uint64)
+            if best is not None:
+                tag_keys = [self.vocab.strings.add(tag) for tag in self.model.attrs["tags"]]
+                keys[rows] = np.array(tag_keys, dtype=np.uint64)[best.tags]
+        else:
+            found = self._scored_spans(docs, edges, scores)
+        for number, doc in enumerate(docs):
+            tokens = slice(edges[number], edges[number + 1])
+            if isinstance(self.target, TokenTarget):
+                ours = self.target.write(doc, keys[tokens], overwrite=self.overwrite)
+            else:
+                spans, ours = self.target.write(doc, list(found[number]), overwrite=self.overwrite)
+                scored = [(span, found[number][span]) for span in spans]
+                store_span_confidences(self.score_attr, self.name, scored)
+            own_confidences = np.where(ours, confidences[tokens], np.nan)
+            store_token_confidences(self.score_attr, self.name, doc, own_confidences)
+
+    def _scored_spans(
+        self, docs: Sequence[Doc], edges: np.ndarray, prediction: Prediction
+    ) -> list[dict[Span, float]]:
+        """For each Doc, its spans with the probability of each one's whole run of tags."""
+        found: list[dict[Span, float]] = [{} for _ in docs]
+        if (best := prediction.best) is None:
+            return found
+        rows, lengths = prediction.sequences.rows, prediction.sequences.lengths
+        decode, firsts = self.model.attrs["options"].span_decoder, starts_of(lengths)
+        tags = np.array(self.model.attrs["tags"], dtype=object)[best.tags].tolist()
+        owners = edges.searchsorted(rows[firsts], side="right") - 1
+        for first, length, owner in zip(
+            *map(np.ndarray.tolist, (firsts, lengths, owners)), strict=True
+        ):
+            for start, end, label in decode(tags[first : first + length]):
+                start, last = first + start, first + end - 1
+                score = best.probabilities[start] * best.conditionals[start + 1 : last + 1].prod()
+                bounds = rows[start] - edges[owner], rows[last] - edges[owner] + 1
+                found[owner][Span(docs[owner], *bounds, label)] = float(score)
+        return found
+
+    def score(self, examples: Iterable[Example], **kwargs: Any) -> dict[str, Any]:
+        if self.scorer is not None:
+            return super().score(examples, **kwargs)
+        return self.target.score(list(examples), self.labels)
+
+
+def _sample(examples: Iterable[Example]) -> list[Doc]:
+    """Enough Docs for a layer to take statistics from."""
+    docs, tokens = [], 0
+    for example in examples:
+        docs.append(example.predicted)
+        if (tokens := tokens + len(example.predicted)) >= _SAMPLE_TOKENS:
+            break
+    return docs

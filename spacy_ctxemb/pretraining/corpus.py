@@ -1,0 +1,160 @@
+"""Training text on disk, readable in shuffled order with constant memory."""
+
+import heapq
+import json
+import math
+import random
+import struct
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from itertools import count, islice
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ..errors import CtxembError
+from ..nn.char_lm import code_points
+
+MIN_CHARACTERS = 1000
+_HELD_OUT_PASSAGES = 2500
+_HELD_OUT_CHARACTERS = 250_000
+_HELD_OUT_SHARE = 0.05
+_TEXT, _OFFSETS, _SUMMARY = "text.bin", "offsets.bin", "corpus.json"
+
+
+@dataclass(frozen=True)
+class CorpusSummary:
+    """characters: of the training passages. withheld: training must skip `held_out`."""
+
+    passages: int
+    characters: int
+    character_counts: dict[str, int]
+    held_out: list[str]
+    withheld: bool
+
+
+class ShuffledCorpus:
+    """A folder that `spool` has filled."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.summary = CorpusSummary(**json.loads((folder / _SUMMARY).read_bytes()))
+
+    def read(self, seed: int, start: int = 0) -> Iterator[tuple[int, str]]:
+        """Passages without end, in a new order on each pass, with the `start` that follows."""
+        total = self.summary.passages
+        skipped = set(self.summary.held_out if self.summary.withheld else ())
+        with (
+            (self.folder / _TEXT).open("rb", buffering=0) as text,
+            (self.folder / _OFFSETS).open("rb", buffering=0) as offsets,
+        ):
+            for epoch in count(start // total):
+                first, stride = _walk(total, random.Random(f"{seed} {epoch}"))
+                for position in range(max(start, epoch * total), (epoch + 1) * total):
+                    offsets.seek(8 * ((first + position * stride) % total))
+                    begin, end = struct.unpack("<2Q", offsets.read(16))
+                    text.seek(begin)
+                    passage = text.read(end - begin).decode()
+                    if passage not in skipped:
+                        yield position + 1, passage
+
+
+def _walk(total: int, generator: random.Random) -> tuple[int, int]:
+    """A start and stride that visit every passage once, where a permutation would need memory.
+
+    Strides near the golden section spread any run of steps evenly over the whole corpus.
+    """
+    stride = int(total * (math.sqrt(5) - 1) / 2) + generator.randrange(math.isqrt(total) + 1)
+    while math.gcd(stride, total) != 1:
+        stride += 1
+    return generator.randrange(total), stride
+
+
+def spool(
+    passages: Iterable[str], folder: Path, *, name: str, held_out: Iterable[str] | None = None
+) -> ShuffledCorpus:
+    """Copy passages into `folder`. Without `held_out`, set some of them aside."""
+    given = None if held_out is None else _first_characters(held_out)
+    if given == []:
+        raise CtxembError("The validation file holds no text.")
+    counts = np.zeros(0x110000, dtype=np.int64)
+    sample, total, stream = _LowestHashes(), 0, iter(passages)
+    with (
+        (folder / _TEXT).open("wb") as text,
+        (folder / _OFFSETS).open("wb") as offsets,
+        tqdm(desc="Reading", unit=" chars", unit_scale=True, delay=2) as progress,
+    ):
+        offsets.write(struct.pack("<Q", 0))
+        while block := list(islice(stream, 2000)):
+            # JSON can hold half of a surrogate pair, which UTF-8 cannot.
+            encoded = [passage.encode(errors="replace") for passage in block]
+            offsets.write((text.tell() + np.cumsum([len(e) for e in encoded])).astype("<u8").data)
+            text.write(joined := b"".join(encoded))
+            found = np.bincount(code_points(joined.decode()))
+            counts[: len(found)] += found
+            for passage in encoded:
+                sample.add(passage)
+            total += len(block)
+            progress.update(int(found.sum()))
+    characters = int(counts.sum()) + total
+    if characters < MIN_CHARACTERS:
+        raise CtxembError(
+            f"{name}: {characters} characters of text are too few. Pretraining needs at least "
+            f"{MIN_CHARACTERS:,}, and millions to be of use."
+        )
+    chosen, mass = sample.choose(min(_HELD_OUT_CHARACTERS, int(characters * _HELD_OUT_SHARE)))
+    withheld = given is None and mass <= characters // 2
+    summary = CorpusSummary(
+        passages=total,
+        characters=characters - mass * withheld,
+        character_counts={chr(point): int(counts[point]) for point in np.flatnonzero(counts)},
+        held_out=given or chosen,
+        withheld=withheld,
+    )
+    (folder / _SUMMARY).write_text(json.dumps(asdict(summary)), encoding="ascii")
+    return ShuffledCorpus(folder)
+
+
+def _first_characters(passages: Iterable[str]) -> list[str]:
+    taken, size = [], 0
+    for passage in passages:
+        taken.append(passage)
+        if (size := size + len(passage)) >= _HELD_OUT_CHARACTERS:
+            break
+    return taken
+
+
+class _LowestHashes:
+    """An even sample of distinct passages, so that no repeat of a held-out one is trained on."""
+
+    def __init__(self) -> None:
+        self._heap: list[tuple[int, bytes]] = []
+        self._repeats: Counter[bytes] = Counter()
+
+    def add(self, passage: bytes) -> None:
+        if passage not in self._repeats:
+            entry = (-zlib.crc32(passage), passage)
+            if len(self._heap) < _HELD_OUT_PASSAGES:
+                heapq.heappush(self._heap, entry)
+            elif entry > self._heap[0]:
+                del self._repeats[heapq.heapreplace(self._heap, entry)[1]]
+            else:
+                return
+        self._repeats[passage] += 1
+
+    def choose(self, budget: int) -> tuple[list[str], int]:
+        """At least one passage, and the characters that they and their repeats make up."""
+        masses = {
+            passage.decode(): (len(passage.decode()) + 1) * self._repeats[passage]
+            for _, passage in sorted(self._heap, reverse=True)
+        }
+        chosen, total = [], 0
+        for passage, mass in masses.items():
+            if total + mass <= budget:
+                chosen.append(passage)
+                total += mass
+        chosen = chosen or [min(masses, key=masses.__getitem__)]
+        return chosen, sum(masses[passage] for passage in chosen)

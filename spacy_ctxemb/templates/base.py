@@ -1,0 +1,61 @@
+"""What a config needs from the existing pipeline that it extends."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import spacy
+from spacy.language import Language
+from thinc.api import Config
+
+from ..errors import CtxembError
+
+
+@dataclass(frozen=True)
+class Base:
+    """sets_sentences: the components that must run for the sentence boundaries to be set."""
+
+    name: str
+    lang: str
+    components: list[str]
+    disabled: list[str]
+    sets_sentences: list[str]
+    has_vectors: bool
+    tokenizer: str
+    scores: list[str]
+
+    @classmethod
+    def load(cls, name: str) -> "Base":
+        try:
+            nlp = spacy.load(name)
+        except (OSError, ValueError) as error:
+            raise CtxembError(f"Cannot load the pipeline {name}: {error}") from error
+        tokenizer = Config({"nlp": {"tokenizer": nlp.config.interpolate()["nlp"]["tokenizer"]}})
+        metas = [nlp.get_pipe_meta(component) for component in nlp.component_names]
+        return cls(
+            name=str(Path(name).resolve()) if Path(name).exists() else name,
+            lang=nlp.lang or "xx",
+            components=list(nlp.component_names),
+            disabled=list(nlp.disabled),
+            sets_sentences=_sentence_components(nlp),
+            has_vectors=nlp.vocab.vectors.size > 0,
+            tokenizer=tokenizer.to_str().removeprefix("[nlp]").strip(),
+            scores=[score for meta in metas for score in meta.default_score_weights or ()],
+        )
+
+
+def _sentence_components(nlp: Language) -> list[str]:
+    """Those that say they set boundaries, those that may (functions), and what they listen to."""
+    setters = {
+        name
+        for name, component in nlp.pipeline
+        if "token.is_sent_start" in nlp.get_pipe_meta(name).assigns or _is_function(component)
+    }
+    return [
+        name
+        for name, component in nlp.pipeline
+        if name in setters or setters.intersection(getattr(component, "listening_components", ()))
+    ]
+
+
+def _is_function(component: object) -> bool:
+    return hasattr(component, "__code__")
