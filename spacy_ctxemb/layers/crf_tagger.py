@@ -136,7 +136,7 @@ def tag_loss(
 def best_tags(
     model: Embedder, scores: Sequence[Floats2d], sequences: Sequences, outside_penalty: float
 ) -> BestTags:
-    """The penalty steers the choice of tags. It leaves their probabilities as the model has them."""
+    """The penalty steers the choice of tags. Their probabilities stay as the model has them."""
     head, options = module_of(model), model.attrs["options"]
     emissions = select_rows(join(model, scores), sequences.rows)
     chain = head.chain(learned=options.crf, constrained=options.constrained)

@@ -83,7 +83,8 @@ class TorchShim(Shim):
         for key, parameter in self._parameters():
             if parameter.grad is not None:
                 weights, gradient = parameter.data.view(-1), parameter.grad.reshape(-1)
-                updated, _ = optimizer(key, torch2xp(weights), torch2xp(gradient))
+                arrays: list[Any] = [torch2xp(weights), torch2xp(gradient)]
+                updated, _ = optimizer(key, *arrays)
                 weights.copy_(torch.from_dlpack(updated))
                 parameter.grad = None
                 self._forget_derived()

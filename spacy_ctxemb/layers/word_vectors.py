@@ -4,7 +4,6 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from spacy.attrs import ORTH
 from spacy.tokens import Doc

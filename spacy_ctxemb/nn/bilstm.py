@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -87,7 +88,7 @@ class BiLSTMEngine:
         self._layers: list[list[tuple[PackedLinear, RecurrentEngine]]] = []
         for pair in zip(module.forwards, module.backwards, strict=True):
             self._layers.append([])
-            for layer in pair:
+            for layer in cast(tuple[RecurrentLayer, ...], pair):
                 weight, bias = layer.weight_ih, input_bias(layer)
                 if folded is not None:
                     weight, bias = weight @ folded.weight, weight @ folded.bias + bias

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from .embedding import embedding_table
 from .packing import bounded_groups, positions_within
@@ -46,7 +47,8 @@ class CharCNN(nn.Module):
             change, gate = highway(vectors).chunk(2, dim=1)
             # The offset makes a fresh layer mostly carry its input.
             vectors = torch.lerp(vectors, change.relu(), (gate - 2).sigmoid())
-        return self.projection(vectors)
+        # Pooled features are all positive, and would soon saturate an LSTM above them.
+        return self.projection(functional.layer_norm(vectors, vectors.shape[1:]))
 
     def _spell(self, word: str) -> bytes:
         spelling = word.encode(errors="replace")

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -118,7 +119,7 @@ def negative_log_likelihood(
     scores = (emissions, chain.transitions, chain.start, chain.end)
     counts = zip(scores, every.expected_counts(), gold.expected_counts(), strict=True)
     # Forward-backward has given the gradient already. This term hands it to autograd.
-    linear = sum((s.nan_to_num(neginf=0.0) * (a - b)).sum() for s, a, b in counts)
+    linear = torch.stack([(s.nan_to_num(neginf=0.0) * (a - b)).sum() for s, a, b in counts]).sum()
     return every.log_partition - gold.log_partition + (linear - linear.detach())
 
 
@@ -128,7 +129,7 @@ def viterbi(emissions: Tensor, chain: Chain, layout: Layout) -> Tensor:
     best = emissions[layout.pack[0]].double()
     steps, into = best.split(layout.sizes), chain.transitions.double().t().contiguous()
     steps[0].add_(chain.start)
-    for earlier, step in zip(steps, steps[1:], strict=False):
+    for earlier, step in pairwise(steps):
         step.add_((earlier[: len(step), None] + into).amax(dim=2))
     # Finding each choice again on the way back is cheaper than an argmax for every tag.
     tags = torch.empty(len(best), dtype=torch.long, device=best.device)

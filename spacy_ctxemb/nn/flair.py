@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from typing import cast
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from .char_lm import CharLM
 from .engine import RecurrentEngine
 from .kernels import Floats, PackedLinear, input_bias
 from .packing import Indices, Packing, bounded_groups, reversal
+from .recurrent import RecurrentLayer
 from .threads import side_by_side, thread_share
 
 Sentence = tuple[str, ...]
@@ -100,7 +102,7 @@ class _Reader:
     @torch.no_grad()
     def __init__(self, lm: CharLM, direction: str, precision: str, threads: int) -> None:
         self.lm, self._direction = lm, direction
-        first, *upper = layers = list(lm.layers)
+        first, *upper = layers = cast(list[RecurrentLayer], list(lm.layers))
         self._table = functional.linear(
             lm.encoder.weight, first.weight_ih, input_bias(first)
         ).numpy()

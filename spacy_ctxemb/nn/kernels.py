@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from functools import cache
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -23,15 +22,10 @@ _WEIGHT_LEVELS, _INPUT_LEVELS, _INPUT_ZERO = 63, 127, 128
 _LINEAR_ROWS = 1024
 
 
-class Steps(Protocol):
-    def __call__(
-        self, terms: Floats, ids: Indices, hidden: Floats, cell: Floats
-    ) -> list[np.ndarray]:
-        """Advance every row by the same number of steps.
-
-        terms: (entries, gates), input terms; ids: (steps, rows), the entry for each step and row.
-        Returns the new hidden and cell, (rows, H), and all hidden states, (steps, rows, H).
-        """
+# (terms, ids, hidden, cell) -> (hidden, cell, hiddens): every row advances by the same steps.
+# terms: (entries, gates), input terms. ids: (steps, rows), the entry for each step and row.
+# hidden, cell: (rows, H). hiddens: (steps, rows, H).
+Steps = Callable[[Floats, Indices, Floats, Floats], list[np.ndarray]]
 
 
 def input_bias(layer: RecurrentLayer) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from spacy.tokens import Doc, Span, Token
 
-from .extensions import is_same_token, register_getter, storage_key, token_extents
+from .extensions import StorageKey, is_same_token, register_getter, storage_key, token_extents
 
 
 def register_confidence(attr: str) -> None:
@@ -28,7 +28,7 @@ def store_token_confidences(
     _store_last(doc, storage_key(f"{attr}/tokens"), component, entry)
 
 
-def _store_last(doc: Doc, key: object, component: str, value: object) -> None:
+def _store_last(doc: Doc, key: StorageKey, component: str, value: object) -> None:
     others = {name: v for name, v in doc.user_data.get(key, {}).items() if name != component}
     doc.user_data[key] = {**others, component: value}
 

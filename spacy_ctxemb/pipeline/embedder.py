@@ -20,7 +20,7 @@ from ..files import write_atomically
 from ..layers.bridge import Embedder
 from ..nn.kernels import Floats
 from .batching import process_in_batches
-from .extensions import is_same_token, register_getter, storage_key, token_extents
+from .extensions import StorageKey, is_same_token, register_getter, storage_key, token_extents
 
 # One lock for all instances, as they share the random generators.
 _initializing = threading.Lock()
@@ -110,7 +110,7 @@ def _local_seed() -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
-def _key(attr: str) -> tuple[Any, ...]:
+def _key(attr: str) -> StorageKey:
     return storage_key(f"{attr}/vectors")
 
 

@@ -11,7 +11,7 @@ from spacy.tokens import Doc, Span, Token
 
 from ..errors import CtxembError
 
-StorageKey = tuple[str, str, int | None, int | None]
+StorageKey = Any  # A tuple, though spaCy declares the keys of `user_data` to be strings.
 
 
 def storage_key(name: str, span: Span | None = None) -> StorageKey:

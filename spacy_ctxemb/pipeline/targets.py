@@ -48,7 +48,7 @@ class TokenTarget:
     def write(self, doc: Doc, keys: NDArray[np.uint64], *, overwrite: bool) -> Mask:
         """keys: 0 for white space. Returns the tokens that carry these tags afterwards."""
         existing = doc.to_array(self.attribute)
-        merged = np.where((keys != 0) & (overwrite | (existing == 0)), keys, existing)
+        merged: Any = np.where((keys != 0) & (overwrite | (existing == 0)), keys, existing)
         doc.from_array(self.attribute.upper(), merged)
         return (merged == keys) & (keys != 0)
 

@@ -1,0 +1,195 @@
+"""The cases. Each prints one row for Flair, and one for each precision of ours."""
+
+import contextlib
+import io
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import spacy
+import torch
+import typer
+
+from spacy_ctxemb.interop.flair_lm import import_flair
+from spacy_ctxemb.pretraining.flair import pretrain_flair
+
+from . import flair_side, our_side
+from .measure import (
+    Runner,
+    Supply,
+    characters,
+    compare_batches,
+    compare_calls,
+    matrix_rate,
+    seconds,
+)
+from .sizes import CHARACTER_WIDTH
+
+CASES = ("embed", "tagger", "workers", "training", "pretraining", "bundled")
+SENTENCES = 256
+
+
+class Bench:
+    def __init__(
+        self, text: Path, folder: Path, rounds: int, precisions: list[str], spacy_ner: str | None
+    ) -> None:
+        self.text, self.folder, self.rounds = text, folder, rounds
+        self.precisions, self.spacy_ner = precisions, spacy_ner
+        self.supply = Supply(text)
+        self.words = sorted({word for sample in self.supply.take(1000) for word in sample.words})
+        self._lms: dict[int, tuple[list[Path], str]] = {}
+
+    def lms(self, hidden: int) -> tuple[list[Path], str]:
+        """Flair's two files, and the checkpoint imported from them."""
+        if hidden not in self._lms:
+            files = flair_side.save_random_lms(self.folder, hidden)
+            import_flair(files, self.folder / f"lm-{hidden}")
+            self._lms[hidden] = files, str(self.folder / f"lm-{hidden}")
+        return self._lms[hidden]
+
+    def embed(self) -> None:
+        for hidden in (1024, 2048):
+            files, source = self.lms(hidden)
+            runners = {"Flair": flair_side.embedder(files)}
+            for precision in self.precisions:
+                nlp = our_side.make_embedder(source, precision)
+                runners[precision] = our_side.running(nlp, raw=False)
+            print(f"Embedding, hidden {hidden}, {SENTENCES} sentences")
+            compare_batches(runners, self.supply, rounds=self.rounds, size=SENTENCES, hidden=hidden)
+        print("Embedding, hidden 2048, one sentence per call")
+        compare_calls(runners, self.supply, calls=15 * self.rounds)
+
+    def tagger(self) -> None:
+        files, source = self.lms(2048)
+        theirs = flair_side.make_tagger(files, self.words)
+        ours = {p: our_side.make_tagger(source, p, 2048, self.words) for p in self.precisions}
+        if self.spacy_ner:
+            ours["spaCy"] = spacy.load(self.spacy_ner, enable=["ner"])
+
+        def runners(raw: bool) -> dict[str, Runner]:
+            others = {name: our_side.running(nlp, raw=raw) for name, nlp in ours.items()}
+            return {"Flair": flair_side.tagging(theirs, raw=raw), **others}
+
+        print(f"Whole tagger, hidden 2048, {SENTENCES} sentences")
+        compare_batches(
+            runners(False), self.supply, rounds=self.rounds, size=SENTENCES, hidden=2048
+        )
+        print("Whole tagger, one raw sentence per call")
+        compare_calls(runners(True), self.supply, calls=20 * self.rounds)
+        print("Whole tagger, four callers at once")
+        requests = [[sample] for sample in self.supply.take(12 * self.rounds)]
+        for name, runner in runners(True).items():
+            with ThreadPoolExecutor(4) as callers:
+                calls = [partial(runner, request) for request in requests]
+                waits: list[float] = []
+                total = seconds(lambda: waits.extend(callers.map(seconds, calls)))  # noqa: B023
+            median, slow = 1000 * np.percentile(waits, [50, 95])
+            print(
+                f"  {name:14} median {median:7.1f} ms, 95th percentile {slow:7.1f} ms, "
+                f"{len(requests) / total:.1f} calls/s"
+            )
+
+    def workers(self) -> None:
+        files, source = self.lms(2048)
+        flair_side.make_tagger(files, self.words).save(self.folder / "tagger.pt")
+        our_side.make_tagger(source, "float32", 2048, self.words).to_disk(self.folder / "tagger")
+        print("Whole tagger in a fresh process", flush=True)
+        for system in ("Flair", *self.precisions):
+            model = self.folder / ("tagger.pt" if system == "Flair" else "tagger")
+            command = [sys.executable, "-m", f"{__package__}.worker", system, model, self.text]
+            subprocess.run(list(map(str, command)), check=True)
+
+    def training(self) -> None:
+        (files, source), samples = self.lms(1024), self.supply.take(160 * self.rounds)
+        theirs = flair_side.make_tagger(files, self.words)
+        ours = our_side.make_tagger(source, "float32", 1024, self.words)
+        _print_pair(
+            f"Training the 1024 tagger on {len(samples)} sentences for five epochs",
+            partial(flair_side.train_tagger, theirs, samples, 5, self.folder / "trained"),
+            partial(our_side.train_tagger, ours, samples, 5),
+        )
+
+    def pretraining(self) -> None:
+        folder, hidden, rows, length = self.folder / "text", 1024, 32, 100
+        (folder / "train").mkdir(parents=True)
+        train, valid, samples = (
+            folder / "train" / "a.txt",
+            folder / "valid.txt",
+            self.supply.take(350 * self.rounds),
+        )
+        train.write_text("\n".join(" ".join(sample.words) for sample in samples), "utf-8")
+        for path in (valid, folder / "test.txt"):
+            path.write_text("A short held-out line .\n" * 4)
+        sizes = {"hidden_size": hidden, "embedding_size": CHARACTER_WIDTH, "batch_size": rows}
+        settings: dict[str, Any] = {
+            **sizes,
+            "sequence_length": length,
+            "epochs": 1,
+            "tokenize": False,
+        }
+        _print_pair(
+            f"Pretraining both directions, hidden {hidden}, batches of {rows} x {length}, "
+            f"{characters(samples):,} characters",
+            partial(flair_side.pretrain, folder, hidden, rows, length),
+            partial(pretrain_flair, [train], folder / "ours", valid=valid, **settings),
+        )
+
+    def bundled(self) -> None:
+        print("en-small alone")
+        samples, exact = self.supply.take(10 * SENTENCES), None
+        for precision in self.precisions:
+            run = our_side.running(our_side.make_embedder("en-small", precision), raw=False)
+            vectors = np.concatenate([doc._.ctxemb for doc, _ in run(samples[:SENTENCES])])
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+            exact = vectors if exact is None else exact
+            parts = [
+                samples[start : start + SENTENCES] for start in range(0, len(samples), SENTENCES)
+            ]
+            tenth = np.mean([seconds(partial(run, part)) for part in parts])
+            whole = seconds(partial(run, samples))
+            print(
+                f"  {precision:14} {sum(len(s.words) for s in samples) / whole:7,.0f} words/s; "
+                f"ten times the text takes {whole / tenth:.1f} times as long; "
+                f"mean cosine to {self.precisions[0]} {(vectors * exact).sum(axis=1).mean():.5f}"
+            )
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        yield
+
+
+def _print_pair(title: str, theirs: partial[Any], ours: partial[Any]) -> None:
+    with _quiet():
+        reference, own = seconds(theirs), seconds(ours)
+    print(
+        f"{title}\n  Flair {reference:.1f} s, ours {own:.1f} s: {reference / own:.2f}x", flush=True
+    )
+
+
+def main(
+    text: Path = typer.Argument(help="A CoNLL-U file, such as the EWT training set."),
+    cases: str = ",".join(CASES),
+    rounds: int = 2,
+    precisions: str = "float32,float16,int8",
+    spacy_ner: str | None = typer.Option(
+        None, help="A pipeline whose NER runs beside the taggers."
+    ),
+) -> None:
+    if unknown := set(cases.split(",")) - set(CASES):
+        raise typer.BadParameter(f"Unknown cases {sorted(unknown)}. Known: {', '.join(CASES)}.")
+    print(f"{torch.get_num_threads()} threads, matrix rate {matrix_rate() / 1e9:.0f} GFLOP/s")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(text, Path(folder), rounds, precisions.split(","), spacy_ner)
+        for case in cases.split(","):
+            getattr(bench, case)()
+
+
+typer.run(main)

@@ -1,0 +1,44 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from thinc.api import fix_random_seed
+
+from spacy_ctxemb.checkpoint import pack_char_lms
+
+from .helpers import ROOT, random_lms
+
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    fix_random_seed(0)
+
+
+@pytest.fixture(scope="session")
+def lm_path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("lm") / "tiny"
+    pack_char_lms(random_lms(), "en").save(path)
+    return str(path)
+
+
+@pytest.fixture(scope="session")
+def data():
+    path = Path(os.environ.get("CTXEMB_DATA", ROOT.parent / "shared" / "data"))
+    if not path.is_dir():
+        give_up = pytest.fail if os.environ.get("CTXEMB_REQUIRE_DATA") else pytest.skip
+        give_up(f"No corpora at {path}. Set CTXEMB_DATA.")
+    return path
+
+
+@pytest.fixture(scope="session")
+def base_pipeline():
+    import spacy
+
+    name = os.environ.get("CTXEMB_BASE_PIPELINE", "en_core_web_sm")
+    if not (Path(name).exists() or spacy.util.is_package(name)):
+        pytest.skip("en_core_web_sm is not installed, and CTXEMB_BASE_PIPELINE is not set.")
+    return name

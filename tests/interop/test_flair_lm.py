@@ -1,0 +1,139 @@
+"""Imported models against real Flair."""
+
+import os
+import pickle
+import random
+import string
+
+import numpy as np
+import pytest
+import spacy
+import torch
+from flair.data import Dictionary, Sentence
+from flair.embeddings import FlairEmbeddings
+from flair.models import LanguageModel
+from spacy.tokens import Doc
+
+from spacy_ctxemb import CtxembError
+from spacy_ctxemb.interop.flair_lm import read_flair_lm
+
+from ..helpers import arch, build, ctxemb
+
+SENTENCES = [["The", "grass", "is", "green", "."], ["a"], ["Zoë", "🙂", "naïve", "10 000", "İ"]]
+
+
+def flair_lm(forward=True, **settings):
+    dictionary = Dictionary()
+    for character in string.printable + "ë":
+        dictionary.add_item(character)
+    settings = {"hidden_size": 24, "nlayers": 1, "embedding_size": 10, **settings}
+    lm = LanguageModel(dictionary, forward, **settings)
+    for parameter in lm.parameters():
+        parameter.data.uniform_(-0.4, 0.4)
+    return lm.eval()
+
+
+def assert_same_vectors(models, source, sentences):
+    expected = []
+    for words in sentences:
+        parts = []
+        for lm in models:
+            FlairEmbeddings(lm).embed(sentence := Sentence(words))
+            parts.append(torch.stack([token.embedding for token in sentence]))
+        expected.append(torch.cat(parts, dim=1))
+    docs = [Doc(spacy.blank("en").vocab, words=sentences[0])]
+    docs += [Doc(docs[0].vocab, words=words) for words in sentences[1:]]
+    layer = build(arch("Flair", source=str(source), context="doc", fine_tune=True)).initialize()
+    for outputs in (layer.predict(docs), layer.begin_update(docs)[0]):
+        np.testing.assert_allclose(np.concatenate(outputs), torch.cat(expected), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"nlayers": 3},
+        {"nout": 7},
+        {"recurrent_type": "GRU"},
+        {"recurrent_type": "gru", "nlayers": 2, "nout": 5},
+        {"document_delimiter": "<|>", "has_decoder": False},
+    ],
+    ids=str,
+)
+def test_vectors_equal_flairs(settings, tmp_path):
+    models = [flair_lm(True, **settings), flair_lm(False, **{**settings, "hidden_size": 17})]
+    models[0].save(tmp_path / "f.pt")
+    models[1].save(tmp_path / "b.pt")
+    assert not ctxemb(
+        "import", "flair", tmp_path / "b.pt", tmp_path / "f.pt", "-o", tmp_path / "lm"
+    )
+    assert_same_vectors(models, tmp_path / "lm", SENTENCES)
+
+
+def test_vectors_equal_flairs_on_real_text(data, tmp_path):
+    blocks = (data / "conll2000" / "test.txt").read_text().split("\n\n")[:25]
+    sentences = [[line.split()[0] for line in block.splitlines()] for block in blocks]
+    lm = flair_lm(False)
+    lm.save(tmp_path / "b.pt")
+    assert not ctxemb("import", "flair", tmp_path / "b.pt", "--output", tmp_path / "lm")
+    assert_same_vectors([lm], tmp_path / "lm", sentences)
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_old_container_with_cuda_storages_and_optimizer_state(protocol, tmp_path, monkeypatch):
+    lm, path = flair_lm(), tmp_path / "f.pt"
+    optimizer = torch.optim.Adam(lm.parameters())
+    sum(parameter.sum() for parameter in lm.parameters()).backward()
+    optimizer.step()
+    lm.save_checkpoint(path, optimizer, epoch=1, split=2, loss=3.0)
+    saved = torch.load(path, weights_only=False)
+    for newer_key in ("document_delimiter", "recurrent_type", "has_decoder"):
+        del saved[newer_key]
+    monkeypatch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:0")
+    torch.save(saved, path, pickle_protocol=protocol, _use_new_zipfile_serialization=False)
+    assert not ctxemb("import", "flair", path, "--output", tmp_path / "lm")
+    assert_same_vectors([lm], tmp_path / "lm", SENTENCES)
+
+
+@pytest.mark.parametrize("save", [torch.save, lambda it, path: path.write_bytes(pickle.dumps(it))])
+def test_code_in_a_file_does_not_run(save, tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    save({"state_dict": MakesFolder()}, tmp_path / "f.pt")
+    message = ctxemb("import", "flair", tmp_path / "f.pt", "--output", tmp_path / "lm")
+    assert "f.pt" in message and "mkdir" in message
+    assert [path.name for path in tmp_path.iterdir()] == ["f.pt"]
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_damaged_files_give_our_error_or_a_model(zipped, tmp_path):
+    path, generator, refused = tmp_path / "f.pt", random.Random(0), 0
+    flair_lm(hidden_size=2, embedding_size=1).save(path)
+    saved = torch.load(path, weights_only=False)
+    torch.save(saved, path, pickle_protocol=4, _use_new_zipfile_serialization=zipped)
+    whole = path.read_bytes()
+    for _ in range(150):
+        content, place = bytearray(whole), generator.randrange(len(whole))
+        content[place] ^= 1 << generator.randrange(8)
+        path.write_bytes(content[:place] if generator.random() < 0.3 else content)
+        try:
+            read_flair_lm(path)
+        except CtxembError as error:
+            assert "f.pt" in str(error)
+            refused += 1
+    assert refused > 50
+
+
+def test_refusals(tmp_path):
+    file, output = tmp_path / "f.pt", tmp_path / "lm"
+    flair_lm().save(file)
+    assert "second forward" in ctxemb("import", "flair", file, file, "--output", output)
+    assert not output.exists()
+    assert not ctxemb("import", "flair", file, "--output", output)
+    assert "--force" in ctxemb("import", "flair", file, "--output", output)
+    assert not ctxemb("import", "flair", file, "--output", output, "--force")
+    assert "not a checkpoint" in ctxemb("import", "flair", file, "--output", tmp_path, "--force")
+    torch.save({"weights": torch.ones(2)}, file)
+    assert "not a Flair language model" in ctxemb("import", "flair", file, "-o", tmp_path / "other")

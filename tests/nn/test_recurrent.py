@@ -1,0 +1,117 @@
+"""Our LSTM gradient and inference engine against torch's own modules."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.utils.rnn import pack_sequence, unpack_sequence
+
+from spacy_ctxemb import CtxembWarning
+from spacy_ctxemb.nn import kernels
+from spacy_ctxemb.nn.bilstm import BiLSTM, BiLSTMEngine, Dropouts
+from spacy_ctxemb.nn.engine import RecurrentEngine
+from spacy_ctxemb.nn.packing import Packing, bounded_groups
+from spacy_ctxemb.nn.recurrent import RecurrentLayer
+from spacy_ctxemb.nn.threads import side_by_side
+
+some_lengths = st.lists(st.integers(1, 9), min_size=1, max_size=6).map(np.array)
+
+
+@given(lengths=some_lengths, rank=st.sampled_from([None, 2]))
+def test_gradient_equals_torchs(lengths, rank):
+    layer, sizes = RecurrentLayer(3, 5, rank=rank).double(), Packing(lengths).sizes
+    inputs = torch.randn(lengths.sum(), 3).double().requires_grad_()
+    state, weights = torch.randn(2, len(lengths), 5).double(), torch.randn(lengths.sum(), 5)
+    results = []
+    for hiddens, last in (
+        layer(inputs, None, sizes, state),
+        layer.run_native(inputs, sizes, state),
+    ):
+        gradients = torch.autograd.grad((hiddens * weights).sum(), [inputs, *layer.parameters()])
+        results.append((hiddens, last, *gradients))
+    torch.testing.assert_close(*results)
+
+
+def engine_and_reference(layer, precision, lengths):
+    table, ids = torch.randn(11, 3), np.random.randint(11, size=lengths.sum())
+    initial = torch.rand(2, 1, layer.hidden_size) - 0.5
+    wanted = np.random.permutation(len(ids))[: len(ids) // 2 + 1]
+    with torch.no_grad():
+        terms = (table @ layer.weight_ih.t() + kernels.input_bias(layer)).numpy()
+        parts = table[ids].split(lengths.tolist())
+        expected = torch.cat([layer.run_native(x, [1] * len(x), initial)[0] for x in parts])
+    engine = RecurrentEngine(layer, precision, threads=1)
+    found = engine.run(terms, ids, lengths, wanted=wanted, initial=initial.numpy())
+    return found, expected.numpy()[wanted]
+
+
+@pytest.mark.parametrize("precision, error", [("float32", 1e-5), ("float16", 1e-3), ("int8", 0.03)])
+@pytest.mark.parametrize("cell, rank", [("lstm", None), ("lstm", 8), ("gru", None), ("gru", 8)])
+def test_engine_with_more_sequences_than_rows(precision, error, cell, rank):
+    lengths = np.append(np.random.randint(1, 12, size=200), 60)
+    found, expected = engine_and_reference(RecurrentLayer(3, 40, cell, rank), precision, lengths)
+    assert np.abs(found - expected).max() < error
+
+
+@given(lengths=some_lengths)
+def test_engine_on_any_lengths(lengths):
+    found, expected = engine_and_reference(RecurrentLayer(3, 4), "float32", lengths)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_float16_without_its_kernel_falls_back_and_says_so_once(monkeypatch):
+    def missing(*args):
+        raise RuntimeError("no engine")
+
+    monkeypatch.setattr(kernels, "_half_product", missing)
+    monkeypatch.setattr(
+        kernels, "_has_half_kernel", kernels.cache(kernels._has_half_kernel.__wrapped__)
+    )
+    with pytest.warns(CtxembWarning, match="float32 is used") as caught:
+        for _ in range(2):
+            found, expected = engine_and_reference(RecurrentLayer(3, 4), "float16", np.array([5]))
+            np.testing.assert_allclose(found, expected, atol=1e-5)
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("reproject", [None, 2, 30], ids=["plain", "apart", "folded"])
+def test_bilstm_equals_torchs(reproject):
+    module, lengths = BiLSTM(9, 4, 2, reproject), np.array([3, 1, 7, 3])
+    reference = torch.nn.LSTM(reproject or 9, 4, 2, bidirectional=True)
+    for suffix, layers in (("", module.forwards), ("_reverse", module.backwards)):
+        for depth, layer in enumerate(layers):
+            for name, parameter in layer.named_parameters():
+                getattr(reference, f"{name}_l{depth}{suffix}").data.copy_(parameter)
+    vectors = torch.randn(lengths.sum(), 9)
+    inputs = module.reprojection(vectors) if reproject else vectors
+    packed = pack_sequence(inputs.split(lengths.tolist()), enforce_sorted=False)
+    expected = torch.cat(unpack_sequence(reference(packed)[0])).detach()
+    torch.testing.assert_close(module(vectors, lengths, Dropouts()), expected)
+    np.testing.assert_allclose(BiLSTMEngine(module)(vectors.numpy(), lengths), expected, atol=1e-5)
+
+
+def test_dropouts_have_their_shapes():
+    ones, lengths = torch.ones(60, 50), np.array([20, 40])
+    words = Dropouts(word=0.5).apply(ones, lengths, words=True)
+    assert set(words.sum(1).tolist()) == {0, 50}
+    first, second = Dropouts(locked=0.5).apply(ones, lengths, words=True).split([20, 40])
+    assert (first == first[0]).all() and (second == second[0]).all()
+    assert (first[0] != second[0]).any() and set(first[0].tolist()) == {0, 2}
+
+
+@given(sizes=st.lists(st.integers(1, 20)), budget=st.integers(1, 30))
+def test_groups_cover_everything_within_the_budget(sizes, budget):
+    groups = [sizes[group] for group in bounded_groups(sizes, budget)]
+    assert [size for group in groups for size in group] == sizes
+    assert all(len(group) == 1 or 0 < sum(group) <= budget for group in groups)
+
+
+def test_tasks_share_the_threads_and_leave_the_callers_alone():
+    before = torch.get_num_threads()
+    torch.set_num_threads(4)
+    try:
+        assert side_by_side([torch.get_num_threads] * 2) == [2, 2]
+        assert torch.get_num_threads() == 4
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,324 @@
+"""Every embedder and component, held to the six guarantees of docs/architecture.md."""
+
+import copy
+import pickle
+import shutil
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import spacy
+import srsly
+import torch
+from spacy.cli.package import package
+from spacy.tokens import Doc, DocBin
+from spacy.training import Example
+from thinc.api import Adam, fix_random_seed, set_dropout_rate
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from spacy_ctxemb.layers.shim import TorchShim
+from spacy_ctxemb.nn import engine
+
+from .helpers import arch, blank_with_vectors, build, entity_examples, fit, stacked, tagger_config
+
+TEXTS = [
+    "Bob met the cat in Oslo.",
+    "Hi",
+    "One sentence ends here. The next one\n\nhas  gaps and a long word: electroencephalography.",
+    "Ünïcödé 🙂 שלום a\0b e\u0301 \u200b İ",
+    " \n ",
+    "Bob met the cat in Oslo.",
+]
+
+
+def embedder_configs(lm):
+    flair = arch("Flair", source=lm)
+    return {
+        "flair": flair,
+        "flair-int8": {**flair, "precision": "int8"},
+        "flair-float16": {**flair, "precision": "float16"},
+        "flair-tuned": {**flair, "fine_tune": True, "context": "doc", "standardize": True},
+        "char-cnn": arch(
+            "CharCNN",
+            width=7,
+            char_width=5,
+            windows=[1, 6],
+            filters=[3, 4],
+            highway_layers=2,
+            max_bytes=9,
+        ),
+        "vectors": arch("WordVectors"),
+        "vectors-tuned": arch("WordVectors", fine_tune=True, max_words=12, optional=True),
+        "lookup": arch("WordLookup", width=5, attr="ORTH", max_words=15),
+        "stacked": stacked(z=flair, a=arch("CharCNN", width=4), m=arch("WordVectors")),
+        "projected": stacked(width=9, z=flair, a=arch("WordLookup", width=3)),
+        "bilstm": arch("BiLSTM", embed=flair, hidden_size=6),
+        "bilstm-deep": arch(
+            "BiLSTM",
+            embed=arch("CharCNN"),
+            hidden_size=5,
+            depth=2,
+            reproject=3,
+            dropout=0.2,
+            context="doc",
+        ),
+    }
+
+
+EMBEDDERS = list(embedder_configs(""))
+FROZEN = ["flair", "flair-int8", "flair-float16", "vectors"]
+TAGGERS = {
+    "ents": {},
+    "spans": {"target": "spans", "spans_key": "found", "overwrite": True, "outside_penalty": 1.5},
+    "tag": {"target": "tag", "model": {"crf": False, "constrained": False, "context": "doc"}},
+    "pos": {"target": "pos"},
+}
+COMPONENTS = EMBEDDERS + list(TAGGERS)
+
+
+def train_steps(model, docs, steps=2):
+    optimizer = Adam(0.05)
+    for _ in range(steps):
+        outputs, backprop = model.begin_update(docs)
+        backprop([output + 1 for output in outputs])
+        model.finish_update(optimizer)
+
+
+def make_pipeline(name, lm):
+    """A pipeline whose weights have moved from their initial values."""
+    nlp = blank_with_vectors()
+    if name in EMBEDDERS:
+        model = nlp.add_pipe("ctxemb", config={"model": embedder_configs(lm)[name]}).model
+        model.initialize(X=[nlp.make_doc(text) for text in TEXTS])
+        train_steps(model, [nlp.make_doc(text) for text in TEXTS[:2]])
+        return nlp
+    embed = stacked(flair=arch("Flair", source=lm), chars=arch("CharCNN", width=8))
+    nlp.add_pipe("ctxemb_tagger", config=tagger_config(embed, **TAGGERS[name]))
+    examples = entity_examples(nlp)
+    for token in (token for example in examples for token in example.reference):
+        token.tag_ = token.pos_ = "PROPN" if token.is_title else "X"
+    fit(nlp, examples, steps=12)
+    return nlp
+
+
+@pytest.fixture(scope="module")
+def pipelines(lm_path):
+    fix_random_seed(0)
+    return {name: make_pipeline(name, lm_path) for name in COMPONENTS}
+
+
+def result(doc):
+    """All that any of our components wrote: labels, and numbers."""
+    spans = [*doc.ents, *doc.spans.get("found", [])]
+    labels = [(s.start, s.end, s.label_) for s in spans] + [(t.tag_, t.pos_) for t in doc]
+    if doc._.ctxemb is not None:
+        return labels, doc._.ctxemb
+    return labels, np.array([item._.ctxemb_score or 0.0 for item in [*doc, *spans]])
+
+
+def assert_same(docs, expected):
+    for doc, other in zip(docs, expected, strict=True):
+        (labels, numbers), (other_labels, other_numbers) = result(doc), result(other)
+        assert labels == other_labels
+        np.testing.assert_allclose(numbers, other_numbers, atol=1e-5, rtol=0)
+
+
+def weights(model):
+    shims = [shim for node in model.walk() for shim in node.shims if isinstance(shim, TorchShim)]
+    return [p for shim in shims if shim.is_built for p in shim._model.parameters()]
+
+
+@pytest.mark.parametrize("name", COMPONENTS)
+class TestEveryComponent:
+    def test_1_result_ignores_batch_history_and_threads(self, name, pipelines):
+        nlp = pipelines[name]
+        alone = [nlp(text) for text in TEXTS]
+        assert_same(nlp.pipe(TEXTS), alone)
+        crowd = [f"Filler {'x' * n} number {n}." for n in range(40)]
+        assert_same(list(nlp.pipe(crowd + TEXTS[::-1]))[40:], alone[::-1])
+        with ThreadPoolExecutor(4) as pool:
+            assert_same(pool.map(nlp, TEXTS * 2), alone * 2)
+
+    def test_2_empty_docs_disturb_no_output(self, name, pipelines):
+        nlp = pipelines[name]
+        docs = list(nlp.pipe(["", TEXTS[0], "", TEXTS[2], ""]))
+        assert_same(docs[1::2], [nlp(TEXTS[0]), nlp(TEXTS[2])])
+        model = nlp.pipeline[0][1].model
+        for batch in ([nlp.make_doc("")], [nlp.make_doc(""), nlp.make_doc("a")]):
+            assert model.predict(batch)[0].shape == (0, model.get_dim("nO"))
+        assert model.predict([]) == []
+
+    def test_3_bytes_and_pickle_round_trip(self, name, pipelines):
+        nlp = pipelines[name]
+        expected = list(nlp.pipe(TEXTS))
+        rebuilt = spacy.util.load_model_from_config(nlp.config).from_bytes(nlp.to_bytes())
+        assert_same(rebuilt.pipe(TEXTS), expected)
+        assert_same(pickle.loads(pickle.dumps(nlp)).pipe(TEXTS), expected)
+
+    def test_4_text_is_untouched_and_numbers_are_finite(self, name, pipelines):
+        nlp = pipelines[name]
+        for text, doc in zip(TEXTS, nlp.pipe(TEXTS), strict=True):
+            assert doc.text == text
+            assert [t.idx for t in doc] == [t.idx for t in nlp.make_doc(text)]
+            assert np.isfinite(result(doc)[1]).all()
+            assert doc.tensor.size == 0
+
+    def test_5_one_long_doc_does_not_pad_the_others(self, name, pipelines, monkeypatch):
+        nlp = pipelines[name]
+        short = [f"a {n}" for n in range(100)]
+        long = "word " * 400 + "x" * 2000
+        apart = work(nlp, short, monkeypatch) + work(nlp, [long], monkeypatch)
+        assert (work(nlp, [*short, long], monkeypatch) <= 1.5 * apart).all()
+
+    def test_5_a_doc_owns_its_arrays(self, name, pipelines):
+        for doc in pipelines[name].pipe(TEXTS):
+            arrays = list(arrays_in(doc.user_data))
+            assert arrays
+            assert all(a.base is None or a.base.nbytes == a.nbytes for a in arrays)
+
+
+def arrays_in(value):
+    if isinstance(value, np.ndarray):
+        yield value
+    elif isinstance(value, dict):
+        for item in value.values():
+            yield from arrays_in(item)
+
+
+class CountElements(TorchDispatchMode):
+    total = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        output = function(*args, **(kwargs or {}))
+        if isinstance(output, torch.Tensor) and not function.is_view:
+            self.total += output.numel()
+        return output
+
+
+def work(nlp, texts, monkeypatch):
+    """The elements that torch computes, the positions that the engine steps, and peak bytes."""
+    docs, component, stepped = [nlp.make_doc(text) for text in texts], nlp.pipeline[0][1], []
+    run = engine.RecurrentEngine.run
+
+    def counting_run(self, *args, **kwargs):
+        counted, steps = copy.copy(self), self._steps
+        counted._steps = lambda *inputs: stepped.append(inputs[1].size) or steps(*inputs)
+        return run(counted, *args, **kwargs)
+
+    component(nlp.make_doc("warm up"))
+    with monkeypatch.context() as patch, CountElements() as elements:
+        patch.setattr(engine.RecurrentEngine, "run", counting_run)
+        tracemalloc.start()
+        list(component.pipe(docs))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    return np.array([elements.total, sum(stepped), peak])
+
+
+@pytest.mark.parametrize("name", EMBEDDERS)
+def test_white_space_gets_zeros_and_is_not_read(name, pipelines):
+    nlp = pipelines[name]
+    plain = nlp(Doc(nlp.vocab, words=["the", "cat"]))._.ctxemb
+    spaced = nlp(Doc(nlp.vocab, words=["\n", "the", "  ", "cat", "\t"]))._.ctxemb
+    np.testing.assert_allclose(spaced[1::2], plain, atol=1e-5)
+    assert plain.any()
+    assert not spaced[::2].any()
+
+
+@pytest.mark.parametrize("name", [name for name in COMPONENTS if name not in FROZEN])
+def test_2_empty_docs_disturb_no_gradient(name, pipelines):
+    def gradients(with_empty):
+        nlp = pickle.loads(pickle.dumps(pipelines[name]))
+        component, examples = nlp.pipeline[0][1], entity_examples(nlp)[:2]
+        for example in examples:
+            example.reference[0].tag_ = example.reference[0].pos_ = "X"
+        if with_empty:
+            empty = Example(nlp.make_doc(""), nlp.make_doc(""))
+            examples = [empty, examples[0], empty, examples[1], empty]
+        fix_random_seed(0)
+        if name in TAGGERS:
+            component.update(examples)
+        else:
+            outputs, backprop = component.model.begin_update([eg.predicted for eg in examples])
+            backprop([output + 1 for output in outputs])
+        return [p.grad for p in weights(component.model) if p.grad is not None]
+
+    expected = gradients(with_empty=False)
+    assert any(gradient.any() for gradient in expected)
+    torch.testing.assert_close(gradients(with_empty=True), expected)
+
+
+@pytest.mark.parametrize("name", EMBEDDERS)
+@pytest.mark.parametrize("texts", [[""], ["\n"], []])
+def test_2_training_on_nothing_works(name, texts, pipelines):
+    nlp = pipelines[name]
+    train_steps(nlp.get_pipe("ctxemb").model.copy(), [nlp.make_doc(text) for text in texts])
+
+
+FRESH_PROCESS = """
+import sys, pathlib, spacy, torch
+from spacy.tokens import DocBin
+torch.set_num_threads(2)
+root = pathlib.Path(sys.argv[1])
+texts = spacy.util.srsly.read_json(root / "texts.json")
+for folder in sorted((root / "saved").iterdir()):
+    nlp = spacy.load(folder)
+    docs = list(nlp.pipe(texts))
+    if folder.name in ("flair", "ents"):
+        docs += nlp.pipe(texts, n_process=2, batch_size=2)
+    DocBin(docs=docs, store_user_data=True).to_disk(root / f"{folder.name}.spacy")
+sys.path.insert(0, str(root / "packages" / "en_tiny-0.0.0"))
+import en_tiny
+DocBin(docs=en_tiny.load().pipe(texts), store_user_data=True).to_disk(root / "package.spacy")
+"""
+
+
+def test_3_disk_and_package_in_a_fresh_process_without_the_source(lm_path, tmp_path):
+    source = shutil.copytree(lm_path, tmp_path / "source")
+    pipelines = {name: make_pipeline(name, str(source)) for name in COMPONENTS}
+    (tmp_path / "saved").mkdir()
+    for name, nlp in pipelines.items():
+        nlp.to_disk(tmp_path / "saved" / name)
+    shutil.rmtree(source)
+    (tmp_path / "packages").mkdir()
+    package(tmp_path / "saved" / "ents", tmp_path / "packages", name="tiny", create_sdist=False)
+    folder = tmp_path / "packages" / "en_tiny-0.0.0"
+    meta = srsly.read_json(
+        shutil.copy(folder / "meta.json", folder / "en_tiny")
+    )  # As setup.py does.
+    assert any(line.replace("_", "-").startswith("spacy-ctxemb") for line in meta["requirements"])
+
+    srsly.write_json(tmp_path / "texts.json", TEXTS)
+    subprocess.run([sys.executable, "-c", FRESH_PROCESS, tmp_path], check=True, timeout=600)
+    for name, nlp in {**pipelines, "package": pipelines["ents"]}.items():
+        docs = list(
+            DocBin(store_user_data=True).from_disk(tmp_path / f"{name}.spacy").get_docs(nlp.vocab)
+        )
+        assert_same(docs, list(nlp.pipe(TEXTS)) * (2 if name in ("flair", "ents") else 1))
+
+
+def test_3_saving_and_loading_use_no_pickle(pipelines, tmp_path, monkeypatch):
+    def refuse(*args, **kwargs):
+        raise AssertionError("a pickle")
+
+    for module, name in [(torch, "save"), (torch, "load"), (pickle, "loads"), (pickle, "load")]:
+        monkeypatch.setattr(module, name, refuse)
+    pipelines["ents"].to_disk(tmp_path)
+    assert_same(spacy.load(tmp_path).pipe(TEXTS), pipelines["ents"].pipe(TEXTS))
+
+
+@pytest.mark.parametrize("name", FROZEN)
+def test_6_frozen_models_never_change(name, lm_path):
+    nlp = blank_with_vectors()
+    docs = [nlp.make_doc(text) for text in TEXTS]
+    frozen = build(embedder_configs(lm_path)[name])
+    model = spacy.registry.architectures.get("spacy-ctxemb.BiLSTM.v1")(frozen).initialize(X=docs)
+    before, expected = frozen.to_bytes(), np.concatenate(frozen.predict(docs))
+    train_steps(model, docs)
+    assert frozen.to_bytes() == before
+    set_dropout_rate(model, 0.5)
+    np.testing.assert_allclose(np.concatenate(frozen.begin_update(docs)[0]), expected, atol=1e-5)
+    np.testing.assert_allclose(np.concatenate(frozen.predict(docs)), expected, atol=1e-5)
