@@ -3,8 +3,8 @@
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
-from spacy.attrs import SENT_START
 from spacy.language import Language
 from spacy.tokens import Doc, DocBin
 from spacy.training import Example
@@ -85,5 +85,5 @@ def make_corpus(
 
 def _unannotated(reference: Doc, *, keep_sentences: bool) -> Doc:
     words, spaces = [t.text for t in reference], [bool(t.whitespace_) for t in reference]
-    doc = Doc(reference.vocab, words=words, spaces=spaces)
-    return doc.from_array([SENT_START], reference.to_array([SENT_START])) if keep_sentences else doc
+    starts: Any = [token.is_sent_start for token in reference] if keep_sentences else None
+    return Doc(reference.vocab, words=words, spaces=spaces, sent_starts=starts)

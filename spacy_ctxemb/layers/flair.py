@@ -22,7 +22,6 @@ from .bridge import (
     Output,
     device_of,
     hand_over,
-    join,
     no_backprop,
     spread_rows,
     zeros_for,
@@ -91,7 +90,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
             embed_with_torch(lms, sentences) if learning else _infer(model, sentences, is_train)
         )
         if model.has_param("mean"):
-            mean, scale = (join(model, [model.get_param(name)]) for name in ("mean", "scale"))
+            mean, scale = (torch.from_dlpack(model.get_param(name)) for name in ("mean", "scale"))
             vectors = (vectors - mean).mul_(scale)
         return hand_over(model, docs, spread_rows(vectors, sequences.rows, docs))
 
@@ -105,8 +104,7 @@ def _infer(model: Embedder, sentences: Sequence[Sentence], is_train: bool) -> Te
     if is_cached:
         cache = shim.derived("cache", precision, lambda: SentenceCache(options.cache_mb * 10**6))
     if device.type == "cpu":
-        settings = precision, torch.get_num_threads()
-        engine = shim.derived("engine", settings, lambda: FlairEngine(lms, precision))
+        engine = shim.derived("engine", precision, lambda: FlairEngine(lms, precision))
         return torch.from_numpy(cache.embed(sentences, engine))
 
     if precision != "float32":
@@ -145,7 +143,7 @@ def _measure_columns(model: Embedder, docs: list[Doc]) -> None:
         raise CtxembError(
             "standardize = true needs sample text: initialise with training examples."
         )
-    vectors = model.ops.xp.concatenate(model.predict(docs))[model.ops.asarray(rows)]
+    vectors = model.ops.xp.concatenate(model.predict(docs))[model.ops.xp.asarray(rows)]
     variances = vectors.var(axis=0, keepdims=True)
     # The mean variance keeps a column that hardly moves in the sample from being blown up.
     model.set_param("scale", _SPREAD / (variances + variances.mean() + 1e-12) ** 0.5)

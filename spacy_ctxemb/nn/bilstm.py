@@ -89,7 +89,7 @@ class BiLSTMEngine:
         for pair in zip(module.forwards, module.backwards, strict=True):
             self._layers.append([])
             for layer in cast(tuple[RecurrentLayer, ...], pair):
-                weight, bias = layer.weight_ih, input_bias(layer)
+                weight, bias = layer.weight_ih.data, input_bias(layer)
                 if folded is not None:
                     weight, bias = weight @ folded.weight, weight @ folded.bias + bias
                 linear = PackedLinear(weight, bias, "float32", threads)

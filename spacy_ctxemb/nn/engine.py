@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from .kernels import Floats, make_steps
-from .packing import Indices, starts_of
+from .kernels import Floats, Steps, make_steps
+from .packing import Indices
 from .recurrent import RecurrentLayer
 
 # Past this many rows a product gets no faster, and a step's arrays leave the cache.
 _MOST_ROWS = 128
 _LEAST_ROWS = 32
 _POSITIONS_PER_CALL = 1024
+# Prefixes are merged in batches of this many sequences, while at most this share is distinct.
+_LEAST_TO_SHARE, _MOST_DISTINCT = 8, 0.85
 
 
 class RecurrentEngine:
@@ -43,38 +45,77 @@ class RecurrentEngine:
         wanted = np.arange(len(ids)) if wanted is None else wanted
         out = np.empty((len(wanted), self._width), np.float32) if out is None else out
         initial = np.zeros((2, 1, self._width), np.float32) if initial is None else initial
-        destinations = np.full(len(ids), -1)
-        destinations[wanted] = np.arange(len(wanted))
+        run = _Run(self._steps, terms, ids, wanted, out)
+        ends = np.cumsum(lengths)
+        begins, states, which = ends - lengths, initial, np.zeros(len(lengths), np.int64)
+        if len(terms) < len(ids) and len(lengths) >= _LEAST_TO_SHARE:
+            begins, ends, states, which = run.read_prefixes(begins, ends, initial)
+        if len(begins):
+            run.read_to_the_end(begins, ends, states, which)
+        return out
 
+
+class _Run:
+    """One call's inputs and output. The engine itself holds no state, so threads can share it."""
+
+    def __init__(
+        self, steps: Steps, terms: Floats, ids: Indices, wanted: Indices, out: Floats
+    ) -> None:
+        self._steps, self._terms, self._ids, self._out = steps, terms, ids, out
+        self._destinations = np.full(len(ids), -1)
+        self._destinations[wanted] = np.arange(len(wanted))
+
+    def read_prefixes(
+        self, begins: Indices, ends: Indices, states: Floats
+    ) -> tuple[Indices, Indices, Floats, Indices]:
+        """Read each distinct beginning once, for as long as many sequences share theirs.
+
+        Returns what is left of the sequences, the states reached, and which one each is in.
+        """
+        which = np.zeros(len(begins), np.int64)
+        while len(begins):
+            keys = which * len(self._terms) + self._ids[begins]
+            _, firsts, merged = np.unique(keys, return_index=True, return_inverse=True)
+            if len(firsts) > _MOST_DISTINCT * len(begins):
+                break
+            states = states[:, which[firsts]]
+            for start in range(0, len(firsts), _MOST_ROWS):
+                rows = slice(start, start + _MOST_ROWS)
+                step_ids = self._ids[begins[None, firsts[rows]]]
+                hidden, cell = np.ascontiguousarray(states[:, rows])
+                states[:, rows] = self._steps(self._terms, step_ids, hidden, cell)[:2]
+            targets = self._destinations[begins]
+            self._out[targets[targets >= 0]] = states[0, merged[targets >= 0]]
+            going = begins + 1 < ends
+            begins, ends, which = begins[going] + 1, ends[going], merged[going]
+        return begins, ends, states, which
+
+    def read_to_the_end(
+        self, begins: Indices, ends: Indices, states: Floats, which: Indices
+    ) -> None:
+        lengths = ends - begins
         order = np.argsort(-lengths, kind="stable")
-        begins = starts_of(lengths)[order]
-        ends = begins + lengths[order]
-        enough = -(-len(ids) // int(lengths.max()))
+        begins, ends, which = begins[order], ends[order], which[order]
+        enough = int(np.ceil(lengths.sum() / lengths.max()))
         started = min(len(lengths), _MOST_ROWS, max(enough, _LEAST_ROWS))
         position, end = begins[:started].copy(), ends[:started].copy()
-        hidden, cell = initial.repeat(started, axis=1)
+        hidden, cell = states[0, which[:started]], states[1, which[:started]]
         while len(position):
             steps = min(int((end - position).min()), _POSITIONS_PER_CALL // len(position))
             read = position + np.arange(steps)[:, None]
-            hidden, cell, hiddens = self._steps(terms, ids[read], hidden, cell)
-            targets = destinations[read]
+            hidden, cell, hiddens = self._steps(self._terms, self._ids[read], hidden, cell)
+            targets = self._destinations[read]
             kept = targets >= 0
-            out[targets[kept]] = hiddens[kept]
+            self._out[targets[kept]] = hiddens[kept]
             position += steps
 
             finished = np.flatnonzero(position == end)
             refilled = finished[: len(lengths) - started]
             if len(refilled):
-                waiting = slice(started, started + len(refilled))
+                waiting = slice(started, started := started + len(refilled))
                 position[refilled], end[refilled] = begins[waiting], ends[waiting]
-                hidden[refilled], cell[refilled] = initial
-                started = waiting.stop
+                hidden[refilled], cell[refilled] = states[:, which[waiting]]
             if len(refilled) < len(finished):
                 going = position < end
-                position, end, hidden, cell = (
-                    position[going],
-                    end[going],
-                    hidden[going],
-                    cell[going],
-                )
-        return out
+                position, end = position[going], end[going]
+                hidden, cell = hidden[going], cell[going]

@@ -4,6 +4,7 @@ A model reads its delimiter, the tokens joined by spaces (reversed, for the back
 one more space. A token's vector is the state after the space that follows it in that order.
 """
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -26,6 +27,11 @@ Sentence = tuple[str, ...]
 
 # The most that one group of sentences may take up in states kept for every character.
 _GROUP_BYTES = 2**27
+# With few rows, a step's time is that of loading the weights. If a last-level cache holds one
+# direction's but not both, the directions take turns, each on all cores.
+_FEW_SENTENCES = 2
+_ONE_FITS_THE_CACHE = range(10 * 2**20, 24 * 2**20)
+_BYTES_PER_WEIGHT = {"float32": 4, "float16": 2, "int8": 1}
 
 
 class CharLMs(nn.Module):
@@ -86,16 +92,31 @@ class FlairEngine:
     """The same vectors on a CPU, without gradients, from weights that are packed once."""
 
     def __init__(self, models: Mapping[str, CharLM], precision: str) -> None:
-        threads = thread_share(len(models))
-        self._readers = [_Reader(lm, name, precision, threads) for name, lm in models.items()]
+        self._models, self._precision = models, precision
+        self._readers: dict[int, list[_Reader]] = {}
+        self._lock = threading.Lock()
+        weights = max(sum(p.numel() for p in lm.layers.parameters()) for lm in models.values())
+        self._fills_cache = weights * _BYTES_PER_WEIGHT[precision] in _ONE_FITS_THE_CACHE
 
     def __call__(self, sentences: Sequence[Sentence]) -> Floats:
-        widths = [reader.lm.width for reader in self._readers]
+        widths = [lm.width for lm in self._models.values()]
         vectors = np.empty((sum(map(len, sentences)), sum(widths)), np.float32)
         columns = np.split(vectors, np.cumsum(widths[:-1], dtype=int), axis=1)
-        pairs = zip(self._readers, columns, strict=True)
-        side_by_side([partial(reader.fill, sentences, out) for reader, out in pairs])
+        in_turn = self._fills_cache and len(sentences) <= _FEW_SENTENCES
+        readers = self._readers_with(thread_share(1 if in_turn else len(widths)))
+        tasks = [partial(r.fill, sentences, out) for r, out in zip(readers, columns, strict=True)]
+        for together in ([task] for task in tasks) if in_turn else [tasks]:
+            side_by_side(together)
         return vectors
+
+    def _readers_with(self, threads: int) -> list["_Reader"]:
+        with self._lock:
+            if threads not in self._readers:
+                self._readers[threads] = [
+                    _Reader(lm, direction, self._precision, threads)
+                    for direction, lm in self._models.items()
+                ]
+            return self._readers[threads]
 
 
 class _Reader:

@@ -63,7 +63,7 @@ class SequenceTagger(TrainablePipe):
                 "it, as its tok2vec."
             )
         self.vocab, self.model, self.name, self.scorer = vocab, model, name, scorer
-        self.cfg = {"labels": []}
+        self.cfg: dict[str, list[str]] = {"labels": []}
         self.target = make_target(target, spans_key)
         self.overwrite, self.outside_penalty = overwrite, outside_penalty
         self.score_attr = score_attr

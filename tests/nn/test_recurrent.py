@@ -54,6 +54,17 @@ def test_engine_with_more_sequences_than_rows(precision, error, cell, rank):
     assert np.abs(found - expected).max() < error
 
 
+def test_a_shared_prefix_is_read_once():
+    layer, lengths = RecurrentLayer(3, 4), np.array([9] * 10 + [4])
+    ids = np.concatenate([*([0, 1, 2, 3, 4, 5, 6, n, n] for n in range(10)), [0, 1, 2, 3]])
+    terms, engine = np.random.randn(10, 16).astype("f"), RecurrentEngine(layer, "int8", threads=1)
+    alone = [engine.run(terms, x, np.array([len(x)])) for x in np.split(ids, lengths.cumsum()[:-1])]
+    steps, positions = engine._steps, []
+    engine._steps = lambda *inputs: positions.append(inputs[1].size) or steps(*inputs)
+    np.testing.assert_array_equal(engine.run(terms, ids, lengths), np.concatenate(alone))
+    assert sum(positions) == 7 + 2 * 10
+
+
 @given(lengths=some_lengths)
 def test_engine_on_any_lengths(lengths):
     found, expected = engine_and_reference(RecurrentLayer(3, 4), "float32", lengths)
