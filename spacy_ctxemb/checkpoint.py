@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from .errors import CtxembError
-from .files import atomic_folder, check_output, write_atomically
+from .files import atomic_folder, check_output, is_vacant, write_atomically
 from .nn.char_lm import DIRECTIONS, CharLM, CharLMShape
 
 FORMAT_VERSION = 1
@@ -40,11 +40,16 @@ class Checkpoint:
 def check_checkpoint_output(folder: Path, *, force: bool) -> None:
     """`force` replaces an earlier checkpoint, but never a folder of other files."""
     check_output(folder, force=force)
-    ours = (folder / WEIGHTS_FILE, folder / "training" / "run.json")
-    if folder.is_file() or (
-        folder.is_dir() and any(folder.iterdir()) and not any(map(Path.exists, ours))
-    ):
+    if not is_vacant(folder) and not _is_checkpoint(folder):
         raise CtxembError(f"{folder} is not a checkpoint, so --force will not replace it.")
+
+
+def _is_checkpoint(folder: Path) -> bool:
+    """Other libraries use the same two file names."""
+    try:
+        return "kind" in read_config(folder)
+    except CtxembError:
+        return (folder / "training" / "run.json").exists()
 
 
 def tensors_to_bytes(

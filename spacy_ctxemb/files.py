@@ -49,9 +49,16 @@ def list_files(path: Path) -> list[Path]:
     return found
 
 
+def is_vacant(path: Path) -> bool:
+    """Absent, or a folder with nothing in it but the drafts of a killed run."""
+    if not path.is_dir():
+        return not path.exists()
+    return all(entry.match(".*.partial") for entry in path.iterdir())
+
+
 def check_output(path: Path, *, force: bool) -> None:
     """Refuse to replace anything but an empty folder, unless the user asked for it."""
-    if not force and path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if not force and not is_vacant(path):
         raise CtxembError(f"{path} exists already. Choose another output, or pass --force.")
 
 
@@ -77,12 +84,19 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder that takes the place of `path` if the block succeeds."""
     path = path.resolve()
     draft, former = _sibling(path, "partial"), _sibling(path, "former")
+    # An empty folder is filled instead: it may be a mount point or the working directory.
+    fills = path.is_dir() and is_vacant(path)
+    draft = path / draft.name if fills else draft
     try:
         draft.mkdir(parents=True)
         yield draft
-        if path.exists():
-            path.rename(former)
-        draft.rename(path)
+        if fills:
+            for entry in sorted(draft.iterdir()):
+                entry.rename(path / entry.name)
+        else:
+            if path.exists():
+                path.rename(former)
+            draft.rename(path)
     except OSError as error:
         raise CtxembError(f"Cannot write {path}: {error.strerror}") from error
     finally:

@@ -67,12 +67,14 @@ def _is_sure_end(mark: Token, first: Token) -> bool:
         return False
     if mark.text != "." and not last.text[0].isupper():
         return True
-    # "The" or "She" starts a sentence; a noun may go on from "Yahoo!", "Diab." or "3."
-    if first.is_stop and (len(first) > 1 or first.text == "I" or first.text == "A"):
-        return not first.doc[first.i + 1 : first.i + 2].text.startswith(".")
-    follows_stop = last.i > 0 and last.nbor(-1).text == "."
     is_whole_word = len(last) > _LONGEST_ABBREVIATION or (last.is_stop and last.is_lower)
-    return mark.text == "." and last.is_alpha and is_whole_word and not follows_stop
+    follows_stop = last.i > 0 and last.nbor(-1).text == "."
+    if mark.text == "." and last.is_alpha and is_whole_word and not follows_stop:
+        return last.is_lower or not first.like_num
+    # After "Yahoo!", "Dept." or "3." a name may go on, so it takes words like "The cat" to cut.
+    second = first.doc[first.i + 1 : first.i + 2].text
+    is_opener = first.is_stop and (len(first) > 1 or first.text == "I" or last.is_lower)
+    return is_opener and second != "." and (last.is_lower or not second[:1].isupper())
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ NLP = spacy.blank("en")
         "She works for Yahoo ! Japan now.",
         "Diagnosis: Diab. mell. Typ 2 since May.",
         "J. R. R. Tolkien met John F . Kennedy and Mr. Smith.",
+        "We saw Panic! At The Disco at the Dept. Of Justice, see Fig. A here.",
         "He plays for 1. FC Köln.",
         "See example.com. or ask . again",
         ". . . ! \n",

@@ -32,7 +32,7 @@ def read_columns(
     encoding: str = DEFAULT_ENCODING,
     split_documents: bool = False,
 ) -> Iterator[Doc]:
-    """A Doc for each marked document, or else for each sentence, with the file's boundaries.
+    """A Doc for each of several marked documents, or else each sentence.
 
     column: that of the tags, counted from 1. By default, the last one that fits the task.
     split_documents: a Doc for each sentence, whatever the file marks.
@@ -51,7 +51,7 @@ def read_columns(
     documents = parser.documents()
     if not any(documents):
         raise CtxembError(f"{path} is empty: it holds no tokens.")
-    if split_documents or len(documents) == 1:
+    if split_documents or sum(map(bool, documents)) == 1:
         documents = [[sentence] for document in documents for sentence in document]
     for document in filter(None, documents):
         yield parser.make_doc(vocab, document)
@@ -112,7 +112,9 @@ class _Parser:
             cause = f"{len(fields)} columns, where CoNLL-U has 10."
         elif not has_tag:
             cause = f"the tag is missing: column {layout.tag + 1} of {' '.join(fields)!r} is empty."
-        elif len(fields) != layout.width and (self.task == "pos" or not is_tag_valid):
+        elif len(fields) != layout.width and (
+            self.task == "pos" or not is_tag_valid or any(map(split_tag, fields[layout.width :]))
+        ):
             cause = (
                 f"{len(fields)} columns, where the other lines have {layout.width}. If a token "
                 "holds a space, separate the columns with tabs."

@@ -98,7 +98,14 @@ def _find_header(rows: list[Row]) -> tuple[int, list[str] | None]:
         if any(map(_is_span_tag, row.fields[1:])):
             break
         names = {_name(field) for field in row.fields}
-        if names & _TOKEN_NAMES and names & _TAG_NAMES:
+        # In "text POS", the second word is a tag if it stands beside other tokens too.
+        if (
+            names & _TOKEN_NAMES
+            and names & _TAG_NAMES
+            and not any(
+                other.fields[1:] == row.fields[1:] and other.fields != row.fields for other in rows
+            )
+        ):
             return index + 1, row.fields
     return 0, None
 

@@ -41,7 +41,20 @@ def read_docs(
             stored = DocBin().from_disk(file)
         except (ValueError, KeyError, zlib.error) as error:
             raise CtxembError(f"{file} is damaged, or is not a DocBin file.") from error
-        yield from stored.get_docs(vocab)
+        for doc in stored.get_docs(vocab):
+            yield from _sentences_of(doc) if split_documents else [doc]
+
+
+def _sentences_of(doc: Doc) -> list[Doc]:
+    """A Doc stays whole if cutting it would lose annotation."""
+    inner_starts = [token for token in doc[1:] if token.is_sent_start]
+    if not inner_starts or doc.spans or doc.cats or any(t.ent_iob_ == "I" for t in inner_starts):
+        return [doc]
+    # Given the array, `as_doc` does not build it again for each sentence.
+    attributes = doc._get_array_attrs()
+    array = doc.to_array(attributes)
+    sentences: list[Any] = list(doc.sents)
+    return [sentence.as_doc(array_head=attributes, array=array) for sentence in sentences]
 
 
 def make_corpus(

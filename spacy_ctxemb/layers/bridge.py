@@ -27,11 +27,6 @@ def no_backprop(d_vectors: list[Floats2d]) -> list[Doc]:
     return []
 
 
-def device_of(model: Model[Any, Any]) -> torch.device:
-    on_gpu = model.ops.device_type == "gpu"
-    return torch.device("cuda", model.ops.device_id) if on_gpu else torch.device("cpu")
-
-
 def join(model: Model[Any, Any], arrays: Sequence[Floats2d]) -> Tensor:
     return torch.from_dlpack(model.ops.xp.concatenate(arrays, dtype="float32"))
 

@@ -20,7 +20,6 @@ from ..sentences import Context, Splitter, word_rows, word_texts
 from .bridge import (
     Embedder,
     Output,
-    device_of,
     hand_over,
     no_backprop,
     spread_rows,
@@ -28,7 +27,7 @@ from .bridge import (
 )
 from .checks import check_precision
 from .sentence_cache import SentenceCache
-from .shim import TorchShim, module_of, shim_of
+from .shim import TorchShim, device_of, module_of, shim_of
 
 # It leaves standardised columns about as large as those of common word vectors.
 _SPREAD = 0.5

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import safetensors.torch
 import srsly
 import torch
-from thinc.api import Model, Optimizer, Shim
+from thinc.api import CupyOps, Model, Optimizer, Shim
 from thinc.util import torch2xp
 from torch import nn
 
@@ -53,7 +53,7 @@ class TorchShim(Shim):
                 f"The layer {owner.name} has no weights yet. Train the pipeline, load a trained "
                 "one, or call nlp.initialize()."
             )
-        self.to_device(owner.ops.device_type, owner.ops.device_id)
+        self._move_to(device_of(owner))
         return self._model
 
     def derived(self, name: str, settings: Hashable, make: Callable[[], Derived]) -> Derived:
@@ -103,7 +103,9 @@ class TorchShim(Shim):
                 self._forget_derived()
 
     def to_device(self, device_type: str, device_id: int) -> None:
-        device = torch.device("cuda", device_id) if device_type == "gpu" else torch.device("cpu")
+        self._move_to(torch.device(f"cuda:{device_id}" if device_type == "gpu" else "cpu"))
+
+    def _move_to(self, device: torch.device) -> None:
         if device != self._device:
             self._device = device
             if self._model is not None:
@@ -135,6 +137,13 @@ class TorchShim(Shim):
         # A new id, or the copy would share the original's state in an optimiser.
         TorchShim.__init__(self, state[0], trainable=state[1])
         self.from_bytes(state[2])
+
+
+def device_of(model: Model[Any, Any]) -> torch.device:
+    """Not `ops.device_id`, which stays 0 when `require_gpu` selects another GPU."""
+    if isinstance(model.ops, CupyOps):
+        return torch.device("cuda", model.ops.xp.cuda.Device().id)
+    return torch.device("cpu")
 
 
 def shim_of(model: Model[Any, Any]) -> TorchShim:

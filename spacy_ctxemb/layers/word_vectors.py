@@ -14,8 +14,8 @@ from torch import Tensor
 from ..errors import CtxembError, CtxembWarning
 from ..nn.word_table import UNKNOWN_ROW, WordTable
 from ..sentences import distinct_words, word_rows
-from .bridge import Embedder, Output, device_of, hand_over, no_backprop, spread_rows, zeros_for
-from .shim import TorchShim, module_of, shim_of
+from .bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
+from .shim import TorchShim, device_of, module_of, shim_of
 
 _HOW_TO_ADD = "Give them with --paths.vectors, such as en_core_web_lg"
 

@@ -13,6 +13,7 @@ from .packing import Indices, Packing, starts_of
 # The sums run on float64 probabilities, where a step is one matrix product. A score this far
 # below the best is raised to it, so that no legal path underflows to zero.
 _LOWEST_SCORE = -200.0
+_MOST_MOVES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -128,9 +129,12 @@ def viterbi(emissions: Tensor, chain: Chain, layout: Layout) -> Tensor:
     """(tokens,): the tags of each sequence's best path."""
     best = emissions[layout.pack[0]].double()
     steps, into = best.split(layout.sizes), chain.transitions.double().t().contiguous()
+    most_rows = max(1, _MOST_MOVES_AT_ONCE // into.numel())
     steps[0].add_(chain.start)
     for earlier, step in pairwise(steps):
-        step.add_((earlier[: len(step), None] + into).amax(dim=2))
+        for start in range(0, len(step), most_rows):
+            rows = slice(start, min(start + most_rows, len(step)))
+            step[rows].add_((earlier[rows, None] + into).amax(dim=2))
     # Finding each choice again on the way back is cheaper than an argmax for every tag.
     tags = torch.empty(len(best), dtype=torch.long, device=best.device)
     onward = chain.end.double().repeat(layout.sizes[0], 1)

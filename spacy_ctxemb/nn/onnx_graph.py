@@ -1,5 +1,6 @@
 """Building small ONNX graphs in memory, and running them with ONNX Runtime."""
 
+import ctypes
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,15 +8,16 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
+
+# Read at import. The telemetry would report on users, and its thread hangs a forked child's exit.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnxruntime
 
 _OPSETS = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
 _IR_VERSION = 8
 _LARGEST_INLINE_CONSTANT = 4096
-
-# A forked child must never destroy a session of its parent: it would wait for absent threads.
-_inherited_sessions: list[Any] = []
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Session:
 
     def __init__(self, graph: Graph, outputs: Sequence[Symbol], threads: int) -> None:
         self._pid = os.getpid()
-        self._session = None
+        self._handle: Any = ctypes.py_object(None)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
@@ -103,14 +105,15 @@ class Session:
         self._session = onnxruntime.InferenceSession(
             model.SerializeToString(), options, providers=["CPUExecutionProvider"]
         )
+        self._handle = ctypes.py_object(self._session)
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        assert self._session is not None
         return list(self._session.run(None, dict(zip(self._input_names, inputs, strict=True))))
 
-    def __del__(self, getpid: Any = os.getpid) -> None:
+    def __del__(self, getpid: Any = os.getpid, leak: Any = ctypes.pythonapi.Py_IncRef) -> None:
+        # A forked child must never destroy its parent's session: it would wait for absent threads.
         if self._pid != getpid():
-            _inherited_sessions.append(self._session)
+            leak(self._handle)
 
 
 def _declare_constants(proto: Any, constants: Mapping[str, np.ndarray]) -> dict[str, Any]:

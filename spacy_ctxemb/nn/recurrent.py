@@ -1,6 +1,7 @@
 """One recurrent layer in one direction, as it is stored and trained."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -67,8 +68,11 @@ class RecurrentLayer(nn.Module):
         views = [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)]
         steps, (hidden, cell) = torch.tensor(sizes, device="cpu"), state.contiguous().split(1)
         options = (True, 1, 0.0, torch.is_grad_enabled(), False)  # bias, layers, dropout, train, bi
-        if self.cell == "lstm":
-            hiddens, hidden, cell = torch.lstm(inputs, steps, (hidden, cell), views, *options)
-        else:
-            hiddens, hidden = torch.gru(inputs, steps, hidden, views, *options)
+        # By default cuDNN rounds to TF32, and a GPU's vectors would not be the CPU's.
+        exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+        with exact if inputs.is_cuda else nullcontext():
+            if self.cell == "lstm":
+                hiddens, hidden, cell = torch.lstm(inputs, steps, (hidden, cell), views, *options)
+            else:
+                hiddens, hidden = torch.gru(inputs, steps, hidden, views, *options)
         return hiddens, torch.cat([hidden, cell]).detach()[:, : sizes[-1]]

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from spacy.tokens import Doc
+from spacy.training import Example
 
 # Enough to keep the language model's steps wide; its vectors are then tens of megabytes.
 _BATCH_CHARACTERS = 50_000
+_SAMPLE_TOKENS = 3000
 
 
 def process_in_batches(
@@ -33,3 +35,13 @@ def _batches(docs: Iterable[Doc], batch_size: int) -> Iterator[list[Doc]]:
             batch, characters = [], 0
     if batch:
         yield batch
+
+
+def sample_docs(examples: Iterable[Example]) -> list[Doc]:
+    """Enough Docs for a layer to take statistics from."""
+    docs, tokens = [], 0
+    for example in examples:
+        docs.append(example.predicted)
+        if (tokens := tokens + len(example.predicted)) >= _SAMPLE_TOKENS:
+            break
+    return docs

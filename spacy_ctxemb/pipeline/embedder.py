@@ -19,7 +19,7 @@ from ..errors import CtxembError
 from ..files import write_atomically
 from ..layers.bridge import Embedder
 from ..nn.kernels import Floats
-from .batching import process_in_batches
+from .batching import process_in_batches, sample_docs
 from .extensions import StorageKey, is_same_token, register_getter, storage_key, token_extents
 
 # One lock for all instances, as they share the random generators.
@@ -53,8 +53,9 @@ class ContextualEmbedder(Pipe):
             return
         with _initializing:
             if not self._is_ready:
+                sample = sample_docs(get_examples()) if get_examples else []
                 with _local_seed():
-                    self.model.initialize(X=[Doc(self.vocab, words=["word"])])
+                    self.model.initialize(X=sample or [Doc(self.vocab, words=["word"])])
                 self._is_ready = True
 
     def _embed(self, docs: list[Doc]) -> None:
@@ -138,6 +139,7 @@ def _token_vector(attr: str, token: Token) -> Floats | None:
 
 
 def _span_vector(attr: str, span: Span) -> Floats | None:
-    """The mean of the tokens' vectors."""
+    """The mean of the vectors of the tokens that are not white space."""
     vectors = _stored(attr, span.doc, lambda extents: all(is_same_token(extents, t) for t in span))
-    return None if vectors is None else vectors[span.start : span.end].sum(0) / max(len(span), 1)
+    words = sum(not token.is_space for token in span)
+    return None if vectors is None else vectors[span.start : span.end].sum(0) / max(words, 1)

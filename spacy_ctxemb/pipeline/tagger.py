@@ -22,12 +22,10 @@ from ..layers.crf_tagger import BestTags, CRFOptions, best_tags, tag_loss
 from ..nn.packing import starts_of
 from ..sentences import Sequences
 from ..tags import biluo_tags
-from .batching import process_in_batches
+from .batching import process_in_batches, sample_docs
 from .confidence import register_confidence, store_span_confidences, store_token_confidences
 from .gold import gold_tags
 from .targets import EntityTarget, TokenTarget, make_target
-
-_SAMPLE_TOKENS = 3000
 
 
 @dataclass(frozen=True)
@@ -118,7 +116,7 @@ class SequenceTagger(TrainablePipe):
         is_spans = isinstance(self.target, EntityTarget)
         self.model.attrs["tags"] = biluo_tags(self.labels) if is_spans else list(self.labels)
         self.model.attrs["tags_are_biluo"] = is_spans
-        self.model.initialize(X=_sample(get_examples()))
+        self.model.initialize(X=sample_docs(get_examples()))
 
     def _survey(self, examples: Iterable[Example]) -> set[str]:
         """Collect the labels, and report the gold spans that training cannot use."""
@@ -252,13 +250,3 @@ class SequenceTagger(TrainablePipe):
         if self.scorer is not None:
             return super().score(examples, **kwargs)
         return self.target.score(list(examples), self.labels)
-
-
-def _sample(examples: Iterable[Example]) -> list[Doc]:
-    """Enough Docs for a layer to take statistics from."""
-    docs, tokens = [], 0
-    for example in examples:
-        docs.append(example.predicted)
-        if (tokens := tokens + len(example.predicted)) >= _SAMPLE_TOKENS:
-            break
-    return docs

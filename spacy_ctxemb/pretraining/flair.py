@@ -19,7 +19,7 @@ from ..checkpoint import (
 )
 from ..corpora.text import read_passages
 from ..errors import CtxembError, CtxembWarning
-from ..files import DEFAULT_ENCODING, atomic_folder, list_files
+from ..files import DEFAULT_ENCODING, atomic_folder, list_files, write_atomically
 from ..languages import blank_pipeline
 from ..nn.char_lm import DIRECTIONS, CharLM, CharLMShape
 from .char_lm_task import CharLMTask
@@ -78,8 +78,10 @@ def pretrain_flair(
     corpus = ShuffledCorpus(output / TRAINING_FOLDER)
     prepare = _tokenizer(final.lang) if final.tokenize else str
     steps = _planned_steps(corpus, final, prepare)
-    if not run["epochs_chosen"]:
-        steps = max(steps, max_steps or 0)
+    if not run["epochs_chosen"] and (max_steps or 0) > max(steps, run.get("steps", 0)):
+        run["steps"] = max_steps  # Kept, so that resuming without the option has this schedule.
+        write_atomically(run_file, json.dumps(run, indent=1).encode())
+    steps = run.get("steps", steps)
     models = {name: lm.to(device) for name, lm in load_char_lms(output).items()}
     print(
         f"{corpus.summary.characters:,} characters; {' and '.join(models)}, hidden size "

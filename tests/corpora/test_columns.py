@@ -122,6 +122,7 @@ def test_other_ways_to_save_the_same_sentence(content, tmp_path):
     "content, cause",
     [
         ("a O\nNew York B-LOC\nb O\n", "line 2: 3 columns"),
+        ("a NN O O\nNew York NNP B-NP B-LOC\nb NN O B-X\n", "line 2: 5 columns"),
         ("a O\n#tag Q-LOC\nb O\n", "line 2: unknown tag"),
         ("a\tO\n\tO\nb\tO\n", "line 2: the token is empty"),
         ("a NN\nb VB\n", "line 1: no column holds"),
@@ -142,6 +143,21 @@ def test_choice_of_column(tmp_path):
         read(tmp_path, content, column=6)
 
 
+def test_a_row_of_data_that_looks_like_a_header(tmp_path):
+    (doc,) = read(tmp_path, "The DT\ntext POS\nis VBZ\n's POS\n", "pos")
+    assert len(doc) == 4
+
+
+def test_documents_in_a_spacy_file_are_split_unless_a_span_would_be_cut(tmp_path):
+    words, starts = list("abcd"), [True, False, True, False]
+    tags = (["B-X", "I-X", "O", "B-Y"], ["O", "B-X", "I-X", "O"])
+    docs = [spacy.tokens.Doc(Vocab(), words, sent_starts=starts, ents=ents) for ents in tags]
+    DocBin(docs=docs).to_disk(tmp_path / "a.spacy")
+    examples = make_corpus(tmp_path / "a.spacy", split_documents=True)(spacy.blank("en"))
+    found = [(len(eg.reference), labelled(eg.reference.ents)) for eg in examples]
+    assert found == [(2, [("a b", "X")]), (2, [("d", "Y")]), (4, [("b c", "X")])]
+
+
 def test_a_dash_is_missing_annotation(tmp_path):
     assert [t.ent_iob_ for t in read(tmp_path, "a -\nb B-X\nc O\nd -\ne -")[0]] == [
         "",
@@ -153,12 +169,12 @@ def test_a_dash_is_missing_annotation(tmp_path):
 
 
 def test_conllu(tmp_path):
-    (doc,) = read(tmp_path, CONLLU, "pos")
+    doc, _ = read(tmp_path, CONLLU + "\n" + CONLLU, "pos")
     assert [sent.text for sent in doc.sents] == ["I can't go.", "#"]
     assert [token.tag_ for token in doc] == ["PRP", "MD", "RB", "", ".", "NN"]
     assert [token.pos_ for token in doc] == ["PRON", "AUX", "PART", "VERB", "PUNCT", "SYM"]
-    assert len(read(tmp_path, CONLLU, "pos", split_documents=True)) == 2
-    (example,) = make_corpus(tmp_path / "data.txt", task="pos", gold_sentences=False)(
+    assert len(read(tmp_path, CONLLU, "pos")) == 2
+    example, _ = make_corpus(tmp_path / "data.txt", task="pos", gold_sentences=False)(
         spacy.blank("en")
     )
     assert not example.predicted.has_annotation("SENT_START")

@@ -70,6 +70,13 @@ def test_best_path_and_the_probability_of_each_run_of_it(lengths, constrained, s
             )
 
 
+def test_viterbi_in_chunks_of_rows(monkeypatch):
+    _, emissions, chain, layout = make_case([3, 5, 1, 4, 5], True, 0)
+    expected = viterbi(emissions, chain, layout)
+    monkeypatch.setattr("spacy_ctxemb.nn.crf._MOST_MOVES_AT_ONCE", 2 * len(TAGS) ** 2)
+    assert viterbi(emissions, chain, layout).tolist() == expected.tolist()
+
+
 def test_only_legal_paths_have_a_score():
     _, emissions, chain, _ = make_case([3], True, 0)
     paths, scores = every_path(emissions, chain)

@@ -1,5 +1,8 @@
+import os
 import pickle
 import random
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -64,3 +67,41 @@ def test_retokenising_makes_the_getters_raise(lm_path):
         with pytest.raises(CtxembError, match="retokenised"):
             _ = item._.ctxemb
     assert len(nlp(doc)._.ctxemb) == 3
+
+
+def test_white_space_does_not_dilute_a_span(lm_path):
+    nlp = make(model=arch("Flair", source=lm_path))
+    np.testing.assert_allclose(nlp("New\nYork")[:]._.ctxemb, nlp("New York")[:]._.ctxemb, atol=1e-6)
+
+
+def test_standardize_takes_its_sample_from_initialize(lm_path):
+    nlp = make(model=arch("Flair", source=lm_path, standardize=True))
+    doc = nlp.make_doc("Words to measure the columns on")
+    nlp.initialize(lambda: [spacy.training.Example(doc, doc)])
+    assert np.abs(nlp(doc.text)._.ctxemb.mean(axis=0)).max() < 1e-5
+
+
+SERVER = """
+import os, signal, sys, threading, time, spacy, torch
+nlp = spacy.blank("en")
+nlp.add_pipe("ctxemb")
+for threads in (2, 4):
+    torch.set_num_threads(threads)
+    expected = nlp("a cat")._.ctxemb
+    if not (child := os.fork()):
+        signal.alarm(120)
+        sys.exit(int(abs(nlp("a cat")._.ctxemb - expected).max() > 1e-5))
+    assert os.waitpid(child, 0)[1] == 0
+
+def outlive_the_main_thread():
+    time.sleep(0.5)
+    print(nlp("a cat")._.ctxemb.shape)
+
+threading.Thread(target=outlive_the_main_thread).start()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="There is no fork here.")
+def test_forked_workers_exit_and_late_threads_work():
+    done = subprocess.run([sys.executable, "-c", SERVER], capture_output=True, text=True)
+    assert done.stdout.strip() == "(2, 1024)", done.stderr

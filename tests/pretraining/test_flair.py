@@ -99,6 +99,31 @@ def test_a_run_stopped_by_max_steps_can_go_on(text, tmp_path):
     assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
 
 
+def test_resume_remembers_a_schedule_that_max_steps_extended(text, tmp_path, monkeypatch):
+    schedules = []
+    monkeypatch.setattr(
+        "spacy_ctxemb.pretraining.flair.train", lambda _, s, *a, **k: schedules.append(s)
+    )
+    pretrain_flair([text], tmp_path / "lm", max_steps=10**6, **SMALL)
+    pretrain_flair([text], tmp_path / "lm", resume=True)
+    assert [schedule.steps for schedule in schedules] == [10**6] * 2
+
+
+def test_output_may_be_the_working_directory(text, tmp_path, monkeypatch):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    pretrain_flair([text], ".", max_steps=1, **SMALL)
+    assert len(load_char_lms(".")) == 2
+
+
+def test_force_spares_another_librarys_model(text, tmp_path):
+    (tmp_path / "bert").mkdir()
+    for name in ("config.json", "model.safetensors"):
+        (tmp_path / "bert" / name).write_text("{}")
+    with pytest.raises(CtxembError, match="not a checkpoint"):
+        pretrain_flair([text], tmp_path / "bert", force=True)
+
+
 def test_adapting_adds_characters_and_keeps_what_was_learned(text, tmp_path):
     pretrain_flair([text], tmp_path / "lm", epochs=2, learning_rate=0.03, **SMALL)
     (domain := tmp_path / "domain.txt").write_text("\n".join(LINES).replace("owl", "öwλ"), "utf-8")
