@@ -49,6 +49,9 @@ def read_rows(path: Path, encoding: str) -> list[Row]:
 def _choose_splitter(lines: list[str]) -> Callable[[str], list[str]]:
     """The separator that most lines have. With tabs, a token may hold spaces."""
     counts = Counter(mark for line in lines for mark in "\t,; " if mark in line.strip())
+    # In a column file a quote is a token. Only a table that quotes every field is read as CSV.
+    if sum('"\t"' in line for line in lines) * 2 > len(lines):
+        return lambda line: next(csv.reader([line], delimiter="\t"))
     if counts["\t"] * 2 > len(lines):
         return lambda line: line.split("\t") if "\t" in line.strip(" ") else _split_at_gaps(line)
     mark = max(",;", key=counts.__getitem__)

@@ -105,6 +105,7 @@ def test_convert_never_overwrites_unasked(tmp_path):
         "Ada,B-PER\nB,I-PER\nran,O\n",
         'Token;Label\n"Ada";B-PER\nB;I-PER\nran;O\n;\n',
         "My corpus\n\nNER-Tag\tWord\nB-PER\tAda\nI-PER\tB\nO\tran\n",
+        '"Ada"\t"B-PER"\n"B"\t"I-PER"\n"ran"\t"O"\n',
         "B-PER Ada\nI-PER B\nO ran\n",
         "Ada b-PER\rB e-PER\rran o\r",
         "Ada\tB-PER\tO\nB\tI-PER\tO\nran O O\n",
