@@ -100,7 +100,9 @@ def read_config(source: str | Path) -> dict[str, Any]:
 def read_checkpoint(source: str | Path) -> Checkpoint:
     config, path = read_config(source), find_source(source) / WEIGHTS_FILE
     try:
-        return Checkpoint(config, safetensors.torch.load_file(path))
+        # Copies, so that no model stays mapped to a file that may change.
+        mapped = safetensors.torch.load_file(path)
+        return Checkpoint(config, {name: tensor.clone() for name, tensor in mapped.items()})
     except (OSError, SafetensorError) as error:
         raise CtxembError(f"{path} is missing, damaged or cut short ({error}).") from error
 
@@ -135,7 +137,7 @@ def build_char_lms(config: Mapping[str, Any]) -> dict[str, CharLM]:
 def assign_weights(module: nn.Module, tensors: Mapping[str, Tensor], prefix: str = "") -> None:
     module.load_state_dict(
         {
-            name.removeprefix(prefix): tensor.to(torch.float32, copy=True)
+            name.removeprefix(prefix): tensor.float()
             for name, tensor in tensors.items()
             if name.startswith(prefix)
         },
