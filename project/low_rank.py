@@ -32,9 +32,8 @@ def main(pipeline: str, dev: str) -> None:
         shim_of(flair).adopt(lms, shim_of(flair).spec)
         nlp("Pack the weights before the clock starts.")
         scores = nlp.evaluate(examples)
-        print(
-            f"rank {rank or 'full'}: F1 {100 * scores['ents_f']:.1f}, {scores['speed']:,.0f} words/s"
-        )
+        name, f1 = rank or "full", 100 * scores["ents_f"]
+        print(f"rank {name}: F1 {f1:.1f}, {scores['speed']:,.0f} words/s")
 
 
 if __name__ == "__main__":
