@@ -51,7 +51,7 @@ def _sentences_of(doc: Doc) -> list[Doc]:
     if not inner_starts or doc.spans or doc.cats or any(t.ent_iob_ == "I" for t in inner_starts):
         return [doc]
     # Given the array, `as_doc` does not build it again for each sentence.
-    attributes = doc._get_array_attrs()
+    attributes: Any = doc._get_array_attrs()
     array = doc.to_array(attributes)
     sentences: list[Any] = list(doc.sents)
     return [sentence.as_doc(array_head=attributes, array=array) for sentence in sentences]
