@@ -20,7 +20,7 @@ from spacy_ctxemb.templates import DEFAULT_EMBEDDINGS, make_config
 
 TASKS = {"wnut17": "ner", "conll2000": "chunk"}
 CONLL2000_DEV_SENTENCES = 900
-PENALTIES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0)
+PENALTIES = (0.0, 0.5, 1.0, 1.5)
 
 app = typer.Typer(add_completion=False)
 
