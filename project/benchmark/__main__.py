@@ -31,7 +31,7 @@ from .measure import (
 )
 from .sizes import CHARACTER_WIDTH
 
-CASES = ("embed", "tagger", "workers", "training", "pretraining", "bundled")
+CASES = ("embed1024", "embed2048", "tagger", "workers", "training", "pretraining", "bundled")
 SENTENCES = 256
 
 
@@ -53,15 +53,21 @@ class Bench:
             self._lms[hidden] = files, str(self.folder / f"lm-{hidden}")
         return self._lms[hidden]
 
-    def embed(self) -> None:
-        for hidden in (1024, 2048):
-            files, source = self.lms(hidden)
-            runners = {"Flair": flair_side.embedder(files)}
-            for precision in self.precisions:
-                nlp = our_side.make_embedder(source, precision)
-                runners[precision] = our_side.running(nlp, raw=False)
-            print(f"Embedding, hidden {hidden}, {SENTENCES} sentences")
-            compare_batches(runners, self.supply, rounds=self.rounds, size=SENTENCES, hidden=hidden)
+    def _embed(self, hidden: int) -> dict[str, Runner]:
+        files, source = self.lms(hidden)
+        runners = {"Flair": flair_side.embedder(files)}
+        for precision in self.precisions:
+            nlp = our_side.make_embedder(source, precision)
+            runners[precision] = our_side.running(nlp, raw=False)
+        print(f"Embedding, hidden {hidden}, {SENTENCES} sentences")
+        compare_batches(runners, self.supply, rounds=self.rounds, size=SENTENCES, hidden=hidden)
+        return runners
+
+    def embed1024(self) -> None:
+        self._embed(1024)
+
+    def embed2048(self) -> None:
+        runners = self._embed(2048)
         print("Embedding, hidden 2048, one sentence per call")
         compare_calls(runners, self.supply, calls=15 * self.rounds)
 

@@ -61,7 +61,8 @@ def test_component_learns_and_reloads(factory, placing, lm_path, tmp_path):
     nlp.initialize(lambda: examples)
     ours = [n for n in nlp.pipeline[0][1].model.walk() if n.name.startswith("ctxemb") and n.shims]
     before = [layer.shims[0].to_bytes() for layer in ours]
-    fit(nlp, examples, steps=90, rate=0.01)
+    # At the higher rate, spancat's logistic output saturates and stops learning.
+    fit(nlp, examples, *((150, 0.003) if factory == "spancat" else (90, 0.01)))
     moved = [layer.shims[0].to_bytes() != saved for layer, saved in zip(ours, before, strict=True)]
     assert moved.count(False) == 1 and len(moved) >= 5
     nlp.to_disk(tmp_path)
