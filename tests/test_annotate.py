@@ -100,6 +100,14 @@ def test_bad_records_are_reported_and_the_job_goes_on(pipeline, tmp_path, capsys
     assert "other files" in ctxemb("annotate", pipeline, source, "-o", tmp_path / "out", "--force")
 
 
+def test_jsonl_has_the_score_under_any_score_attr(pipeline):
+    nlp = spacy.load(pipeline, config={"components.ctxemb_tagger.score_attr": "certainty"})
+    doc = nlp("We met Bob in Oslo.")
+    doc.user_data.update(meta={}, source={})
+    scores = [entity["score"] for entity in shards._as_json(nlp, doc)["ents"]]
+    assert scores and scores == [entity._.certainty for entity in doc.ents]
+
+
 def test_a_text_that_breaks_a_component_costs_only_itself(tmp_path, monkeypatch):
     spacy.Language.component("fragile", func=lambda doc: doc if doc.text != "b" else 1 / 0)
     (nlp := spacy.blank("en")).add_pipe("fragile")

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import CtxembError, check_choice, warn
 from ..extras import import_extra
 from ..nn.packing import Floats
-from ..outputs import check_output, write_atomically
+from ..outputs import check_file_output, write_atomically
 from ..word_space import WordSpace, unit
 from .neighbors import Uses, cluster_uses
 
@@ -93,7 +93,7 @@ def _plot(
     has_legend: bool,
 ) -> None:
     check_choice("The picture's suffix", output.suffix.lower(), (".png", ".svg"))
-    check_output(output, force=force)
+    check_file_output(output, force=force)
     points, axis_names = _project(vectors, method)
     with import_extra("matplotlib", "plot").rc_context(_STYLE):
         figure = import_extra("matplotlib.figure", "plot").Figure(figsize=(9, 6.5), dpi=110)

@@ -75,8 +75,8 @@ def flair_tagger(
     force: Force = False,
 ) -> None:
     """Convert a Flair sequence tagger to a spaCy pipeline."""
+    from ..analysis.precision_check import check_precisions, read_sample
     from ..interop.flair_tagger import COMPONENT, import_flair_tagger
-    from ..interop.precision_check import check_precisions, read_sample
 
     sample = read_sample(check, encoding) if check else None
     nlp = import_flair_tagger(model, output, lang=lang, force=force)

@@ -13,7 +13,7 @@ from ..errors import CtxembError
 from ..files import DEFAULT_ENCODING, list_files
 from ..frames import SRL_KEY
 from ..languages import blank_pipeline
-from ..outputs import check_inputs_survive, check_output, write_all_atomically
+from ..outputs import check_file_output, check_inputs_survive, write_all_atomically
 from ..sentences import split_sentences
 from .options import SPANCAT_KEY, ReadOptions
 from .reader import read_docs
@@ -65,7 +65,7 @@ def convert(
         raise CtxembError(f"--dev-fraction must be at least 0 and below 1, not {dev_fraction}.")
     outputs = [output, output.with_suffix(".dev.spacy")] if dev_fraction else [output]
     for path in outputs:
-        check_output(path, force=force)
+        check_file_output(path, force=force)
         check_inputs_survive(path, [source] if source.is_file() else [])
     ignored = [output, output.with_suffix(".dev.spacy")]
     stored = {file.resolve() for file in list_files(source) if file.suffix.lower() == ".spacy"}

@@ -10,7 +10,7 @@ from ..checkpoint import load_char_lms
 from ..errors import CtxembError
 from ..nn.char_lm import CharLM
 from ..nn.recurrent import RecurrentLayer
-from ..outputs import check_output, write_all_atomically
+from ..outputs import check_file_output, write_all_atomically
 
 
 class Dictionary:
@@ -26,7 +26,7 @@ def export_flair(source: str | Path, output: str | Path, *, force: bool = False)
     """Write `forward.pt` and `backward.pt`, or the one that the source has, into a folder."""
     files = {Path(output) / f"{name}.pt": (name, lm) for name, lm in load_char_lms(source).items()}
     for path, (_, lm) in files.items():
-        check_output(path, force=force)
+        check_file_output(path, force=force)
         if lm.initial_state.any():
             raise CtxembError(
                 f"{source} starts from a learned state, as Stanza's models do. Flair starts from "

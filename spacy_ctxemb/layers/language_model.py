@@ -10,16 +10,14 @@ from spacy.tokens import Doc
 from torch import Tensor
 
 from ..checkpoint import read_config
-from ..errors import CtxembError, warn
+from ..errors import CtxembError
 from ..languages import warn_of_other_language
 from ..nn.packing import Indices, Sentence
 from ..sentences import Context
 from .bridge import Embedder
-from .checks import check_precision
+from .checks import check_precision, precision_on
 from .sentence_cache import SentenceCache
 from .shim import device_of, module_of, shim_of
-
-_SUBSTITUTES = {("cuda", "int8"): "float16", ("cpu", "bfloat16"): "float32"}
 
 
 @dataclass
@@ -56,7 +54,7 @@ def run_model(
     """(tokens, width). `settings` go to the module's methods `embed` and `engine`."""
     module, shim, options = module_of(model), shim_of(model), model.attrs["options"]
     device, learns = device_of(model), is_train and shim.trainable
-    precision = _precision_on(device, options.precision)
+    precision = precision_on(model.name, device, options.precision, cpu_kernels=("float16", "int8"))
     # Without loss scaling, gradients would vanish in float16.
     narrow = torch.float16 if precision == "float16" and not learns else torch.bfloat16
 
@@ -77,11 +75,3 @@ def run_model(
         return torch.from_numpy(vectors).to(device)
     engine = shim.derived("engine", precision, lambda: module.engine(precision, *settings))
     return torch.from_numpy(cache.embed(sentences, engine))
-
-
-def _precision_on(device: torch.device, precision: str) -> str:
-    if (substitute := _SUBSTITUTES.get((device.type, precision))) is None:
-        return precision
-    message = f"precision = {precision!r} has no kernel on {device.type}, so {substitute} is used."
-    warn(message)
-    return substitute

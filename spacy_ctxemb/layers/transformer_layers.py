@@ -19,20 +19,13 @@ from ..extras import import_extra
 from ..nn.packing import Sentence, alike_groups, starts_of
 from ..sentences import Context, Splitter, word_texts
 from .bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
-from .checks import check_precision
+from .checks import check_precision, precision_on
 from .language_model import group_words
 from .shim import device_of
 
 _WINDOW, _OVERLAP = 256, 32
 _BATCH_PIECES = 1024
 _LONGEST_WORD = 200
-# Any other choice runs in float32: torch has no fast kernel for it that ignores the batch.
-_NARROW = {
-    ("cpu", "bfloat16"): torch.bfloat16,
-    ("cuda", "bfloat16"): torch.bfloat16,
-    ("cuda", "float16"): torch.float16,
-    ("cuda", "int8"): torch.float16,
-}
 
 
 @dataclass
@@ -74,9 +67,11 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     if not words:
         return zeros_for(model, docs), no_backprop
     sentences = group_words([word[:_LONGEST_WORD] for word in words], sequences.lengths)
-    kind = device_of(model).type
-    narrow = _NARROW.get((kind, model.attrs["options"].precision))
-    with torch.autocast(kind, narrow, enabled=narrow is not None):
+    device, wanted = device_of(model), model.attrs["options"].precision
+    # torch's other CPU kernels are slow, or round by the whole batch.
+    precision = precision_on(model.name, device, wanted, cpu_kernels=("bfloat16",))
+    narrow = torch.float16 if precision == "float16" else torch.bfloat16
+    with torch.autocast(device.type, narrow, enabled=precision != "float32"):
         vectors = _embed(model, sentences)
     return hand_over(model, docs, spread_rows(vectors, sequences.rows, docs))
 

@@ -15,7 +15,7 @@ from ..nn.packing import Packing, Sentence, bounded_groups, reversal, starts_of
 from ..nn.threads import side_by_side
 from ..nn.word_softmax import WordSoftmax
 from .loop import Scores
-from .optimizer import RotatedAdam, seeded_dropout
+from .optimizer import RotatedAdam, finish_step, seeded_dropout
 from .settings import Settings
 from .team import Team
 from .words import SentenceBatches
@@ -67,13 +67,11 @@ class BiLMTask:
             loss = self._backward_side_by_side(side_loss, self._bilm.cnn(framed.words))
         else:
             (loss := self._shared(whole_loss)).backward()
-        norm = nn.utils.clip_grad_norm_(self._parts.parameters(), self._settings.clip)
-        if not math.isfinite((mean := team.mean(loss)) + norm.item()):
-            return math.nan
-        rates = {"bilm": rate * (number > self._frozen_steps), "softmax": rate}
-        for name, optimizer in self._optimizers.items():
-            optimizer.step(number, rates[name])
-        return mean / math.log(2)
+        rates = {
+            self._optimizers["bilm"]: rate * (number > self._frozen_steps),
+            self._optimizers["softmax"]: rate,
+        }
+        return finish_step(loss, rates, number, self._settings.clip, team)
 
     def _backward_side_by_side(
         self, side_loss: Callable[[int, Tensor], Tensor], table: Tensor

@@ -17,7 +17,7 @@ from ..nn.char_lm import DIRECTIONS, CharLM
 from ..nn.threads import side_by_side
 from .corpus import ShuffledCorpus
 from .loop import Scores
-from .optimizer import RotatedAdam, seeded_dropout
+from .optimizer import RotatedAdam, finish_step, seeded_dropout
 from .settings import Settings
 from .team import Team
 
@@ -75,11 +75,7 @@ class Learner:
 
         with torch.enable_grad():
             (loss := self._shared(own_loss)).backward()
-        norm = torch.nn.utils.clip_grad_norm_(self.lm.parameters(), self.settings.clip)
-        if not math.isfinite((mean := self._team.mean(loss)) + norm.item()):
-            return math.nan
-        self.optimizer.step(number, rate)
-        return mean / math.log(2)
+        return finish_step(loss, {self.optimizer: rate}, number, self.settings.clip, self._team)
 
     def gather_carried(self) -> None:
         """Fetch the other processes' rows."""

@@ -17,7 +17,7 @@ from ..nn.neural_lm import NeuralLM, NeuralLMShape
 from ..nn.packing import Sentence, bounded_groups
 from .corpus import ShuffledCorpus
 from .loop import Scores, Task
-from .optimizer import RotatedAdam, seeded_dropout
+from .optimizer import RotatedAdam, finish_step, seeded_dropout
 from .run import pretrain
 from .settings import Settings, Situation
 from .team import Team
@@ -115,11 +115,7 @@ class _NlmTask:
         drop = seeded_dropout(self._settings.dropout, seed, self._team.device)
         loss = self._shared(lambda: self._loss(sentences, drop) * self._team.size / predictions)
         loss.backward()
-        norm = nn.utils.clip_grad_norm_(self._nlm.parameters(), self._settings.clip)
-        if not math.isfinite((mean := self._team.mean(loss)) + norm.item()):
-            return math.nan
-        self._optimizer.step(number, rate)
-        return mean / math.log(2)
+        return finish_step(loss, {self._optimizer: rate}, number, self._settings.clip, self._team)
 
     def _loss(self, sentences: Sequence[Sentence], drop: Callable[[Tensor], Tensor]) -> Tensor:
         """The summed cost of every word, and of each sentence's end."""

@@ -1,6 +1,7 @@
 """The optimiser and the dropout for language models."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -78,3 +79,16 @@ class RotatedAdam:
             mean.copy_(matmul(mean, turn))
             square.copy_(matmul(square, turn.square()))
             basis.copy_(renewed)
+
+
+def finish_step(
+    loss: Tensor, rates: Mapping[RotatedAdam, float], number: int, clip: float, team: Team
+) -> float:
+    """Clip and apply the gradients. Returns the team's loss in bits, or NaN and changes nothing."""
+    parameters = [each for optimizer in rates for each in optimizer.parameters.values()]
+    norm = nn.utils.clip_grad_norm_(parameters, clip)
+    if not math.isfinite((mean := team.mean(loss)) + norm.item()):
+        return math.nan
+    for optimizer, rate in rates.items():
+        optimizer.step(number, rate)
+    return mean / math.log(2)

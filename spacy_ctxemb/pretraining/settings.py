@@ -11,6 +11,7 @@ _CHARACTERS_WANTED = 40_000_000
 _MOST_EPOCHS = 10
 _CHOICES = {"direction": ("both", "forward", "backward"), "cell": ("lstm", "gru")}
 _SHARES = ("dropout", "weight_decay")
+_MAY_BE_ZERO = ("highway_layers",)
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,15 @@ def check_choices(chosen: dict[str, Any], settings_type: type[Settings]) -> None
             raise CtxembError(f"There is no setting {name!r}. Known: {', '.join(sorted(known))}.")
         if name in _CHOICES:
             check_choice(option, value, _CHOICES[name])
-        if name in _SHARES and not 0 <= value < 1:
-            raise CtxembError(f"{option} must be at least 0 and below 1, not {value}.")
-        is_size = name not in (*_CHOICES, *_SHARES, "lang", "seed") and not isinstance(value, bool)
-        if is_size and not 0 < value < math.inf and (name, value) != ("highway_layers", 0):
+        elif name in _SHARES:
+            if not 0 <= value < 1:
+                raise CtxembError(f"{option} must be at least 0 and below 1, not {value}.")
+        elif name in _MAY_BE_ZERO:
+            if value < 0:
+                raise CtxembError(f"{option} must be at least 0, not {value}.")
+        elif (
+            name not in ("lang", "seed")
+            and not isinstance(value, bool)
+            and not 0 < value < math.inf
+        ):
             raise CtxembError(f"{option} must be above 0, not {value}.")

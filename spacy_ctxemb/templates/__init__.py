@@ -63,14 +63,8 @@ def make_config(
     lang: by default that of `base`, or en. lm: a Flair source, an ELMo source, or one of each.
     """
     check_task(task)
-    check_choice("--encoder", encoder, ("bilstm", "window"))
     _check_combination(task, base, multilabel, continue_training, transfer, joint)
-    if continue_training and (lm or embeddings or encoder != "bilstm"):
-        raise CtxembError(
-            "--continue keeps the model, so leave out --lm, --embeddings and --encoder."
-        )
-    if task == "textcat" and encoder != "bilstm":
-        raise CtxembError("--task textcat has no encoder, so leave out --encoder.")
+    _check_model_options(task, encoder, bool(lm or embeddings), continue_training)
     existing = None if base is None else Base.load(base)
     if existing and lang not in (None, existing.lang):
         raise CtxembError(f"--lang is {lang}, but {base} is a pipeline for {existing.lang}.")
@@ -133,6 +127,16 @@ def _check_combination(
         check_choice("--transfer", transfer, ("tuned", "frozen"))
     if joint:
         check_choice("--joint", joint, [other for other in TAGGING_TASKS if other != task])
+
+
+def _check_model_options(task: str, encoder: str, has_stack: bool, continue_training: bool) -> None:
+    check_choice("--encoder", encoder, ("bilstm", "window"))
+    if continue_training and (has_stack or encoder != "bilstm"):
+        raise CtxembError(
+            "--continue keeps the model, so leave out --lm, --embeddings and --encoder."
+        )
+    if task == "textcat" and encoder != "bilstm":
+        raise CtxembError("--task textcat has no encoder, so leave out --encoder.")
 
 
 def _target(task: str, *, beside_entities: bool) -> str:

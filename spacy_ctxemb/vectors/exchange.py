@@ -16,7 +16,7 @@ from ..errors import CtxembError, warn
 from ..extras import import_extra
 from ..files import DEFAULT_ENCODING, read_lines, read_start
 from ..languages import blank_pipeline
-from ..outputs import atomic_path, check_inputs_survive, check_output, check_pipeline_output
+from ..outputs import atomic_path, check_file_output, check_inputs_survive, check_pipeline_output
 from ..word_space import WordSpace, load_space, save_space
 from .sentences import Tokenizing
 
@@ -164,7 +164,7 @@ def export_vectors(
     underscores: write them for the spaces in a word, which gensim cannot read.
     """
     output = Path(output)
-    check_output(output, force=force)
+    check_file_output(output, force=force)
     check_inputs_survive(output, [Path(source)] if Path(source).exists() else [])
     space = load_space(source)
     every = [*enumerate(space.words), *((row, word) for word, row in space.aliases.items())]

@@ -10,7 +10,7 @@ import torch
 from spacy.cli.train import train
 from transformers import BertConfig, BertModel, BertTokenizerFast
 
-from spacy_ctxemb import set_precision
+from spacy_ctxemb import CtxembWarning, set_precision
 from spacy_ctxemb.layers import transformer_layers
 
 from ..helpers import DEMO, ROOT, arch, build, entity_examples, fit, tagger_config
@@ -49,6 +49,9 @@ def test_bfloat16_is_close_and_can_be_set_later(bert):
     set_precision(nlp, "bfloat16")
     assert 0 < np.abs(nlp("a cat sat")._.ctxemb - exact).max() < 0.02
     assert nlp.get_pipe_config("ctxemb")["model"]["precision"] == "bfloat16"
+    set_precision(nlp, "int8")
+    with pytest.warns(CtxembWarning, match="transformer_layers: precision = 'int8' has no kernel"):
+        np.testing.assert_allclose(nlp("a cat sat")._.ctxemb, exact, atol=0.01)
 
 
 def test_frozen_reads_each_training_doc_once(bert, monkeypatch):

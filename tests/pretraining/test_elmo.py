@@ -43,6 +43,13 @@ def test_resuming_equals_an_unbroken_run(text, tmp_path):
     )
 
 
+def test_highway_layers_can_be_left_out(text, tmp_path):
+    pretrain_elmo([text], tmp_path / "lm", max_steps=1, highway_layers=0, **SMALL)
+    assert not [name for name in load_bilm(tmp_path / "lm").state_dict() if "highway" in name]
+    with pytest.raises(CtxembError, match="--highway-layers must be at least 0"):
+        pretrain_elmo([text], tmp_path / "other", highway_layers=-1)
+
+
 def test_adapting_gives_an_imported_model_a_softmax_first_and_adds_words(elmo_path, text, tmp_path):
     pretrain_elmo([text], tmp_path / "a", init_from=elmo_path, max_steps=2)
     old, new = (load_bilm(path).state_dict() for path in (elmo_path, tmp_path / "a"))

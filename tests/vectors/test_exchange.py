@@ -104,3 +104,13 @@ def test_a_shared_row_is_named_in_lower_case(tmp_path):
     save_space(space, spacy.blank("en"), tmp_path / "v")
     loaded = load_space(tmp_path / "v")
     assert (loaded.words, loaded.aliases) == (["queen", "Oslo"], {"Queen": 0, "OSLO": 1})
+
+
+def test_a_folder_is_refused_where_a_file_is_meant(tmp_path):
+    imported(CASES / "glove.txt", tmp_path)
+    vectors, folder = tmp_path / "v", tmp_path / "out.svg"
+    assert "is a folder" in ctxemb("vectors", "import", vectors, "-o", folder, "--max-words=1")
+    folder.mkdir()
+    assert "Name a file" in ctxemb("vectors", "export", vectors, "-o", folder, "--force")
+    words = list(EXPECTED)
+    assert "Name a file" in ctxemb("vectors", "plot", vectors, *words, "-o", folder, "--force")
