@@ -7,9 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import spacy
 import typer
 
 from spacy_ctxemb.corpora.convert import convert
+from spacy_ctxemb.corpora.reader import make_corpus
 
 PARTS = ("train", "dev", "test")
 
@@ -29,7 +31,7 @@ class Corpus:
     kept: int | None = None
 
     def prepare(self, data: Path, folder: Path) -> list[Path]:
-        """Write the three parts as `.spacy` files."""
+        """Write the three parts as `.spacy` files, and the training text as `sentences.txt`."""
         outputs = [folder / f"{part}.spacy" for part in PARTS]
         gap = b"\n" if self.task == "textcat" else b"\n\n"
         train, dev, test = (
@@ -43,6 +45,11 @@ class Corpus:
             (source := output.with_suffix(".txt")).write_bytes(gap.join(items) + b"\n")
             settings = {"column": self.column, "encoding": self.encoding, "lang": self.lang}
             convert(source, output, task=self.task, force=True, **settings)  # type: ignore[arg-type]
+        examples = make_corpus(outputs[0], task=self.task, split_documents=True)(
+            spacy.blank(self.lang)
+        )
+        text = "".join(" ".join(word.text for word in each.reference) + "\n" for each in examples)
+        (folder / "sentences.txt").write_text(text, encoding="utf-8")
         return outputs
 
 

@@ -15,17 +15,22 @@ description: |
   | `data` | The folder of the corpora. By default the downloads. |
   | `gpu` | The GPU's number, or -1. |
   | `vectors`, `lm` | A pipeline with static vectors, and the language model. |
-  | `train`, `dev`, `test`, `task`, `lang` | Your own labelled files, for `own` and `domain`. |
-  | `text` | Your raw text, for `domain`. |
+  | `train`, `dev`, `test`, `task`, `lang` | Your own labelled files, for `own`, `domain` and `language`. |
+  | `text` | Your raw text, a file or a folder, for `domain` and `language`. |
+  | `hours` | The time for `language`'s pretraining. |
+
+  Any setting of the training can be changed too, as in
+  `SPACY_CONFIG_OVERRIDES="--training.max_steps 5000"`.
 
   `own` is also how to run the licensed corpora behind Flair's published table: CoNLL-03 English
   and German, OntoNotes (its bracketed columns are read as they are), the WSJ's tags and PolEval.
   None of those has been run. The checksums are those of the files behind the manual's figures;
   the downloads themselves have not been tried.
 
-  `domain` adapts the language model to your text. **A language model can memorise private text**,
-  and the packaged pipeline holds it. `out/lm/training` has a copy of the text itself. Every repeat
-  of a held-out line is kept out of training.
+  `domain` adapts the language model to your text, and `language` pretrains one from nothing, for a
+  language that has none. **A language model can memorise private text**, and the packaged pipeline
+  holds it. The model's folder `training` has a copy of the text itself. Every repeat of a held-out
+  line is kept out of training.
 
 vars:
   data: "assets"
@@ -38,6 +43,7 @@ vars:
   dev: "demo/dev.conll"
   test: "demo/dev.conll"
   text: "text"
+  hours: 1.0
   version: "0.0.0"
 
 directories: ["assets", "out"]
@@ -120,6 +126,7 @@ workflows:
   srl: [convert-srl, train-srl, evaluate-srl, package-srl]
   own: [convert-own-train, convert-own-dev, convert-own-test, configure-own, train-own, evaluate-own, package-own]
   domain: [convert-own-train, convert-own-dev, convert-own-test, configure-own, vectors-domain, lm-domain, train-domain, evaluate-domain, package-domain]
+  language: [convert-own-train, convert-own-dev, convert-own-test, vectors-domain, lm-language, train-language, evaluate-language, package-language]
   embeddings: [evaluate-vectors, plot-vectors, bias-vectors]
   benchmark: [time-against-flair]
 
@@ -408,6 +415,44 @@ commands:
         --name ctxemb_domain --version ${vars.version} --build wheel --force
     deps: [out/domain/model-best]
     outputs: ["out/${vars.lang}_ctxemb_domain-${vars.version}/dist"]
+
+  - name: lm-language
+    help: "Pretrain a language model on your text."
+    script:
+      - >-
+        python -m spacy_ctxemb pretrain flair '${vars.text}' --max-hours ${vars.hours}
+        --lang ${vars.lang} --gpu-id ${vars.gpu} -o out/new-lm --force
+    deps: ["${vars.text}"]
+    outputs: [out/new-lm/model.safetensors]
+
+  - name: train-language
+    help: "Train the `language` pipeline."
+    script:
+      - "python -m spacy_ctxemb init-config out/language.cfg --task ${vars.task} --lang ${vars.lang} --lm out/new-lm --force"
+      - >-
+        python -m spacy train out/language.cfg -o out/language --gpu-id ${vars.gpu}
+        --paths.train out/corpus/own/train.spacy --paths.dev out/corpus/own/dev.spacy
+        --paths.vectors out/vectors
+    deps: [out/corpus/own, out/vectors, out/new-lm/model.safetensors]
+    outputs: [out/language/model-best]
+
+  - name: evaluate-language
+    help: "Score it on the test part."
+    script:
+      - >-
+        python -m spacy evaluate out/language/model-best out/corpus/own/test.spacy
+        --gold-preproc --gpu-id ${vars.gpu} -o out/language/scores.json
+    deps: [out/language/model-best, out/corpus/own]
+    outputs: [out/language/scores.json]
+
+  - name: package-language
+    help: "Build its wheel."
+    script:
+      - >-
+        python -m spacy package out/language/model-best out
+        --name ctxemb_language --version ${vars.version} --build wheel --force
+    deps: [out/language/model-best]
+    outputs: ["out/${vars.lang}_ctxemb_language-${vars.version}/dist"]
 
   - name: evaluate-vectors
     help: "Score `vectors` on similarity and analogies."
