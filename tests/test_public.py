@@ -79,6 +79,11 @@ def test_a_blank_pipeline_imports_none_of_our_heavy_parts():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_manuals_commands_links_and_figures_hold(page):
     text, known = page.read_text(), dict(commands())
@@ -87,8 +92,9 @@ def test_the_manuals_commands_links_and_figures_hold(page):
         words = shlex.split(line, comments=True)
         size = 3 if " ".join(words[:3]) in known else 2
         known[" ".join(words[:size])].make_context("ctxemb", words[size:])
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists()
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", text):
+        assert (target := page.parent / name if name else page).exists()
+        assert not anchor or anchor in anchors_of(target)
 
 
 @pytest.fixture(scope="module")
