@@ -1,26 +1,31 @@
 title: "spacy-ctxemb workflows"
 description: |
   Train, score and package pipelines on public corpora or on your own data. Run the commands in
-  this folder, with `spacy-ctxemb` installed, and `build` for the wheels. Change a variable with
-  `--vars.NAME VALUE`:
+  this folder, after `pip install build "..[vectors,plot]"`. Variables follow the dot, which names
+  the folder, and spaCy ignores a misspelt one:
 
   ```sh
   python -m spacy project run demo
   python -m spacy project assets
   python -m spacy project run ner . --vars.vectors en_core_web_lg --vars.gpu 0
+  python -m spacy project run own . --vars.train a.conll --vars.dev b.conll --vars.test c.conll
+  python -m spacy project run pos . --vars.train_options " --training.max_steps 5000"
   ```
 
-  | Variable | Meaning |
-  |---|---|
-  | `data` | The folder of the corpora. By default the downloads. |
-  | `gpu` | The GPU's number, or -1. |
-  | `vectors`, `lm` | A pipeline with static vectors, and the language model. |
-  | `train`, `dev`, `test`, `task`, `lang` | Your own labelled files, for `own`, `domain` and `language`. |
-  | `text` | Your raw text, a file or a folder, for `domain` and `language`. |
-  | `hours` | The time for `language`'s pretraining. |
+  | Variable | Default | Meaning |
+  |---|---|---|
+  | `data` | `assets` | The folder of the corpora, laid out as the assets below. |
+  | `gpu` | -1 | The GPU's number. |
+  | `vectors`, `lm` | None, `en-small` | A pipeline with static vectors, and the language model. |
+  | `train`, `dev`, `test` | `own/train.conll` and so on | Your labelled files, for `own`, `domain` and `language`. |
+  | `task`, `lang` | `ner`, `en` | What they hold. |
+  | `text` | `own/text` | Your raw text, a file or a folder, for `domain` and `language`. |
+  | `hours` | 1 | The time for `language`'s pretraining. |
+  | `convert_options`, `train_options` | | More for `ctxemb convert`, such as `--column 3`, and for `spacy train`. Begin the value with a space, or it is taken for an option of `spacy project`. |
 
-  Any setting of the training can be changed too, as in
-  `SPACY_CONFIG_OVERRIDES="--training.max_steps 5000"`.
+  A workflow leaves its pipeline in `out/NAME/model-best`, its test scores in `out/NAME/scores.json`
+  and its wheel in `out/LANG_ctxemb_NAME-VERSION/dist`. A step is skipped unless its command or its
+  input has changed, or you pass `--force`.
 
   `own` is also how to run the licensed corpora behind Flair's published table: CoNLL-03 English
   and German, OntoNotes (its bracketed columns are read as they are), the WSJ's tags and PolEval.
@@ -28,9 +33,10 @@ description: |
   the downloads themselves have not been tried.
 
   `domain` adapts the language model to your text, and `language` pretrains one from nothing, for a
-  language that has none. **A language model can memorise private text**, and the packaged pipeline
-  holds it. The model's folder `training` has a copy of the text itself. Every repeat of a held-out
-  line is kept out of training.
+  language that has none. That one goes on after an interruption; to start it anew, delete
+  `out/new-lm`. **A language model can memorise private text**, and the packaged pipeline holds it.
+  The model's folder `training` has a copy of the text itself. Every repeat of a held-out line is
+  kept out of training.
 
 vars:
   data: "assets"
@@ -39,11 +45,13 @@ vars:
   lm: "en-small"
   lang: "en"
   task: "ner"
-  train: "demo/train.conll"
-  dev: "demo/dev.conll"
-  test: "demo/dev.conll"
-  text: "text"
+  train: "own/train.conll"
+  dev: "own/dev.conll"
+  test: "own/test.conll"
+  text: "own/text"
   hours: 1.0
+  convert_options: ""
+  train_options: ""
   version: "0.0.0"
 
 directories: ["assets", "out"]
@@ -159,7 +167,7 @@ commands:
       - >-
         python -m spacy train ../configs/ner.cfg -o out/ner --gpu-id ${vars.gpu}
         --paths.train out/corpus/wnut17/train.spacy --paths.dev out/corpus/wnut17/dev.spacy
-        --paths.vectors '${vars.vectors}' --paths.lm '${vars.lm}'
+        --paths.vectors '${vars.vectors}' --paths.lm '${vars.lm}' ${vars.train_options}
     deps: [../configs/ner.cfg, out/corpus/wnut17]
     outputs: [out/ner/model-best]
 
@@ -193,7 +201,7 @@ commands:
       - >-
         python -m spacy train ../configs/chunk.cfg -o out/chunk --gpu-id ${vars.gpu}
         --paths.train out/corpus/conll2000/train.spacy --paths.dev out/corpus/conll2000/dev.spacy
-        --paths.vectors '${vars.vectors}' --paths.lm '${vars.lm}'
+        --paths.vectors '${vars.vectors}' --paths.lm '${vars.lm}' ${vars.train_options}
     deps: [../configs/chunk.cfg, out/corpus/conll2000]
     outputs: [out/chunk/model-best]
 
@@ -227,7 +235,7 @@ commands:
       - >-
         python -m spacy train ../configs/pos.cfg -o out/pos --gpu-id ${vars.gpu}
         --paths.train out/corpus/ewt/train.spacy --paths.dev out/corpus/ewt/dev.spacy
-        --paths.vectors '${vars.vectors}' --paths.lm '${vars.lm}'
+        --paths.vectors '${vars.vectors}' --paths.lm '${vars.lm}' ${vars.train_options}
     deps: [../configs/pos.cfg, out/corpus/ewt]
     outputs: [out/pos/model-best]
 
@@ -261,7 +269,7 @@ commands:
       - >-
         python -m spacy train ../configs/textcat.cfg -o out/textcat --gpu-id ${vars.gpu}
         --paths.train out/corpus/trec/train.spacy --paths.dev out/corpus/trec/dev.spacy
-        --paths.vectors '${vars.vectors}' --paths.lm '${vars.lm}'
+        --paths.vectors '${vars.vectors}' --paths.lm '${vars.lm}' ${vars.train_options}
     deps: [../configs/textcat.cfg, out/corpus/trec]
     outputs: [out/textcat/model-best]
 
@@ -295,16 +303,14 @@ commands:
       - >-
         python -m spacy train ../configs/srl.cfg -o out/srl --gpu-id ${vars.gpu}
         --paths.train out/corpus/up-ewt/train.spacy --paths.dev out/corpus/up-ewt/dev.spacy
-        --paths.vectors '${vars.vectors}' --paths.lm '${vars.lm}'
+        --paths.vectors '${vars.vectors}' --paths.lm '${vars.lm}' ${vars.train_options}
     deps: [../configs/srl.cfg, out/corpus/up-ewt]
     outputs: [out/srl/model-best]
 
   - name: evaluate-srl
     help: "Score it on the test part."
     script:
-      - >-
-        python -m spacy evaluate out/srl/model-best out/corpus/up-ewt/test.spacy
-        --gold-preproc --gpu-id ${vars.gpu} -o out/srl/scores.json
+      - "python evaluate.py out/srl/model-best out/corpus/up-ewt/test.spacy out/srl/scores.json --gpu-id ${vars.gpu}"
     deps: [out/srl/model-best, out/corpus/up-ewt]
     outputs: [out/srl/scores.json]
 
@@ -320,21 +326,21 @@ commands:
   - name: convert-own-train
     help: "Convert your `train` file."
     script:
-      - "python -m spacy_ctxemb convert '${vars.train}' out/corpus/own/train.spacy --task ${vars.task} --lang ${vars.lang} --force"
+      - "python -m spacy_ctxemb convert '${vars.train}' out/corpus/own/train.spacy --task ${vars.task} --lang ${vars.lang} --force ${vars.convert_options}"
     deps: ["${vars.train}"]
     outputs: [out/corpus/own/train.spacy]
 
   - name: convert-own-dev
     help: "Convert your `dev` file."
     script:
-      - "python -m spacy_ctxemb convert '${vars.dev}' out/corpus/own/dev.spacy --task ${vars.task} --lang ${vars.lang} --force"
+      - "python -m spacy_ctxemb convert '${vars.dev}' out/corpus/own/dev.spacy --task ${vars.task} --lang ${vars.lang} --force ${vars.convert_options}"
     deps: ["${vars.dev}"]
     outputs: [out/corpus/own/dev.spacy]
 
   - name: convert-own-test
     help: "Convert your `test` file."
     script:
-      - "python -m spacy_ctxemb convert '${vars.test}' out/corpus/own/test.spacy --task ${vars.task} --lang ${vars.lang} --force"
+      - "python -m spacy_ctxemb convert '${vars.test}' out/corpus/own/test.spacy --task ${vars.task} --lang ${vars.lang} --force ${vars.convert_options}"
     deps: ["${vars.test}"]
     outputs: [out/corpus/own/test.spacy]
 
@@ -350,16 +356,14 @@ commands:
       - >-
         python -m spacy train out/own.cfg -o out/own --gpu-id ${vars.gpu}
         --paths.train out/corpus/own/train.spacy --paths.dev out/corpus/own/dev.spacy
-        --paths.vectors '${vars.vectors}' --paths.lm '${vars.lm}'
+        --paths.vectors '${vars.vectors}' --paths.lm '${vars.lm}' ${vars.train_options}
     deps: [out/own.cfg, out/corpus/own]
     outputs: [out/own/model-best]
 
   - name: evaluate-own
     help: "Score it on the test part."
     script:
-      - >-
-        python -m spacy evaluate out/own/model-best out/corpus/own/test.spacy
-        --gold-preproc --gpu-id ${vars.gpu} -o out/own/scores.json
+      - "python evaluate.py out/own/model-best out/corpus/own/test.spacy out/own/scores.json --gpu-id ${vars.gpu}"
     deps: [out/own/model-best, out/corpus/own]
     outputs: [out/own/scores.json]
 
@@ -394,16 +398,14 @@ commands:
       - >-
         python -m spacy train out/own.cfg -o out/domain --gpu-id ${vars.gpu}
         --paths.train out/corpus/own/train.spacy --paths.dev out/corpus/own/dev.spacy
-        --paths.vectors 'out/vectors' --paths.lm 'out/lm'
+        --paths.vectors 'out/vectors' --paths.lm 'out/lm' ${vars.train_options}
     deps: [out/own.cfg, out/corpus/own, out/vectors, out/lm/model.safetensors]
     outputs: [out/domain/model-best]
 
   - name: evaluate-domain
     help: "Score it on the test part."
     script:
-      - >-
-        python -m spacy evaluate out/domain/model-best out/corpus/own/test.spacy
-        --gold-preproc --gpu-id ${vars.gpu} -o out/domain/scores.json
+      - "python evaluate.py out/domain/model-best out/corpus/own/test.spacy out/domain/scores.json --gpu-id ${vars.gpu}"
     deps: [out/domain/model-best, out/corpus/own]
     outputs: [out/domain/scores.json]
 
@@ -421,7 +423,7 @@ commands:
     script:
       - >-
         python -m spacy_ctxemb pretrain flair '${vars.text}' --max-hours ${vars.hours}
-        --lang ${vars.lang} --gpu-id ${vars.gpu} -o out/new-lm --force
+        --lang ${vars.lang} --gpu-id ${vars.gpu} -o out/new-lm --resume
     deps: ["${vars.text}"]
     outputs: [out/new-lm/model.safetensors]
 
@@ -432,16 +434,14 @@ commands:
       - >-
         python -m spacy train out/language.cfg -o out/language --gpu-id ${vars.gpu}
         --paths.train out/corpus/own/train.spacy --paths.dev out/corpus/own/dev.spacy
-        --paths.vectors out/vectors
+        --paths.vectors out/vectors ${vars.train_options}
     deps: [out/corpus/own, out/vectors, out/new-lm/model.safetensors]
     outputs: [out/language/model-best]
 
   - name: evaluate-language
     help: "Score it on the test part."
     script:
-      - >-
-        python -m spacy evaluate out/language/model-best out/corpus/own/test.spacy
-        --gold-preproc --gpu-id ${vars.gpu} -o out/language/scores.json
+      - "python evaluate.py out/language/model-best out/corpus/own/test.spacy out/language/scores.json --gpu-id ${vars.gpu}"
     deps: [out/language/model-best, out/corpus/own]
     outputs: [out/language/scores.json]
 

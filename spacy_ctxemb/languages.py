@@ -21,6 +21,10 @@ def blank_pipeline(lang: str) -> Language:
 
 def load_pipeline(name: str | Path, **options: Any) -> Language:
     """`spacy.load`, with an error that the command line can show."""
+    if (best := Path(name) / "model-best").is_dir() and not (Path(name) / "meta.json").exists():
+        raise CtxembError(f"{name} is the folder of a training run. Its pipeline is {best}.")
+    if Path(name).is_file():
+        raise CtxembError(f"{name} is a file, where a pipeline's folder or name is needed.")
     try:
         return spacy.load(name, **options)
     except Exception as error:  # Each component has its own ways to fail on a damaged file.

@@ -11,7 +11,7 @@ from spacy.language import Language
 from spacy.vectors import Vectors
 from thinc.api import to_numpy
 
-from .checkpoint import CONFIG_FILE, load_nlm
+from .checkpoint import CONFIG_FILE, bundled_names, load_nlm, read_config
 from .errors import CtxembError
 from .languages import load_pipeline
 from .nn.bilm import END, START
@@ -57,7 +57,12 @@ def unit(vectors: Floats) -> Floats:
 
 def load_space(source: str | Path) -> WordSpace:
     """source: a spaCy pipeline with vectors, by its folder or name, or an `nlm` checkpoint."""
-    if (Path(source) / CONFIG_FILE).is_file():
+    if str(source) in bundled_names() or (Path(source) / CONFIG_FILE).is_file():
+        if read_config(source).get("kind") in ("flair", "elmo"):
+            raise CtxembError(
+                f"{source} is a language model, whose vectors depend on the context. `neighbors` "
+                "and `plot` take one together with --text."
+            )
         nlm = load_nlm(source)
         rows = [i for i, word in enumerate(nlm.words) if i and word not in (START, END)]
         return WordSpace([nlm.words[i] for i in rows], nlm.table.weight.detach().numpy()[rows])

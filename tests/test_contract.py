@@ -67,7 +67,9 @@ def embedder_configs(lm):
             max_bytes=9,
         ),
         "vectors": arch("WordVectors"),
-        "vectors-tuned": arch("WordVectors", fine_tune=True, max_words=12, optional=True),
+        "vectors-tuned": arch(
+            "WordVectors", fine_tune=True, max_words=12, optional=True, other_case=True
+        ),
         "lookup": arch("WordLookup", width=5, attr="ORTH", max_words=15),
         "stacked": stacked(z=flair, a=arch("CharCNN", width=4), m=arch("WordVectors")),
         "projected": stacked(width=9, z=flair, a=arch("WordLookup", width=3)),

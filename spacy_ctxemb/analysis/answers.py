@@ -65,6 +65,11 @@ def _tasks_of(nlp: Language) -> list[str]:
         own = "pos" if config.get("target") in ("tag", "pos") else "ner"
         is_ours = config["factory"] == "ctxemb_tagger"
         tasks.append(own if is_ours else _TASKS_BY_FACTORY.get(config["factory"]))
+    if not any(tasks) and {"ctxemb_srl", "spancat"} & set(nlp.pipe_factories.values()):
+        raise CtxembError(
+            "The pipeline sets roles or overlapping spans. `errors` is for entities, chunks, tags "
+            "and categories."
+        )
     return list(dict.fromkeys(filter(None, tasks))) or ["ner", "pos", "textcat"]
 
 

@@ -74,7 +74,7 @@ def measure_bias(
     exempt = _lowered(specific, pairs)
     wanted = [word for word in neutral or common if word.lower() not in exempt]
     if not (words := list(filter(space.knows, wanted))):
-        raise CtxembError("None of the neutral words has a vector.")
+        raise CtxembError("None of the neutral words (--words) has a vector.")
     cosines = unit(space.vectors(words)) @ direction
     ranked = [(words[i], float(cosines[i])) for i in np.argsort(-cosines)]
     known = _known(space, pairs)

@@ -27,4 +27,5 @@ def convert(
     arguments = dict(locals())
     from ..corpora import convert as conversion
 
-    print(f"Wrote {output}: {conversion.convert(**arguments)}")
+    summary = conversion.convert(**arguments)
+    print(f"Wrote {' and '.join(map(str, summary.files))}: {summary}")

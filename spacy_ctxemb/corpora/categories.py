@@ -45,6 +45,7 @@ def read_categories(files: Sequence[Path], nlp: Language, options: ReadOptions) 
             f"{files[0]} has {len(absent):,} labels, and {MAX_LABELS:,} are the most. Is the "
             "right column read? Choose it with --column."
         )
+    _refuse_token_tags(files[0], texts)
     warn_of_like_labels(files[0], absent)
     is_multilabel = options.multilabel
     if is_multilabel is None:
@@ -61,6 +62,16 @@ def read_categories(files: Sequence[Path], nlp: Language, options: ReadOptions) 
         doc = tokenize(nlp, text.text, text.path, text.line)
         doc.cats = (absent if text.is_complete else {}) | text.cats
         yield doc
+
+
+def _refuse_token_tags(path: Path, texts: Sequence[_Text]) -> None:
+    labels = {label for text in texts for label in text.cats}
+    are_words = all(len(text.text.split()) <= 1 for text in texts)
+    if are_words and "O" in labels and any(label[:2] in ("B-", "I-") for label in labels):
+        raise CtxembError(
+            f"{path} has a tag for each token, and no labelled texts. Use --task ner, or a "
+            "tagger's config."
+        )
 
 
 def _from_folders(files: Sequence[Path], options: ReadOptions) -> list[_Text]:

@@ -41,8 +41,11 @@ def import_elmo(
     """
     h5py = import_extra("h5py", "elmo")
     check_import([options, weights], Path(output), lang, force=force)
-    with foreign_file(options, "ELMo's options.json") as path, open_text(path) as stream:
-        sizes = _read_options(json.load(stream))
+    with foreign_file(options, "ELMo's options.json") as path:
+        if h5py.is_hdf5(path):
+            raise CtxembError("these are the weights. Name options.json first.")
+        with open_text(path) as stream:
+            sizes = _read_options(json.load(stream))
     with foreign_file(weights, "ELMo's HDF5 weights") as path, h5py.File(path, "r") as file:
         bilm = _convert(sizes, _Datasets(file, path.stat().st_size, h5py))
     if warm_up is not None:

@@ -90,7 +90,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
     shim, options = shim_of(model), model.attrs["options"]
     if not shim.is_built:
-        config = source_config(model, X, _SOURCE_ADVICE)
+        config = source_config(model, X, "elmo", _SOURCE_ADVICE)
         shim.adopt(load_bilm(options.source), config["hyperparameters"])
         shim_of(model, _MIX).create(layers=module_of(model).shape.layers + 1)
     bilm = module_of(model)

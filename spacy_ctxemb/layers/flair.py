@@ -89,7 +89,7 @@ def _with_own_spaces(words: list[str], docs: list[Doc], rows: Indices) -> list[s
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
     shim, options = shim_of(model), model.attrs["options"]
     if not shim.is_built:
-        config = source_config(model, X, _SOURCE_ADVICE)
+        config = source_config(model, X, "flair", _SOURCE_ADVICE)
         shim.adopt(CharLMs(load_char_lms(options.source)), config)
     model.set_dim("nO", module_of(model).width)
     if options.standardize:

@@ -34,11 +34,18 @@ class LMOptions:
         check_precision(self.precision)
 
 
-def source_config(model: Embedder, docs: list[Doc] | None, advice: str) -> dict[str, Any]:
+def source_config(
+    model: Embedder, docs: list[Doc] | None, kind: str, advice: str
+) -> dict[str, Any]:
     """The config of the layer's source. advice: what to set it to, if there is none."""
     if (source := model.attrs["options"].source) is None:
         raise CtxembError(f"The layer {model.name} has neither weights nor a source. {advice}")
     config = read_config(source)
+    if (found := config.get("kind")) != kind and found in ("flair", "elmo"):
+        raise CtxembError(
+            f"{source} is a checkpoint of kind {found!r}, where {kind!r} is needed. For a config "
+            f"that uses it, run ctxemb init-config my.cfg --lm {source}"
+        )
     if docs:
         warn_of_other_language(source, config.get("lang"), docs[0].lang_)
     return config

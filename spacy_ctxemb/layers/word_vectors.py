@@ -24,28 +24,39 @@ class WordVectorsOptions:
     optional: bool
     fine_tune: bool
     max_words: int
+    other_case: bool
+
+    @property
+    def spellings(self) -> int:
+        return 2 if self.other_case else 1
 
 
 def build_word_vectors(
-    *, optional: bool = False, fine_tune: bool = False, max_words: int = 100_000
+    *,
+    optional: bool = False,
+    fine_tune: bool = False,
+    max_words: int = 100_000,
+    other_case: bool = False,
 ) -> Embedder:
     """A word without a vector takes that of its lower-case form, or else zeros.
 
     optional: without vectors, have width 0 instead of failing.
     fine_tune: learn an offset for each training word. The vectors themselves never change.
+    other_case: add the vector of the word in its other letter case, which doubles the width.
     """
     return Model(
         "ctxemb_word_vectors",
         forward,
         init=init,
         dims={"nO": None},
-        attrs={"options": WordVectorsOptions(optional, fine_tune, max_words)},
+        attrs={"options": WordVectorsOptions(optional, fine_tune, max_words, other_case)},
         shims=[TorchShim(WordTable, trainable=fine_tune)],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
-    width, shim = model.get_dim("nO"), shim_of(model)
+    options, shim = model.attrs["options"], shim_of(model)
+    width = model.get_dim("nO") // options.spellings
     if not width or not len(rows := word_rows(docs)):
         return zeros_for(model, docs), no_backprop
     vocab = docs[0].vocab
@@ -57,7 +68,8 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     words, which = distinct_words(docs, getattr(vocab.vectors, "attr", ORTH))
     device, learning = device_of(model), is_train and shim.trainable
     with torch.set_grad_enabled(learning):
-        vectors = _look_up(vocab, words).to(device)
+        spellings = [words, list(map(_in_other_case, words))] if options.other_case else [words]
+        vectors = torch.cat([_look_up(vocab, each) for each in spellings], dim=1).to(device)
         if shim.is_built:
             table = module_of(model)
             if learning:
@@ -67,6 +79,12 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
             vectors = vectors + table(offset_rows) * is_learned[:, None]
         vectors = vectors.index_select(0, torch.as_tensor(which, device=device))
         return hand_over(model, docs, spread_rows(vectors, rows, docs))
+
+
+def _in_other_case(word: str) -> str:
+    """People write names in lower case, and common words with capitals or as hashtags."""
+    bare = word.lstrip("#@") or word
+    return bare.title() if word.islower() else bare.lower()
 
 
 def _width_of(vocab: Vocab) -> int:
@@ -101,6 +119,6 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
                 )
             message = f"The pipeline has no static vectors, so none are used. {_HOW_TO_ADD}."
             warn(message)
-        model.set_dim("nO", width)
+        model.set_dim("nO", width * options.spellings)
     if options.fine_tune and model.get_dim("nO") and not shim.is_built:
         shim.create(words=[], width=model.get_dim("nO"), max_words=options.max_words, spread=0.0)

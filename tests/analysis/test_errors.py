@@ -115,3 +115,9 @@ def test_only_the_tagger_of_the_data_is_judged(tmp_path):
         '{"text": "We met Bob in Oslo.", "label": [[7, 10, "PER"], [14, 18, "LOC"]]}'
     )
     assert analyse_errors(tmp_path / "a", gold).scores == (1, 1, 1)
+
+
+def test_a_runs_folder_or_a_file_in_place_of_the_pipeline(gold, tmp_path):
+    pipeline = ruler(tmp_path / "model-best", {"Oslo": "LOC"})
+    assert f"Its pipeline is {pipeline}" in ctxemb("errors", tmp_path, gold)
+    assert "is a file" in ctxemb("errors", gold, pipeline)

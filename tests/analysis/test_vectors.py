@@ -226,3 +226,8 @@ def test_half_a_surrogate_pair_in_the_text(tmp_path):
 def test_map_keeps_its_input(folder, tmp_path):
     (path := tmp_path / "a.csv").write_text("1,2,man\n")
     assert "would delete" in ctxemb("vectors", "map", folder, path, "-o", path, "--force")
+
+
+def test_a_language_model_needs_text(elmo_path):
+    for source in ("en-small", elmo_path):
+        assert "--text" in ctxemb("vectors", "neighbors", source, "bank")

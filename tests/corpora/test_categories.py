@@ -204,3 +204,8 @@ def test_a_workbook_is_called_one(tmp_path):
 def test_labels_that_differ_by_a_slip_are_named(tmp_path):
     with pytest.warns(CtxembWarning, match=r"'Pos\.' and 'pos' are two labels"):
         assert len(read(tmp_path, "a.txt", "pos a\nPos. b\n")[0].cats) == 2
+
+
+def test_a_column_file_of_tags_is_not_taken_for_texts(tmp_path):
+    (path := tmp_path / "a.conll").write_text("Ada\tB-PER\nlives\tO\nhere\tO\n\nRun\tO\n")
+    assert "--task ner" in ctxemb("convert", path, tmp_path / "a.spacy", "--task", "textcat")

@@ -134,6 +134,11 @@ def test_damaged_files_give_our_error_or_a_model(which, tmp_path):
     assert refusals_of_mutations(files[which], read, 80) > 15
 
 
+def test_swapped_files_are_named(tmp_path):
+    options, weights = write_random_elmo(tmp_path, *TINY)
+    assert "options.json first" in ctxemb("import", "elmo", weights, options, "-o", tmp_path / "lm")
+
+
 def test_sizes_and_links_are_checked_before_reading(tmp_path):
     options, weights = write_random_elmo(tmp_path, *TINY)
     command = ["import", "elmo", options, weights, "-o", tmp_path / "lm"]

@@ -137,6 +137,21 @@ def test_word_vectors_fall_back_to_lower_case_then_zeros():
     np.testing.assert_array_equal(vectors, expected)
 
 
+def test_other_case_adds_the_vector_of_the_other_spelling():
+    model = build(arch("WordVectors", other_case=True)).initialize(X=[NLP("a")])
+    oslo, paris, none = NLP.vocab["Oslo"].vector, NLP.vocab["paris"].vector, np.zeros(6)
+    doc = Doc(NLP.vocab, words=["oslo", "Oslo", "PARIS", "#oslo", "@Paris", "#"])
+    expected = [
+        (none, oslo),
+        (oslo, none),
+        (paris, paris),
+        (none, oslo),
+        (none, paris),
+        (none, none),
+    ]
+    np.testing.assert_array_equal(model.predict([doc])[0], np.reshape(expected, (6, 12)))
+
+
 def test_floret_vectors():
     nlp = spacy.blank("en")
     table = np.random.normal(size=(50, 4)).astype("float32")

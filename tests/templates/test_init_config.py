@@ -178,3 +178,17 @@ def test_the_printed_command_has_what_the_config_needs(tmp_path, capsys):
     assert "is a folder" in ctxemb("init-config", tmp_path, "--force")
     assert not ctxemb("init-config", tmp_path / "a.cfg", "--embeddings=vectors")
     assert "--paths.vectors" in capsys.readouterr().out
+
+
+def test_a_wrong_dev_path_costs_no_earlier_model(tmp_path):
+    (earlier := tmp_path / "model-best").mkdir()
+    paths = {"paths.train": str(DEMO / "dev.conll"), "paths.dev": str(tmp_path / "dve.conll")}
+    with pytest.raises(CtxembError, match=r"dve\.conll does not exist"):
+        train(ROOT / "configs" / "ner.cfg", tmp_path, overrides=paths)
+    assert list(tmp_path.iterdir()) == [earlier]
+
+
+def test_the_other_kind_of_lm_points_to_init_config(elmo_path):
+    paths = dict.fromkeys(("paths.train", "paths.dev"), str(DEMO / "dev.conll"))
+    with pytest.raises(CtxembError, match=r"init-config my\.cfg --lm"):
+        train(ROOT / "configs" / "ner.cfg", overrides=paths | {"paths.lm": elmo_path})
