@@ -16,6 +16,7 @@ class Experiment:
     dev_only: bool = False
 
 
+REMOVED = "(removed)"
 _ENCODER = "components.ctxemb_tagger.model.tok2vec"
 
 
@@ -37,6 +38,7 @@ def _simple(steps: int, encoder: str | None = _ENCODER) -> dict[str, Any]:
     return {
         "training.optimizer.@optimizers": "Adam.v1",
         "training.optimizer.L2": 0.01,
+        "training.optimizer.matrix_rate": REMOVED,
         "components.ctxemb_tagger.threshold": None,
         **({f"{encoder}.depth": 1} if encoder else {}),
         **_steps(steps),
@@ -71,7 +73,8 @@ _DUTCH = {
     "paths.vectors": "{out}/vectors-nl",
     f"{_ENCODER}.depth": 2,
     f"{_ENCODER}.locked_dropout": 0.4,
-    **_steps(2400),
+    "training.optimizer.matrix_rate": 3.0,
+    **_steps(3600),
 }
 _AFTER_POS = {"paths.encoder": "{out}/ewt-simple/model-best"} | _simple(450)
 _WITH_POS = {f"paths.pos_{part}": f"{{out}}/corpus/ewt/{part}.spacy" for part in ("train", "dev")}
@@ -131,7 +134,9 @@ EXPERIMENTS = {
         for name in ("wnut17", "sst5")
     },
     "conll2000-transformer": Experiment(
-        "conll2000", _TRANSFORMER, _in_bfloat16("conll2000") | _steps(1500)
+        "conll2000",
+        _TRANSFORMER,
+        _in_bfloat16("conll2000") | _steps(1500) | {"training.optimizer.matrix_rate": 1.5},
     ),
     "dutch-transformer": Experiment(
         "dutch",

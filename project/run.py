@@ -24,7 +24,7 @@ from spacy_ctxemb.corpora.reader import make_corpus
 from spacy_ctxemb.templates import make_config
 
 from .corpora import CORPORA, PARTS, Corpus
-from .experiments import EXPERIMENTS, Experiment
+from .experiments import EXPERIMENTS, REMOVED, Experiment
 
 RESULTS = Path(__file__).with_name("results")
 _SCORES = {"ner": "ents_f", "chunk": "ents_f", "pos": "tag_acc", "srl": "srl_f"}
@@ -60,6 +60,8 @@ def _change(config: Config, changes: dict[str, Any]) -> None:
         for section in sections:
             block = block[section]
         block[key] = value
+        if value == REMOVED:
+            del block[key]
 
 
 def _parsed(path: Path, parser: str) -> Path:

@@ -24,11 +24,6 @@ class WordVectorsOptions:
     optional: bool
     fine_tune: bool
     max_words: int
-    other_case: bool
-
-    @property
-    def spellings(self) -> int:
-        return 2 if self.other_case else 1
 
 
 def build_word_vectors(
@@ -49,14 +44,17 @@ def build_word_vectors(
         forward,
         init=init,
         dims={"nO": None},
-        attrs={"options": WordVectorsOptions(optional, fine_tune, max_words, other_case)},
+        # `other_case` decides the width, so it is saved with the weights above this layer.
+        attrs={
+            "options": WordVectorsOptions(optional, fine_tune, max_words),
+            "other_case": other_case,
+        },
         shims=[TorchShim(WordTable, trainable=fine_tune)],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
-    options, shim = model.attrs["options"], shim_of(model)
-    width = model.get_dim("nO") // options.spellings
+    width, shim = model.get_dim("nO") // _spellings(model), shim_of(model)
     if not width or not len(rows := word_rows(docs)):
         return zeros_for(model, docs), no_backprop
     vocab = docs[0].vocab
@@ -68,7 +66,9 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     words, which = distinct_words(docs, getattr(vocab.vectors, "attr", ORTH))
     device, learning = device_of(model), is_train and shim.trainable
     with torch.set_grad_enabled(learning):
-        spellings = [words, list(map(_in_other_case, words))] if options.other_case else [words]
+        spellings = [words]
+        if model.attrs["other_case"]:
+            spellings.append(list(map(_in_other_case, words)))
         vectors = torch.cat([_look_up(vocab, each) for each in spellings], dim=1).to(device)
         if shim.is_built:
             table = module_of(model)
@@ -79,6 +79,10 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
             vectors = vectors + table(offset_rows) * is_learned[:, None]
         vectors = vectors.index_select(0, torch.as_tensor(which, device=device))
         return hand_over(model, docs, spread_rows(vectors, rows, docs))
+
+
+def _spellings(model: Embedder) -> int:
+    return 2 if model.attrs["other_case"] else 1
 
 
 def _in_other_case(word: str) -> str:
@@ -119,6 +123,6 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
                 )
             message = f"The pipeline has no static vectors, so none are used. {_HOW_TO_ADD}."
             warn(message)
-        model.set_dim("nO", width * options.spellings)
+        model.set_dim("nO", width * _spellings(model))
     if options.fine_tune and model.get_dim("nO") and not shim.is_built:
         shim.create(words=[], width=model.get_dim("nO"), max_words=options.max_words, spread=0.0)

@@ -150,6 +150,9 @@ def test_other_case_adds_the_vector_of_the_other_spelling():
         (none, none),
     ]
     np.testing.assert_array_equal(model.predict([doc])[0], np.reshape(expected, (6, 12)))
+    # As when an encoder is copied into another task's config.
+    copied = build(arch("WordVectors")).from_bytes(model.to_bytes())
+    np.testing.assert_array_equal(copied.predict([doc])[0], model.predict([doc])[0])
 
 
 def test_floret_vectors():
