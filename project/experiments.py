@@ -38,7 +38,7 @@ def _simple(steps: int, encoder: str | None = _ENCODER) -> dict[str, Any]:
     return {
         "training.optimizer.@optimizers": "Adam.v1",
         "training.optimizer.L2": 0.01,
-        "training.optimizer.matrix_rate": REMOVED,
+        "training.optimizer.total_steps": REMOVED,
         "components.ctxemb_tagger.threshold": None,
         **({f"{encoder}.depth": 1} if encoder else {}),
         **_steps(steps),
@@ -71,10 +71,15 @@ _TOP_LAYER = {f"{_ENCODER}.embed.*.elmo.layers": "top"}
 _NO_VECTORS = {"paths.vectors": None}
 _DUTCH = {
     "paths.vectors": "{out}/vectors-nl",
+    f"{_ENCODER}.embed.*.flair": _layer(
+        "PooledFlair",
+        pooling="mean",
+        only_capitalized=True,
+        embed=_layer("Flair", source="{out}/lm-nl", standardize=True),
+    ),
     f"{_ENCODER}.depth": 2,
     f"{_ENCODER}.locked_dropout": 0.4,
-    "training.optimizer.matrix_rate": 3.0,
-    **_steps(3600),
+    **_steps(3000),
 }
 _AFTER_POS = {"paths.encoder": "{out}/ewt-simple/model-best"} | _simple(450)
 _WITH_POS = {f"paths.pos_{part}": f"{{out}}/corpus/ewt/{part}.spacy" for part in ("train", "dev")}
@@ -136,7 +141,7 @@ EXPERIMENTS = {
     "conll2000-transformer": Experiment(
         "conll2000",
         _TRANSFORMER,
-        _in_bfloat16("conll2000") | _steps(1500) | {"training.optimizer.matrix_rate": 1.5},
+        _in_bfloat16("conll2000") | _steps(1500),
     ),
     "dutch-transformer": Experiment(
         "dutch",

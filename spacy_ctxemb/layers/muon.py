@@ -21,21 +21,24 @@ _QUINTIC, _ROUNDS = (3.4445, -4.775, 2.0315), 4
 _SIDES = range(128, 1025)
 # The usual root mean square of Adam's update, per unit of learning rate.
 _ADAM_SIZE = 0.2
-# At first the dominant directions are the ones to learn, which Adam does much sooner.
-_ADAM_STEPS = 50
+# Adam learns the dominant directions much sooner. A short run needs that, and a long one ends
+# worse for it.
+_ADAM_STEPS, _LONG_RUN = 50, 1000
 
 
 class Muon(Optimizer):
     """Every other parameter, spaCy's own too, gets AdamW."""
 
-    def __init__(self, learn_rate: Any, *, matrix_rate: float, **settings: Any) -> None:
+    def __init__(
+        self, learn_rate: Any, *, matrix_rate: float, adam_steps: int, **settings: Any
+    ) -> None:
         super().__init__(learn_rate, **settings)
-        self.matrix_rate = matrix_rate
+        self.matrix_rate, self.adam_steps = matrix_rate, adam_steps
         self._momenta: dict[tuple[int, str], Tensor] = {}
 
     def takes(self, key: tuple[int, str], parameter: nn.Parameter) -> bool:
         suits = parameter.dim() == 2 and min(parameter.shape) in _SIDES
-        return suits and self.nr_update[key] >= _ADAM_STEPS
+        return suits and self.nr_update[key] >= self.adam_steps
 
     def update_matrix(self, key: tuple[int, str], weights: Tensor, gradient: Tensor) -> None:
         if key not in self._momenta:
@@ -47,7 +50,7 @@ class Muon(Optimizer):
         self.nr_update[key] += 1
         if self.averages is not None:
             flat: Any = torch2xp(weights.view(-1))
-            # Adam's first steps have started the average.
+            # The first step is always Adam's, and has started the average.
             get_array_ops(flat).update_averages(self.averages[key], flat, self.nr_update[key])
 
 
@@ -73,8 +76,17 @@ def make_muon(
     L2: float = 0.1,
     grad_clip: float = 5.0,
     use_averages: bool = True,
+    total_steps: int | str = 0,
 ) -> Optimizer:
-    """matrix_rate: the size of a matrix's update, as a multiple of Adam's. L2: weight decay."""
+    """matrix_rate: the size of a matrix's update, as a multiple of Adam's. L2: weight decay.
+    total_steps: the length of the run, if known. It is a variable's name outside `spacy train`.
+    """
+    is_long = isinstance(total_steps, int) and total_steps >= _LONG_RUN
     return Muon(
-        learn_rate, matrix_rate=matrix_rate, L2=L2, grad_clip=grad_clip, use_averages=use_averages
+        learn_rate,
+        matrix_rate=matrix_rate,
+        adam_steps=1 if is_long else _ADAM_STEPS,
+        L2=L2,
+        grad_clip=grad_clip,
+        use_averages=use_averages,
     )

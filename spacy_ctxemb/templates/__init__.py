@@ -25,7 +25,6 @@ class _Regime:
     optimizer: str = "Adam.v1"
     decay: float = 0.01
     depth: int = 1
-    matrix_rate: float | None = None
     other_case: bool = False
 
 
@@ -34,7 +33,7 @@ _TAGGING = _Regime(
 )
 _REGIMES = {
     "ner": replace(_TAGGING, steps=1800, dropout=0.1, locked_dropout=0.5, other_case=True),
-    "chunk": replace(_TAGGING, steps=4200, depth=2, matrix_rate=3.0),
+    "chunk": replace(_TAGGING, steps=4200, depth=2),
     "pos": replace(_TAGGING, steps=2400, depth=2),
     "textcat": _Regime(1200, dropout=0.2, rate=0.001, batch_words=800),
     "srl": _Regime(1200, dropout=0.0, locked_dropout=0.3, batch_words=300),

@@ -38,3 +38,12 @@ def test_a_tagger_learns_and_only_its_encoders_matrices_leave_adam():
     with nlp.use_params(optimizer.averages):
         assert 0 < np.linalg.norm(weight.detach() - last) < np.linalg.norm(first - last) / 2
         assert nlp.evaluate(entity_examples(nlp))["ents_f"] == 1
+
+
+@pytest.mark.parametrize("total_steps, first", [(0, 50), ("${x}", 50), (999, 50), (1000, 1)])
+def test_only_a_short_run_begins_with_adam(total_steps, first):
+    optimizer = muon.make_muon(0.01, total_steps=total_steps)
+    key, weights = (0, "w"), torch.nn.Parameter(torch.ones(128, 128))
+    while not optimizer.takes(key, weights):
+        optimizer(key, np.ones(4, "f"), np.ones(4, "f"))
+    assert optimizer.nr_update[key] == first
