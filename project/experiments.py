@@ -69,6 +69,8 @@ _PLAIN = ("charcnn", "vectors")
 _TWO_CHANNELS = {"frozen": _layer("WordVectors"), "tuned": _layer("WordVectors", fine_tune=True)}
 _TOP_LAYER = {f"{_ENCODER}.embed.*.elmo.layers": "top"}
 _NO_VECTORS = {"paths.vectors": None}
+_ADAM_FIRST = {"training.optimizer.total_steps": 0}
+_ONE_CASE = {f"{_ENCODER}.embed.*.vectors.other_case": False}
 _DUTCH = {
     "paths.vectors": "{out}/vectors-nl",
     f"{_ENCODER}.embed.*.flair": _layer(
@@ -92,14 +94,15 @@ def _in_bfloat16(corpus: str) -> dict[str, Any]:
 
 
 EXPERIMENTS = {
-    **{name: Experiment(name) for name in ("wnut17", "conll2000", "ewt", "trec", "sst2", "sst5")},
+    **{name: Experiment(name) for name in ("wnut17", "conll2000", "trec", "sst2", "sst5")},
+    "ewt": Experiment("ewt", {}, _ADAM_FIRST),
     **{f"wnut17-seed{n}": Experiment("wnut17", {}, {"system.seed": n}) for n in (1, 2)},
     "wnut17-vectors": Experiment("wnut17", _stack("vectors")),
     "wnut17-no-lm": Experiment("wnut17", _stack(*_PLAIN)),
     "wnut17-elmo": Experiment("wnut17", _stack("elmo", *_PLAIN)),
     "wnut17-both": Experiment("wnut17", _stack("flair", "elmo", *_PLAIN)),
     "dutch": Experiment("dutch", {"lm": ["{out}/lm-nl"]}, _DUTCH),
-    "germeval": Experiment("germeval", {"lm": ["{out}/lm-de"]}, _NO_VECTORS),
+    "germeval": Experiment("germeval", {"lm": ["{out}/lm-de"]}, _NO_VECTORS | _ADAM_FIRST),
     "conll2000-window": Experiment(
         "conll2000", _stack("charcnn", "lookup", "vectors", encoder="window"), _simple(3600, None)
     ),
@@ -134,14 +137,14 @@ EXPERIMENTS = {
     "up-ewt": Experiment("up-ewt"),
     "up-ewt-no-lm": Experiment("up-ewt", _stack(*_PLAIN)),
     "up-ewt-elmo": Experiment("up-ewt", _stack("elmo", *_PLAIN)),
-    **{
-        f"{name}-transformer": Experiment(name, _TRANSFORMER, _in_bfloat16(name))
-        for name in ("wnut17", "sst5")
-    },
+    "wnut17-transformer": Experiment(
+        "wnut17", _TRANSFORMER, _in_bfloat16("wnut17") | _ADAM_FIRST | _ONE_CASE
+    ),
+    "sst5-transformer": Experiment("sst5", _TRANSFORMER, _in_bfloat16("sst5")),
     "conll2000-transformer": Experiment(
         "conll2000",
         _TRANSFORMER,
-        _in_bfloat16("conll2000") | _steps(1500),
+        _in_bfloat16("conll2000") | _ADAM_FIRST | _steps(1500),
     ),
     "dutch-transformer": Experiment(
         "dutch",
