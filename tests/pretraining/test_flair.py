@@ -178,7 +178,7 @@ def test_an_earlier_run_is_not_lost(text, tmp_path):
         ("latin.txt", "café ".encode("latin-1") * 900, "--encoding"),
         ("broken.jsonl", b'{"text": "a"}\n{"text": ', "line 2"),
         ("other.jsonl", b'{"body": "a"}', '"text"'),
-        ("cut.txt.gz", gzip.compress(b"abc " * 900)[:-9], "Cannot read"),
+        ("cut.txt.gz", gzip.compress(b"abc " * 900, mtime=0)[:-9], "Cannot read"),
     ],
 )
 def test_bad_text_is_refused_with_no_output(name, content, cause, tmp_path):
