@@ -84,10 +84,9 @@ def make_corpus(
     limit: the most Docs to read; 0 for all.
     """
     options = ReadOptions(task, column, encoding, multilabel, split_documents)
-    if path is None:
-        raise CtxembError("The data has no path. Pass --paths.train and --paths.dev.")
-    # `spacy train` deletes its earlier model before it first reads the dev data.
-    list_files(Path(path))
+    if path is not None:  # `spacy debug config` needs none.
+        # `spacy train` deletes its earlier model before it first reads the dev data.
+        list_files(Path(path))
 
     def example(nlp: Language, reference: Doc) -> Example:
         if key := spans_key or (SPANCAT_KEY if task == "spancat" else None):
@@ -106,6 +105,8 @@ def make_corpus(
         return Example(doc, reference)
 
     def read(nlp: Language) -> Iterator[Example]:
+        if path is None:
+            raise CtxembError("The data has no path. Pass --paths.train and --paths.dev.")
         for reference in islice(filter(len, read_docs(Path(path), nlp, options)), limit or None):
             yield example(nlp, reference)
 
