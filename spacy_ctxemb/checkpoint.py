@@ -149,10 +149,15 @@ def assign_weights(module: nn.Module, tensors: Mapping[str, Tensor], prefix: str
     )
 
 
+def check_kind(source: str | Path, config: dict[str, Any], kind: str, advice: str = "") -> None:
+    if (found := config.get("kind")) != kind:
+        cause = f"{source} is a checkpoint of kind {found!r}, where {kind!r} is needed."
+        raise CtxembError(f"{cause} {advice}".rstrip())
+
+
 @contextmanager
 def _reading(source: str | Path, kind: str) -> Iterator[Checkpoint]:
-    if (found := read_config(source).get("kind")) != kind:
-        raise CtxembError(f"{source} is a checkpoint of kind {found!r}, where {kind!r} is needed.")
+    check_kind(source, read_config(source), kind)
     checkpoint = read_checkpoint(source)
     try:
         yield checkpoint

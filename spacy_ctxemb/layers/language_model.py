@@ -9,7 +9,7 @@ import torch
 from spacy.tokens import Doc
 from torch import Tensor
 
-from ..checkpoint import read_config
+from ..checkpoint import check_kind, read_config
 from ..errors import CtxembError
 from ..languages import warn_of_other_language
 from ..nn.packing import Indices, Sentence
@@ -41,11 +41,9 @@ def source_config(
     if (source := model.attrs["options"].source) is None:
         raise CtxembError(f"The layer {model.name} has neither weights nor a source. {advice}")
     config = read_config(source)
-    if (found := config.get("kind")) != kind and found in ("flair", "elmo"):
-        raise CtxembError(
-            f"{source} is a checkpoint of kind {found!r}, where {kind!r} is needed. For a config "
-            f"that uses it, run ctxemb init-config my.cfg --lm {source}"
-        )
+    if config.get("kind") in ("flair", "elmo"):
+        way_out = f"For a config that uses it, run ctxemb init-config my.cfg --lm {source}"
+        check_kind(source, config, kind, way_out)
     if docs:
         warn_of_other_language(source, config.get("lang"), docs[0].lang_)
     return config
