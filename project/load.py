@@ -16,7 +16,7 @@ from spacy.training import Example
 
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs
-from spacy_ctxemb.sentences import split_sentences
+from spacy_ctxemb.text.sentences import split_sentences
 
 from .benchmark.measure import peak_megabytes
 

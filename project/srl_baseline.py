@@ -11,8 +11,8 @@ import typer
 from spacy.tokens import Span
 
 from spacy_ctxemb.corpora.reader import make_corpus
-from spacy_ctxemb.frames import SRL_KEY, group_frames
-from spacy_ctxemb.pipeline.srl_scorer import score_frames
+from spacy_ctxemb.text.frames import SRL_KEY, group_frames
+from spacy_ctxemb.training.srl_scorer import score_frames
 
 
 def main(folder: Path) -> None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from spacy.tokens import Doc
 
     from .analysis.explain import Evidence
-    from .layers.elmo import Mix
+    from .layers.embed.elmo import Mix
 
 __all__ = [
     "CtxembError",

@@ -13,8 +13,8 @@ from thinc.api import Adam, to_numpy
 
 from spacy_ctxemb import CtxembError
 from spacy_ctxemb.cli import main
-from spacy_ctxemb.nn.bilm import BiLM, BiLMShape
-from spacy_ctxemb.nn.char_lm import DIRECTIONS, CharLM, CharLMShape
+from spacy_ctxemb.nn.embed.bilm import BiLM, BiLMShape
+from spacy_ctxemb.nn.embed.char_lm import DIRECTIONS, CharLM, CharLMShape
 
 ROOT = Path(__file__).parent.parent
 DEMO = ROOT / "project" / "demo"

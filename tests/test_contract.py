@@ -20,7 +20,7 @@ from thinc.api import Adam, fix_random_seed, set_dropout_rate
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from spacy_ctxemb.layers.shim import TorchShim
-from spacy_ctxemb.nn import engine
+from spacy_ctxemb.runtime import engine
 
 from .helpers import (
     arch,

@@ -12,7 +12,7 @@ import pytest
 import spacy
 
 from project.benchmark.plain_elmo import write_random_elmo
-from spacy_ctxemb.checkpoint import read_checkpoint
+from spacy_ctxemb.io.checkpoint import read_checkpoint
 
 from .helpers import DEMO, ctxemb
 from .interop.flair_models import flair_lm, trained_tagger

@@ -17,7 +17,7 @@ import spacy
 import torch
 import typer
 
-from spacy_ctxemb.devices import select_device, torch_device
+from spacy_ctxemb.runtime.devices import select_device, torch_device
 from spacy_ctxemb.interop.elmo import import_elmo
 from spacy_ctxemb.interop.flair_lm import import_flair
 from spacy_ctxemb.pretraining.flair import pretrain_flair

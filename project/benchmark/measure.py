@@ -14,7 +14,7 @@ import torch
 
 from spacy_ctxemb.corpora.columns import read_columns
 from spacy_ctxemb.corpora.options import ReadOptions
-from spacy_ctxemb.nn.kernels import PackedLinear
+from spacy_ctxemb.runtime.kernels import PackedLinear
 
 
 @dataclass(frozen=True)

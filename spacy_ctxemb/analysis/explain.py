@@ -9,11 +9,11 @@ from spacy.language import Language
 from spacy.tokens import Doc, Span
 
 from ..errors import CtxembError
-from ..layers.classifier import embed_tokens
+from ..layers.heads.classifier import embed_tokens
 from ..layers.shim import module_of
-from ..layers.text_cnn import FeatureMap, feature_maps, pool_maps
+from ..layers.heads.text_cnn import FeatureMap, feature_maps, pool_maps
 from ..nn.convolution import PADDING
-from ..sentences import word_rows
+from ..text.sentences import word_rows
 
 
 class Evidence(NamedTuple):

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from ..corpora.text import read_passages
 from ..errors import CtxembError
-from ..files import DEFAULT_ENCODING
+from ..io.files import DEFAULT_ENCODING
 from ..pipeline.switches import set_precision
 
 MOST_LINES = 1000

@@ -17,10 +17,10 @@ import spacy
 from tqdm import tqdm
 
 from ..errors import CtxembError, check_choice, check_sizes
-from ..extras import import_extra
-from ..files import DEFAULT_ENCODING, list_files
+from ..io.extras import import_extra
+from ..io.files import DEFAULT_ENCODING, list_files
 from ..layers.checks import check_precision
-from ..outputs import (
+from ..io.outputs import (
     atomic_folder,
     check_inputs_survive,
     is_vacant,

@@ -16,10 +16,10 @@ from spacy.tokens import Doc, DocBin
 
 from ..corpora.jsonl import has_jsonl_suffix, parse_record
 from ..corpora.tokens import tokenize
-from ..devices import select_device
+from ..runtime.devices import select_device
 from ..errors import CtxembError
-from ..files import MAX_LINE, check_is_text, open_text
-from ..languages import load_pipeline
+from ..io.files import MAX_LINE, check_is_text, open_text
+from ..text.languages import load_pipeline
 from ..pipeline.switches import set_precision
 from ..pipeline.tagger import SequenceTagger
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..files import DEFAULT_ENCODING
+from ..io.files import DEFAULT_ENCODING
 from .options import Column, Encoding, Force, Lang, Task
 
 

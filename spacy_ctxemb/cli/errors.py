@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..files import DEFAULT_ENCODING
-from ..outputs import check_file_output, check_inputs_survive, write_atomically
+from ..io.files import DEFAULT_ENCODING
+from ..io.outputs import check_file_output, check_inputs_survive, write_atomically
 from .options import Column, Encoding, Force, GpuId, Pipeline, Precision
 
 
@@ -28,9 +28,9 @@ def errors(
     force: Force = False,
 ) -> None:
     """Show what a pipeline gets wrong, or how two differ."""
-    from ..analysis.errors import analyse_errors
-    from ..analysis.errors_page import render_page
-    from ..analysis.errors_text import render_text
+    from ..analysis.errors.report import analyse_errors
+    from ..analysis.errors.page import render_page
+    from ..analysis.errors.terminal import render_text
 
     if html:
         check_file_output(html, force=force)

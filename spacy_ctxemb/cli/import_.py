@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from ..files import DEFAULT_ENCODING
+from ..io.files import DEFAULT_ENCODING
 from .options import CheckpointOutput, Encoding, Force, Lang, PipelineOutput
 
 app = Typer(

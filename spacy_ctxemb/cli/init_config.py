@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..outputs import check_file_output, write_atomically
+from ..io.outputs import check_file_output, write_atomically
 from .options import Force, Task
 
 _EMBEDDINGS_HELP = (
@@ -38,7 +38,7 @@ def init_config(
 ) -> None:
     """Write a config for `spacy train`."""
     from ..interop.stanza_lm import fetch_published
-    from ..languages import load_pipeline
+    from ..text.languages import load_pipeline
     from ..templates import make_config
 
     check_file_output(output, force=force)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from ..files import DEFAULT_ENCODING
+from ..io.files import DEFAULT_ENCODING
 from .options import CheckpointOutput, Encoding, Force, GpuId, Texts
 
 app = Typer(help="Train a language model on raw text.", no_args_is_help=True)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ..files import DEFAULT_ENCODING
-from ..outputs import check_file_output, check_inputs_survive
+from ..io.files import DEFAULT_ENCODING
+from ..io.outputs import check_file_output, check_inputs_survive
 from .options import Encoding, Force, Lang, PipelineOutput, Texts, Vectors
 
 app = Typer(help="Train, convert and look into word vectors.", no_args_is_help=True)
@@ -88,9 +88,9 @@ def map_(
     force: Force = False,
 ) -> None:
     """Learn to project feature vectors, such as those of images, into a word space."""
-    from ..analysis.word_lists import read_features
+    from ..analysis.space.word_lists import read_features
     from ..vectors.multimodal import FeatureMap
-    from ..word_space import load_space
+    from ..analysis.space.word_space import load_space
 
     check_file_output(output, force=force)
     check_inputs_survive(output, [features])
@@ -108,9 +108,9 @@ def name(
     encoding: Encoding = DEFAULT_ENCODING,
 ) -> None:
     """Name feature vectors by their nearest words, and flag those of no known class."""
-    from ..analysis.word_lists import read_features, read_words
+    from ..analysis.space.word_lists import read_features, read_words
     from ..vectors.multimodal import FeatureMap
-    from ..word_space import load_space
+    from ..analysis.space.word_space import load_space
 
     table, items = read_features(features, encoding, labelled=False)
     candidates = read_words(words, encoding) if words else []

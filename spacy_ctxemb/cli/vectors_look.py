@@ -8,8 +8,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from ..errors import CtxembError
-from ..files import DEFAULT_ENCODING
-from ..outputs import check_inputs_survive, check_pipeline_output
+from ..io.files import DEFAULT_ENCODING
+from ..io.outputs import check_inputs_survive, check_pipeline_output
 from .options import Encoding, Force, Json, Vectors
 
 app = Typer()
@@ -32,7 +32,7 @@ def evaluate(
     encoding: Encoding = DEFAULT_ENCODING,
 ) -> None:
     """Score vectors on similarity, analogies and clustering."""
-    from ..analysis.evaluation import evaluate_vectors, format_scores
+    from ..analysis.space.evaluation import evaluate_vectors, format_scores
 
     results = evaluate_vectors(
         models,
@@ -58,8 +58,8 @@ def neighbors(
     encoding: Encoding = DEFAULT_ENCODING,
 ) -> None:
     """List the nearest words, or the nearest uses of a word."""
-    from ..analysis.neighbors import contextual_pipeline, nearest_uses, nearest_words
-    from ..word_space import load_space
+    from ..analysis.space.neighbors import contextual_pipeline, nearest_uses, nearest_words
+    from ..analysis.space.word_space import load_space
 
     if {"+", "-"} & {*queries[1:-1]}:  # A sum without quotes.
         queries = [" ".join(queries)]
@@ -91,10 +91,10 @@ def bias(
     force: Force = False,
 ) -> None:
     """Measure how far words lean along a direction such as she-he, and take it out."""
-    from ..analysis.bias import GENDER_PAIRS, debias, measure_bias
-    from ..analysis.word_lists import read_pairs, read_words
+    from ..analysis.space.bias import GENDER_PAIRS, debias, measure_bias
+    from ..analysis.space.word_lists import read_pairs, read_words
     from ..vectors.sentences import Tokenizing
-    from ..word_space import load_space, save_space
+    from ..analysis.space.word_space import load_space, save_space
 
     if output:
         check_pipeline_output(output, force=force)
@@ -130,10 +130,10 @@ def plot(
     force: Force = False,
 ) -> None:
     """Draw words, or one word's uses, in two dimensions."""
-    from ..analysis.neighbors import contextual_pipeline, find_uses
-    from ..analysis.plots import plot_uses, plot_words
-    from ..analysis.word_lists import read_pairs
-    from ..word_space import load_space
+    from ..analysis.space.neighbors import contextual_pipeline, find_uses
+    from ..analysis.space.plots import plot_uses, plot_words
+    from ..analysis.space.word_lists import read_pairs
+    from ..analysis.space.word_space import load_space
 
     if text:
         if not words or len(words) > 1:

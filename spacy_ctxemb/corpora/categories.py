@@ -12,7 +12,7 @@ from spacy.language import Language
 from spacy.tokens import Doc
 
 from ..errors import CtxembError, warn
-from ..files import read_all_lines
+from ..io.files import read_all_lines
 from .jsonl import JsonRecord, is_jsonl, read_records
 from .options import ReadOptions, warn_of_like_labels
 from .tables import Cell, read_table

@@ -10,11 +10,11 @@ from spacy.tokens import Doc, DocBin
 from tqdm import tqdm
 
 from ..errors import CtxembError
-from ..files import DEFAULT_ENCODING, list_files
-from ..frames import SRL_KEY
-from ..languages import blank_pipeline
-from ..outputs import check_file_output, check_inputs_survive, write_all_atomically
-from ..sentences import split_sentences
+from ..io.files import DEFAULT_ENCODING, list_files
+from ..text.frames import SRL_KEY
+from ..text.languages import blank_pipeline
+from ..io.outputs import check_file_output, check_inputs_survive, write_all_atomically
+from ..text.sentences import split_sentences
 from .options import SPANCAT_KEY, ReadOptions
 from .reader import read_docs
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import CtxembError
-from ..files import check_rereadable, read_lines
+from ..io.files import check_rereadable, read_lines
 
 _SUFFIXES = {".jsonl", ".ndjson", ".json"}
 

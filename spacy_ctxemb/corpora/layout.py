@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from ..errors import CtxembError
-from ..tags import MISSING, OUTSIDE, brackets_as_tags, is_bracket, split_tag
+from ..text.tags import MISSING, OUTSIDE, brackets_as_tags, is_bracket, split_tag
 from .rows import Row, plain_name
 
 DOCUMENT_MARKER = "-DOCSTART-"

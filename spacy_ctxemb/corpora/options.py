@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import check_choice, warn
-from ..files import DEFAULT_ENCODING
+from ..io.files import DEFAULT_ENCODING
 
 TAGGING_TASKS = ("ner", "chunk", "pos")
 TASKS = (*TAGGING_TASKS, "textcat", "srl", "spancat")

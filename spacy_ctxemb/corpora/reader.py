@@ -12,8 +12,8 @@ from spacy.training import Example
 from spacy.vocab import Vocab
 
 from ..errors import CtxembError
-from ..files import DEFAULT_ENCODING, list_files
-from ..frames import PREDICATE, SRL_KEY
+from ..io.files import DEFAULT_ENCODING, list_files
+from ..text.frames import PREDICATE, SRL_KEY
 from .categories import read_categories
 from .columns import read_columns
 from .jsonl import is_jsonl

@@ -9,8 +9,8 @@ from spacy.tokens import Doc, Span
 from spacy.vocab import Vocab
 
 from ..errors import CtxembError
-from ..frames import PREDICATE, SRL_KEY
-from ..tags import LabelledSpan, brackets_as_tags, is_bracket, spans_from_tags, split_tag
+from ..text.frames import PREDICATE, SRL_KEY
+from ..text.tags import LabelledSpan, brackets_as_tags, is_bracket, spans_from_tags, split_tag
 from .conllu import annotate_syntax, conllu_words
 from .layout import CONLLU_MISC, TOKEN_NUMBER, is_conll2012
 from .options import ReadOptions

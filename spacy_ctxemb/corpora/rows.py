@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import CtxembError
-from ..files import read_all_lines
+from ..io.files import read_all_lines
 
 # Not `str.split`, which would also cut a token at a no-break space.
 _GAP = re.compile(r"[ \t]+")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import CtxembError, warn
-from ..files import MAX_LINE
+from ..io.files import MAX_LINE
 from .rows import Row, plain_name
 
 _TEXT_NAMES = ["text", "texts", "sentence", "content", "review", "comment", "commenttext"]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..errors import CtxembError
-from ..files import DEFAULT_ENCODING, list_files, open_text
+from ..io.files import DEFAULT_ENCODING, list_files, open_text
 from .jsonl import has_jsonl_suffix, read_records
 
 MAX_PASSAGE = 2000

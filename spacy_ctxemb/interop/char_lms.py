@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..checkpoint import assign_weights, pack_char_lms
+from ..io.checkpoint import assign_weights, pack_char_lms
 from ..errors import CtxembError
-from ..nn.char_lm import DIRECTIONS, CharLM, CharLMShape
+from ..nn.embed.char_lm import DIRECTIONS, CharLM, CharLMShape
 from ..nn.recurrent import GATES
 from .sources import Source, check_import
 

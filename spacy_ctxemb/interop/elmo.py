@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..checkpoint import assign_weights, pack_bilm
+from ..io.checkpoint import assign_weights, pack_bilm
 from ..corpora.text import read_passages
 from ..errors import CtxembError
-from ..extras import import_extra
-from ..files import DEFAULT_ENCODING, open_text
-from ..languages import blank_pipeline
-from ..nn.bilm import BiLM, BiLMShape
-from ..nn.elmo_cnn import ACTIVATIONS, CHARACTERS
+from ..io.extras import import_extra
+from ..io.files import DEFAULT_ENCODING, open_text
+from ..text.languages import blank_pipeline
+from ..nn.embed.bilm import BiLM, BiLMShape
+from ..nn.embed.elmo_cnn import ACTIVATIONS, CHARACTERS
 from .sources import Source, check_import, foreign_file
 from .torch_file import finite
 

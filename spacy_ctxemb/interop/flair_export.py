@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from ..checkpoint import load_char_lms
+from ..io.checkpoint import load_char_lms
 from ..errors import CtxembError
-from ..nn.char_lm import CharLM
+from ..nn.embed.char_lm import CharLM
 from ..nn.recurrent import RecurrentLayer
-from ..outputs import check_file_output, write_all_atomically
+from ..io.outputs import check_file_output, write_all_atomically
 
 
 class Dictionary:

@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from ..errors import CtxembError
-from ..nn.char_lm import CharLM
+from ..nn.embed.char_lm import CharLM
 from .char_lms import Directed, assemble_char_lm, direction_name
 from .torch_file import StandIn, StoredTensor, load_array, load_tensors, read_torch_file
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import CtxembError, warn
-from ..nn.char_lm import CharLM
+from ..nn.embed.char_lm import CharLM
 from .char_lms import Directed, import_char_lms
 from .flair_file import convert_lm, read_flair_file, tagger_embeddings
 from .sources import Source, foreign_file

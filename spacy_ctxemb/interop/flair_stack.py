@@ -9,13 +9,13 @@ import torch
 from thinc.api import Model
 from torch import nn
 
-from ..checkpoint import assign_weights, pack_char_lms
+from ..io.checkpoint import assign_weights, pack_char_lms
 from ..errors import CtxembError
 from ..layers.shim import shim_of
-from ..nn.char_lm import DIRECTIONS, CharLM
-from ..nn.flair import CharLMs
-from ..nn.flair_words import FlairCharLSTM, FlairWordTable
-from ..nn.packing import Indices, starts_of
+from ..nn.embed.char_lm import DIRECTIONS, CharLM
+from ..nn.embed.flair import CharLMs
+from ..nn.embed.flair_words import FlairCharLSTM, FlairWordTable
+from ..runtime.packing import Indices, starts_of
 from .flair_file import SavedEmbedding, dictionary_items
 
 _LM_KINDS = ("FlairEmbeddings", "PooledFlairEmbeddings")

@@ -13,9 +13,9 @@ from thinc.api import Config
 from torch import Tensor
 
 from ..errors import CtxembError, warn
-from ..languages import blank_pipeline
+from ..text.languages import blank_pipeline
 from ..layers.shim import module_of
-from ..outputs import atomic_folder, check_inputs_survive, check_pipeline_output
+from ..io.outputs import atomic_folder, check_inputs_survive, check_pipeline_output
 from ..pipeline.tagger import SequenceTagger
 from .char_lms import cell_name
 from .flair_file import dictionary_items, read_flair_file, tagger_embeddings, tensors_under

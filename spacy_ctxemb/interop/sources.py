@@ -10,11 +10,11 @@ from pathlib import Path
 import smart_open
 from tqdm import tqdm
 
-from ..checkpoint import check_checkpoint_output
+from ..io.checkpoint import check_checkpoint_output
 from ..errors import CtxembError
-from ..extras import import_extra
-from ..languages import blank_pipeline
-from ..outputs import check_inputs_survive
+from ..io.extras import import_extra
+from ..text.languages import blank_pipeline
+from ..io.outputs import check_inputs_survive
 
 Source = str | Path
 

@@ -15,7 +15,7 @@ from thinc.types import Floats2d
 from torch import Tensor
 
 from ..errors import CtxembError
-from ..nn.packing import Indices
+from ..runtime.packing import Indices
 
 Embedder = Model[list[Doc], list[Floats2d]]
 Backprop = Callable[[list[Floats2d]], list[Doc]]

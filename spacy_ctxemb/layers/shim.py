@@ -16,10 +16,10 @@ from thinc.api import CupyOps, Model, Optimizer, Shim
 from thinc.util import torch2xp
 from torch import nn
 
-from ..checkpoint import FORMAT_VERSION, assign_weights, tensors_to_bytes
+from ..io.checkpoint import FORMAT_VERSION, assign_weights, tensors_to_bytes
 from ..errors import CtxembError
-from ..nn.bilstm import BiLSTM
-from .muon import Muon
+from ..nn.encode.bilstm import BiLSTM
+from ..training.muon import Muon
 
 Derived = TypeVar("Derived")
 _moving = threading.Lock()

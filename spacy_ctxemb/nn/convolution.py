@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .packing import Indices, positions_within, starts_of
-from .products import linear
+from ..runtime.packing import Indices, positions_within, starts_of
+from ..runtime.matmul import linear
 
 PADDING = -1
 ACTIVATIONS = {

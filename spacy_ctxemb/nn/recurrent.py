@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .cells import CELLS, Multiplier, Step, Value
+from ..runtime.cells import CELLS, Multiplier, Step, Value
 from .lstm_autograd import double_candidate, lstm_recurrence
-from .products import autocast_kind, linear
+from ..runtime.matmul import autocast_kind, linear
 
 GATES = {"lstm": 4, "gru": 3}
 _MOST_STEPS = 16_384  # cuDNN refuses more than 65,535.

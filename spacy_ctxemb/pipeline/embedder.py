@@ -18,8 +18,8 @@ from spacy.vocab import Vocab
 from ..errors import CtxembError
 from ..layers.bridge import Embedder
 from ..layers.shim import load_model_file
-from ..nn.packing import Floats
-from ..outputs import write_atomically
+from ..runtime.packing import Floats
+from ..io.outputs import write_atomically
 from .batching import process_in_batches, sample_docs
 from .extensions import StorageKey, is_same_token, register_getter, storage_key, token_extents
 from .pieces import predict_in_pieces

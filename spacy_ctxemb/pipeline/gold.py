@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from spacy.training import Example
 
-from ..nn.packing import Indices
-from ..sentences import Sequences
-from ..tags import OUTSIDE, tags_for_span
+from ..runtime.packing import Indices
+from ..text.sentences import Sequences
+from ..text.tags import OUTSIDE, tags_for_span
 from .targets import EntityTarget, TokenTarget
 
 

@@ -11,8 +11,8 @@ from thinc.api import Model
 from thinc.types import Floats2d
 
 from ..layers.bridge import Embedder, is_ours
-from ..nn.packing import bounded_groups
-from ..sentences import split_sentences
+from ..runtime.packing import bounded_groups
+from ..text.sentences import split_sentences
 from .batching import characters_in
 
 _PIECE_CHARACTERS = 15_000

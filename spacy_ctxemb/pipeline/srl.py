@@ -12,9 +12,9 @@ from spacy.vocab import Vocab
 from thinc.types import Floats2d
 
 from ..errors import CtxembError, warn
-from ..frames import PREDICATE, SRL_KEY, Frame, group_frames
+from ..text.frames import PREDICATE, SRL_KEY, Frame, group_frames
 from ..layers.bridge import Embedder, join, select_rows
-from ..layers.sentence_network import (
+from ..layers.heads.sentence_network import (
     SentenceNetworkOptions,
     best_roles,
     guess_predicates,
@@ -22,12 +22,12 @@ from ..layers.sentence_network import (
     scopes_of,
 )
 from ..layers.shim import module_of
-from ..nn.packing import Indices, starts_of
-from ..tags import OUTSIDE, biluo_tags, spans_from_tags, tags_for_span
+from ..runtime.packing import Indices, starts_of
+from ..text.tags import OUTSIDE, biluo_tags, spans_from_tags, tags_for_span
 from .batching import sample_docs
 from .extensions import register_getter
 from .pieces import predict_in_pieces
-from .srl_scorer import score_frames
+from ..training.srl_scorer import score_frames
 from .trainable import LabellingPipe
 
 

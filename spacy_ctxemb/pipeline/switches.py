@@ -8,7 +8,7 @@ from thinc.api import Model
 
 from ..layers.bridge import is_ours
 from ..layers.checks import check_precision
-from ..layers.elmo import Mix, mixes_in
+from ..layers.embed.elmo import Mix, mixes_in
 
 _VARIABLE = "${vars.precision}"
 

@@ -15,10 +15,10 @@ from thinc.types import Floats2d
 
 from ..errors import CtxembError, check_choice, warn
 from ..layers.bridge import Embedder
-from ..layers.crf_tagger import BestTags, CRFOptions, best_tags, tag_loss
-from ..nn.packing import starts_of
-from ..sentences import Sequences
-from ..tags import biluo_tags, numbers_of_biluo, span_labels
+from ..layers.heads.crf_tagger import BestTags, CRFOptions, best_tags, tag_loss
+from ..runtime.packing import starts_of
+from ..text.sentences import Sequences
+from ..text.tags import biluo_tags, numbers_of_biluo, span_labels
 from .batching import sample_docs
 from .confidence import register_confidence, store_span_confidences, store_token_confidences
 from .gold import gold_tags

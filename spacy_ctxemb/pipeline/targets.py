@@ -13,7 +13,7 @@ from spacy.training import Example
 from spacy.util import filter_spans
 
 from ..errors import CtxembError
-from ..tags import LabelledSpan
+from ..text.tags import LabelledSpan
 
 _IOB_INSIDE, _IOB_OUTSIDE, _IOB_BEGIN = 1, 2, 3
 Mask = NDArray[np.bool_]

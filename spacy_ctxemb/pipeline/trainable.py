@@ -13,7 +13,7 @@ from thinc.api import Optimizer, set_dropout_rate
 from ..errors import CtxembError
 from ..layers.bridge import Embedder
 from ..layers.shim import load_model_file, shim_of
-from ..sentences import Sequences
+from ..text.sentences import Sequences
 from .batching import process_in_batches
 
 

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..checkpoint import Checkpoint, pack_char_lms
+from ..io.checkpoint import Checkpoint, pack_char_lms
 from ..errors import CtxembError
-from ..nn.char_lm import DIRECTIONS, CharLM
-from ..nn.threads import side_by_side
+from ..nn.embed.char_lm import DIRECTIONS, CharLM
+from ..runtime.threads import side_by_side
 from .corpus import ShuffledCorpus
 from .loop import Scores
 from .optimizer import RotatedAdam, finish_step, seeded_dropout

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from ..nn.char_lm import CharLM
+from ..nn.embed.char_lm import CharLM
 
 UNKNOWN = "<unk>"
 # Rarer characters stay unknown, which also teaches the model what to do with one.

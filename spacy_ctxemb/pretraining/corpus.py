@@ -16,7 +16,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..errors import CtxembError
-from ..nn.char_lm import code_points
+from ..nn.embed.char_lm import code_points
 
 MIN_CHARACTERS = 1000
 _HELD_OUT_PASSAGES = 2500

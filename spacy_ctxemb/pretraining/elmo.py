@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..checkpoint import Checkpoint, load_bilm, load_word_softmax, pack_bilm
-from ..files import DEFAULT_ENCODING
-from ..nn.bilm import BiLM, BiLMShape
-from ..nn.word_softmax import WordSoftmax
+from ..io.checkpoint import Checkpoint, load_bilm, load_word_softmax, pack_bilm
+from ..io.files import DEFAULT_ENCODING
+from ..nn.embed.bilm import BiLM, BiLMShape
+from ..nn.embed.word_softmax import WordSoftmax
 from .bilm_task import BiLMTask
 from .corpus import ShuffledCorpus
 from .loop import Scores, Task

@@ -13,9 +13,9 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 from tqdm import tqdm
 
-from ..checkpoint import Checkpoint, tensors_to_bytes
+from ..io.checkpoint import Checkpoint, tensors_to_bytes
 from ..errors import CtxembError
-from ..outputs import write_atomically
+from ..io.outputs import write_atomically
 from .team import Team
 
 TRAINING_FOLDER = "training"

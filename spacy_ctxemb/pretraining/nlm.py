@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..checkpoint import Checkpoint, load_nlm, pack_nlm
-from ..files import DEFAULT_ENCODING
-from ..nn.bilm import END, START
-from ..nn.neural_lm import NeuralLM, NeuralLMShape
-from ..nn.packing import Sentence, bounded_groups
+from ..io.checkpoint import Checkpoint, load_nlm, pack_nlm
+from ..io.files import DEFAULT_ENCODING
+from ..nn.embed.bilm import END, START
+from ..nn.embed.neural_lm import NeuralLM, NeuralLMShape
+from ..runtime.packing import Sentence, bounded_groups
 from .corpus import ShuffledCorpus
 from .loop import Scores, Task
 from .optimizer import RotatedAdam, finish_step, seeded_dropout

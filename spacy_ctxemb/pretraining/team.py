@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from ..devices import torch_device
+from ..runtime.devices import torch_device
 from ..errors import CtxembError
 
 # The others wait this long while the first reads a large corpus.

@@ -8,10 +8,10 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..languages import blank_pipeline
-from ..nn.bilm import END, START
-from ..nn.packing import Sentence
-from ..sentences import split_sentences
+from ..text.languages import blank_pipeline
+from ..nn.embed.bilm import END, START
+from ..runtime.packing import Sentence
+from ..text.sentences import split_sentences
 from .corpus import ShuffledCorpus
 from .settings import Settings
 from .team import Team

@@ -10,7 +10,7 @@ import jinja2
 
 from ..corpora.options import TAGGING_TASKS, check_task
 from ..errors import CtxembError, check_choice
-from ..languages import blank_pipeline
+from ..text.languages import blank_pipeline
 from .base import Base, tokenizer_section
 from .sources import choose_embeddings
 

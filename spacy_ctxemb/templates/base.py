@@ -6,7 +6,7 @@ from pathlib import Path
 from spacy.language import Language
 from thinc.api import Config
 
-from ..languages import load_pipeline
+from ..text.languages import load_pipeline
 
 
 @dataclass(frozen=True)

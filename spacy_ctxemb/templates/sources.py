@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..checkpoint import bundled_names, find_source, read_config
+from ..io.checkpoint import bundled_names, find_source, read_config
 from ..errors import CtxembError
-from ..languages import warn_of_other_language
+from ..text.languages import warn_of_other_language
 
 EMBEDDINGS = ("flair", "elmo", "charcnn", "vectors", "lookup", "transformer")
 DEFAULT_EMBEDDINGS = ("flair", "charcnn", "vectors")

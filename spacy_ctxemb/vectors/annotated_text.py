@@ -12,8 +12,8 @@ from ..corpora.options import ReadOptions
 from ..corpora.reader import read_docs
 from ..corpora.text import read_passages
 from ..errors import CtxembError
-from ..files import list_files, read_lines
-from ..languages import load_pipeline
+from ..io.files import list_files, read_lines
+from ..text.languages import load_pipeline
 from .contexts import Aligned
 from .sentences import Tokenizing
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..nn.packing import Floats, Indices
+from ..runtime.packing import Floats, Indices
 from .pair_trainer import Pairs, PairSource
 from .settings import VectorSettings, too_little_text
 

@@ -13,11 +13,11 @@ import smart_open
 from tqdm import tqdm
 
 from ..errors import CtxembError, warn
-from ..extras import import_extra
-from ..files import DEFAULT_ENCODING, read_lines, read_start
-from ..languages import blank_pipeline
-from ..outputs import atomic_path, check_file_output, check_inputs_survive, check_pipeline_output
-from ..word_space import WordSpace, load_space, save_space
+from ..io.extras import import_extra
+from ..io.files import DEFAULT_ENCODING, read_lines, read_start
+from ..text.languages import blank_pipeline
+from ..io.outputs import atomic_path, check_file_output, check_inputs_survive, check_pipeline_output
+from ..analysis.space.word_space import WordSpace, load_space, save_space
 from .sentences import Tokenizing
 
 _FASTTEXT_MAGIC = struct.pack("<i", 793712314)

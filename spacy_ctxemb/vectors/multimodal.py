@@ -12,10 +12,10 @@ import safetensors
 import safetensors.numpy
 
 from ..errors import CtxembError
-from ..extras import import_extra
-from ..nn.packing import Floats
-from ..outputs import write_atomically
-from ..word_space import WordSpace, unit
+from ..io.extras import import_extra
+from ..runtime.packing import Floats
+from ..io.outputs import write_atomically
+from ..analysis.space.word_space import WordSpace, unit
 
 _ARRAYS = ("hidden", "hidden_bias", "output", "output_bias", "centres", "radii")
 _LEAST_EXAMPLES = 5

@@ -9,8 +9,8 @@ from spacy.language import Language
 from tqdm import tqdm
 
 from ..corpora.text import read_passages
-from ..files import DEFAULT_ENCODING
-from ..languages import blank_pipeline, load_pipeline
+from ..io.files import DEFAULT_ENCODING
+from ..text.languages import blank_pipeline, load_pipeline
 
 # A tokenizer's cache makes it fast, and grows with the text. So it is replaced now and then.
 _PASSAGES_PER_TOKENIZER = 200_000

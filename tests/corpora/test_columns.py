@@ -14,7 +14,7 @@ from spacy_ctxemb import CtxembError, CtxembWarning
 from spacy_ctxemb.corpora.columns import read_columns
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import make_corpus
-from spacy_ctxemb.tags import spans_from_tags
+from spacy_ctxemb.text.tags import spans_from_tags
 
 from ..helpers import ctxemb, labelled
 

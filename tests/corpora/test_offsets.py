@@ -12,7 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from spacy.tokens import DocBin
 
-from spacy_ctxemb import CtxembError, CtxembWarning, files
+from spacy_ctxemb import CtxembError, CtxembWarning
+from spacy_ctxemb.io import files
 from spacy_ctxemb.corpora.convert import convert
 from spacy_ctxemb.corpora.options import TASKS, ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs

@@ -14,7 +14,7 @@ from flair.embeddings import (
 )
 from flair.models import LanguageModel, SequenceTagger
 
-from spacy_ctxemb.tags import spans_from_tags
+from spacy_ctxemb.text.tags import spans_from_tags
 
 from ..helpers import DEMO, sentences_of
 

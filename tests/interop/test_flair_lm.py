@@ -11,7 +11,7 @@ from flair.data import Sentence
 from flair.embeddings import FlairEmbeddings
 from spacy.tokens import Doc
 
-from spacy_ctxemb.checkpoint import pack_char_lms
+from spacy_ctxemb.io.checkpoint import pack_char_lms
 from spacy_ctxemb.interop.flair_lm import read_flair_lms
 
 from ..helpers import arch, build, ctxemb, on_host, random_lms, refusals_of_mutations

@@ -17,7 +17,7 @@ from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
 from spacy_ctxemb import freeze_memory
-from spacy_ctxemb.checkpoint import load_char_lms
+from spacy_ctxemb.io.checkpoint import load_char_lms
 from spacy_ctxemb.interop.flair_tagger import read_flair_tagger
 from spacy_ctxemb.pipeline.segtok_tokenizer import SegtokTokenizer
 

@@ -13,15 +13,16 @@ from hypothesis import strategies as st
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
 from spacy_ctxemb import CtxembWarning
-from spacy_ctxemb.nn import kernels, products
-from spacy_ctxemb.nn.bilstm import BiLSTM, BiLSTMEngine, Dropouts
-from spacy_ctxemb.nn.combining import Combiner
-from spacy_ctxemb.nn.engine import RecurrentEngine
+from spacy_ctxemb.runtime import kernels
+from spacy_ctxemb.runtime import matmul as products
+from spacy_ctxemb.nn.encode.bilstm import BiLSTM, BiLSTMEngine, Dropouts
+from spacy_ctxemb.runtime.combining import Combiner
+from spacy_ctxemb.runtime.engine import RecurrentEngine
 from spacy_ctxemb.nn.lstm_autograd import Clips
-from spacy_ctxemb.nn.packing import Packing, bounded_groups
-from spacy_ctxemb.nn.projected_lstm import ProjectedLSTM
+from spacy_ctxemb.runtime.packing import Packing, bounded_groups
+from spacy_ctxemb.nn.embed.projected_lstm import ProjectedLSTM
 from spacy_ctxemb.nn.recurrent import RecurrentLayer
-from spacy_ctxemb.nn.threads import side_by_side
+from spacy_ctxemb.runtime.threads import side_by_side
 
 some_lengths = st.lists(st.integers(1, 9), min_size=1, max_size=6).map(np.array)
 
@@ -145,7 +146,7 @@ def test_projected_gradient_equals_that_of_its_formula(lengths, projects):
     for sequence in inputs.requires_grad_().split(lengths.tolist()):
         hidden, cell = layer.initial_hidden, layer.initial_cell
         for row in sequence.split(1):
-            with mock.patch("spacy_ctxemb.nn.cells._tanh", torch.tanh):
+            with mock.patch("spacy_ctxemb.runtime.cells._tanh", torch.tanh):
                 hidden, cell = step(row @ layer.weight_ih.t() + layer.bias, hidden, cell)
             expected.append(hidden)
     found = layer(inputs[packing.pack[0]], packing.sizes)[0][packing.unpack[0]]

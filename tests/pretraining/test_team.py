@@ -12,7 +12,7 @@ import psutil
 import pytest
 import torch
 
-from spacy_ctxemb.checkpoint import read_checkpoint
+from spacy_ctxemb.io.checkpoint import read_checkpoint
 from spacy_ctxemb.pretraining import optimizer
 
 from ..helpers import ROOT, ctxemb

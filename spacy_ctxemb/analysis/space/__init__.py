@@ -1,0 +1,1 @@
+"""Looking into a space of word vectors: neighbours, benchmarks, bias and plots."""

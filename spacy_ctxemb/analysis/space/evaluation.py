@@ -1,0 +1,167 @@
+"""`ctxemb vectors evaluate` as a function."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from spacy.util import minibatch
+from tqdm import tqdm
+from wasabi import table
+
+from ...errors import CtxembError
+from ...io.extras import import_extra
+from ...io.files import DEFAULT_ENCODING
+from ...runtime.packing import Floats
+from .word_space import WordSpace, load_space, unit
+from .word_lists import Question, read_analogies, read_pairs, read_similarities
+
+Score = dict[str, Any]
+_CANDIDATES_AT_ONCE, _QUESTIONS_AT_ONCE = 2048, 64
+_ALL = "all"
+
+
+class Lexicon:
+    """The words that an evaluation may use. As in gensim, of the spellings that differ only in
+    case, the commonest stands for all."""
+
+    def __init__(self, space: WordSpace, max_words: int = 300_000, keep_case: bool = False) -> None:
+        self.space, self.fold = space, str if keep_case else str.upper
+        self.keys = [self.fold(word) for word in space.words[:max_words]]
+        self.rows = {self.fold(word): row for word, row in space.aliases.items() if row < max_words}
+        self.rows |= {key: row for row, key in reversed(list(enumerate(self.keys)))}
+
+    def has(self, word: str) -> bool:
+        return self.fold(word) in self.rows
+
+    def knows(self, word: str) -> bool:
+        return self.has(word) or self.space.compose is not None
+
+    def vectors(self, words: Sequence[str]) -> Floats:
+        known = [self.space.words[self.rows[self.fold(w)]] if self.has(w) else w for w in words]
+        return unit(self.space.vectors(known))
+
+
+def score_similarity(lexicon: Lexicon, triples: Sequence[tuple[str, str, float]]) -> Score:
+    stats = import_extra("scipy.stats", "vectors")
+    known = [triple for triple in triples if all(map(lexicon.knows, triple[:2]))]
+    score: Score = {"spearman": None, "coverage": len(known) / len(triples)}
+    if len({triple[2] for triple in known}) > 1:
+        first, second, gold = zip(*known, strict=True)
+        cosines = (lexicon.vectors(first) * lexicon.vectors(second)).sum(axis=1)
+        if np.ptp(cosines):
+            score["spearman"] = float(stats.spearmanr(gold, cosines).statistic)
+    return score
+
+
+def score_clusters(lexicon: Lexicon, labelled: Sequence[tuple[str, str]]) -> Score:
+    """The purity of as many k-means clusters as there are labels."""
+    k_means = import_extra("sklearn.cluster", "vectors").KMeans
+    known = [pair for pair in labelled if lexicon.knows(pair[0])]
+    score: Score = {"purity": None, "coverage": len(known) / len(labelled)}
+    if known:
+        words, labels = zip(*known, strict=True)
+        found = k_means(len(set(labels)), n_init=10, random_state=0).fit_predict(
+            lexicon.vectors(words)
+        )
+        counts = Counter(zip(found.tolist(), labels, strict=True))
+        largest = {cluster: n for (cluster, _), n in reversed(counts.most_common())}
+        score["purity"] = sum(largest.values()) / len(known)
+    return score
+
+
+def score_analogies(
+    lexicon: Lexicon, sections: Mapping[str, Sequence[Question]]
+) -> dict[str, Score]:
+    """By section, and under "all". A question counts only if all four words are known."""
+    every = [(name, question) for name, own in sections.items() for question in own]
+    known = [(name, question) for name, question in every if all(map(lexicon.has, question))]
+    rows = np.array([[lexicon.rows[lexicon.fold(w)] for w in q] for _, q in known], int).reshape(
+        -1, 4
+    )
+    is_right, names = _answer(lexicon, rows), np.array([name for name, _ in known], dtype=str)
+    scores = {}
+    for name, total in [*((name, len(own)) for name, own in sections.items()), (_ALL, len(every))]:
+        own = is_right[:, (names == name) | (name == _ALL)]
+        add, multiply = own.mean(axis=1).tolist() if own.size else (None, None)
+        scores[name] = {"3CosAdd": add, "3CosMul": multiply, "coverage": own.shape[1] / total}
+    return scores
+
+
+def _answer(lexicon: Lexicon, questions: np.ndarray) -> np.ndarray:
+    """(2, questions): whether each method is right (Mikolov et al. 2013; Levy and Goldberg 2014).
+
+    Questions reuse a few words, so each word meets each candidate in one product.
+    """
+    asked, index = np.unique(questions, return_inverse=True)
+    groups = np.array([lexicon.rows[key] for key in lexicon.keys])
+    queries, total = (
+        torch.from_numpy(unit(lexicon.space.matrix[asked])),
+        len(groups) * bool(len(asked)),
+    )
+    a, b, c, d = torch.from_numpy(index.reshape(-1, 4).T.copy())
+    # For each method, the best score of the right word in any case, and of any other.
+    best = torch.full((2, 2, len(questions)), -torch.inf)
+    for start in tqdm(range(0, total, _CANDIDATES_AT_ONCE), desc="Analogies", delay=2):
+        rows = slice(start, min(start + _CANDIDATES_AT_ONCE, total))
+        near = (queries @ torch.from_numpy(unit(lexicon.space.matrix[rows])).t()).add_(1).div_(2)
+        is_same = torch.from_numpy(asked[:, None] == groups[rows])
+        # Masked, a word of the question loses under both formulas.
+        wanted, unwanted = near.masked_fill(is_same, -1e6), near.masked_fill(is_same, 1e6) + 1e-6
+        for part in minibatch(range(len(questions)), _QUESTIONS_AT_ONCE):
+            own = slice(part[0], part[-1] + 1)
+            x, y, z = unwanted[a[own]], wanted[b[own]], wanted[c[own]]
+            is_answer = is_same[d[own]] if is_same.any() else None
+            for method, scores in enumerate((y + z - x, y.clamp_(min=0) * z.clamp_(min=0) / x)):
+                if is_answer is not None and is_answer.any():
+                    best[method, 0, own].clamp_(min=scores.where(is_answer, -torch.inf).amax(1))
+                    scores.masked_fill_(is_answer, -torch.inf)
+                best[method, 1, own].clamp_(min=scores.amax(1))
+    return (best[:, 0] > best[:, 1]).numpy()
+
+
+def evaluate_vectors(
+    models: Sequence[str | Path],
+    *,
+    similarity: Sequence[str | Path] = (),
+    analogies: Sequence[str | Path] = (),
+    clusters: Sequence[str | Path] = (),
+    max_words: int = 300_000,
+    keep_case: bool = False,
+    encoding: str = DEFAULT_ENCODING,
+) -> dict[str, dict[str, Score]]:
+    """By model and test set, the scores and their coverage. Without coverage a score is None."""
+    if not (similarity or analogies or clusters):
+        raise CtxembError("Name a test set with --similarity, --analogies or --clusters.")
+    paths = [Path(path) for path in (*similarity, *analogies, *clusters)]
+    is_unique = len({path.stem for path in paths}) == len(paths)
+    names = {path: path.stem if is_unique else str(path) for path in paths}
+    triples = {names[p]: read_similarities(p, encoding) for p in map(Path, similarity)}
+    questions = {names[p]: read_analogies(p, encoding) for p in map(Path, analogies)}
+    lists = {names[p]: read_pairs(p, encoding) for p in map(Path, clusters)}
+    results = {}
+    for model in models:
+        lexicon = Lexicon(load_space(model), max_words, keep_case)
+        scores = {name: score_similarity(lexicon, own) for name, own in triples.items()}
+        for name, sections in questions.items():
+            scores |= {f"{name}: {k}": v for k, v in score_analogies(lexicon, sections).items()}
+        results[str(model)] = scores | {
+            name: score_clusters(lexicon, own) for name, own in lists.items()
+        }
+    return results
+
+
+def format_scores(results: Mapping[str, Mapping[str, Score]]) -> str:
+    def cell(score: Score, measure: str) -> str:
+        value = "-" if score[measure] is None else f"{score[measure]:.3f}"
+        return f"{value} ({score['coverage']:.0%})"
+
+    rows = [
+        [name, measure, *(cell(scores[name], measure) for scores in results.values())]
+        for name, score in next(iter(results.values())).items()
+        for measure in score
+        if measure != "coverage"
+    ]
+    return str(table(rows, header=["Score (coverage)", "", *results], divider=True, max_col=80))

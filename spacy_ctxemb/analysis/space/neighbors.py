@@ -1,0 +1,122 @@
+"""`ctxemb vectors neighbors` as functions: the nearest words, and the nearest uses of a word."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from spacy.language import Language
+from spacy.tokens import Doc, Token
+from tqdm import tqdm
+
+from ...io.checkpoint import CONFIG_FILE, bundled_names, read_config
+from ...corpora.text import read_passages
+from ...errors import CtxembError
+from ...io.extras import import_extra
+from ...io.files import DEFAULT_ENCODING
+from ...text.languages import blank_pipeline, load_pipeline
+from ...runtime.packing import Floats
+from .word_space import WordSpace, unit
+
+MOST_LINES = 1000
+_SHOWN_TOKENS = 7
+
+
+def nearest_words(space: WordSpace, query: str, top: int = 10) -> list[tuple[str, float]]:
+    """query: a word, or a sum such as `king - man + woman`. Its own words are left out."""
+    is_spaced = "+" not in query or " " in query or space.find(query) is not None
+    first, *rest = re.split(r"\s+([-+\u2212])\s+" if is_spaced else r"([-+])", query.strip())
+    words, signs = [first, *rest[1::2]], [1, *(1 if sign == "+" else -1 for sign in rest[::2])]
+    target = unit(np.array(signs, np.float32) @ unit(space.vectors(words)))
+    cosines = space.matrix @ target / np.linalg.norm(space.matrix, axis=1).clip(1e-12)
+    own = {word.lower() for word in words}
+    others = (i for i in np.argsort(-cosines) if space.words[i].lower() not in own)
+    return [(space.words[i], float(cosines[i])) for i in islice(others, max(top, 0))]
+
+
+@dataclass(frozen=True)
+class Uses:
+    """contexts: each use, in brackets, with its neighbours. vectors: of unit length, around
+    `centre`, as what all uses share would hide what tells them apart."""
+
+    contexts: list[str]
+    vectors: Floats
+    centre: Floats
+
+
+def contextual_pipeline(model: str) -> Language:
+    """model: a Flair or ELMo source, or a pipeline with a `ctxemb` component."""
+    if model not in bundled_names() and not (Path(model) / CONFIG_FILE).is_file():
+        nlp = load_pipeline(model)
+        if "ctxemb" not in nlp.pipe_factories.values():
+            raise CtxembError(f"{model} has no ctxemb component, so no vectors in context.")
+        return nlp
+    config = read_config(model)
+    nlp, is_elmo = blank_pipeline(config.get("lang") or "xx"), config.get("kind") == "elmo"
+    layer = {"@architectures": f"spacy-ctxemb.{'Elmo' if is_elmo else 'Flair'}.v1", "source": model}
+    nlp.add_pipe("ctxemb", config={"model": layer | ({"layers": "top"} if is_elmo else {})})
+    return nlp
+
+
+def find_uses(
+    nlp: Language, word: str, texts: Sequence[str | Path], encoding: str = DEFAULT_ENCODING
+) -> Uses:
+    """In the first `MOST_LINES` lines that have the word, in any case."""
+    pattern = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)", re.IGNORECASE)
+    lines = islice(
+        filter(pattern.search, read_passages(list(map(Path, texts)), encoding)), MOST_LINES
+    )
+    docs: Iterable[Doc] = tqdm(nlp.pipe(dict.fromkeys(lines)), unit=" lines", delay=2)
+    found = [(_context(t), _vector(nlp, t)) for d in docs for t in d if t.lower_ == word.lower()]
+    if len(found) < 2:
+        raise CtxembError(
+            f"{word!r} is a token {len(found)} times in the text. Two uses are needed."
+        )
+    vectors = np.stack([vector for _, vector in found])
+    return Uses([context for context, _ in found], unit(vectors - vectors.mean(0)), vectors.mean(0))
+
+
+def _vector(nlp: Language, token: Token) -> Floats:
+    name = next(name for name, factory in nlp.pipe_factories.items() if factory == "ctxemb")
+    return token._.get(nlp.get_pipe_config(name)["attr"]).copy()
+
+
+def _context(token: Token) -> str:
+    doc, i = token.doc, token.i
+    before, after = doc[max(0, i - _SHOWN_TOKENS) : i], doc[i + 1 : i + 1 + _SHOWN_TOKENS]
+    return f"{''.join(t.text_with_ws for t in before)}[{token.text}]{token.whitespace_}{after.text}"
+
+
+def nearest_uses(
+    nlp: Language,
+    query: str,
+    texts: Sequence[str | Path],
+    *,
+    top: int = 10,
+    senses: int = 2,
+    encoding: str = DEFAULT_ENCODING,
+) -> list[list[tuple[str, float]]]:
+    """For `the river [bank]`, one list: the uses most like that one. For a bare word, one list for
+    each of `senses` clusters, with its most typical uses."""
+    marked = re.search(r"\[([^\[\]\s]+)\]", query)
+    uses = find_uses(nlp, marked[1] if marked else query.strip(), texts, encoding)
+    if marked:
+        doc = nlp(query[: marked.start()] + marked[1] + query[marked.end() :])
+        token = next(t for t in doc if t.idx + len(t) > marked.start())
+        groups, centres = np.zeros(len(uses.contexts)), (_vector(nlp, token) - uses.centre)[None]
+    else:
+        groups = cluster_uses(uses, senses)
+        centres = np.stack([uses.vectors[groups == n].mean(0) for n in range(groups.max() + 1)])
+    lists = []
+    for number, cosines in enumerate(unit(centres) @ uses.vectors.T):
+        order = [i for i in np.argsort(-cosines) if groups[i] == number]
+        lists.append([(uses.contexts[i], float(cosines[i])) for i in order[:top]])
+    return lists
+
+
+def cluster_uses(uses: Uses, senses: int) -> np.ndarray:
+    k_means = import_extra("sklearn.cluster", "vectors").KMeans
+    count = max(1, min(senses, len(np.unique(uses.vectors, axis=0))))
+    return k_means(count, n_init=10, random_state=0).fit_predict(uses.vectors)

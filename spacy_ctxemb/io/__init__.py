@@ -1,0 +1,1 @@
+"""Opening users' files, writing outputs safely, and the format of checkpoints."""

@@ -1,0 +1,1 @@
+"""Embedders: the layers that give each token of a Doc a vector."""

@@ -1,0 +1,47 @@
+"""`spacy-ctxemb.Channels.v1`: several embedders as views of one text, for one set of filters."""
+
+from typing import Any
+
+import torch
+from spacy.tokens import Doc
+from thinc.api import Model
+
+from ...errors import CtxembError
+from ...text.sentences import word_rows
+from ..bridge import (
+    ChildVectors,
+    Embedder,
+    Output,
+    hand_over,
+    initialize_child,
+    no_backprop,
+    select_rows,
+    spread_rows,
+    zeros_for,
+)
+
+
+def build_channels(*layers: Embedder) -> Embedder:
+    """Kim (2014) applies a filter to each channel and adds the results: a filter on their sum."""
+    if not layers:
+        raise CtxembError("Channels needs at least one layer, as a [....*.name] block.")
+    return Model("ctxemb_channels", forward, init=init, dims={"nO": None}, layers=list(layers))
+
+
+def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    if not any(map(len, docs)):
+        return zeros_for(model, docs), no_backprop
+    children, rows = [ChildVectors(model, x, docs, is_train) for x in model.layers], word_rows(docs)
+    with torch.set_grad_enabled(is_train):
+        total = select_rows(torch.stack([child.tensor for child in children]).sum(dim=0), rows)
+        return hand_over(model, docs, spread_rows(total, rows, docs), children)
+
+
+def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    widths = [initialize_child(layer, X) for layer in model.layers]
+    if len(set(widths)) > 1:
+        raise CtxembError(
+            f"Channels share their filters, so they need one width, not {widths}. With Stacked, "
+            "each has weights of its own."
+        )
+    model.set_dim("nO", widths[0])

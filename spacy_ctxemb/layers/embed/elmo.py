@@ -1,0 +1,120 @@
+"""`spacy-ctxemb.Elmo.v1`: the layers of a bidirectional word language model as token vectors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from spacy.tokens import Doc
+from thinc.api import Model
+from thinc.types import Floats2d
+from torch.nn import functional
+
+from ...io.checkpoint import load_bilm
+from ...errors import CtxembError, check_choice
+from ...nn.embed.bilm import BiLM, BiLMShape
+from ...nn.embed.scalar_mix import ScalarMix
+from ...text.sentences import Context, Splitter, word_texts
+from ..bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
+from .language_model import LMOptions, group_words, run_model, source_config
+from ..shim import TorchShim, module_of, shim_of
+
+_MIX = 1  # The place of its shim.
+_SOURCE_ADVICE = "Set `source` to a folder from `ctxemb import elmo` or `ctxemb pretrain elmo`."
+
+
+@dataclass
+class ElmoOptions(LMOptions):
+    layers: str
+    layer_norm: bool
+    l2: float
+
+
+def build_elmo(
+    *,
+    source: str | None = None,
+    fine_tune: bool = False,
+    precision: str = "float32",
+    context: str = "sentences",
+    splitter: Splitter | None = None,
+    layers: str = "mix",
+    layer_norm: bool = False,
+    l2: float = 0.0,
+    cache_mb: int = 2000,
+) -> Embedder:
+    """layers: "mix", a trained weighted sum; "top"; or "all", side by side from the token layer up.
+    layer_norm: give each token's vector in each layer mean 0 and variance 1.
+    l2: the penalty on the mix's scores, which draws it towards the plain mean.
+    """
+    check_choice("layers", layers, ("mix", "top", "all"))
+    if l2 < 0:
+        raise CtxembError(f"l2 must be at least 0, not {l2}.")
+    options = ElmoOptions(
+        source, precision, Context(context, splitter), cache_mb, layers, layer_norm, l2
+    )
+    return Model(
+        "ctxemb_elmo",
+        forward,
+        init=init,
+        dims={"nO": None},
+        attrs={"options": options},
+        shims=[TorchShim(_build_module, trainable=fine_tune), TorchShim(ScalarMix)],
+    )
+
+
+def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    shape, options = module_of(model).shape, model.attrs["options"]
+    sequences, words = options.context.cut(docs), word_texts(docs)
+    if not words:
+        return zeros_for(model, docs), no_backprop
+    layers, mix = run_model(model, group_words(words, sequences.lengths), is_train), _mix(model)
+    with torch.set_grad_enabled(is_train):
+        layers = layers.unflatten(1, (shape.layers + 1, -1))
+        if options.layer_norm:
+            layers = functional.layer_norm(layers, layers.shape[2:])
+        if options.layers == "mix":
+            vectors = mix(layers)
+        else:
+            vectors = layers[:, -1] if options.layers == "top" else layers.flatten(1)
+        arrays, backprop = hand_over(model, docs, spread_rows(vectors, sequences.rows, docs))
+    if not (is_train and options.l2 and options.layers == "mix"):
+        return arrays, backprop
+
+    def backprop_with_penalty(d_arrays: list[Floats2d]) -> list[Doc]:
+        with torch.enable_grad():
+            (options.l2 * mix.scores.square().sum()).backward()
+        return backprop(d_arrays)
+
+    return arrays, backprop_with_penalty
+
+
+def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    shim, options = shim_of(model), model.attrs["options"]
+    if not shim.is_built:
+        config = source_config(model, X, "elmo", _SOURCE_ADVICE)
+        shim.adopt(load_bilm(options.source), config["hyperparameters"])
+        shim_of(model, _MIX).create(layers=module_of(model).shape.layers + 1)
+    bilm = module_of(model)
+    model.set_dim("nO", bilm.width if options.layers == "all" else 2 * bilm.shape.width)
+
+
+@dataclass(frozen=True)
+class Mix:
+    """weights: from the token layer up; they sum to 1. gamma: the scale of their sum."""
+
+    weights: list[float]
+    gamma: float
+
+
+def mixes_in(model: Model[Any, Any]) -> list[Mix]:
+    """The learned mix of each `Elmo` layer in a model that has one."""
+    layers = [layer for layer in model.walk() if layer.name == "ctxemb_elmo"]
+    mixes = [_mix(layer) for layer in layers if layer.attrs["options"].layers == "mix"]
+    return [Mix(mix.weights().tolist(), mix.gamma.item()) for mix in mixes]
+
+
+def _mix(model: Embedder) -> ScalarMix:
+    return module_of(model, _MIX)
+
+
+def _build_module(**shape: Any) -> BiLM:
+    return BiLM(BiLMShape(**shape))

@@ -1,0 +1,100 @@
+"""`spacy-ctxemb.Flair.v1`: the states of character language models as token vectors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from spacy.attrs import SPACY
+from spacy.tokens import Doc
+from thinc.api import Model
+
+from ...io.checkpoint import build_char_lms, load_char_lms
+from ...nn.embed.flair import CharLMs, ReadingRule
+from ...runtime.packing import Indices
+from ...text.sentences import Context, Splitter, token_attribute, word_texts
+from ..bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
+from .language_model import LMOptions, group_words, run_model, source_config
+from ..shim import TorchShim, module_of, shim_of
+from .standardizing import measure_columns, standardize
+
+_SOURCE_ADVICE = (
+    "Set `source` (in the shipped configs, --paths.lm) to a checkpoint folder or a bundled name "
+    "such as en-small."
+)
+
+
+@dataclass
+class FlairOptions(LMOptions):
+    standardize: bool
+    lower: bool
+    rule: ReadingRule
+
+
+def build_flair(
+    *,
+    source: str | None = "en-small",
+    fine_tune: bool = False,
+    precision: str = "float32",
+    context: str = "sentences",
+    splitter: Splitter | None = None,
+    standardize: bool = False,
+    cache_mb: int = 2000,
+    lower: bool = False,
+    tokenized: bool = True,
+    with_whitespace: bool = True,
+) -> Embedder:
+    """source: a checkpoint folder or bundled name, read once, at initialisation.
+    standardize: centre and scale each column, by its values on the Docs given to `init`.
+    cache_mb: the memory for a frozen model's vectors, from the first training step on.
+    lower, tokenized, with_whitespace: Flair's `is_lower`, `tokenized_lm` and `with_whitespace`.
+    """
+    rule = ReadingRule(tokenized, with_whitespace)
+    options = FlairOptions(
+        source, precision, Context(context, splitter), cache_mb, standardize, lower, rule
+    )
+    return Model(
+        "ctxemb_flair",
+        forward,
+        init=init,
+        dims={"nO": None},
+        params={"mean": None, "scale": None},
+        attrs={"options": options},
+        shims=[TorchShim(_build_module, trainable=fine_tune)],
+    )
+
+
+def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    module_of(model)  # Without weights, this says what to do.
+    options = model.attrs["options"]
+    sequences, words = options.context.cut(docs), word_texts(docs)
+    if not words:
+        return zeros_for(model, docs), no_backprop
+    if options.lower:
+        words = [word.lower() for word in words]
+    if not options.rule.tokenized:
+        words = _with_own_spaces(words, docs, sequences.rows)
+    vectors = run_model(model, group_words(words, sequences.lengths), is_train, options.rule)
+    with torch.set_grad_enabled(is_train):
+        vectors = standardize(model, vectors)
+        return hand_over(model, docs, spread_rows(vectors, sequences.rows, docs))
+
+
+def _with_own_spaces(words: list[str], docs: list[Doc], rows: Indices) -> list[str]:
+    """Any white space after a word counts as one space."""
+    is_spaced = token_attribute(docs, SPACY)[rows] != 0
+    is_spaced[:-1] |= rows[1:] - rows[:-1] > 1
+    return [word + " " * spaced for word, spaced in zip(words, is_spaced.tolist(), strict=True)]
+
+
+def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    shim, options = shim_of(model), model.attrs["options"]
+    if not shim.is_built:
+        config = source_config(model, X, "flair", _SOURCE_ADVICE)
+        shim.adopt(CharLMs(load_char_lms(options.source)), config)
+    model.set_dim("nO", module_of(model).width)
+    if options.standardize:
+        measure_columns(model, X or [])
+
+
+def _build_module(**config: Any) -> CharLMs:
+    return CharLMs(build_char_lms(config))

@@ -1,0 +1,25 @@
+"""`spacy-ctxemb.FlairWords.v1`: the word table of an imported Flair tagger."""
+
+from spacy.tokens import Doc
+from thinc.api import Model
+
+from ...nn.embed.flair_words import FlairWordTable
+from ...text.sentences import distinct_words
+from ..bridge import Embedder, Output
+from ..shim import TorchShim
+from .word_level import embed_distinct, init_imported
+
+
+def build_flair_words(*, fine_tune: bool = False) -> Embedder:
+    """Tries a word as it is, in lower case, with # for digits, and with 0 for digits."""
+    return Model(
+        "ctxemb_flair_words",
+        forward,
+        init=init_imported,
+        dims={"nO": None},
+        shims=[TorchShim(FlairWordTable, trainable=fine_tune)],
+    )
+
+
+def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    return embed_distinct(model, docs, is_train, *distinct_words(docs))

@@ -1,0 +1,83 @@
+"""`spacy-ctxemb.Frozen.v1`: any embedder, used but never trained."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from spacy.attrs import ORTH, SENT_START, SPACY
+from spacy.tokens import Doc
+from thinc.api import Model
+
+from ...text.sentences import word_rows
+from ..bridge import (
+    Embedder,
+    Output,
+    hand_over,
+    initialize_child,
+    join,
+    no_backprop,
+    select_rows,
+    spread_rows,
+    zeros_for,
+)
+from .sentence_cache import SentenceCache
+from ..shim import TorchShim, device_of, shim_of
+from .standardizing import measure_columns, standardize
+
+
+@dataclass(frozen=True)
+class FrozenOptions:
+    standardize: bool
+    cache_mb: int
+
+
+def build_frozen(embed: Embedder, *, standardize: bool = False, cache_mb: int = 2000) -> Embedder:
+    """Only `embed.predict` is called, so it has no dropout, no gradient and no weight decay.
+
+    cache_mb: the memory for its vectors, from the first training step on. They are found by a
+    Doc's tokens, spaces and sentences, so set 0 for a layer that reads other annotation.
+    """
+    return Model(
+        "ctxemb_frozen",
+        forward,
+        init=init,
+        dims={"nO": None},
+        params={"mean": None, "scale": None},
+        attrs={"options": FrozenOptions(standardize, cache_mb)},
+        layers=[embed],
+        refs={"embed": embed},
+        shims=[TorchShim(torch.nn.Module, trainable=False)],  # It only holds the cache.
+    )
+
+
+def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    if not len(rows := word_rows(docs)):
+        return zeros_for(model, docs), no_backprop
+    shim, limit = shim_of(model), model.attrs["options"].cache_mb * 10**6
+    filled = [doc for doc in docs if len(doc)]
+    if limit and (is_train or shim.has_derived("cache")):
+        by_key = dict(zip(keys := list(map(_key, filled)), filled, strict=True))
+        cache = shim.derived("cache", None, lambda: SentenceCache(limit))
+        found = cache.embed(
+            keys,
+            lambda new: _predict(model, [by_key[key] for key in new]).cpu().numpy(),
+        )
+        vectors = torch.from_numpy(found).to(device_of(model))
+    else:
+        vectors = _predict(model, filled)
+    vectors = standardize(model, select_rows(vectors, rows))
+    return hand_over(model, docs, spread_rows(vectors, rows, docs))
+
+
+def _predict(model: Embedder, docs: list[Doc]) -> torch.Tensor:
+    return join(model, list(model.layers[0].predict(docs)))
+
+
+def _key(doc: Doc) -> tuple[str, ...]:
+    return tuple(row.tobytes().decode("latin-1") for row in doc.to_array([ORTH, SPACY, SENT_START]))
+
+
+def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    model.set_dim("nO", initialize_child(model.layers[0], X))
+    if model.attrs["options"].standardize:
+        measure_columns(model, X or [])

@@ -1,0 +1,59 @@
+"""`spacy-ctxemb.Stacked.v1`: several embedders side by side."""
+
+from typing import Any
+
+import torch
+from spacy.tokens import Doc
+from thinc.api import Model
+
+from ...errors import CtxembError, check_sizes
+from ...runtime.matmul import Linear
+from ...text.sentences import word_rows
+from ..bridge import (
+    ChildVectors,
+    Embedder,
+    Output,
+    hand_over,
+    initialize_child,
+    no_backprop,
+    select_rows,
+    spread_rows,
+    zeros_for,
+)
+from ..shim import TorchShim, module_of, shim_of
+
+
+def build_stacked(*layers: Embedder, width: int | None = None) -> Embedder:
+    """Concatenate `layers` in order. With `width`, a trained linear map follows."""
+    if not layers:
+        raise CtxembError("Stacked needs at least one layer, as a [....*.name] block.")
+    check_sizes(width=width)
+    return Model(
+        "ctxemb_stacked",
+        forward,
+        init=init,
+        dims={"nO": width},
+        layers=list(layers),
+        shims=[TorchShim(Linear)] if width else [],
+    )
+
+
+def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    if not any(map(len, docs)):
+        return zeros_for(model, docs), no_backprop
+    children = [ChildVectors(model, layer, docs, is_train) for layer in model.layers]
+    rows = word_rows(docs)
+    with torch.set_grad_enabled(is_train):
+        vectors = select_rows(torch.cat([child.tensor for child in children], dim=1), rows)
+        if model.shims:
+            vectors = module_of(model)(vectors)
+        return hand_over(model, docs, spread_rows(vectors, rows, docs), children)
+
+
+def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    total = sum(initialize_child(layer, X) for layer in model.layers)
+    if not model.shims:
+        model.set_dim("nO", total)
+    elif not shim_of(model).is_built:
+        check_sizes(**{"The width of the stacked layers": total})
+        shim_of(model).create(in_features=total, out_features=model.get_dim("nO"))

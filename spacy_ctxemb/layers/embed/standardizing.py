@@ -1,0 +1,36 @@
+"""Centring and scaling a layer's columns, by its params `mean` and `scale`."""
+
+import torch
+from spacy.tokens import Doc
+from torch import Tensor
+
+from ...errors import CtxembError
+from ...text.sentences import word_rows, word_texts
+from ..bridge import Embedder
+
+# It leaves standardised columns about as large as those of common word vectors.
+_SPREAD = 0.5
+
+
+def standardize(model: Embedder, vectors: Tensor) -> Tensor:
+    """In place, if the columns have been measured."""
+    if not model.has_param("mean"):
+        return vectors
+    mean, scale = (torch.from_dlpack(model.get_param(name)) for name in ("mean", "scale"))
+    return vectors.sub_(mean).mul_(scale)
+
+
+def measure_columns(model: Embedder, docs: list[Doc]) -> None:
+    """An LM's units sit far from zero, and dropout would turn that offset into noise."""
+    if model.has_param("mean"):
+        return
+    if len(set(word_texts(docs))) < 2:
+        raise CtxembError(
+            "standardize = true needs sample text: initialise with training examples."
+        )
+    xp = model.ops.xp
+    vectors = xp.concatenate(model.predict(docs))[xp.asarray(word_rows(docs))]
+    variances = vectors.var(axis=0, keepdims=True)
+    # The mean variance keeps a column that hardly moves in the sample from being blown up.
+    model.set_param("scale", _SPREAD / (variances + variances.mean() + 1e-12) ** 0.5)
+    model.set_param("mean", vectors.mean(axis=0, keepdims=True))

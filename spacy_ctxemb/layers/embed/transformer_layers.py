@@ -1,0 +1,125 @@
+"""`spacy-ctxemb.TransformerLayers.v1`: the mean of a transformer's upper layers.
+
+spacy-transformers loads and saves the model. Its own tok2vec layer gives only the last layer, and
+pads a whole batch to its longest text.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from spacy.tokens import Doc
+from thinc.api import Model
+from torch import Tensor
+
+from ...errors import CtxembError, check_sizes
+from ...io.extras import import_extra
+from ...runtime.packing import Sentence, alike_groups, starts_of
+from ...text.sentences import Context, Splitter, word_texts
+from ..bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
+from ..checks import check_precision, precision_on
+from .language_model import group_words
+from ..shim import device_of
+
+_WINDOW, _OVERLAP = 256, 32
+_BATCH_PIECES = 1024
+_LONGEST_WORD = 200
+
+
+@dataclass
+class TransformerOptions:
+    layers: int
+    precision: str
+    context: Context
+
+
+def build_transformer_layers(
+    name: str,
+    *,
+    layers: int = 8,
+    precision: str = "float32",
+    context: str = "sentences",
+    splitter: Splitter | None = None,
+) -> Embedder:
+    """A word's vector is the mean over its pieces. The transformer is never trained."""
+    check_sizes(layers=layers)
+    check_precision(precision)
+    library = import_extra("spacy_transformers.layers", "transformers")
+    tokenizer = {"use_fast": True, "add_prefix_space": True}
+    return Model(
+        "ctxemb_transformer_layers",
+        forward,
+        init=init,
+        dims={"nO": None},
+        attrs={"options": TransformerOptions(layers, precision, Context(context, splitter))},
+        layers=[library.TransformerModel(name, _whole_docs, tokenizer, {})],
+    )
+
+
+def _whole_docs(docs: Sequence[Doc]) -> list[Any]:
+    return [[doc[:]] for doc in docs]
+
+
+def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    sequences, words = model.attrs["options"].context.cut(docs), word_texts(docs)
+    if not words:
+        return zeros_for(model, docs), no_backprop
+    sentences = group_words([word[:_LONGEST_WORD] for word in words], sequences.lengths)
+    device, wanted = device_of(model), model.attrs["options"].precision
+    # torch's other CPU kernels are slow, or round by the whole batch.
+    precision = precision_on(model.name, device, wanted, cpu_kernels=("bfloat16",))
+    narrow = torch.float16 if precision == "float16" else torch.bfloat16
+    with torch.autocast(device.type, narrow, enabled=precision != "float32"):
+        vectors = _embed(model, sentences)
+    return hand_over(model, docs, spread_rows(vectors, sequences.rows, docs))
+
+
+@torch.no_grad()
+def _embed(model: Embedder, sentences: Sequence[Sentence]) -> Tensor:
+    child: Any = model.layers[0]
+    device, network = device_of(model), child.transformer.eval()
+    encoded = child.tokenizer(
+        list(map(list, sentences)),
+        is_split_into_words=True,
+        truncation=True,
+        max_length=_WINDOW,
+        stride=_OVERLAP,
+        return_overflowing_tokens=True,
+    )
+    lengths = np.fromiter(map(len, sentences), np.int64)
+    firsts, total = starts_of(lengths)[encoded["overflow_to_sample_mapping"]], int(lengths.sum())
+    # The last row collects padding and special pieces.
+    sums = torch.zeros(total + 1, model.get_dim("nO"), device=device)
+    counts = np.zeros(total + 1)
+    sizes = np.fromiter(map(len, encoded["input_ids"]), np.int64)
+    order = np.argsort(-sizes, kind="stable")
+    for group in alike_groups(sizes[order], _BATCH_PIECES):
+        windows = order[group].tolist()
+        is_piece = np.arange(sizes[windows[0]]) < sizes[windows, None]
+        ids, owners = (
+            np.full(is_piece.shape, child.tokenizer.pad_token_id),
+            np.full(is_piece.shape, total),
+        )
+        ids[is_piece] = [piece for i in windows for piece in encoded["input_ids"][i]]
+        owners[is_piece] = [
+            total if word is None else firsts[i] + word
+            for i in windows
+            for word in encoded.word_ids(i)
+        ]
+        inputs = (torch.as_tensor(array, device=device).long() for array in (ids, is_piece))
+        states = network.to(device)(*inputs, output_hidden_states=True).hidden_states
+        mean = torch.stack(states[-model.attrs["options"].layers :]).float().mean(dim=0)
+        sums.index_add_(0, torch.as_tensor(owners.ravel(), device=device), mean.flatten(0, 1))
+        np.add.at(counts, owners, 1)
+    return (sums / sums.new_tensor(counts.clip(1))[:, None])[:total]
+
+
+def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    child = model.layers[0]
+    try:
+        child.initialize()
+    except OSError as error:
+        raise CtxembError(f"Cannot load the transformer {child.attrs['name']}: {error}") from error
+    model.set_dim("nO", child.get_dim("nO"))

@@ -1,0 +1,54 @@
+"""`spacy-ctxemb.WordLookup.v1`: a trained vector for each word of the training data."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from spacy.tokens import Doc
+from thinc.api import Model
+
+from ...errors import CtxembError, check_sizes
+from ...nn.embed.word_table import UNKNOWN_ROW, WordTable
+from ...text.sentences import distinct_words, word_rows
+from ..bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
+from ..shim import TorchShim, module_of, shim_of
+
+_ATTRIBUTES = ("ORTH", "LOWER", "NORM", "PREFIX", "SUFFIX", "SHAPE")
+
+
+def build_word_lookup(
+    *, width: int = 64, attr: str = "LOWER", max_words: int = 100_000
+) -> Embedder:
+    """Other words share one vector. It is trained on the tokens that `[training] dropout` hits."""
+    check_sizes(width=width, max_words=max_words)
+    if attr.upper() not in _ATTRIBUTES:
+        raise CtxembError(f"attr is one of {', '.join(_ATTRIBUTES)}, not {attr!r}.")
+    return Model(
+        "ctxemb_word_lookup",
+        forward,
+        init=init,
+        dims={"nO": width},
+        attrs={"attr": attr.upper(), "max_words": max_words, "dropout_rate": 0.0},
+        shims=[TorchShim(WordTable)],
+    )
+
+
+def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    table, (words, which) = module_of(model), distinct_words(docs, model.attrs["attr"])
+    if not words:
+        return zeros_for(model, docs), no_backprop
+    if is_train:
+        table.learn(words)
+    rows = table.find(words)[which]
+    if is_train and (rate := model.attrs["dropout_rate"]):
+        rows[np.random.random(len(rows)) < rate] = UNKNOWN_ROW
+    with torch.set_grad_enabled(is_train):
+        return hand_over(model, docs, spread_rows(table(rows), word_rows(docs), docs))
+
+
+def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    shim, width = shim_of(model), model.get_dim("nO")
+    if not shim.is_built:
+        spread = (3 / width) ** 0.5
+        shim.create(words=[], width=width, max_words=model.attrs["max_words"], spread=spread)
+        module_of(model).learn(distinct_words(X or [], model.attrs["attr"])[0])

@@ -1,0 +1,128 @@
+"""`spacy-ctxemb.WordVectors.v1`: the pipeline's static vectors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from spacy.attrs import ORTH
+from spacy.tokens import Doc
+from spacy.vocab import Vocab
+from thinc.api import Model, get_array_module
+from torch import Tensor
+
+from ...errors import CtxembError, warn
+from ...nn.embed.word_table import UNKNOWN_ROW, WordTable
+from ...text.sentences import distinct_words, word_rows
+from ..bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
+from ..shim import TorchShim, device_of, module_of, shim_of
+
+_HOW_TO_ADD = "Give them with --paths.vectors, such as en_core_web_lg"
+
+
+@dataclass(frozen=True)
+class WordVectorsOptions:
+    optional: bool
+    fine_tune: bool
+    max_words: int
+
+
+def build_word_vectors(
+    *,
+    optional: bool = False,
+    fine_tune: bool = False,
+    max_words: int = 100_000,
+    other_case: bool = False,
+) -> Embedder:
+    """A word without a vector takes that of its lower-case form, or else zeros.
+
+    optional: without vectors, have width 0 instead of failing.
+    fine_tune: learn an offset for each training word. The vectors themselves never change.
+    other_case: add the vector of the word in its other letter case, which doubles the width.
+    """
+    return Model(
+        "ctxemb_word_vectors",
+        forward,
+        init=init,
+        dims={"nO": None},
+        # `other_case` decides the width, so it is saved with the weights above this layer.
+        attrs={
+            "options": WordVectorsOptions(optional, fine_tune, max_words),
+            "other_case": other_case,
+        },
+        shims=[TorchShim(WordTable, trainable=fine_tune)],
+    )
+
+
+def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    width, shim = model.get_dim("nO") // _spellings(model), shim_of(model)
+    if not width or not len(rows := word_rows(docs)):
+        return zeros_for(model, docs), no_backprop
+    vocab = docs[0].vocab
+    if (found := _width_of(vocab)) != width:
+        raise CtxembError(
+            f"This model was trained with static vectors of width {width}, and the pipeline's "
+            f"have width {found}. Use it in a pipeline that has the same vectors."
+        )
+    words, which = distinct_words(docs, getattr(vocab.vectors, "attr", ORTH))
+    device, learning = device_of(model), is_train and shim.trainable
+    with torch.set_grad_enabled(learning):
+        spellings = [words]
+        if model.attrs["other_case"]:
+            spellings.append(list(map(_in_other_case, words)))
+        vectors = torch.cat([_look_up(vocab, each) for each in spellings], dim=1).to(device)
+        if shim.is_built:
+            table = module_of(model)
+            if learning:
+                table.learn(words)
+            offset_rows = table.find(words)
+            is_learned = torch.as_tensor(offset_rows != UNKNOWN_ROW, device=device)
+            vectors = vectors + table(offset_rows) * is_learned[:, None]
+        vectors = vectors.index_select(0, torch.as_tensor(which, device=device))
+        return hand_over(model, docs, spread_rows(vectors, rows, docs))
+
+
+def _spellings(model: Embedder) -> int:
+    return 2 if model.attrs["other_case"] else 1
+
+
+def _in_other_case(word: str) -> str:
+    """People write names in lower case, and common words with capitals or as hashtags."""
+    bare = word.lstrip("#@") or word
+    return bare.title() if word.islower() else bare.lower()
+
+
+def _width_of(vocab: Vocab) -> int:
+    return int(vocab.vectors.shape[1]) if vocab.vectors.size else 0
+
+
+def _look_up(vocab: Vocab, words: list[str]) -> Tensor:
+    table = vocab.vectors
+    if table.mode != "default":
+        return torch.from_dlpack(table.get_batch(words)).float()
+    row_of, keys = table.key2row.get, vocab.strings
+    found = [row_of(keys[word], -1) for word in words]
+    found = [
+        r if r >= 0 else row_of(keys[w.lower()], -1) for r, w in zip(found, words, strict=True)
+    ]
+    rows = get_array_module(table.data).asarray(found)
+    vectors = table.data[rows]
+    vectors[rows < 0] = 0
+    return torch.from_dlpack(vectors).float()
+
+
+def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    options, shim = model.attrs["options"], shim_of(model)
+    if not model.has_dim("nO"):
+        if not X:
+            raise CtxembError("WordVectors needs a sample Doc to initialise: pass X=[doc].")
+        if not (width := _width_of(X[0].vocab)):
+            if not options.optional:
+                raise CtxembError(
+                    f"WordVectors needs static vectors, and the pipeline has none. {_HOW_TO_ADD}, "
+                    "or set optional = true."
+                )
+            message = f"The pipeline has no static vectors, so none are used. {_HOW_TO_ADD}."
+            warn(message)
+        model.set_dim("nO", width * _spellings(model))
+    if options.fine_tune and model.get_dim("nO") and not shim.is_built:
+        shim.create(words=[], width=model.get_dim("nO"), max_words=options.max_words, spread=0.0)

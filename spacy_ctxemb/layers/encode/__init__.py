@@ -1,0 +1,1 @@
+"""Encoders: the layers that read an embedder's vectors in their context."""

@@ -1,0 +1,84 @@
+"""`spacy-ctxemb.BiLSTM.v1`: a bidirectional LSTM over an embedder."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import torch
+from thinc.api import Model
+from torch import Tensor
+
+from ...errors import check_choice, check_rates, check_sizes
+from ...nn.encode.bilstm import BiLSTM, BiLSTMEngine, Dropouts
+from ...runtime.packing import Indices
+from ...nn.recurrent import GATES
+from ...text.sentences import Context, Splitter
+from ..bridge import Embedder
+from .encoding import encode_sentences, init_encoder
+from ..shim import TorchShim, module_of, shim_of
+
+
+@dataclass(frozen=True)
+class BiLSTMOptions:
+    shape: dict[str, Any]
+    dropouts: Dropouts
+    follows_training_dropout: bool
+    context: Context
+    mixed_precision: bool
+
+
+def build_bilstm(
+    embed: Embedder,
+    *,
+    hidden_size: int = 256,
+    depth: int = 1,
+    reproject: int | None = None,
+    cell: str = "lstm",
+    dropout: float | None = None,
+    word_dropout: float = 0.05,
+    locked_dropout: float = 0.5,
+    context: str = "sentences",
+    splitter: Splitter | None = None,
+    mixed_precision: bool = False,
+) -> Embedder:
+    """The output has 2 x `hidden_size` columns.
+
+    reproject: the width of a linear map before the LSTM. dropout: None follows `[training]`.
+    mixed_precision: multiply in bfloat16 in training.
+    """
+    shape = {"hidden_size": hidden_size, "depth": depth, "reproject": reproject}
+    check_sizes(**shape)
+    check_choice("cell", cell, GATES)
+    check_rates(dropout=dropout, word_dropout=word_dropout, locked_dropout=locked_dropout)
+    dropouts = Dropouts(dropout or 0.0, word_dropout, locked_dropout)
+    options = BiLSTMOptions(
+        {**shape, "cell": cell},
+        dropouts,
+        dropout is None,
+        Context(context, splitter),
+        mixed_precision,
+    )
+    return Model(
+        "ctxemb_bilstm",
+        partial(encode_sentences, encode=_encode),
+        init=init_encoder,
+        dims={"nO": 2 * hidden_size},
+        attrs={"options": options, "dropout_rate": 0.0},
+        layers=[embed],
+        refs={"embed": embed},
+        shims=[TorchShim(BiLSTM)],
+    )
+
+
+def _encode(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
+    module, options = module_of(model), model.attrs["options"]
+    if is_train:
+        dropouts = options.dropouts
+        if options.follows_training_dropout:
+            dropouts = replace(dropouts, plain=model.attrs["dropout_rate"] or 0.0)
+        with torch.autocast(vectors.device.type, torch.bfloat16, enabled=options.mixed_precision):
+            return module(vectors, lengths, dropouts).float()
+    if vectors.device.type != "cpu":
+        return module(vectors, lengths, Dropouts())
+    engine = shim_of(model).derived("engine", torch.get_num_threads(), lambda: BiLSTMEngine(module))
+    return torch.from_numpy(engine(vectors.numpy(), lengths))

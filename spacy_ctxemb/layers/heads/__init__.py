@@ -1,0 +1,1 @@
+"""Heads: the layers that turn token vectors into a task's answers."""

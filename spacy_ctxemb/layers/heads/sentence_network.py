@@ -1,0 +1,147 @@
+"""`spacy-ctxemb.SentenceNetwork.v1`: the model of `ctxemb_srl`.
+
+Its output is each word's convolution. `role_loss` and `best_roles` add the rest for each predicate.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from spacy.tokens import Doc
+from thinc.api import Model
+from thinc.types import Floats2d
+from torch import Tensor
+from torch.nn import functional
+
+from ...errors import CtxembError, check_rates, check_sizes
+from ...nn.heads.crf import Layout, negative_log_likelihood, viterbi
+from ...runtime.packing import Indices, bounded_groups, starts_of
+from ...nn.heads.sentence_network import Scopes, SentenceNetwork
+from ...text.sentences import Context, Sequences, Splitter
+from ..bridge import Embedder, join, select_rows, split
+from ..checks import check_loss
+from ..encode.encoding import encode_sentences, init_encoder
+from ..shim import TorchShim, module_of
+
+_GROUP_WORDS = 8192
+
+
+@dataclass(frozen=True)
+class SentenceNetworkOptions:
+    """The component puts the tags in `shape`."""
+
+    shape: dict[str, Any]
+    reach: int
+    dropout: float
+    context: Context
+
+
+def build_sentence_network(
+    tok2vec: Embedder,
+    *,
+    filters: int = 300,
+    window: int = 3,
+    hidden_size: int = 300,
+    word_clip: int = 3,
+    predicate_clip: int = 12,
+    reach: int = 150,
+    dropout: float = 0.2,
+    context: str = "sentences",
+    splitter: Splitter | None = None,
+) -> Embedder:
+    """word_clip, predicate_clip: the distances past which all are alike.
+    reach: the most words read on either side of a predicate, which keeps the time linear.
+    """
+    shape = {"filters": filters, "window": window, "hidden_size": hidden_size}
+    shape |= {"word_clip": word_clip, "predicate_clip": predicate_clip}
+    check_sizes(reach=reach, **shape)
+    check_sizes(**{"A quarter of `filters`": filters // 4})
+    check_rates(dropout=dropout)
+    return Model(
+        "ctxemb_sentence_network",
+        partial(encode_sentences, encode=_convolve),
+        init=init,
+        dims={"nO": filters},
+        attrs={
+            "options": SentenceNetworkOptions(shape, reach, dropout, Context(context, splitter))
+        },
+        layers=[tok2vec],
+        refs={"tok2vec": tok2vec},
+        shims=[TorchShim(SentenceNetwork)],
+    )
+
+
+def _convolve(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
+    return module_of(model).convolve(vectors, lengths)
+
+
+def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    if "tags" not in model.attrs["options"].shape:
+        raise CtxembError("SentenceNetwork has no roles. It is the model of ctxemb_srl.")
+    init_encoder(model, X)
+
+
+def scopes_of(model: Embedder, sequences: Sequences, predicates: Indices) -> Scopes:
+    """predicates: their places among the batch's words."""
+    reach, firsts = model.attrs["options"].reach, starts_of(sequences.lengths)
+    sentence = firsts.searchsorted(predicates, side="right") - 1
+    starts = np.maximum(firsts[sentence], predicates - reach)
+    ends = np.minimum(firsts[sentence] + sequences.lengths[sentence], predicates + reach + 1)
+    return Scopes(starts, ends - starts, predicates)
+
+
+def role_loss(
+    model: Embedder,
+    features: Sequence[Floats2d],
+    sequences: Sequences,
+    scopes: Scopes,
+    allowed: NDArray[np.bool_],
+    is_annotated: NDArray[np.bool_],
+) -> tuple[float, list[Floats2d]]:
+    """The loss for a sentence, and its gradient for `features`.
+
+    allowed: (the scopes' words, tags). is_annotated: the words of which we know if they are
+    predicates.
+    """
+    module, whole = module_of(model), join(model, features).requires_grad_()
+    index = partial(torch.as_tensor, device=whole.device)
+    with torch.enable_grad():
+        words = select_rows(whole, sequences.rows)
+        truths = index(np.isin(np.arange(len(words)), scopes.predicates)).float()
+        loss = functional.binary_cross_entropy_with_logits(
+            module.is_predicate(words)[:, 0], truths, index(is_annotated).float(), reduction="sum"
+        )
+        if len(scopes.lengths):
+            loss = loss + negative_log_likelihood(
+                module(words, scopes, model.attrs["options"].dropout),
+                index(allowed),
+                module.head.chain(learned=True, constrained=True),
+                Layout(scopes.lengths, whole.device),
+            )
+        loss = loss / len(sequences.lengths)
+    check_loss(loss)
+    loss.backward()
+    assert whole.grad is not None
+    return loss.item(), list(split(model, whole.grad, [len(array) for array in features]))
+
+
+@torch.no_grad()
+def guess_predicates(model: Embedder, words: Tensor) -> NDArray[np.bool_]:
+    return (module_of(model).is_predicate(words)[:, 0] > 0).cpu().numpy()
+
+
+@torch.no_grad()
+def best_roles(model: Embedder, words: Tensor, scopes: Scopes) -> list[str]:
+    """The tag of each scope's words, laid end to end. A predicate is no argument of its own."""
+    module, tags = module_of(model), []
+    chain = module.head.chain(learned=True, constrained=True)
+    for group in bounded_groups(scopes.lengths.tolist(), _GROUP_WORDS):
+        part = scopes[group]
+        scores, own = module(words, part), starts_of(part.lengths) + part.predicates - part.starts
+        scores[torch.as_tensor(own, device=words.device), 1:] = -torch.inf
+        tags += viterbi(scores, chain, Layout(part.lengths, words.device)).tolist()
+    return [module.head.tags[tag] for tag in tags]

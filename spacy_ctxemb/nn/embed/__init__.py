@@ -1,0 +1,1 @@
+"""The networks that turn words or characters into vectors."""

@@ -1,0 +1,218 @@
+"""ELMo's bidirectional word-level language model (Peters et al. 2018)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .elmo_cnn import ElmoCNN
+from ...runtime.engine import RecurrentEngine
+from ...runtime.kernels import PackedLinear
+from ..lstm_autograd import Clips
+from ...runtime.packing import (
+    Floats,
+    Indices,
+    Packing,
+    Sentence,
+    bounded_groups,
+    group_bytes,
+    reversal,
+    starts_of,
+)
+from .projected_lstm import ProjectedLSTM
+from ...runtime.threads import side_by_side, thread_share
+
+START, END = "<S>", "</S>"
+# The most that the input terms of one group of sentences may take up, in each direction.
+_GROUP_BYTES = 2**26
+_WORDS_PER_CALL = 1024
+
+
+@dataclass(frozen=True)
+class BiLMShape:
+    """hidden_size: of the cells. width: of the token layer, and of each direction's output."""
+
+    char_width: int
+    filters: list[list[int]]
+    highway_layers: int
+    hidden_size: int
+    width: int
+    layers: int = 2
+    activation: str = "relu"
+    max_characters: int = 50
+    cell_clip: float | None = 3.0
+    proj_clip: float | None = 3.0
+    residual: bool = True
+    projects_tokens: bool = True
+    projects_states: bool = True
+
+
+@dataclass(frozen=True)
+class Framed:
+    """Sentences between their start and end tokens, laid end to end.
+
+    words: the distinct ones. ids: which of them is at each position. inner: the real tokens.
+    """
+
+    words: list[str]
+    ids: Indices
+    lengths: Indices
+    inner: Indices
+
+    @classmethod
+    def of(cls, sentences: Sequence[Sentence]) -> "Framed":
+        numbers: dict[str, int] = {}
+        ids = [numbers.setdefault(w, len(numbers)) for s in sentences for w in (START, *s, END)]
+        lengths = np.fromiter(map(len, sentences), np.int64) + 2
+        firsts = starts_of(lengths)
+        inner = np.delete(np.arange(len(ids)), [*firsts, *(firsts + lengths - 1)])
+        return cls(list(numbers), np.array(ids, dtype=np.int64), lengths, inner)
+
+
+class BiLM(nn.Module):
+    """A token's vector holds every layer in turn: the token layer twice over, then each LSTM
+    layer's forward and backward state."""
+
+    def __init__(self, shape: BiLMShape) -> None:
+        super().__init__()
+        self.shape, self.width = shape, 2 * shape.width * (shape.layers + 1)
+        self.cnn = ElmoCNN(
+            shape.char_width,
+            shape.filters,
+            shape.activation,
+            shape.highway_layers,
+            shape.max_characters,
+            shape.width if shape.projects_tokens else None,
+        )
+        clips = Clips(shape.cell_clip, shape.proj_clip)
+        self.forwards, self.backwards = (
+            nn.ModuleList(
+                ProjectedLSTM(shape.width, shape.hidden_size, clips, shape.projects_states)
+                for _ in range(shape.layers)
+            )
+            for _ in range(2)
+        )
+
+    def stack(self, side: int) -> list[ProjectedLSTM]:
+        """The layers of one direction: 0 is forward, 1 is backward."""
+        return cast(list[ProjectedLSTM], list(self.backwards if side else self.forwards))
+
+    def read(
+        self,
+        side: int,
+        inputs: Tensor,
+        sizes: Sequence[int],
+        drop: Callable[[Tensor], Tensor] = lambda vectors: vectors,
+    ) -> list[Tensor]:
+        """Each layer's output for a packed batch of token vectors."""
+        outputs: list[Tensor] = []
+        for layer in self.stack(side):
+            hiddens, _ = layer(drop(inputs), sizes)
+            inputs = hiddens + inputs if outputs and self.shape.residual else hiddens
+            outputs.append(inputs)
+        return outputs
+
+    def embed(self, sentences: Sequence[Sentence]) -> Tensor:
+        """(tokens, width), on the model's device, with gradients if they are on."""
+        parts = []
+        for group in self.groups(sentences):
+            framed = Framed.of(sentences[group])
+            packing, table = Packing(framed.lengths), self.cnn(framed.words)
+            index = partial(torch.as_tensor, device=table.device)
+            sides = []
+            for side in (0, 1):
+                inputs = table.index_select(0, index(framed.ids[packing.pack[side]]))
+                layers = torch.stack([inputs, *self.read(side, inputs, packing.sizes)], dim=1)
+                sides.append(layers.index_select(0, index(packing.unpack[side, framed.inner])))
+            parts.append(torch.cat(sides, dim=2).flatten(1))
+        return torch.cat(parts)
+
+    def engine(self, precision: str) -> "BiLMEngine":
+        return BiLMEngine(self, precision)
+
+    def groups(self, sentences: Sequence[Sentence]) -> list[slice]:
+        budget = group_bytes(_GROUP_BYTES, self.cnn.embedding.weight) // (
+            4 * 4 * self.shape.hidden_size
+        )
+        return list(bounded_groups([len(sentence) + 2 for sentence in sentences], budget))
+
+    @torch.no_grad()
+    def warm_up(self, sentences: Sequence[Sentence]) -> None:
+        """Start every sentence, from now on, in the state that reading these in turn leaves."""
+        framed = Framed.of(sentences)
+        table = self.cnn(framed.words)
+        for side, ids in enumerate((framed.ids, framed.ids[reversal(framed.lengths)])):
+            inputs = table[torch.as_tensor(ids, device=table.device)]
+            sizes = [1] * len(ids)
+            below = [inputs, *self.read(side, inputs, sizes)]
+            for layer, layer_inputs in zip(self.stack(side), below, strict=False):
+                hiddens, cells = layer(layer_inputs, sizes)
+                layer.initial_hidden, layer.initial_cell = hiddens[-1:].clone(), cells[-1:].clone()
+
+
+class BiLMEngine:
+    """`BiLM.embed` on a CPU, without gradients, from weights that are packed once."""
+
+    @torch.no_grad()
+    def __init__(self, bilm: BiLM, precision: str) -> None:
+        self._bilm, threads = bilm, thread_share(2)
+        self._highways = [
+            PackedLinear(highway.weight, highway.bias, precision, threads).on_tensor
+            for highway in cast(list[nn.Linear], list(bilm.cnn.highways))
+        ]
+        self._stacks = [
+            [
+                (
+                    PackedLinear(layer.weight_ih, layer.bias, precision, threads),
+                    RecurrentEngine(layer, precision, threads),
+                    (layer.initial_hidden.numpy(), layer.initial_cell.numpy()),
+                )
+                for layer in bilm.stack(side)
+            ]
+            for side in (0, 1)
+        ]
+
+    def __call__(self, sentences: Sequence[Sentence]) -> Floats:
+        shape, framed = self._bilm.shape, Framed.of(sentences)
+        table = self._token_layer(framed.words)
+        vectors = np.empty((len(framed.inner), shape.layers + 1, 2, shape.width), np.float32)
+        vectors[:, 0] = table[framed.ids[framed.inner], None]
+        position = token = 0
+        for group in self._bilm.groups(sentences):
+            lengths = framed.lengths[group]
+            ids = framed.ids[position : (position := position + int(lengths.sum()))]
+            out = vectors[token : (token := token + len(ids) - 2 * len(lengths)), 1:]
+            side_by_side([partial(self._fill, side, table, ids, lengths, out) for side in (0, 1)])
+        return vectors.reshape(len(vectors), -1)
+
+    def _token_layer(self, words: Sequence[str]) -> Floats:
+        @torch.no_grad()
+        def encode(share: Sequence[str]) -> list[Floats]:
+            return [
+                self._bilm.cnn(share[start : start + _WORDS_PER_CALL], self._highways).numpy()
+                for start in range(0, len(share), _WORDS_PER_CALL)
+            ]
+
+        # A few words take as long as loading the weights, which two threads would do twice.
+        cut = len(words) // 2 if len(words) > 64 else len(words)
+        shares = side_by_side([partial(encode, s) for s in (words[:cut], words[cut:]) if s])
+        return np.concatenate([part for share in shares for part in share])
+
+    def _fill(self, side: int, table: Floats, ids: Indices, lengths: Indices, out: Floats) -> None:
+        """The token that ends a reading changes no output, so it is left out."""
+        order = reversal(lengths) if side else np.arange(len(ids))
+        distinct, ids = np.unique(
+            np.delete(ids[order], np.cumsum(lengths) - 1), return_inverse=True
+        )
+        inputs, lengths = table[distinct], lengths - 1
+        wanted = np.delete(np.arange(len(ids)), starts_of(lengths))
+        wanted = wanted[reversal(lengths - 1)] if side else wanted
+        for depth, (linear, engine, initial) in enumerate(self._stacks[side]):
+            hiddens = engine.run(linear(inputs), ids, lengths, initial=initial)
+            inputs = hiddens + inputs if depth and self._bilm.shape.residual else hiddens
+            ids = np.arange(len(ids))
+            out[:, depth, side] = inputs[wanted]

@@ -1,0 +1,54 @@
+"""A lookup table that gains a row for each new word in training."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...runtime.packing import Indices
+
+UNKNOWN_ROW = 0
+_BLOCK_ROWS = 1024
+
+
+class WordTable(nn.Module):
+    """spaCy shows a layer only a few Docs before training, so the words come as it goes.
+
+    The rows are kept in blocks, as an optimiser's state cannot follow a parameter that grows.
+    words: those of rows 1 and up. The table appends to this very list.
+    spread: the bound of a new row's random values.
+    """
+
+    def __init__(self, words: list[str], width: int, max_words: int, spread: float) -> None:
+        super().__init__()
+        self.words, self.width, self.max_words, self.spread = words, width, max_words, spread
+        self._rows = {word: row for row, word in enumerate(words, start=1)}
+        self.blocks = nn.ParameterList()
+        self._allocate(None)
+
+    def learn(self, words: Iterable[str]) -> None:
+        for word in words:
+            if word not in self._rows and len(self.words) < self.max_words:
+                self.words.append(word)
+                self._rows[word] = len(self.words)
+        self._allocate(self.blocks[0].device)
+
+    def find(self, words: Sequence[str]) -> Indices:
+        return np.array([self._rows.get(word, UNKNOWN_ROW) for word in words], dtype=np.int64)
+
+    def forward(self, rows: Indices) -> Tensor:
+        """(rows, width)"""
+        device, order = self.blocks[0].device, np.argsort(rows, kind="stable")
+        blocks, counts = np.unique(rows // _BLOCK_ROWS, return_counts=True)
+        within = torch.as_tensor(rows[order] % _BLOCK_ROWS, device=device).split(counts.tolist())
+        found = [
+            self.blocks[block].index_select(0, index)
+            for block, index in zip(blocks.tolist(), within, strict=True)
+        ]
+        return torch.cat(found).index_select(0, torch.as_tensor(np.argsort(order), device=device))
+
+    def _allocate(self, device: torch.device | None) -> None:
+        while len(self.blocks) * _BLOCK_ROWS <= len(self.words):
+            block = torch.empty(_BLOCK_ROWS, self.width, device=device)
+            self.blocks.append(nn.Parameter(block.uniform_(-self.spread, self.spread)))

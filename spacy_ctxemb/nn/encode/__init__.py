@@ -1,0 +1,1 @@
+"""The networks that put each word's vector into its context."""

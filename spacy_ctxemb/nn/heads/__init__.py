@@ -1,0 +1,1 @@
+"""The networks that turn vectors into tags, classes or roles."""

@@ -1,0 +1,1 @@
+"""Fast prediction: the recurrent engine, its kernels, matrix products, threads and devices."""

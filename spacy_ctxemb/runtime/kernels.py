@@ -1,0 +1,148 @@
+"""Matrix products and runs of recurrent steps on a CPU, in each precision."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import warn
+from .cells import Multiplier, Step, Value
+from .onnx_graph import Graph, Session, Symbol
+from .packing import Floats, Indices
+from .matmul import has_avx512, has_onednn, packed_product
+
+# AVX2 adds pairs of byte products in 16 bits, which 8-bit weights could overflow.
+_WEIGHT_LEVELS, _INPUT_LEVELS, _INPUT_ZERO = 63, 127, 128
+_LINEAR_ROWS = 1024
+_WIDE_LAYER = 1024
+
+
+# (terms, ids, hidden, cell) -> (hidden, cell, hiddens): every row advances by the same steps.
+# terms: (entries, gates), input terms. ids: (steps, rows), the entry for each step and row.
+# hidden, cell: (rows, H). hiddens: (steps, rows, H).
+Steps = Callable[[Floats, Indices, Floats, Floats], list[np.ndarray]]
+
+
+class Steppable(Protocol):
+    """A recurrent layer. width: of its hidden state. hidden_size: of its cell state."""
+
+    width: int
+    hidden_size: int
+
+    def step_formula(self, multiplier: Multiplier) -> Step: ...
+
+
+def make_steps(layer: Steppable, precision: str, threads: int) -> Steps:
+    if precision == "float16" and _has_half_kernel():
+        return partial(_torch_steps, layer.step_formula(_half_product))
+    if precision != "int8" and _onednn_is_faster(layer):
+        formula = layer.step_formula(lambda weight, bias, _: packed_product(weight, bias))
+        return partial(_torch_steps, formula)
+
+    def multiplier(weight: Tensor, bias: Tensor | None, bounded: bool) -> Callable[[Value], Value]:
+        product = partial(_product, weight=weight, precision=precision, bounded=bounded)
+        return (
+            product if bias is None else lambda x: product(x) + x.graph.constant(bias.data.numpy())
+        )
+
+    graph = Graph()
+    terms, ids, hidden, cell = graph.input(2), graph.input(2, np.int64), *map(graph.input, (2, 2))
+    body = Graph(graph)
+    old_hidden, old_cell, step_ids = body.input(2), body.input(2), body.input(1, np.int64)
+    inputs = body.apply("Gather", terms, step_ids)
+    new_hidden, new_cell = layer.step_formula(multiplier)(inputs, old_hidden, old_cell)
+    if new_cell is old_cell:
+        new_cell = body.apply("Identity", old_cell)
+    step = body.finish([new_hidden, new_cell, body.apply("Identity", new_hidden)])
+    outputs = graph.apply_many("Scan", [hidden, cell, ids], 3, body=step, num_scan_inputs=1)
+    return Session(graph, outputs, threads)
+
+
+def _onednn_is_faster(layer: Steppable) -> bool:
+    """With AVX-512, its products gain more on wide layers than a Python loop loses."""
+    is_wide = min(layer.width, layer.hidden_size) >= _WIDE_LAYER
+    return is_wide and has_avx512() and has_onednn()
+
+
+class PackedLinear:
+    """`inputs @ weight.T + bias`, with the weight packed once."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, precision: str, threads: int) -> None:
+        graph = Graph()
+        product = _product(graph.input(2), weight, precision, bounded=False)
+        self._session = Session(graph, [product], threads)
+        self._bias = bias.detach().numpy().copy()
+
+    def __call__(self, inputs: Floats) -> Floats:
+        outputs = np.empty((len(inputs), len(self._bias)), dtype=np.float32)
+        for start in range(0, len(inputs), _LINEAR_ROWS):
+            rows = slice(start, start + _LINEAR_ROWS)
+            np.add(self._session(inputs[rows])[0], self._bias, out=outputs[rows])
+        return outputs
+
+    def on_tensor(self, inputs: Tensor) -> Tensor:
+        return torch.from_numpy(self(inputs.numpy()))
+
+
+def _product(inputs: Symbol, weight: Tensor, precision: str, *, bounded: bool) -> Symbol:
+    """`inputs @ weight.T`. bounded: the inputs lie in [-1, 1].
+
+    In int8 the inputs' scale is fixed, or else found row by row: never from the batch.
+    """
+    graph, weight = inputs.graph, weight.detach()
+    if precision != "int8":
+        matrix = graph.constant(weight.numpy())
+        return graph.apply("Gemm", inputs, matrix, transB=1)
+    row_scale = None
+    if not bounded:
+        largest = graph.apply(
+            "ReduceMax", graph.apply("Abs", inputs), graph.constant([1], np.int64)
+        )
+        row_scale = largest + graph.constant(1e-12)
+        inputs = graph.apply("Div", inputs, row_scale)
+    scales = weight.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / _WEIGHT_LEVELS
+    levels = (weight / scales).round_().to(torch.int8).t().contiguous()
+    input_scale, zero = graph.constant(1 / _INPUT_LEVELS), graph.constant(_INPUT_ZERO, np.uint8)
+    product = graph.apply(
+        "MatMulIntegerToFloat",
+        graph.apply("QuantizeLinear", inputs, input_scale, zero),
+        graph.constant(levels.numpy(), np.int8),
+        input_scale,
+        graph.constant(scales.flatten().numpy()),
+        zero,
+        domain="com.microsoft",
+    )
+    return product if row_scale is None else product * row_scale
+
+
+@cache
+def _has_half_kernel() -> bool:
+    try:
+        _half_product(torch.ones(1, 1), None, True)(torch.ones(1, 1))
+    except (AttributeError, RuntimeError):
+        message = "This torch has no kernel for half-precision weights, so float32 is used."
+        warn(message)
+        return False
+    return True
+
+
+def _half_product(weight: Tensor, bias: Tensor | None, bounded: bool) -> Callable[[Value], Value]:
+    """Half-precision weights with float32 arithmetic, which FBGEMM has and ONNX Runtime lacks."""
+    operators = torch.ops.quantized
+    packed = operators.linear_prepack_fp16(weight.detach(), None if bias is None else bias.detach())
+    return lambda inputs: operators.linear_dynamic_fp16(inputs, packed)
+
+
+@torch.inference_mode()
+def _torch_steps(
+    step: Step, terms: Floats, ids: Indices, hidden: Floats, cell: Floats
+) -> list[np.ndarray]:
+    table, h, c = map(torch.from_numpy, (terms, hidden, cell))
+    hiddens = []
+    for step_ids in torch.from_numpy(ids):
+        h, c = step(table.index_select(0, step_ids), h, c)
+        hiddens.append(h)
+    return [h.numpy(), c.numpy(), torch.stack(hiddens).numpy()]

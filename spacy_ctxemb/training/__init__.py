@@ -1,0 +1,1 @@
+"""What `spacy train` looks up by name: the optimiser, schedules, callbacks and scorers."""

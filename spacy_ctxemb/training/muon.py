@@ -1,0 +1,92 @@
+"""`spacy-ctxemb.Muon.v1`: Thinc's AdamW, with orthogonal updates for an encoder's matrices.
+
+The method is that of Jordan et al. (2024). An LM's columns are strongly correlated, so a few
+directions dominate each gradient; here all directions move equally. torch's own Muon does not fit
+Thinc's interface, and needs bfloat16, which many processors only emulate.
+"""
+
+from typing import Any
+
+import torch
+from thinc.api import Optimizer
+from thinc.backends import get_array_ops
+from thinc.util import torch2xp
+from torch import Tensor, nn
+
+from ..runtime.matmul import has_bfloat16, matmul
+
+_MOMENTUM = 0.9
+_QUINTIC, _ROUNDS = (3.4445, -4.775, 2.0315), 4
+# Of a matrix's shorter side. Below, there is little to gain; above, a step takes too long.
+_SIDES = range(128, 1025)
+# The usual root mean square of Adam's update, per unit of learning rate.
+_ADAM_SIZE = 0.2
+# Adam learns the dominant directions much sooner. A short run needs that, and a long one ends
+# worse for it.
+_ADAM_STEPS, _LONG_RUN = 50, 1000
+
+
+class Muon(Optimizer):
+    """Every other parameter, spaCy's own too, gets AdamW."""
+
+    def __init__(
+        self, learn_rate: Any, *, matrix_rate: float, adam_steps: int, **settings: Any
+    ) -> None:
+        super().__init__(learn_rate, **settings)
+        self.matrix_rate, self.adam_steps = matrix_rate, adam_steps
+        self._momenta: dict[tuple[int, str], Tensor] = {}
+
+    def takes(self, key: tuple[int, str], parameter: nn.Parameter) -> bool:
+        suits = parameter.dim() == 2 and min(parameter.shape) in _SIDES
+        return suits and self.nr_update[key] >= self.adam_steps
+
+    def update_matrix(self, key: tuple[int, str], weights: Tensor, gradient: Tensor) -> None:
+        if key not in self._momenta:
+            self._momenta[key] = torch.zeros_like(weights)
+        momentum = self._momenta[key].lerp_(gradient, 1 - _MOMENTUM)
+        update = orthogonalize(gradient.lerp(momentum, _MOMENTUM))
+        size = self.matrix_rate * _ADAM_SIZE * max(weights.shape) ** 0.5
+        weights.mul_(1 - self.learn_rate * self.L2).sub_(update, alpha=self.learn_rate * size)
+        self.nr_update[key] += 1
+        if self.averages is not None:
+            flat: Any = torch2xp(weights.view(-1))
+            # The first step is always Adam's, and has started the average.
+            get_array_ops(flat).update_averages(self.averages[key], flat, self.nr_update[key])
+
+
+def orthogonalize(matrix: Tensor) -> Tensor:
+    """The same singular vectors, with singular values near 1, by Newton-Schulz iteration."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalize(matrix.t()).t()
+    linear, cubic, quintic = _QUINTIC
+    result = matrix / (matrix.norm() + 1e-12)
+    if matrix.device.type == "cpu" and has_bfloat16():
+        result = result.bfloat16()
+    for _ in range(_ROUNDS):
+        gram = matmul(result, result.t())
+        factor = gram.addmm(gram, gram, beta=cubic, alpha=quintic)
+        result = result.addmm(factor, result, beta=linear)
+    return result.float()
+
+
+def make_muon(
+    learn_rate: Any,
+    *,
+    matrix_rate: float = 1.5,
+    L2: float = 0.1,
+    grad_clip: float = 5.0,
+    use_averages: bool = True,
+    total_steps: int | str = 0,
+) -> Optimizer:
+    """matrix_rate: the size of a matrix's update, as a multiple of Adam's. L2: weight decay.
+    total_steps: the length of the run, if known. It is a variable's name outside `spacy train`.
+    """
+    is_long = isinstance(total_steps, int) and total_steps >= _LONG_RUN
+    return Muon(
+        learn_rate,
+        matrix_rate=matrix_rate,
+        adam_steps=1 if is_long else _ADAM_STEPS,
+        L2=L2,
+        grad_clip=grad_clip,
+        use_averages=use_averages,
+    )

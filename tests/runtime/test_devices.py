@@ -1,0 +1,128 @@
+"""What can be checked of the GPU path without a GPU.
+
+On the meta device a tensor that was made on the CPU is an error, and so is reading a value, which
+on a GPU would be a synchronisation.
+"""
+
+import numpy as np
+import pytest
+import spacy
+import torch
+from thinc.api import use_ops
+from thinc.compat import has_cupy
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from spacy_ctxemb import CtxembWarning, set_precision
+from spacy_ctxemb.layers.heads.pooling import k_max_pooling, region_pooling
+from spacy_ctxemb.nn.heads import crf
+from spacy_ctxemb.nn.encode.bilstm import BiLSTM, Dropouts
+from spacy_ctxemb.nn.embed.char_cnn import CharCNN
+from spacy_ctxemb.nn.convolution import sliding_windows
+from spacy_ctxemb.nn.embed.flair import CharLMs, ReadingRule
+from spacy_ctxemb.nn.embed.flair_words import FlairCharLSTM, FlairWordTable
+from spacy_ctxemb.nn.heads.sentence_network import Scopes, SentenceNetwork
+from spacy_ctxemb.nn.heads.tag_head import TagHead
+from spacy_ctxemb.nn.heads.text_cnn import TextCNN
+from spacy_ctxemb.nn.encode.window import WindowEncoder
+from spacy_ctxemb.nn.embed.word_table import WordTable
+from spacy_ctxemb.text.tags import biluo_tags
+
+from ..helpers import arch, ctxemb, entity_examples, fit, random_bilm, random_lms, tagger_config
+
+SENTENCES, WORDS, LENGTHS = [("a", "cat"), ("The", "dog", "ran")], ["a", "cat"], np.array([2, 3])
+TAGS = biluo_tags("A")
+
+
+class OneDevice(TorchDispatchMode):
+    """The meta device alone lets some operators take an index from the CPU."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        devices = {t.device.type for t in tree_leaves(args) if torch.is_tensor(t) and t.dim()}
+        assert len(devices) <= 1, function
+        return function(*args, **(kwargs or {}))
+
+
+def text_cnn(module, x):
+    windows = sliding_windows(LENGTHS, 2, "wide")
+    pooling = region_pooling(2, k_max_pooling(2))
+    return pooling(module(x, 0, [windows]), SENTENCES, windows.counts, windows.centres)
+
+
+def tag(head, x):
+    chain, layout = head.chain(learned=True, constrained=True), crf.Layout(LENGTHS, x.device)
+    tags = crf.viterbi(scores := head(x), chain, layout)
+    confidences = crf.Posterior(scores, chain, layout).along(tags)
+    return crf.negative_log_likelihood(scores, scores > 0, chain, layout) + confidences
+
+
+def roles(module, x):
+    return module(
+        module.convolve(x, LENGTHS), Scopes(np.array([0, 2]), LENGTHS, np.array([1, 2])), 0.1
+    )
+
+
+MODULES = {
+    "flair": (
+        lambda: CharLMs(random_lms(rank=3, layers=2)),
+        lambda m, _: m.embed(SENTENCES, ReadingRule()),
+    ),
+    "elmo": (random_bilm, lambda m, _: m.embed(SENTENCES)),
+    "bilstm": (lambda: BiLSTM(4, 3, 2, 5), lambda m, x: m(x, LENGTHS, Dropouts(0.1, 0.1, 0.1))),
+    "gru": (lambda: BiLSTM(4, 3, 1, None, "gru"), lambda m, x: m(x, LENGTHS, Dropouts())),
+    "char-cnn": (lambda: CharCNN(4, 3, [2], [3], 1, 9), lambda m, _: m(WORDS)),
+    "flair-chars": (lambda: FlairCharLSTM("?abc", 3, 2), lambda m, _: m(WORDS)),
+    "flair-words": (lambda: FlairWordTable(WORDS, 3, "affine"), lambda m, _: m(WORDS)),
+    "lookup": (lambda: WordTable(list(WORDS), 3, 9, 0.1), lambda m, _: m(m.find(WORDS))),
+    "window": (lambda: WindowEncoder(4, 3, 3, 2, 5, "tanh"), lambda m, x: m(x, LENGTHS, 0.1)),
+    "text-cnn": (lambda: TextCNN(4, [2], [3], 1, "relu", 4, 2), text_cnn),
+    "crf": (lambda: TagHead(4, TAGS, True), tag),
+    "srl": (lambda: SentenceNetwork(4, TAGS, 4, 3, 3, 2, 2), roles),
+}
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_modules_stay_on_their_device_and_read_no_value(name):
+    make, run = MODULES[name]
+    module = make().to("meta")
+    with OneDevice():
+        outputs = run(module, torch.zeros(5, 4, device="meta"))
+        outputs.sum().backward()
+    assert outputs.is_meta and any(p.grad is not None for p in module.parameters())
+
+
+@pytest.mark.skipif(has_cupy, reason="CuPy is installed.")
+def test_gpu_id_without_cupy_names_the_extra(tmp_path):
+    assert "[cuda12x]" in ctxemb("errors", "x", "y", "--gpu-id", 0)
+    assert "[cuda12x]" in ctxemb("pretrain", "nlm", "x", "-o", tmp_path / "a", "--gpu-id", 0)
+
+
+def test_a_precision_of_the_other_device_has_a_stated_fallback(lm_path, device):
+    nlp = spacy.blank("en")
+    nlp.add_pipe("ctxemb", config={"model": arch("Flair", source=lm_path)})
+    exact = nlp("A cat")._.ctxemb
+    set_precision(nlp, "bfloat16" if device == "cpu" else "int8")
+    with pytest.warns(CtxembWarning, match="has no kernel on"):
+        np.testing.assert_allclose(nlp("A cat")._.ctxemb, exact, atol=0.01)
+
+
+def test_a_tagger_trains_in_mixed_precision():
+    nlp, config = spacy.blank("en"), tagger_config(arch("CharCNN"))
+    config["model"]["tok2vec"] |= {"mixed_precision": True, "reproject": 16}
+    nlp.add_pipe("ctxemb_tagger", config=config)
+    fit(nlp, entity_examples(nlp))
+    assert nlp.evaluate(entity_examples(nlp))["ents_f"] == 1
+
+
+@pytest.mark.parametrize(
+    "precision, error", [("float32", 1e-4), ("float16", 0.01), ("bfloat16", 0.1)]
+)
+def test_the_gpus_vectors_are_the_cpus(precision, error, device):
+    if device != "cuda":
+        pytest.skip("Needs a GPU, and --device cuda.")
+    with use_ops("numpy"):
+        (nlp := spacy.blank("en")).add_pipe("ctxemb")
+        expected, saved = nlp("The bank raised its rates.")._.ctxemb, nlp.to_bytes()
+    moved = spacy.util.load_model_from_config(nlp.config).from_bytes(saved)
+    set_precision(moved, precision)
+    np.testing.assert_allclose(moved("The bank raised its rates.")._.ctxemb, expected, atol=error)
