@@ -21,16 +21,16 @@ from sklearn.metrics import roc_auc_score
 
 from spacy_ctxemb.analysis.space.evaluation import Lexicon, score_analogies, score_similarity
 from spacy_ctxemb.analysis.space.word_lists import read_analogies, read_similarities
-from spacy_ctxemb.io.checkpoint import load_nlm
+from spacy_ctxemb.analysis.space.word_space import WordSpace, load_space, save_space, unit
 from spacy_ctxemb.corpora.text import read_passages
 from spacy_ctxemb.nn.embed.bilm import END, START
+from spacy_ctxemb.nn.pretrained import load_nlm
 from spacy_ctxemb.pretraining.nlm import NlmSettings
 from spacy_ctxemb.pretraining.words import sentence_reader
 from spacy_ctxemb.vectors.annotated_text import aligned_sentences
 from spacy_ctxemb.vectors.multimodal import FeatureMap
 from spacy_ctxemb.vectors.sentences import Tokenizing
 from spacy_ctxemb.vectors.training import train_vectors
-from spacy_ctxemb.analysis.space.word_space import WordSpace, load_space, save_space, unit
 
 app = typer.Typer(add_completion=False)
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")

@@ -6,7 +6,7 @@ from hypothesis import settings
 from thinc.api import fix_random_seed
 
 from spacy_ctxemb import CtxembError
-from spacy_ctxemb.io.checkpoint import pack_bilm, pack_char_lms
+from spacy_ctxemb.nn.pretrained import pack_bilm, pack_char_lms
 from spacy_ctxemb.runtime.devices import select_device
 
 from .helpers import ROOT, random_bilm, random_lms

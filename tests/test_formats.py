@@ -10,7 +10,8 @@ import pytest
 import spacy
 
 from spacy_ctxemb import CtxembError
-from spacy_ctxemb.io.checkpoint import FORMAT_VERSION, load_char_lms
+from spacy_ctxemb.io.checkpoint import FORMAT_VERSION
+from spacy_ctxemb.nn.pretrained import load_char_lms
 from spacy_ctxemb.pretraining.elmo import pretrain_elmo
 from spacy_ctxemb.pretraining.flair import pretrain_flair
 from spacy_ctxemb.pretraining.nlm import pretrain_nlm

@@ -10,8 +10,8 @@ from spacy.tokens import Doc, Span
 
 from ..errors import CtxembError
 from ..layers.heads.classifier import embed_tokens
-from ..layers.shim import module_of
 from ..layers.heads.text_cnn import FeatureMap, feature_maps, pool_maps
+from ..layers.shim import module_of
 from ..nn.convolution import PADDING
 from ..text.sentences import word_rows
 

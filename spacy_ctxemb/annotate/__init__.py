@@ -19,7 +19,6 @@ from tqdm import tqdm
 from ..errors import CtxembError, check_choice, check_sizes
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING, list_files
-from ..layers.checks import check_precision
 from ..io.outputs import (
     atomic_folder,
     check_inputs_survive,
@@ -27,6 +26,7 @@ from ..io.outputs import (
     remove_drafts,
     write_atomically,
 )
+from ..layers.checks import check_precision
 from .shards import Job, Shard, annotate_shard, check_pipeline, cut_shards
 
 _JOB_FILE = ".job.json"

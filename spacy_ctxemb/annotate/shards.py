@@ -16,12 +16,12 @@ from spacy.tokens import Doc, DocBin
 
 from ..corpora.jsonl import has_jsonl_suffix, parse_record
 from ..corpora.tokens import tokenize
-from ..runtime.devices import select_device
 from ..errors import CtxembError
 from ..io.files import MAX_LINE, check_is_text, open_text
-from ..text.languages import load_pipeline
 from ..pipeline.switches import set_precision
 from ..pipeline.tagger import SequenceTagger
+from ..runtime.devices import select_device
+from ..text.languages import load_pipeline
 
 # A shard also ends at this many characters, so that long records do not fill a worker's memory.
 _SHARD_CHARACTERS = 2_000_000

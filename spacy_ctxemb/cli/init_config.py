@@ -38,8 +38,8 @@ def init_config(
 ) -> None:
     """Write a config for `spacy train`."""
     from ..interop.stanza_lm import fetch_published
-    from ..text.languages import load_pipeline
     from ..templates import make_config
+    from ..text.languages import load_pipeline
 
     check_file_output(output, force=force)
     sources = list(lm or ())

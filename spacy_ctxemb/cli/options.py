@@ -5,10 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ..tasks import TASKS
+
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
 Lang = Annotated[str, Option(help="spaCy's code for the language.")]
 Encoding = Annotated[str, Option(help="The encoding of the input.")]
-Task = Annotated[str, Option(help="ner, chunk, pos, textcat, srl or spancat.")]
+Task = Annotated[str, Option(help=f"One of {', '.join(TASKS)}.")]
 Column = Annotated[int | None, Option(help="The column of the labels, counted from 1.")]
 Texts = Annotated[list[Path], Argument(help="Files or folders: plain, gz, xz or JSONL.")]
 CheckpointOutput = Annotated[Path, Option("--output", "-o", help="The checkpoint folder to write.")]

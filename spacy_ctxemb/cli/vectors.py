@@ -89,8 +89,8 @@ def map_(
 ) -> None:
     """Learn to project feature vectors, such as those of images, into a word space."""
     from ..analysis.space.word_lists import read_features
-    from ..vectors.multimodal import FeatureMap
     from ..analysis.space.word_space import load_space
+    from ..vectors.multimodal import FeatureMap
 
     check_file_output(output, force=force)
     check_inputs_survive(output, [features])
@@ -109,8 +109,8 @@ def name(
 ) -> None:
     """Name feature vectors by their nearest words, and flag those of no known class."""
     from ..analysis.space.word_lists import read_features, read_words
-    from ..vectors.multimodal import FeatureMap
     from ..analysis.space.word_space import load_space
+    from ..vectors.multimodal import FeatureMap
 
     table, items = read_features(features, encoding, labelled=False)
     candidates = read_words(words, encoding) if words else []

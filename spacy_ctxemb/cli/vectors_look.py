@@ -93,8 +93,8 @@ def bias(
     """Measure how far words lean along a direction such as she-he, and take it out."""
     from ..analysis.space.bias import GENDER_PAIRS, debias, measure_bias
     from ..analysis.space.word_lists import read_pairs, read_words
-    from ..vectors.sentences import Tokenizing
     from ..analysis.space.word_space import load_space, save_space
+    from ..vectors.sentences import Tokenizing
 
     if output:
         check_pipeline_output(output, force=force)

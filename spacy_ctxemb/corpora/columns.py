@@ -7,7 +7,14 @@ from spacy.tokens import Doc, Span
 from spacy.vocab import Vocab
 
 from ..errors import CtxembError, warn
-from ..text.tags import MISSING, LabelledSpan, count_repairs, span_labels, spans_from_tags, split_tag
+from ..text.tags import (
+    MISSING,
+    LabelledSpan,
+    count_repairs,
+    span_labels,
+    spans_from_tags,
+    split_tag,
+)
 from .conllu import annotate_syntax, conllu_words
 from .layout import (
     CONLLU_MISC,

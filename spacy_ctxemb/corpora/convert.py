@@ -11,9 +11,9 @@ from tqdm import tqdm
 
 from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING, list_files
+from ..io.outputs import check_file_output, check_inputs_survive, write_all_atomically
 from ..text.frames import SRL_KEY
 from ..text.languages import blank_pipeline
-from ..io.outputs import check_file_output, check_inputs_survive, write_all_atomically
 from ..text.sentences import split_sentences
 from .options import SPANCAT_KEY, ReadOptions
 from .reader import read_docs

@@ -6,16 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import check_choice, warn
+from ..errors import warn
 from ..io.files import DEFAULT_ENCODING
+from ..tasks import get_task
 
-TAGGING_TASKS = ("ner", "chunk", "pos")
-TASKS = (*TAGGING_TASKS, "textcat", "srl", "spancat")
 SPANCAT_KEY = "sc"
-
-
-def check_task(task: str) -> None:
-    check_choice("The task", task, TASKS)
 
 
 @dataclass(frozen=True)
@@ -36,7 +31,7 @@ class ReadOptions:
     counts: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        check_task(self.task)
+        get_task(self.task)
 
 
 def warn_of_like_labels(path: Path, labels: Iterable[str]) -> None:

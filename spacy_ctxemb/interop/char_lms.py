@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..io.checkpoint import assign_weights, pack_char_lms
 from ..errors import CtxembError
+from ..io.checkpoint import assign_weights
 from ..nn.embed.char_lm import DIRECTIONS, CharLM, CharLMShape
+from ..nn.pretrained import pack_char_lms
 from ..nn.recurrent import GATES
 from .sources import Source, check_import
 

@@ -9,14 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..io.checkpoint import assign_weights, pack_bilm
 from ..corpora.text import read_passages
 from ..errors import CtxembError
+from ..io.checkpoint import assign_weights
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING, open_text
-from ..text.languages import blank_pipeline
 from ..nn.embed.bilm import BiLM, BiLMShape
 from ..nn.embed.elmo_cnn import ACTIVATIONS, CHARACTERS
+from ..nn.pretrained import pack_bilm
+from ..text.languages import blank_pipeline
 from .sources import Source, check_import, foreign_file
 from .torch_file import finite
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from ..io.checkpoint import load_char_lms
 from ..errors import CtxembError
-from ..nn.embed.char_lm import CharLM
-from ..nn.recurrent import RecurrentLayer
 from ..io.outputs import check_file_output, write_all_atomically
+from ..nn.embed.char_lm import CharLM
+from ..nn.pretrained import load_char_lms
+from ..nn.recurrent import RecurrentLayer
 
 
 class Dictionary:

@@ -9,12 +9,13 @@ import torch
 from thinc.api import Model
 from torch import nn
 
-from ..io.checkpoint import assign_weights, pack_char_lms
 from ..errors import CtxembError
+from ..io.checkpoint import assign_weights
 from ..layers.shim import shim_of
 from ..nn.embed.char_lm import DIRECTIONS, CharLM
 from ..nn.embed.flair import CharLMs
 from ..nn.embed.flair_words import FlairCharLSTM, FlairWordTable
+from ..nn.pretrained import pack_char_lms
 from ..runtime.packing import Indices, starts_of
 from .flair_file import SavedEmbedding, dictionary_items
 

@@ -13,10 +13,10 @@ from thinc.api import Config
 from torch import Tensor
 
 from ..errors import CtxembError, warn
-from ..text.languages import blank_pipeline
-from ..layers.shim import module_of
 from ..io.outputs import atomic_folder, check_inputs_survive, check_pipeline_output
+from ..layers.shim import module_of
 from ..pipeline.tagger import SequenceTagger
+from ..text.languages import blank_pipeline
 from .char_lms import cell_name
 from .flair_file import dictionary_items, read_flair_file, tagger_embeddings, tensors_under
 from .flair_stack import Part, architecture, convert_stack, flair_columns

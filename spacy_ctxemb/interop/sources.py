@@ -10,11 +10,11 @@ from pathlib import Path
 import smart_open
 from tqdm import tqdm
 
-from ..io.checkpoint import check_checkpoint_output
 from ..errors import CtxembError
+from ..io.checkpoint import check_checkpoint_output
 from ..io.extras import import_extra
-from ..text.languages import blank_pipeline
 from ..io.outputs import check_inputs_survive
+from ..text.languages import blank_pipeline
 
 Source = str | Path
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 
 from ..errors import CtxembError
-from ..nn.embed.char_lm import DIRECTIONS, CharLM
 from ..io.outputs import is_vacant
+from ..nn.embed.char_lm import DIRECTIONS, CharLM
 from .char_lms import Directed, assemble_char_lm, direction_name, import_char_lms
 from .sources import Source, foreign_file
 from .torch_file import load_tensors, read_torch_file

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import safetensors.torch
 import srsly
@@ -16,13 +16,23 @@ from thinc.api import CupyOps, Model, Optimizer, Shim
 from thinc.util import torch2xp
 from torch import nn
 
-from ..io.checkpoint import FORMAT_VERSION, assign_weights, tensors_to_bytes
 from ..errors import CtxembError
+from ..io.checkpoint import FORMAT_VERSION, assign_weights, tensors_to_bytes
 from ..nn.encode.bilstm import BiLSTM
-from ..training.muon import Muon
 
 Derived = TypeVar("Derived")
 _moving = threading.Lock()
+
+
+@runtime_checkable
+class MatrixOptimizer(Protocol):
+    """An optimiser, such as `Muon`, that has its own rule for whole matrices."""
+
+    def takes(self, key: tuple[int, str], parameter: nn.Parameter) -> bool: ...
+
+    def update_matrix(
+        self, key: tuple[int, str], weights: torch.Tensor, gradient: torch.Tensor
+    ) -> None: ...
 
 
 class TorchShim(Shim):
@@ -89,7 +99,11 @@ class TorchShim(Shim):
         for key, parameter in self._parameters():
             if parameter.grad is None:
                 continue
-            if is_encoder and isinstance(optimizer, Muon) and optimizer.takes(key, parameter):
+            if (
+                is_encoder
+                and isinstance(optimizer, MatrixOptimizer)
+                and optimizer.takes(key, parameter)
+            ):
                 optimizer.update_matrix(key, parameter.data, parameter.grad)
             else:
                 weights, gradient = parameter.data.view(-1), parameter.grad.reshape(-1)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..runtime.packing import Indices, positions_within, starts_of
 from ..runtime.matmul import linear
+from ..runtime.packing import Indices, positions_within, starts_of
 
 PADDING = -1
 ACTIVATIONS = {

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..runtime.cells import CELLS, Multiplier, Step, Value
-from .lstm_autograd import double_candidate, lstm_recurrence
 from ..runtime.matmul import autocast_kind, linear
+from .lstm_autograd import double_candidate, lstm_recurrence
 
 GATES = {"lstm": 4, "gru": 3}
 _MOST_STEPS = 16_384  # cuDNN refuses more than 65,535.

@@ -16,10 +16,10 @@ from spacy.training import Example
 from spacy.vocab import Vocab
 
 from ..errors import CtxembError
+from ..io.outputs import write_atomically
 from ..layers.bridge import Embedder
 from ..layers.shim import load_model_file
 from ..runtime.packing import Floats
-from ..io.outputs import write_atomically
 from .batching import process_in_batches, sample_docs
 from .extensions import StorageKey, is_same_token, register_getter, storage_key, token_extents
 from .pieces import predict_in_pieces

@@ -12,7 +12,6 @@ from spacy.vocab import Vocab
 from thinc.types import Floats2d
 
 from ..errors import CtxembError, warn
-from ..text.frames import PREDICATE, SRL_KEY, Frame, group_frames
 from ..layers.bridge import Embedder, join, select_rows
 from ..layers.heads.sentence_network import (
     SentenceNetworkOptions,
@@ -23,11 +22,12 @@ from ..layers.heads.sentence_network import (
 )
 from ..layers.shim import module_of
 from ..runtime.packing import Indices, starts_of
+from ..text.frames import PREDICATE, SRL_KEY, Frame, group_frames
 from ..text.tags import OUTSIDE, biluo_tags, spans_from_tags, tags_for_span
+from ..training.srl_scorer import score_frames
 from .batching import sample_docs
 from .extensions import register_getter
 from .pieces import predict_in_pieces
-from ..training.srl_scorer import score_frames
 from .trainable import LabellingPipe
 
 

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..io.checkpoint import Checkpoint, pack_bilm
+from ..io.checkpoint import Checkpoint
 from ..nn.embed.bilm import BiLM, Framed
+from ..nn.embed.word_softmax import WordSoftmax
+from ..nn.pretrained import pack_bilm
 from ..runtime.packing import Packing, Sentence, bounded_groups, reversal, starts_of
 from ..runtime.threads import side_by_side
-from ..nn.embed.word_softmax import WordSoftmax
 from .loop import Scores
 from .optimizer import RotatedAdam, finish_step, seeded_dropout
 from .settings import Settings

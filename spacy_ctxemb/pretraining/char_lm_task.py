@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..io.checkpoint import Checkpoint, pack_char_lms
 from ..errors import CtxembError
+from ..io.checkpoint import Checkpoint
 from ..nn.embed.char_lm import DIRECTIONS, CharLM
+from ..nn.pretrained import pack_char_lms
 from ..runtime.threads import side_by_side
 from .corpus import ShuffledCorpus
 from .loop import Scores

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..io.checkpoint import Checkpoint, load_bilm, load_word_softmax, pack_bilm
+from ..io.checkpoint import Checkpoint
 from ..io.files import DEFAULT_ENCODING
 from ..nn.embed.bilm import BiLM, BiLMShape
 from ..nn.embed.word_softmax import WordSoftmax
+from ..nn.pretrained import load_bilm, load_word_softmax, pack_bilm
 from .bilm_task import BiLMTask
 from .corpus import ShuffledCorpus
 from .loop import Scores, Task

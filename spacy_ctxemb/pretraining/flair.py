@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..io.checkpoint import Checkpoint, load_char_lms, pack_char_lms
+from ..io.checkpoint import Checkpoint
 from ..io.files import DEFAULT_ENCODING
-from ..text.languages import blank_pipeline
 from ..nn.embed.char_lm import DIRECTIONS, CharLM, CharLMShape
+from ..nn.pretrained import load_char_lms, pack_char_lms
+from ..text.languages import blank_pipeline
 from .char_lm_task import CharLMTask, FlairSettings
 from .characters import UNKNOWN, frequent_characters, with_characters
 from .corpus import ShuffledCorpus

@@ -13,8 +13,8 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 from tqdm import tqdm
 
-from ..io.checkpoint import Checkpoint, tensors_to_bytes
 from ..errors import CtxembError
+from ..io.checkpoint import Checkpoint, tensors_to_bytes
 from ..io.outputs import write_atomically
 from .team import Team
 

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..io.checkpoint import Checkpoint, load_nlm, pack_nlm
+from ..io.checkpoint import Checkpoint
 from ..io.files import DEFAULT_ENCODING
 from ..nn.embed.bilm import END, START
 from ..nn.embed.neural_lm import NeuralLM, NeuralLMShape
+from ..nn.pretrained import load_nlm, pack_nlm
 from ..runtime.packing import Sentence, bounded_groups
 from .corpus import ShuffledCorpus
 from .loop import Scores, Task

@@ -8,12 +8,12 @@ from typing import Any, Protocol
 
 import torch
 
-from ..io.checkpoint import FORMAT_VERSION, Checkpoint, check_checkpoint_output, read_config
 from ..corpora.text import read_passages
 from ..errors import CtxembError, warn
+from ..io.checkpoint import FORMAT_VERSION, Checkpoint, check_checkpoint_output, read_config
 from ..io.files import list_files
-from ..text.languages import blank_pipeline
 from ..io.outputs import atomic_folder, check_inputs_survive, remove_drafts, write_atomically
+from ..text.languages import blank_pipeline
 from .corpus import ShuffledCorpus, spool
 from .loop import TRAINING_FOLDER, Schedule, Scores, Task, train
 from .settings import Situation, check_choices, option_name

@@ -16,8 +16,8 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from ..runtime.devices import torch_device
 from ..errors import CtxembError
+from ..runtime.devices import torch_device
 
 # The others wait this long while the first reads a large corpus.
 _PATIENCE = timedelta(hours=6)

@@ -8,9 +8,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..text.languages import blank_pipeline
 from ..nn.embed.bilm import END, START
 from ..runtime.packing import Sentence
+from ..text.languages import blank_pipeline
 from ..text.sentences import split_sentences
 from .corpus import ShuffledCorpus
 from .settings import Settings

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from ..errors import warn
 from .cells import Multiplier, Step, Value
+from .matmul import has_avx512, has_onednn, packed_product
 from .onnx_graph import Graph, Session, Symbol
 from .packing import Floats, Indices
-from .matmul import has_avx512, has_onednn, packed_product
 
 # AVX2 adds pairs of byte products in 16 bits, which 8-bit weights could overflow.
 _WEIGHT_LEVELS, _INPUT_LEVELS, _INPUT_ZERO = 63, 127, 128

@@ -2,48 +2,20 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from ..corpora.options import TAGGING_TASKS, check_task
 from ..errors import CtxembError, check_choice
+from ..tasks import TAGGING_TASKS, Recipe, get_task
 from ..text.languages import blank_pipeline
 from .base import Base, tokenizer_section
 from .sources import choose_embeddings
 
-
-@dataclass(frozen=True)
-class _Regime:
-    steps: int
-    dropout: float = 0.1
-    locked_dropout: float = 0.4
-    rate: float = 0.002
-    batch_words: int = 600
-    optimizer: str = "Adam.v1"
-    decay: float = 0.01
-    depth: int = 1
-    other_case: bool = False
-
-
-_TAGGING = _Regime(
-    3000, dropout=0.0, locked_dropout=0.3, optimizer="spacy-ctxemb.Muon.v1", decay=0.1
-)
-_REGIMES = {
-    "ner": replace(_TAGGING, steps=1800, dropout=0.1, locked_dropout=0.5, other_case=True),
-    "chunk": replace(_TAGGING, steps=4200, depth=2),
-    "pos": replace(_TAGGING, steps=2400, depth=2),
-    "textcat": _Regime(1200, dropout=0.2, rate=0.001, batch_words=800),
-    "srl": _Regime(1200, dropout=0.0, locked_dropout=0.3, batch_words=300),
-    "spancat": _Regime(3000, rate=0.001),
-}
-_CONTINUED = _Regime(600, dropout=0.0, rate=0.0005)
+_CONTINUED = Recipe(600, dropout=0.0, rate=0.0005)
 # The scores that the factory announces. A config hides those that its target does not have.
 _TAGGER_SCORES = ("ents_f", "spans_sc_f", "tag_acc", "pos_acc")
-_COMPONENTS = {"textcat": "textcat", "srl": "ctxemb_srl", "spancat": "spancat"}
-_SCORES = {"textcat": "cats_score", "srl": "srl_f", "spancat": "spans_sc_f"}
 
 
 def make_config(
@@ -63,7 +35,7 @@ def make_config(
 
     lang: by default that of `base`, or en. lm: a Flair source, an ELMo source, or one of each.
     """
-    check_task(task)
+    row = get_task(task)
     _check_combination(task, base, multilabel, continue_training, transfer, joint)
     _check_model_options(task, encoder, bool(lm or embeddings), continue_training)
     existing = None if base is None else Base.load(base)
@@ -74,7 +46,7 @@ def make_config(
         "task": task,
         "lang": lang,
         "base": existing,
-        "regime": _REGIMES[task],
+        "recipe": row.recipe,
     }
     values["tokenizer"] = (
         existing.tokenizer if existing else tokenizer_section(blank_pipeline(lang))
@@ -86,7 +58,7 @@ def make_config(
     values |= {"embeddings": stack, "sources": sources, "encoder": encoder}
     if joint:
         return _render("joint", values | _joint(task, joint))
-    name = "textcat_multilabel" if multilabel else _COMPONENTS.get(task, "ctxemb_tagger")
+    name = "textcat_multilabel" if multilabel else row.component
     while existing and name in existing.components:
         name += f"_{task}"
     target = _target(task, beside_entities=existing is not None)
@@ -94,9 +66,9 @@ def make_config(
         *(_TAGGER_SCORES if task in TAGGING_TASKS else ()),
         *(existing.scores if existing else ()),
     ]
-    own = {_SCORES[task]: 1.0} if task in _SCORES else _tagger_scores(target)
-    if task == "textcat" and not multilabel:
-        own = {"cats_micro_f": 1.0, "cats_score": 0.0}  # With one label for each, the accuracy.
+    own = _tagger_scores(target) if row.is_tagging else {row.score: 1.0}
+    if task == "textcat":
+        own = {"cats_score": 1.0} if multilabel else own | {"cats_score": 0.0}
     values |= {
         "name": name,
         "pipeline": [*(existing.components if existing else ()), name],
@@ -105,7 +77,7 @@ def make_config(
         "multilabel": multilabel,
         "transfer": transfer,
     }
-    return _render("tagger" if task in TAGGING_TASKS else task, values)
+    return _render(row.template, values)
 
 
 def _check_combination(
@@ -163,7 +135,7 @@ def _continued(base: Base, task: str) -> dict[str, Any]:
         "pipeline": base.components,
         "embeddings": [],
         "sources": {},
-        "regime": _CONTINUED,
+        "recipe": _CONTINUED,
         "is_listening": names[-1] in base.listeners,
         "score_weights": _weights(own, base.scores),
     }

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..io.checkpoint import bundled_names, find_source, read_config
 from ..errors import CtxembError
+from ..io.checkpoint import bundled_names, find_source, read_config
 from ..text.languages import warn_of_other_language
 
 EMBEDDINGS = ("flair", "elmo", "charcnn", "vectors", "lookup", "transformer")

@@ -12,12 +12,12 @@ import numpy as np
 import smart_open
 from tqdm import tqdm
 
+from ..analysis.space.word_space import WordSpace, load_space, save_space
 from ..errors import CtxembError, warn
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING, read_lines, read_start
-from ..text.languages import blank_pipeline
 from ..io.outputs import atomic_path, check_file_output, check_inputs_survive, check_pipeline_output
-from ..analysis.space.word_space import WordSpace, load_space, save_space
+from ..text.languages import blank_pipeline
 from .sentences import Tokenizing
 
 _FASTTEXT_MAGIC = struct.pack("<i", 793712314)

@@ -11,11 +11,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from ..analysis.space.word_space import WordSpace, unit
 from ..errors import CtxembError
 from ..io.extras import import_extra
-from ..runtime.packing import Floats
 from ..io.outputs import write_atomically
-from ..analysis.space.word_space import WordSpace, unit
+from ..runtime.packing import Floats
 
 _ARRAYS = ("hidden", "hidden_bias", "output", "output_bias", "centres", "radii")
 _LEAST_EXAMPLES = 5

@@ -10,11 +10,11 @@ import numpy as np
 from spacy.vectors import Vectors
 from tqdm import tqdm
 
+from ..analysis.space.word_space import WordSpace, save_space
 from ..errors import check_choice
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING
 from ..io.outputs import check_inputs_survive, check_pipeline_output
-from ..analysis.space.word_space import WordSpace, save_space
 from .annotated_text import aligned_sentences, syntactic_pairs
 from .contexts import explicit_source, window_source
 from .pair_trainer import PairSource, train_pairs

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from spacy.tokens import DocBin
 
 from spacy_ctxemb import CtxembError, CtxembWarning
-from spacy_ctxemb.io import files
 from spacy_ctxemb.corpora.convert import convert
-from spacy_ctxemb.corpora.options import TASKS, ReadOptions
+from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs
+from spacy_ctxemb.io import files
+from spacy_ctxemb.tasks import TASKS
 
 from ..helpers import DEMO, ctxemb, labelled
 

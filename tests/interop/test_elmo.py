@@ -12,8 +12,8 @@ from thinc.api import Adam, to_numpy
 
 from project.benchmark.plain_elmo import PUBLISHED_FILTERS, PlainElmo, write_random_elmo
 from spacy_ctxemb import elmo_mixes, set_precision
-from spacy_ctxemb.io.checkpoint import load_bilm
 from spacy_ctxemb.interop.elmo import import_elmo
+from spacy_ctxemb.nn.pretrained import load_bilm
 
 from ..helpers import arch, build, ctxemb, refusals_of_mutations
 

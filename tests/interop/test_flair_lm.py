@@ -11,8 +11,8 @@ from flair.data import Sentence
 from flair.embeddings import FlairEmbeddings
 from spacy.tokens import Doc
 
-from spacy_ctxemb.io.checkpoint import pack_char_lms
 from spacy_ctxemb.interop.flair_lm import read_flair_lms
+from spacy_ctxemb.nn.pretrained import pack_char_lms
 
 from ..helpers import arch, build, ctxemb, on_host, random_lms, refusals_of_mutations
 from .flair_models import flair_lm

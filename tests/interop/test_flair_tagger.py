@@ -17,8 +17,8 @@ from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
 from spacy_ctxemb import freeze_memory
-from spacy_ctxemb.io.checkpoint import load_char_lms
 from spacy_ctxemb.interop.flair_tagger import read_flair_tagger
+from spacy_ctxemb.nn.pretrained import load_char_lms
 from spacy_ctxemb.pipeline.segtok_tokenizer import SegtokTokenizer
 
 from ..helpers import DEMO, ctxemb, refusals_of_mutations, sentences_of

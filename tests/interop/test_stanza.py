@@ -14,8 +14,8 @@ from spacy.tokens import Doc
 from stanza.models.common.char_model import CharacterLanguageModel
 from stanza.models.common.vocab import CharVocab
 
-from spacy_ctxemb.io.checkpoint import load_char_lms
 from spacy_ctxemb.interop.stanza_lm import read_stanza_lm
+from spacy_ctxemb.nn.pretrained import load_char_lms
 from spacy_ctxemb.pretraining.flair import pretrain_flair
 
 from ..helpers import arch, build, ctxemb, refusals_of_mutations

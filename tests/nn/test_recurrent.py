@@ -13,15 +13,15 @@ from hypothesis import strategies as st
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
 from spacy_ctxemb import CtxembWarning
+from spacy_ctxemb.nn.embed.projected_lstm import ProjectedLSTM
+from spacy_ctxemb.nn.encode.bilstm import BiLSTM, BiLSTMEngine, Dropouts
+from spacy_ctxemb.nn.lstm_autograd import Clips
+from spacy_ctxemb.nn.recurrent import RecurrentLayer
 from spacy_ctxemb.runtime import kernels
 from spacy_ctxemb.runtime import matmul as products
-from spacy_ctxemb.nn.encode.bilstm import BiLSTM, BiLSTMEngine, Dropouts
 from spacy_ctxemb.runtime.combining import Combiner
 from spacy_ctxemb.runtime.engine import RecurrentEngine
-from spacy_ctxemb.nn.lstm_autograd import Clips
 from spacy_ctxemb.runtime.packing import Packing, bounded_groups
-from spacy_ctxemb.nn.embed.projected_lstm import ProjectedLSTM
-from spacy_ctxemb.nn.recurrent import RecurrentLayer
 from spacy_ctxemb.runtime.threads import side_by_side
 
 some_lengths = st.lists(st.integers(1, 9), min_size=1, max_size=6).map(np.array)

@@ -8,9 +8,9 @@ import spacy
 import torch
 from spacy.tokens import Doc
 
-from spacy_ctxemb.io.checkpoint import load_char_lms
 from spacy_ctxemb.layers.embed import flair
 from spacy_ctxemb.layers.heads import crf_tagger
+from spacy_ctxemb.nn.pretrained import load_char_lms
 from spacy_ctxemb.pipeline import pieces
 
 from ..helpers import ENTITIES, arch, entity_examples, fit, labelled, stacked, tagger_config

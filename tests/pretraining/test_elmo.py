@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from spacy_ctxemb import CtxembError
-from spacy_ctxemb.io.checkpoint import load_bilm, load_word_softmax
+from spacy_ctxemb.nn.pretrained import load_bilm, load_word_softmax
 from spacy_ctxemb.pretraining.elmo import pretrain_elmo
 
 from ..helpers import ctxemb

@@ -12,8 +12,9 @@ import pytest
 import torch
 
 from spacy_ctxemb import CtxembError, CtxembWarning
-from spacy_ctxemb.io.checkpoint import load_char_lms, read_checkpoint
 from spacy_ctxemb.corpora.text import MAX_PASSAGE, read_passages
+from spacy_ctxemb.io.checkpoint import read_checkpoint
+from spacy_ctxemb.nn.pretrained import load_char_lms
 from spacy_ctxemb.pretraining import char_lm_task
 from spacy_ctxemb.pretraining.corpus import ShuffledCorpus, spool
 from spacy_ctxemb.pretraining.flair import pretrain_flair

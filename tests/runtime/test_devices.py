@@ -15,17 +15,17 @@ from torch.utils._pytree import tree_leaves
 
 from spacy_ctxemb import CtxembWarning, set_precision
 from spacy_ctxemb.layers.heads.pooling import k_max_pooling, region_pooling
-from spacy_ctxemb.nn.heads import crf
-from spacy_ctxemb.nn.encode.bilstm import BiLSTM, Dropouts
-from spacy_ctxemb.nn.embed.char_cnn import CharCNN
 from spacy_ctxemb.nn.convolution import sliding_windows
+from spacy_ctxemb.nn.embed.char_cnn import CharCNN
 from spacy_ctxemb.nn.embed.flair import CharLMs, ReadingRule
 from spacy_ctxemb.nn.embed.flair_words import FlairCharLSTM, FlairWordTable
+from spacy_ctxemb.nn.embed.word_table import WordTable
+from spacy_ctxemb.nn.encode.bilstm import BiLSTM, Dropouts
+from spacy_ctxemb.nn.encode.window import WindowEncoder
+from spacy_ctxemb.nn.heads import crf
 from spacy_ctxemb.nn.heads.sentence_network import Scopes, SentenceNetwork
 from spacy_ctxemb.nn.heads.tag_head import TagHead
 from spacy_ctxemb.nn.heads.text_cnn import TextCNN
-from spacy_ctxemb.nn.encode.window import WindowEncoder
-from spacy_ctxemb.nn.embed.word_table import WordTable
 from spacy_ctxemb.text.tags import biluo_tags
 
 from ..helpers import arch, ctxemb, entity_examples, fit, random_bilm, random_lms, tagger_config

@@ -4,10 +4,10 @@ import spacy
 import torch
 from thinc.api import registry
 
-from spacy_ctxemb.training import muon
 from spacy_ctxemb.layers.shim import module_of
+from spacy_ctxemb.training import muon
 
-from ...helpers import arch, entity_examples
+from ..helpers import arch, entity_examples
 
 
 @pytest.mark.parametrize("narrow", [False, True])

@@ -9,8 +9,8 @@ from gensim.models import FastText, KeyedVectors
 from gensim.models.fasttext import save_facebook_model
 
 from spacy_ctxemb import CtxembWarning
-from spacy_ctxemb.vectors.exchange import import_vectors
 from spacy_ctxemb.analysis.space.word_space import WordSpace, load_space, save_space
+from spacy_ctxemb.vectors.exchange import import_vectors
 
 from ..helpers import ctxemb, refusals_of_mutations
 

@@ -8,13 +8,13 @@ from gensim.models import Word2Vec
 from sklearn.datasets import load_digits
 
 from spacy_ctxemb.analysis.space.neighbors import nearest_words
-from spacy_ctxemb.io.checkpoint import load_nlm
+from spacy_ctxemb.analysis.space.word_space import WordSpace, load_space, save_space
+from spacy_ctxemb.nn.pretrained import load_nlm
 from spacy_ctxemb.pretraining.nlm import pretrain_nlm
 from spacy_ctxemb.vectors.contexts import window_source
 from spacy_ctxemb.vectors.multimodal import FeatureMap
 from spacy_ctxemb.vectors.settings import VectorSettings
 from spacy_ctxemb.vectors.training import train_vectors
-from spacy_ctxemb.analysis.space.word_space import WordSpace, load_space, save_space
 
 from ..helpers import arch, build, ctxemb
 

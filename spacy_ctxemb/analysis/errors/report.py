@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...runtime.devices import select_device
 from ...errors import check_choice
 from ...io.files import DEFAULT_ENCODING
-from ...text.languages import load_pipeline
 from ...pipeline.switches import set_precision
+from ...runtime.devices import select_device
+from ...text.languages import load_pipeline
 from .answers import Answer, Answers, Run, gold_answers, predict, read_gold, token_attribute_of
 
 KINDS = ("missed", "spurious", "boundary", "label")

@@ -15,8 +15,8 @@ from ...errors import CtxembError
 from ...io.extras import import_extra
 from ...io.files import DEFAULT_ENCODING
 from ...runtime.packing import Floats
-from .word_space import WordSpace, load_space, unit
 from .word_lists import Question, read_analogies, read_pairs, read_similarities
+from .word_space import WordSpace, load_space, unit
 
 Score = dict[str, Any]
 _CANDIDATES_AT_ONCE, _QUESTIONS_AT_ONCE = 2048, 64

@@ -11,13 +11,13 @@ from spacy.language import Language
 from spacy.tokens import Doc, Token
 from tqdm import tqdm
 
-from ...io.checkpoint import CONFIG_FILE, bundled_names, read_config
 from ...corpora.text import read_passages
 from ...errors import CtxembError
+from ...io.checkpoint import CONFIG_FILE, bundled_names, read_config
 from ...io.extras import import_extra
 from ...io.files import DEFAULT_ENCODING
-from ...text.languages import blank_pipeline, load_pipeline
 from ...runtime.packing import Floats
+from ...text.languages import blank_pipeline, load_pipeline
 from .word_space import WordSpace, unit
 
 MOST_LINES = 1000

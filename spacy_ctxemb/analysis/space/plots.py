@@ -9,10 +9,10 @@ import numpy as np
 
 from ...errors import CtxembError, check_choice, warn
 from ...io.extras import import_extra
-from ...runtime.packing import Floats
 from ...io.outputs import check_file_output, write_atomically
-from .word_space import WordSpace, unit
+from ...runtime.packing import Floats
 from .neighbors import Uses, cluster_uses
+from .word_space import WordSpace, unit
 
 # Text stays text in an SVG, and $ starts no formula.
 _STYLE = {

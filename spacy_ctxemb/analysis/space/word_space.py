@@ -11,12 +11,13 @@ from spacy.language import Language
 from spacy.vectors import Vectors
 from thinc.api import to_numpy
 
-from ...io.checkpoint import CONFIG_FILE, bundled_names, load_nlm, read_config
 from ...errors import CtxembError
-from ...text.languages import load_pipeline
-from ...nn.embed.bilm import END, START
-from ...runtime.packing import Floats
+from ...io.checkpoint import CONFIG_FILE, bundled_names, read_config
 from ...io.outputs import atomic_folder
+from ...nn.embed.bilm import END, START
+from ...nn.pretrained import load_nlm
+from ...runtime.packing import Floats
+from ...text.languages import load_pipeline
 
 # Subword vectors have no keys, so their training words are kept beside them.
 _WORDS_FILE = "words.json"

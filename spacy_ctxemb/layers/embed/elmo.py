@@ -9,14 +9,14 @@ from thinc.api import Model
 from thinc.types import Floats2d
 from torch.nn import functional
 
-from ...io.checkpoint import load_bilm
 from ...errors import CtxembError, check_choice
 from ...nn.embed.bilm import BiLM, BiLMShape
 from ...nn.embed.scalar_mix import ScalarMix
+from ...nn.pretrained import load_bilm
 from ...text.sentences import Context, Splitter, word_texts
 from ..bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
-from .language_model import LMOptions, group_words, run_model, source_config
 from ..shim import TorchShim, module_of, shim_of
+from .language_model import LMOptions, group_words, run_model, source_config
 
 _MIX = 1  # The place of its shim.
 _SOURCE_ADVICE = "Set `source` to a folder from `ctxemb import elmo` or `ctxemb pretrain elmo`."

@@ -8,13 +8,13 @@ from spacy.attrs import SPACY
 from spacy.tokens import Doc
 from thinc.api import Model
 
-from ...io.checkpoint import build_char_lms, load_char_lms
 from ...nn.embed.flair import CharLMs, ReadingRule
+from ...nn.pretrained import build_char_lms, load_char_lms
 from ...runtime.packing import Indices
 from ...text.sentences import Context, Splitter, token_attribute, word_texts
 from ..bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
-from .language_model import LMOptions, group_words, run_model, source_config
 from ..shim import TorchShim, module_of, shim_of
+from .language_model import LMOptions, group_words, run_model, source_config
 from .standardizing import measure_columns, standardize
 
 _SOURCE_ADVICE = (

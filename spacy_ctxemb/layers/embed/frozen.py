@@ -20,8 +20,8 @@ from ..bridge import (
     spread_rows,
     zeros_for,
 )
-from .sentence_cache import SentenceCache
 from ..shim import TorchShim, device_of, shim_of
+from .sentence_cache import SentenceCache
 from .standardizing import measure_columns, standardize
 
 

@@ -9,15 +9,15 @@ import torch
 from spacy.tokens import Doc
 from torch import Tensor
 
-from ...io.checkpoint import check_kind, read_config
 from ...errors import CtxembError
-from ...text.languages import warn_of_other_language
+from ...io.checkpoint import check_kind, read_config
 from ...runtime.packing import Indices, Sentence
+from ...text.languages import warn_of_other_language
 from ...text.sentences import Context
 from ..bridge import Embedder
 from ..checks import check_precision, precision_on
-from .sentence_cache import SentenceCache
 from ..shim import device_of, module_of, shim_of
+from .sentence_cache import SentenceCache
 
 
 @dataclass

@@ -20,8 +20,8 @@ from ...runtime.packing import Sentence, alike_groups, starts_of
 from ...text.sentences import Context, Splitter, word_texts
 from ..bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
 from ..checks import check_precision, precision_on
-from .language_model import group_words
 from ..shim import device_of
+from .language_model import group_words
 
 _WINDOW, _OVERLAP = 256, 32
 _BATCH_PIECES = 1024

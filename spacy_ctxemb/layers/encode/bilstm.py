@@ -10,12 +10,12 @@ from torch import Tensor
 
 from ...errors import check_choice, check_rates, check_sizes
 from ...nn.encode.bilstm import BiLSTM, BiLSTMEngine, Dropouts
-from ...runtime.packing import Indices
 from ...nn.recurrent import GATES
+from ...runtime.packing import Indices
 from ...text.sentences import Context, Splitter
 from ..bridge import Embedder
-from .encoding import encode_sentences, init_encoder
 from ..shim import TorchShim, module_of, shim_of
+from .encoding import encode_sentences, init_encoder
 
 
 @dataclass(frozen=True)

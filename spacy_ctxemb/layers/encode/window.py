@@ -9,12 +9,12 @@ from torch import Tensor
 
 from ...errors import check_choice, check_rates, check_sizes
 from ...nn.convolution import ACTIVATIONS
-from ...runtime.packing import Indices
 from ...nn.encode.window import WindowEncoder
+from ...runtime.packing import Indices
 from ...text.sentences import Context, Splitter
 from ..bridge import Embedder
-from .encoding import encode_sentences, init_encoder
 from ..shim import TorchShim, module_of
+from .encoding import encode_sentences, init_encoder
 
 
 @dataclass(frozen=True)

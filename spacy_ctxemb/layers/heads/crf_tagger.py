@@ -18,8 +18,8 @@ from torch import Tensor
 
 from ...errors import CtxembError
 from ...nn.heads.crf import Layout, Posterior, best_prefixes, negative_log_likelihood, viterbi
-from ...runtime.packing import Indices, bounded_groups
 from ...nn.heads.tag_head import TagHead
+from ...runtime.packing import Indices, bounded_groups
 from ...text.sentences import Context, Sequences, Splitter
 from ...text.tags import OUTSIDE, SpanDecoder, numbers_of_biluo, span_labels, spans_from_tags
 from ..bridge import (

@@ -10,8 +10,8 @@ from spacy.tokens import Doc
 from torch import Tensor
 
 from ...errors import CtxembError, check_sizes
-from ...runtime.packing import Indices, positions_within
 from ...nn.pooling import k_max_pool, pool
+from ...runtime.packing import Indices, positions_within
 
 # (Docs, windows in each, each window's token in the batch) -> (windows, the region of each)
 Divide = Callable[[Sequence[Doc], Indices, Indices], tuple[Indices, Indices]]

@@ -19,8 +19,8 @@ from torch.nn import functional
 
 from ...errors import CtxembError, check_rates, check_sizes
 from ...nn.heads.crf import Layout, negative_log_likelihood, viterbi
-from ...runtime.packing import Indices, bounded_groups, starts_of
 from ...nn.heads.sentence_network import Scopes, SentenceNetwork
+from ...runtime.packing import Indices, bounded_groups, starts_of
 from ...text.sentences import Context, Sequences, Splitter
 from ..bridge import Embedder, join, select_rows, split
 from ..checks import check_loss

@@ -15,13 +15,13 @@ from torch.nn import functional
 
 from ...errors import CtxembError, check_choice, check_rates, check_sizes
 from ...nn.convolution import ACTIVATIONS, PADDING, Windows, ancestor_windows, sliding_windows
-from ...runtime.packing import Indices
 from ...nn.heads.text_cnn import TextCNN
+from ...runtime.packing import Indices
 from ...text.sentences import token_attribute, word_rows
 from ..bridge import Embedder, select_rows
+from ..shim import TorchShim, module_of
 from .classifier import Classifier, classify, initialize_classifier
 from .pooling import Pooling, max_pooling
-from ..shim import TorchShim, module_of
 
 
 @dataclass(frozen=True)

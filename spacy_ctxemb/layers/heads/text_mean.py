@@ -15,8 +15,8 @@ from torch.nn import functional
 from ...errors import check_choice
 from ...text.sentences import word_rows, word_texts
 from ..bridge import Embedder, select_rows
-from .classifier import Classifier, classify, initialize_classifier
 from ..shim import TorchShim, module_of
+from .classifier import Classifier, classify, initialize_classifier
 
 _TEXTS = ""  # The key, which no word has, for the number of texts.
 

@@ -9,10 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .elmo_cnn import ElmoCNN
 from ...runtime.engine import RecurrentEngine
 from ...runtime.kernels import PackedLinear
-from ..lstm_autograd import Clips
 from ...runtime.packing import (
     Floats,
     Indices,
@@ -23,8 +21,10 @@ from ...runtime.packing import (
     reversal,
     starts_of,
 )
-from .projected_lstm import ProjectedLSTM
 from ...runtime.threads import side_by_side, thread_share
+from ..lstm_autograd import Clips
+from .elmo_cnn import ElmoCNN
+from .projected_lstm import ProjectedLSTM
 
 START, END = "<S>", "</S>"
 # The most that the input terms of one group of sentences may take up, in each direction.

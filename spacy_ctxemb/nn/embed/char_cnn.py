@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..embedding import embedding_table
 from ...runtime.packing import bounded_groups, positions_within, starts_of
+from ..embedding import embedding_table
 from ..pooling import pool
 
 # Bytes that UTF-8 never uses.

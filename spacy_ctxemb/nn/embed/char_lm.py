@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ..embedding import embedding_table
 from ...runtime.matmul import Linear
+from ..embedding import embedding_table
 from ..recurrent import RecurrentLayer
 
 DIRECTIONS = ("forward", "backward")

@@ -16,13 +16,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .char_lm import CharLM
 from ...runtime.combining import Combiner
 from ...runtime.engine import RecurrentEngine
 from ...runtime.kernels import PackedLinear
-from ...runtime.packing import Floats, Indices, Packing, Sentence, bounded_groups, group_bytes, starts_of
-from ..recurrent import RecurrentLayer
+from ...runtime.packing import (
+    Floats,
+    Indices,
+    Packing,
+    Sentence,
+    bounded_groups,
+    group_bytes,
+    starts_of,
+)
 from ...runtime.threads import side_by_side, thread_share
+from ..recurrent import RecurrentLayer
+from .char_lm import CharLM
 
 # The most that one group of sentences may take up in states kept for every character.
 _GROUP_BYTES = 2**27

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .char_lm import CharacterIds
-from ..embedding import embedding_table
 from ...runtime.packing import Indices, Packing, bounded_groups, starts_of
+from ..embedding import embedding_table
 from ..recurrent import RecurrentLayer
+from .char_lm import CharacterIds
 
 _DIGIT = re.compile(r"\d")
 _GROUP_CHARACTERS = 50_000

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from ...runtime.cells import Multiplier, Step, Value, lstm_cell
-from ..lstm_autograd import Clips, double_candidate, lstm_recurrence
 from ...runtime.matmul import linear
+from ..lstm_autograd import Clips, double_candidate, lstm_recurrence
 
 
 class ProjectedLSTM(nn.Module):

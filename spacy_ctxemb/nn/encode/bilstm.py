@@ -11,10 +11,10 @@ from torch.nn import functional
 
 from ...runtime.engine import RecurrentEngine
 from ...runtime.kernels import PackedLinear
-from ...runtime.packing import Floats, Indices, Packing, bounded_groups, reversal
 from ...runtime.matmul import Linear
-from ..recurrent import RecurrentLayer
+from ...runtime.packing import Floats, Indices, Packing, bounded_groups, reversal
 from ...runtime.threads import side_by_side, thread_share
+from ..recurrent import RecurrentLayer
 
 _GROUP_TOKENS = 4096
 

@@ -1,0 +1,83 @@
+"""The table of tasks: for each, what its data holds, what learns it and how it is scored.
+
+The readers, the config templates, the reports and the command line all look here, so a new task
+is one more row. The table names things and imports none of them, which lets all of those use it.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from .errors import check_choice
+
+# What a reader must find in a file, and so also what a report compares.
+Annotation = Literal["spans", "nested spans", "tags", "categories", "roles"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The training settings that a generated config starts from.
+
+    decay: the weight decay. depth: the number of BiLSTM layers.
+    other_case: whether a word also gets the static vector of its other letter case.
+    """
+
+    steps: int
+    dropout: float = 0.1
+    locked_dropout: float = 0.4
+    rate: float = 0.002
+    batch_words: int = 600
+    optimizer: str = "Adam.v1"
+    decay: float = 0.01
+    depth: int = 1
+    other_case: bool = False
+
+
+@dataclass(frozen=True)
+class Task:
+    """One kind of thing to learn.
+
+    annotation: what the readers look for, and what `ctxemb errors` reports on.
+    component: the name that the trained component has in a new pipeline.
+    template: the stem of its file in `templates/`.
+    score: the key of the score that chooses the best model.
+    """
+
+    name: str
+    annotation: Annotation
+    component: str
+    template: str
+    score: str
+    recipe: Recipe
+
+    @property
+    def is_tagging(self) -> bool:
+        """Whether `ctxemb_tagger` learns it."""
+        return self.template == "tagger"
+
+
+_TAGGER = Recipe(3000, dropout=0.0, locked_dropout=0.3, optimizer="spacy-ctxemb.Muon.v1", decay=0.1)
+_ENTITIES = replace(_TAGGER, steps=1800, dropout=0.1, locked_dropout=0.5, other_case=True)
+_CHUNKS = replace(_TAGGER, steps=4200, depth=2)
+_TAGS = replace(_TAGGER, steps=2400, depth=2)
+_CATEGORIES = Recipe(1200, dropout=0.2, rate=0.001, batch_words=800)
+_ROLES = Recipe(1200, dropout=0.0, locked_dropout=0.3, batch_words=300)
+_NESTED_SPANS = Recipe(3000, rate=0.001)
+
+TASKS = {
+    task.name: task
+    for task in (
+        Task("ner", "spans", "ctxemb_tagger", "tagger", "ents_f", _ENTITIES),
+        Task("chunk", "spans", "ctxemb_tagger", "tagger", "ents_f", _CHUNKS),
+        Task("pos", "tags", "ctxemb_tagger", "tagger", "tag_acc", _TAGS),
+        Task("textcat", "categories", "textcat", "textcat", "cats_micro_f", _CATEGORIES),
+        Task("srl", "roles", "ctxemb_srl", "srl", "srl_f", _ROLES),
+        Task("spancat", "nested spans", "spancat", "spancat", "spans_sc_f", _NESTED_SPANS),
+    )
+}
+TAGGING_TASKS = tuple(name for name, task in TASKS.items() if task.is_tagging)
+
+
+def get_task(name: str) -> Task:
+    """The row of a task, or an error that lists the tasks."""
+    check_choice("The task", name, TASKS)
+    return TASKS[name]
