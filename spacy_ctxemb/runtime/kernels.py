@@ -43,10 +43,8 @@ def make_steps(layer: Steppable, precision: str, threads: int) -> Steps:
         return partial(_torch_steps, formula)
 
     def multiplier(weight: Tensor, bias: Tensor | None, bounded: bool) -> Callable[[Value], Value]:
-        product = partial(_product, weight=weight, precision=precision, bounded=bounded)
-        return (
-            product if bias is None else lambda x: product(x) + x.graph.constant(bias.data.numpy())
-        )
+        times = partial(product, weight=weight, precision=precision, bounded=bounded)
+        return times if bias is None else lambda x: times(x) + x.graph.constant(bias.data.numpy())
 
     graph = Graph()
     terms, ids, hidden, cell = graph.input(2), graph.input(2, np.int64), *map(graph.input, (2, 2))
@@ -72,8 +70,8 @@ class PackedLinear:
 
     def __init__(self, weight: Tensor, bias: Tensor, precision: str, threads: int) -> None:
         graph = Graph()
-        product = _product(graph.input(2), weight, precision, bounded=False)
-        self._session = Session(graph, [product], threads)
+        outputs = product(graph.input(2), weight, precision, bounded=False)
+        self._session = Session(graph, [outputs], threads)
         self._bias = bias.detach().numpy().copy()
 
     def __call__(self, inputs: Floats) -> Floats:
@@ -87,7 +85,7 @@ class PackedLinear:
         return torch.from_numpy(self(inputs.numpy()))
 
 
-def _product(inputs: Symbol, weight: Tensor, precision: str, *, bounded: bool) -> Symbol:
+def product(inputs: Symbol, weight: Tensor, precision: str, *, bounded: bool) -> Symbol:
     """`inputs @ weight.T`. bounded: the inputs lie in [-1, 1].
 
     In int8 the inputs' scale is fixed, or else found row by row: never from the batch.
@@ -106,7 +104,7 @@ def _product(inputs: Symbol, weight: Tensor, precision: str, *, bounded: bool) -
     scales = weight.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / _WEIGHT_LEVELS
     levels = (weight / scales).round_().to(torch.int8).t().contiguous()
     input_scale, zero = graph.constant(1 / _INPUT_LEVELS), graph.constant(_INPUT_ZERO, np.uint8)
-    product = graph.apply(
+    outputs = graph.apply(
         "MatMulIntegerToFloat",
         graph.apply("QuantizeLinear", inputs, input_scale, zero),
         graph.constant(levels.numpy(), np.int8),
@@ -115,7 +113,7 @@ def _product(inputs: Symbol, weight: Tensor, precision: str, *, bounded: bool) -
         zero,
         domain="com.microsoft",
     )
-    return product if row_scale is None else product * row_scale
+    return outputs if row_scale is None else outputs * row_scale
 
 
 @cache
