@@ -1,13 +1,16 @@
 """What users stored must go on opening. Never regenerate the files in `formats/`: add a version."""
 
 import json
+import re
 import shutil
+from configparser import ConfigParser
 from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
 import pytest
 import spacy
+from thinc.api import to_numpy
 
 from spacy_ctxemb import CtxembError
 from spacy_ctxemb.io.checkpoint import FORMAT_VERSION
@@ -16,7 +19,8 @@ from spacy_ctxemb.pretraining.elmo import pretrain_elmo
 from spacy_ctxemb.pretraining.flair import pretrain_flair
 from spacy_ctxemb.pretraining.nlm import pretrain_nlm
 
-from .helpers import arch, build, labelled
+from .formats.store import EXAMPLES, run_pipeline, run_training
+from .helpers import ROOT, arch, build, labelled
 
 VERSIONS = [Path(__file__).parent / "formats" / f"v{n}" for n in range(1, FORMAT_VERSION + 1)]
 
@@ -65,6 +69,62 @@ def test_pipeline_with_the_other_layers(saved):
     np.testing.assert_allclose(doc._.ctxemb, expected["vectors"], atol=1e-5)
     for name in ("textcat", "textcat_multilabel"):
         assert nlp.get_pipe(name)(doc).cats == pytest.approx(expected[name], abs=1e-5)
+
+
+def examples_with(file):
+    folders = sorted(path.parent for path in EXAMPLES.glob(f"*/{file}"))
+    return pytest.mark.parametrize("folder", folders, ids=lambda folder: folder.name)
+
+
+def assert_same(found, expected, place="result"):
+    """Equal as JSON, with floats within 1e-5."""
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys(), place
+        for key in expected:
+            assert_same(found[key], expected[key], f"{place}[{key!r}]")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), place
+        for index, pair in enumerate(zip(found, expected, strict=True)):
+            assert_same(*pair, f"{place}[{index}]")
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, abs=1e-5), place
+    else:
+        assert found == expected, place
+
+
+@examples_with("pipeline")
+def test_a_stored_pipeline_predicts_the_same(folder):
+    assert_same(run_pipeline(folder), json.loads((folder / "expected.json").read_bytes()))
+
+
+@examples_with("config.cfg")
+def test_a_stored_config_trains_as_well(folder):
+    found, expected = run_training(folder)[1], json.loads((folder / "expected.json").read_bytes())
+    assert found.pop("score") >= expected.pop("score") - 1e-5
+    assert_same(found, expected)
+
+
+def test_a_stored_config_still_copies_its_encoder():
+    trained = run_training(EXAMPLES / "training")[0].get_pipe("tags").model
+    source = spacy.load(EXAMPLES / "span-decoders" / "pipeline")
+    doc = source.make_doc("We met Bob.")
+    np.testing.assert_allclose(
+        to_numpy(trained.get_ref("tok2vec").predict([doc])[0]),
+        to_numpy(source.get_pipe("ctxemb_tagger").model.get_ref("tok2vec").predict([doc])[0]),
+        atol=1e-5,
+    )
+
+
+def test_every_entry_point_has_a_stored_example():
+    """`formats/store.py` says how to add one."""
+    (setup := ConfigParser()).read(ROOT / "setup.cfg")
+    groups = dict(setup["options.entry_points"])
+    del groups["console_scripts"]
+    names = [line.split()[0] for group in groups.values() for line in group.strip().splitlines()]
+    configs = [path for folder in VERSIONS for path in folder.rglob("config.cfg")]
+    used = re.findall(r'^(?:factory|@\w+) = "(.*)"', "".join(map(Path.read_text, configs)), re.M)
+    assert {"ctxemb_tagger", "spacy-ctxemb.flair_spans.v1"} <= set(names)
+    assert sorted(set(names) - set(used)) == []
 
 
 @pytest.mark.parametrize(
