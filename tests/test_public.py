@@ -9,6 +9,7 @@ import inspect
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from importlib.metadata import distribution
@@ -17,12 +18,12 @@ from pathlib import Path
 import pytest
 import spacy
 import typer
-from spacy.cli.train import train
 
 from project.tables import filled
 from spacy_ctxemb.cli import app
 
-from .helpers import DEMO, ROOT, blank_with_vectors
+from .helpers import ROOT
+from .manual import shorten_training, write_materials
 
 RECORD = Path(__file__).with_name("public_names.json")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -98,20 +99,9 @@ def test_the_manuals_commands_links_and_figures_hold(page):
 
 
 @pytest.fixture(scope="module")
-def workplace(base_pipeline, tmp_path_factory):
-    """The pipelines that the examples open."""
+def materials(lm_path, tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
-    (folder / "texts.txt").write_text("pos A fine film\nneg A dull film\n")
-    (folder / "roles.txt").write_text("the B-A0\ncat I-A0\nlives B-V\n")
-    for task, name, data in [
-        ("ner", "out", DEMO / "dev.conll"),
-        ("textcat", "reviews", folder / "texts.txt"),
-        ("srl", "roles", folder / "roles.txt"),
-    ]:
-        settings = {"paths.train": str(data), "paths.dev": str(data), "training.max_steps": 1}
-        train(ROOT / "configs" / f"{task}.cfg", folder / name, overrides=settings)
-    spacy.load(base_pipeline).to_disk(folder / "en_core_web_sm")
-    blank_with_vectors().to_disk(folder / "vectors")
+    write_materials(folder, lm_path)
     return folder
 
 
@@ -119,8 +109,10 @@ def workplace(base_pipeline, tmp_path_factory):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```python\n" in p.read_text()], ids=lambda p: p.name
 )
-def test_the_manuals_python_examples_run(page, workplace, monkeypatch):
-    monkeypatch.chdir(workplace)
+def test_the_manuals_python_examples_run(page, materials, tmp_path, monkeypatch):
+    """Each page has a folder of its own, and its examples run in order."""
+    monkeypatch.chdir(shutil.copytree(materials, tmp_path / "work"))
+    shorten_training(monkeypatch)
     names = {"spacy": spacy}
     for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(example, names)
