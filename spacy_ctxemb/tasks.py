@@ -12,16 +12,20 @@ from .errors import check_choice
 # What a reader must find in a file, and so also what a report compares.
 Annotation = Literal["spans", "nested spans", "tags", "categories", "roles"]
 
+_LEAST_STEPS, _LEAST_BATCH_WORDS = 150, 200
+
 
 @dataclass(frozen=True)
 class Recipe:
     """The training settings that a generated config starts from.
 
+    steps: how long to train on a corpus of `words` words. `for_corpus` adapts it to other sizes.
     decay: the weight decay. depth: the number of BiLSTM layers.
     other_case: whether a word also gets the static vector of its other letter case.
     """
 
     steps: int
+    words: int = 200_000
     dropout: float = 0.1
     locked_dropout: float = 0.4
     rate: float = 0.002
@@ -30,6 +34,16 @@ class Recipe:
     decay: float = 0.01
     depth: int = 1
     other_case: bool = False
+
+    def for_corpus(self, words: int) -> "Recipe":
+        """The recipe for a corpus of that many words.
+
+        The steps grow more slowly than the corpus, because a small one needs more passes. A very
+        small one also gets smaller batches, so that each pass is still several steps.
+        """
+        steps = max(_LEAST_STEPS, round(self.steps * (words / self.words) ** 0.6 / 30) * 30)
+        batch_words = min(self.batch_words, max(_LEAST_BATCH_WORDS, words // 8))
+        return replace(self, steps=steps, words=words, batch_words=batch_words)
 
 
 @dataclass(frozen=True)
@@ -56,12 +70,14 @@ class Task:
 
 
 _TAGGER = Recipe(3000, dropout=0.0, locked_dropout=0.3, optimizer="spacy-ctxemb.Muon.v1", decay=0.1)
-_ENTITIES = replace(_TAGGER, steps=1800, dropout=0.1, locked_dropout=0.5, other_case=True)
+_ENTITIES = replace(
+    _TAGGER, steps=1800, words=63_000, dropout=0.1, locked_dropout=0.5, other_case=True
+)
 _CHUNKS = replace(_TAGGER, steps=4200, depth=2)
 _TAGS = replace(_TAGGER, steps=2400, depth=2)
-_CATEGORIES = Recipe(1200, dropout=0.2, rate=0.001, batch_words=800)
-_ROLES = Recipe(1200, dropout=0.0, locked_dropout=0.3, batch_words=300)
-_NESTED_SPANS = Recipe(3000, rate=0.001)
+_CATEGORIES = Recipe(1200, words=130_000, dropout=0.2, rate=0.001, batch_words=800)
+_ROLES = Recipe(1200, words=25_000, dropout=0.0, locked_dropout=0.3, batch_words=300)
+_NESTED_SPANS = Recipe(3000, words=100_000, rate=0.001)
 
 TASKS = {
     task.name: task

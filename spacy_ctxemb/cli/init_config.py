@@ -35,6 +35,10 @@ def init_config(
     ] = None,
     joint: Annotated[str | None, Option(help="A second task that shares the encoder.")] = None,
     force: Force = False,
+    preset: Annotated[str | None, Option(help="small, balanced, accurate or fast.")] = None,
+    words: Annotated[
+        int | None, Option(help="Fit the number of steps to this many training words.")
+    ] = None,
 ) -> None:
     """Write a config for `spacy train`."""
     from ..interop.stanza_lm import fetch_published
@@ -57,6 +61,8 @@ def init_config(
         continue_training=continue_training,
         transfer=transfer,
         joint=joint,
+        preset=preset,
+        words=words,
     )
     write_atomically(output, config.encode())
     unset = [line.split()[0] for line in config.split("\n\n")[1].splitlines() if "= null" in line]

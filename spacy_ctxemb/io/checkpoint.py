@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
@@ -108,7 +109,7 @@ def read_checkpoint(source: str | Path) -> Checkpoint:
 def assign_weights(module: nn.Module, tensors: Mapping[str, Tensor], prefix: str = "") -> None:
     module.load_state_dict(
         {
-            name.removeprefix(prefix): tensor.float()
+            name.removeprefix(prefix): tensor if tensor.dtype == torch.int8 else tensor.float()
             for name, tensor in tensors.items()
             if name.startswith(prefix)
         },

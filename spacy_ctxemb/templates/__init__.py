@@ -7,13 +7,14 @@ from typing import Any
 
 import jinja2
 
-from ..errors import CtxembError, check_choice
+from ..errors import CtxembError, check_choice, check_sizes
 from ..tasks import TAGGING_TASKS, Recipe, get_task
 from ..text.languages import blank_pipeline
 from .base import Base, tokenizer_section
+from .presets import get_preset
 from .sources import choose_embeddings
 
-_CONTINUED = Recipe(600, dropout=0.0, rate=0.0005)
+_CONTINUED = Recipe(600, words=20_000, dropout=0.0, rate=0.0005)
 # The scores that the factory announces. A config hides those that its target does not have.
 _TAGGER_SCORES = ("ents_f", "spans_sc_f", "tag_acc", "pos_acc")
 
@@ -30,14 +31,20 @@ def make_config(
     continue_training: bool = False,
     transfer: str | None = None,
     joint: str | None = None,
+    preset: str | None = None,
+    words: int | None = None,
 ) -> str:
     """The text of a config for `spacy train`. The arguments are the command's options.
 
     lang: by default that of `base`, or en. lm: a Flair source, an ELMo source, or one of each.
+    words: the size of the training data, which the number of steps then follows.
     """
     row = get_task(task)
     _check_combination(task, base, multilabel, continue_training, transfer, joint)
-    _check_model_options(task, encoder, bool(lm or embeddings), continue_training)
+    _check_model_options(task, encoder, bool(lm or embeddings or preset), continue_training)
+    check_sizes(words=words)
+    chosen = get_preset(preset or "small")
+    recipe = _CONTINUED if continue_training else chosen.recipe_for(row)
     existing = None if base is None else Base.load(base)
     if existing and lang not in (None, existing.lang):
         raise CtxembError(f"--lang is {lang}, but {base} is a pipeline for {existing.lang}.")
@@ -46,7 +53,9 @@ def make_config(
         "task": task,
         "lang": lang,
         "base": existing,
-        "recipe": row.recipe,
+        "recipe": recipe.for_corpus(words) if words else recipe,
+        "precision": chosen.precision,
+        "transformer": chosen.transformer_for(row),
     }
     values["tokenizer"] = (
         existing.tokenizer if existing else tokenizer_section(blank_pipeline(lang))
@@ -54,7 +63,9 @@ def make_config(
     if existing and continue_training:
         return _render("frame", values | _continued(existing, task))
 
-    stack, sources = choose_embeddings(embeddings, [lm] if isinstance(lm, str) else lm, lang)
+    usual = chosen.embeddings_for(lang) if preset else chosen.embeddings
+    stack, sources = choose_embeddings(embeddings, [lm] if isinstance(lm, str) else lm, lang, usual)
+    encoder = chosen.encoder if encoder == "bilstm" else encoder
     values |= {"embeddings": stack, "sources": sources, "encoder": encoder}
     if joint:
         return _render("joint", values | _joint(task, joint))
@@ -106,7 +117,7 @@ def _check_model_options(task: str, encoder: str, has_stack: bool, continue_trai
     check_choice("--encoder", encoder, ("bilstm", "window"))
     if continue_training and (has_stack or encoder != "bilstm"):
         raise CtxembError(
-            "--continue keeps the model, so leave out --lm, --embeddings and --encoder."
+            "--continue keeps the model, so leave out --preset, --lm, --embeddings and --encoder."
         )
     if task == "textcat" and encoder != "bilstm":
         raise CtxembError("--task textcat has no encoder, so leave out --encoder.")
@@ -135,7 +146,6 @@ def _continued(base: Base, task: str) -> dict[str, Any]:
         "pipeline": base.components,
         "embeddings": [],
         "sources": {},
-        "recipe": _CONTINUED,
         "is_listening": names[-1] in base.listeners,
         "score_weights": _weights(own, base.scores),
     }

@@ -7,14 +7,16 @@ from ..io.checkpoint import bundled_names, find_source, read_config
 from ..text.languages import warn_of_other_language
 
 EMBEDDINGS = ("flair", "elmo", "charcnn", "vectors", "lookup", "transformer")
-DEFAULT_EMBEDDINGS = ("flair", "charcnn", "vectors")
 DEFAULT_LM = "en-small"
 
 
 def choose_embeddings(
-    embeddings: Sequence[str] | None, lms: Sequence[str], lang: str
+    embeddings: Sequence[str] | None, lms: Sequence[str], lang: str, usual: Sequence[str]
 ) -> tuple[list[str], dict[str, str | None]]:
-    """The stack, and its sources by their keys in `[paths]`. A source's kind says whose it is."""
+    """The stack, and its sources by their keys in `[paths]`. A source's kind says whose it is.
+
+    usual: the stack when `embeddings` is None. The given language models replace its own.
+    """
     if embeddings is not None and (not embeddings or set(embeddings) - set(EMBEDDINGS)):
         raise CtxembError(
             f"--embeddings takes some of {', '.join(EMBEDDINGS)}, not {','.join(embeddings)!r}."
@@ -25,7 +27,7 @@ def choose_embeddings(
             raise CtxembError(f"--lm takes one Flair and one ELMo checkpoint. {lm} is one more.")
         by_kind[kind] = lm
     if embeddings is None:
-        embeddings = [*by_kind, *DEFAULT_EMBEDDINGS[bool(by_kind) :]]
+        embeddings = [*by_kind, *(name for name in usual if name != "flair" or not by_kind)]
     if unused := sorted(by_kind.keys() - set(embeddings)):
         raise CtxembError(f"--lm {by_kind[unused[0]]} needs {unused[0]} in --embeddings.")
     by_kind.setdefault("flair", DEFAULT_LM)
