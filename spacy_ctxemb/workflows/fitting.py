@@ -1,0 +1,219 @@
+"""Running spaCy's training loop from Python, and getting the best pipeline back.
+
+The batches, updates and evaluations are those of `spacy train`. What differs is around them: the
+data may be in memory, the best weights stay in memory too, and Ctrl-C loses nothing.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from spacy.language import Language
+from spacy.schemas import ConfigSchemaTraining
+from spacy.tokens import Doc, DocBin
+from spacy.training import Example, loop
+from spacy.util import dot_to_object, get_sourced_components, load_model_from_config, registry
+from thinc.api import Config, ConfigValidationError, Optimizer, fix_random_seed
+from tqdm import tqdm
+
+from ..errors import CtxembError
+from ..io.outputs import atomic_folder, check_pipeline_output
+from ..runtime.devices import select_device
+from .frozen_vectors import FrozenVectors
+
+Corpus = Callable[[Language], Iterable[Example]]
+# A file or a folder, annotated Docs, or a function that makes the examples.
+Source = str | Path | Sequence[Doc] | Corpus
+
+# A streamed corpus may be endless, so `spacy train` initialises on this many of its examples.
+_STREAM_SAMPLE = 100
+# The keys of `[training]` that spaCy's loop takes under their own names.
+_LOOP_SETTINGS = (
+    "accumulate_gradient",
+    "annotating_components",
+    "before_update",
+    "dropout",
+    "eval_frequency",
+    "max_steps",
+    "patience",
+)
+
+
+@dataclass
+class Fitted:
+    """The result of a run.
+
+    nlp: the pipeline, with the weights that scored best on the dev data, or else the last ones.
+    step: the number of updates behind those weights.
+    score, scores: their weighted dev score, and all that `nlp.evaluate` gave. Without dev data
+        these are None and empty.
+    interrupted: whether Ctrl-C ended the run.
+    """
+
+    nlp: Language
+    step: int = 0
+    score: float | None = None
+    scores: dict[str, Any] = field(default_factory=dict)
+    interrupted: bool = False
+
+
+def fit(
+    config: Config,
+    train: Source,
+    dev: Source | None = None,
+    *,
+    gpu_id: int = -1,
+    title: str | None = "Training",
+    prepare: Callable[[Language], None] | None = None,
+    frozen_vectors: FrozenVectors | None = None,
+) -> Fitted:
+    """Build the pipeline of a config, and train it.
+
+    config: not interpolated, so that the saved pipeline keeps its variables.
+    train, dev: files and Docs go through the config's own readers. A function is used as it is.
+        With `max_epochs = -1` it is called again for each pass, and never held in memory.
+    title: of the progress bar. None shows nothing.
+    prepare: is called with the initialised pipeline, before the first update.
+    frozen_vectors: share one between runs of a config, and each text is embedded only once.
+    """
+    select_device(gpu_id)
+    nlp, settings = _build(config)
+    corpus = _corpus(train, settings["train_corpus"])
+    _initialize(nlp, config, settings, corpus)
+    if prepare:
+        prepare(nlp)
+    if frozen_vectors:
+        frozen_vectors.lend_to(nlp)
+    best = _BestWeights(nlp, settings, dev)
+    _run(nlp, settings, corpus, best, title)
+    if frozen_vectors:
+        frozen_vectors.collect_from(nlp)
+    best.restore()
+    if frozen_vectors:
+        frozen_vectors.lend_to(nlp)
+    best.fitted.nlp = loop.create_before_to_disk_callback(settings["before_to_disk"])(nlp)
+    return best.fitted
+
+
+def read_examples(
+    nlp: Language, data: str | Path | Sequence[Doc], reader: str = "corpora.dev"
+) -> list[Example]:
+    """The examples that a reader of the pipeline's config makes of a file, or of Docs."""
+    if isinstance(data, str | Path):
+        section = {**dot_to_object(nlp.config.interpolate(), reader), "path": str(data)}
+        return list(registry.resolve({"corpus": section})["corpus"](nlp))
+    if not data:
+        return []
+    # By way of a file, any reader can take the Docs, and they move to the pipeline's vocabulary.
+    with TemporaryDirectory() as folder:
+        DocBin(docs=data).to_disk(path := Path(folder) / "docs.spacy")
+        return read_examples(nlp, path, reader)
+
+
+def save_pipeline(nlp: Language, output: Path, *, force: bool = False) -> None:
+    """Write the pipeline and its config in one step, so that `spacy.load(output)` opens it."""
+    check_pipeline_output(output, force=force)
+    with atomic_folder(output) as draft:
+        nlp.to_disk(draft)
+
+
+def _build(config: Config) -> tuple[Language, dict[str, Any]]:
+    """The pipeline without weights, and the resolved `[training]` section."""
+    try:
+        if (seed := config.interpolate().get("training", {}).get("seed")) is not None:
+            fix_random_seed(seed)
+        nlp = load_model_from_config(config, auto_fill=True)
+        schema: Any = ConfigSchemaTraining
+        return nlp, registry.resolve(nlp.config.interpolate()["training"], schema=schema)
+    except ConfigValidationError as error:
+        raise CtxembError(f"The config is not valid. {str(error).strip()}") from error
+
+
+def _corpus(source: Source, reader: str) -> Corpus:
+    """Files are read late and once: initialisation may still replace the tokenizer."""
+    if callable(source):
+        return source
+    return functools.cache(lambda nlp: read_examples(nlp, source, reader))
+
+
+def _initialize(nlp: Language, config: Config, settings: dict[str, Any], corpus: Corpus) -> None:
+    """As in `spacy train`, frozen components and those with a `source` keep their weights."""
+    limit = _STREAM_SAMPLE if settings["max_epochs"] == -1 else None
+    kept = {*settings["frozen_components"], *get_sourced_components(config.interpolate())}
+    with nlp.select_pipes(disable=[name for name in nlp.pipe_names if name in kept]):
+        nlp.initialize(lambda: islice(corpus(nlp), limit), sgd=settings["optimizer"])
+
+
+class _BestWeights:
+    """Evaluates the pipeline, and keeps a copy of its trained components at their best."""
+
+    def __init__(self, nlp: Language, settings: dict[str, Any], dev: Source | None) -> None:
+        self.fitted, self._settings = Fitted(nlp), settings
+        self._weights: dict[str, bytes] = {}
+        self._score = None
+        if dev is not None:
+            corpus = _corpus(dev, settings["dev_corpus"])
+            self._score = loop.create_evaluation_callback(nlp, corpus, settings["score_weights"])
+
+    def evaluate(self, step: int, *, is_last: bool = False) -> tuple[float, dict[str, Any]]:
+        """Of two equal scores the later wins, as it does in spaCy."""
+        score, scores = self._score() if self._score else (0.0, {})
+        if (self._score or is_last) and score >= (self.fitted.score or 0.0):
+            self._weights = {name: pipe.to_bytes(exclude=["vocab"]) for name, pipe in self._pipes()}
+            self.fitted.step, self.fitted.scores = step, scores
+            self.fitted.score = score if self._score else None
+        return score, scores
+
+    def restore(self) -> None:
+        if not self._weights:
+            raise KeyboardInterrupt  # The run was stopped before it had anything to keep.
+        for name, pipe in self._pipes():
+            pipe.from_bytes(self._weights[name], exclude=["vocab"])
+        if scores := self.fitted.scores:
+            loop.update_meta(
+                self._settings, self.fitted.nlp, {"other_scores": scores, "losses": {}}
+            )
+
+    def _pipes(self) -> Iterator[tuple[str, Any]]:
+        for name, pipe in self.fitted.nlp.pipeline:
+            is_frozen = name in self._settings["frozen_components"]
+            if getattr(pipe, "is_trainable", False) and not is_frozen:
+                yield name, pipe
+
+
+def _run(
+    nlp: Language, settings: dict[str, Any], corpus: Corpus, best: _BestWeights, title: str | None
+) -> None:
+    optimizer: Optimizer = settings["optimizer"]
+    batches = loop.create_train_batches(nlp, corpus, settings["batcher"], settings["max_epochs"])
+    done, is_evaluated = 0, False
+    if settings["seed"] is not None:
+        fix_random_seed(settings["seed"])  # As `spacy train` does, so that both give one result.
+    steps = loop.train_while_improving(
+        nlp,
+        optimizer,
+        batches,
+        lambda: best.evaluate(done + 1),
+        exclude=settings["frozen_components"],
+        **{name: settings[name] for name in _LOOP_SETTINGS},
+    )
+    total = settings["max_steps"] or None
+    with tqdm(desc=title, total=total, unit=" steps", mininterval=1, disable=not title) as bar:
+        try:
+            for _, info, is_best in steps:
+                done, is_evaluated = done + 1, is_best is not None and bool(info["other_scores"])
+                if is_evaluated:
+                    note = f"dev {info['score']:.1%}, best {best.fitted.score:.1%}"
+                    bar.set_postfix_str(note, refresh=False)
+                bar.update(done > 1)  # spaCy counts from 0, and so takes one step more.
+        except KeyboardInterrupt:
+            best.fitted.interrupted = True
+    if done and not is_evaluated:
+        # The weights since the last evaluation get their chance too, unless Ctrl-C comes again.
+        with suppress(KeyboardInterrupt), nlp.use_params(optimizer.averages):
+            best.evaluate(done, is_last=True)
