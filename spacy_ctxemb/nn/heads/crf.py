@@ -1,31 +1,98 @@
 """A linear-chain conditional random field over sequences laid end to end, with no padding."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from ...runtime.packing import Indices, Packing, starts_of
+from ...runtime.packing import Indices, Packing, bounded_groups, starts_of
+from . import posterior
+from .lattice import Doubles, Lattice
 
 # The sums run on float64 probabilities, where a step is one matrix product. A score this far
 # below the best is raised to it, so that no legal path underflows to zero.
 _LOWEST_SCORE = -200.0
 _MOST_MOVES_AT_ONCE = 2**20
+# Decoding makes about ten float64 arrays of this size, which should stay in the cache.
+_SCORES_PER_LATTICE = 2**18
 
 
 @dataclass(frozen=True)
 class Chain:
-    """The scores that do not depend on the text. -inf forbids a move.
+    """The scores of a CRF that do not depend on the text. -inf forbids a move.
 
-    transitions: (from, to). start, end: (tags,), for a sequence's first and last tag.
+    transitions: (tags, tags), from the row's tag to the column's.
+    start, end: (tags,), for a sequence's first and last tag.
+
+    The methods take `emissions`, (tokens, tags), the score of each tag at each token, and
+    `lengths`, (sequences,), none of which is zero.
     """
 
     transitions: Tensor
     start: Tensor
     end: Tensor
+
+    def lattice(self, emissions: Tensor, lengths: Indices) -> Lattice:
+        """Copy the scores to the host, as one lattice."""
+        return Lattice(_on_host(emissions), *self._host_scores(), lengths)
+
+    def lattices(self, emissions: Tensor, lengths: Indices) -> Iterator[Lattice]:
+        """The same in groups of whole sequences, which bounds the memory of decoding."""
+        shared, scores, done = self._host_scores(), emissions.detach().cpu().numpy(), 0
+        for group in bounded_groups(lengths.tolist(), _SCORES_PER_LATTICE // len(self.start)):
+            rows = slice(done, done := done + int(lengths[group].sum()))
+            yield Lattice(scores[rows].astype(np.float64), *shared, lengths[group])
+
+    def best_path(self, emissions: Tensor, lengths: Indices) -> Indices:
+        """(tokens,): the tags of each sequence's best path."""
+        lattices = self.lattices(emissions, lengths)
+        return np.concatenate([posterior.Posterior(lattice).best_path() for lattice in lattices])
+
+    def negative_log_likelihood(
+        self, emissions: Tensor, allowed: NDArray[np.bool_], lengths: Indices
+    ) -> Tensor:
+        """-log P(each token has one of its `allowed` tags), summed over the sequences.
+
+        allowed: (tokens, tags). A token without annotation allows every tag.
+        """
+        lattice = self.lattice(emissions, lengths)
+        every = posterior.Posterior(lattice)
+        gold = posterior.Posterior(
+            replace(lattice, emissions=np.where(allowed, lattice.emissions, -math.inf))
+        )
+        loss = float(every.log_partitions.sum()) - float(gold.log_partitions.sum())
+        counts = zip(every.expected_counts(), gold.expected_counts(), strict=True)
+        return self._with_gradient(
+            loss, emissions, [of_all - of_gold for of_all, of_gold in counts]
+        )
+
+    def log_partition(self, emissions: Tensor, lengths: Indices) -> Tensor:
+        """The log of the sum of exp(score) over all paths, summed over the sequences."""
+        every = posterior.Posterior(self.lattice(emissions, lengths))
+        total = float(every.log_partitions.sum())
+        return self._with_gradient(total, emissions, list(every.expected_counts()))
+
+    def _host_scores(self) -> tuple[Doubles, Doubles, Doubles]:
+        return _on_host(self.transitions), _on_host(self.start), _on_host(self.end)
+
+    def _with_gradient(self, value: float, emissions: Tensor, gradients: list[Doubles]) -> Tensor:
+        """A scalar with this value, from which autograd finds the gradients of all four scores."""
+        scores = (emissions, self.transitions, self.start, self.end)
+        terms = [
+            (part.nan_to_num(neginf=0.0) * torch.as_tensor(gradient, device=part.device)).sum()
+            for part, gradient in zip(scores, gradients, strict=True)
+        ]
+        linear = torch.stack(terms).sum()
+        return value + (linear - linear.detach())
+
+
+def _on_host(scores: Tensor) -> Doubles:
+    return scores.detach().cpu().double().contiguous().numpy()
 
 
 class Layout:
