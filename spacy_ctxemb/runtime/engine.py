@@ -1,4 +1,8 @@
-"""The inference engine for recurrent layers on a CPU: no padding, and no state kept in vain."""
+"""The engine that runs a recurrent layer on a CPU at prediction.
+
+It decides which sequence each row of the batch reads at each step. The arithmetic of the steps
+is in `kernels`.
+"""
 
 from collections.abc import Sequence
 
@@ -7,28 +11,36 @@ import numpy as np
 from .kernels import Steppable, Steps, make_steps
 from .packing import Floats, Indices
 
-# Past this many rows a product gets no faster, and a step's arrays leave the cache.
+# With more rows than this, a product gets no faster, and a step's arrays leave the cache.
 _MOST_ROWS = 128
 _LEAST_ROWS = 32
 _POSITIONS_PER_CALL = 1024
-# Prefixes are merged in batches of this many sequences, while at most this share is distinct.
+# Shared prefixes are looked for in batches of at least this many sequences, and only for as
+# long as at most this share of them is distinct.
 _LEAST_TO_SHARE, _MOST_DISTINCT = 8, 0.85
+# For a layer with few weights, a call to the kernel costs as much as several steps. So each call
+# takes up to this many steps, even if some rows then run past the end of their sequence.
+_WEIGHTS_PER_CALL, _LONGEST_STRIDE = 2**19, 4
+_UNWANTED = -1
 
-States = list[Floats]  # Hidden, then cell.
+States = list[Floats]  # The hidden states, then the cell states.
 
 
 class RecurrentEngine:
-    """Runs one layer over sequences of any lengths.
+    """Runs one layer over sequences of any lengths. Many threads may share it.
 
-    Each row of the batch reads one sequence after another, the longest first. There are just
-    enough rows for all to end together, so that no long sequence is left to run on its own,
-    where each step would load the whole matrix for one row.
+    The batch has a fixed number of rows. When a sequence ends, its row starts the longest
+    sequence still waiting, so the batch is not padded to its longest sequence. There are just
+    enough rows for all to end at about the same time. A long sequence that ran on alone would
+    load the whole matrix at each step for the sake of one row.
     """
 
     def __init__(self, layer: Steppable, precision: str, threads: int) -> None:
         self._steps = make_steps(layer, precision, threads)
         self._width = layer.width
         self._zeros = [np.zeros((1, size), np.float32) for size in (layer.width, layer.hidden_size)]
+        weights = 4 * layer.width * layer.hidden_size
+        self._stride = min(max(_WEIGHTS_PER_CALL // weights, 1), _LONGEST_STRIDE)
 
     def run(
         self,
@@ -40,11 +52,14 @@ class RecurrentEngine:
         initial: Sequence[Floats] | Floats | None = None,
         out: Floats | None = None,
     ) -> Floats:
-        """The hidden states at the `wanted` positions (default: all), as (wanted, H).
+        """Returns the hidden states at the `wanted` positions, as (wanted, width).
 
-        terms: (entries, gates), input terms with their bias added.
-        ids: the entry for each position of the sequences, laid end to end. None is empty.
-        wanted: distinct positions. initial: one row of hidden and of cell state; or zeros.
+        terms: (entries, gates), a table of inputs times the input matrix, with the bias added.
+        ids: (positions,), the entry for each position of the sequences, laid end to end.
+        lengths: (sequences,), none of them zero.
+        wanted: distinct positions, in any order. The default is all of them.
+        initial: one row of hidden state and one of cell state. The default is zeros.
+        out: where to write the result.
         """
         wanted = np.arange(len(ids)) if wanted is None else wanted
         out = np.empty((len(wanted), self._width), np.float32) if out is None else out
@@ -55,18 +70,19 @@ class RecurrentEngine:
         if len(terms) < len(ids) and len(lengths) >= _LEAST_TO_SHARE:
             begins, ends, states, which = run.read_prefixes(begins, ends, states)
         if len(begins):
-            run.read_to_the_end(begins, ends, states, which)
+            run.read_to_the_end(begins, ends, states, which, self._stride)
         return out
 
 
 class _Run:
-    """One call's inputs and output. The engine itself holds no state, so threads can share it."""
+    """One call's inputs and output. They are kept here so that the engine has no state."""
 
     def __init__(
         self, steps: Steps, terms: Floats, ids: Indices, wanted: Indices, out: Floats
     ) -> None:
         self._steps, self._terms, self._ids, self._out = steps, terms, ids, out
-        self._destinations = np.full(len(ids), -1)
+        # For each position, the row of `out` that gets its state.
+        self._destinations = np.full(len(ids), _UNWANTED)
         self._destinations[wanted] = np.arange(len(wanted))
 
     def read_prefixes(
@@ -74,7 +90,8 @@ class _Run:
     ) -> tuple[Indices, Indices, States, Indices]:
         """Read each distinct beginning once, for as long as many sequences share theirs.
 
-        Returns what is left of the sequences, the states reached, and which one each is in.
+        Returns where the unread part of each sequence begins and ends, the states reached, and
+        which of those states each sequence is in.
         """
         which = np.zeros(len(begins), np.int64)
         while len(begins):
@@ -89,14 +106,16 @@ class _Run:
                 stepped = self._steps(self._terms, step_ids, hidden[rows], cell[rows])
                 hidden[rows], cell[rows] = stepped[:2]
             targets = self._destinations[begins]
-            self._out[targets[targets >= 0]] = hidden[merged[targets >= 0]]
+            kept = targets != _UNWANTED
+            self._out[targets[kept]] = hidden[merged[kept]]
             going = begins + 1 < ends
             begins, ends, which = begins[going] + 1, ends[going], merged[going]
         return begins, ends, states, which
 
     def read_to_the_end(
-        self, begins: Indices, ends: Indices, states: States, which: Indices
+        self, begins: Indices, ends: Indices, states: States, which: Indices, stride: int
     ) -> None:
+        """Read each sequence from the state that `which` picks, `stride` steps or more a call."""
         lengths = ends - begins
         order = np.argsort(-lengths, kind="stable")
         begins, ends, which = begins[order], ends[order], which[order]
@@ -105,15 +124,17 @@ class _Run:
         position, end = begins[:started].copy(), ends[:started].copy()
         hidden, cell = (state[which[:started]] for state in states)
         while len(position):
-            steps = min(int((end - position).min()), _POSITIONS_PER_CALL // len(position))
+            left = (end - position).tolist()
+            steps = min(max(min(left), stride), max(left), _POSITIONS_PER_CALL // len(left))
             read = position + np.arange(steps)[:, None]
-            hidden, cell, hiddens = self._steps(self._terms, self._ids[read], hidden, cell)
-            targets = self._destinations[read]
-            kept = targets >= 0
+            ids = self._ids.take(read, mode="clip")
+            hidden, cell, hiddens = self._steps(self._terms, ids, hidden, cell)
+            targets = self._destinations.take(read, mode="clip")
+            kept = (targets != _UNWANTED) & (read < end)
             self._out[targets[kept]] = hiddens[kept]
             position += steps
 
-            finished = np.flatnonzero(position == end)
+            finished = np.flatnonzero(position >= end)
             refilled = finished[: len(lengths) - started]
             if len(refilled):
                 waiting = slice(started, started := started + len(refilled))

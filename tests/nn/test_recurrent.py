@@ -111,6 +111,17 @@ def test_bilstm_equals_torchs(reproject):
     np.testing.assert_allclose(BiLSTMEngine(module)(vectors.numpy(), lengths), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("precision, error", [("float32", 1e-5), ("int8", 0.03)])
+@pytest.mark.parametrize("reproject", [None, 2, 30], ids=["plain", "apart", "folded"])
+def test_bilstm_reads_a_table_of_input_terms(reproject, precision, error):
+    module, lengths = BiLSTM(9, 4, 2, reproject), np.random.randint(1, 9, size=50)
+    words, ids = torch.randn(6, 9), np.random.randint(6, size=lengths.sum())
+    engine = BiLSTMEngine(module, precision)
+    found = engine.read_terms(engine.input_terms(words.numpy()), ids, lengths)
+    np.testing.assert_allclose(found, module(words[ids], lengths, Dropouts()).detach(), atol=error)
+    np.testing.assert_allclose(found, engine(words.numpy()[ids], lengths), atol=1e-6)
+
+
 def test_dropouts_have_their_shapes():
     ones, lengths = torch.ones(60, 50), np.array([20, 40])
     words = Dropouts(word=0.5).apply(ones, lengths, words=True)

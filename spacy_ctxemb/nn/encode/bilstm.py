@@ -21,13 +21,19 @@ _GROUP_TOKENS = 4096
 
 @dataclass(frozen=True)
 class Dropouts:
-    """plain: single values. word: whole tokens. locked: the same columns all along a sentence."""
+    """The rates of Flair's three kinds of dropout.
+
+    plain: drops single values.
+    word: drops whole tokens.
+    locked: drops the same columns all along a sentence.
+    """
 
     plain: float = 0.0
     word: float = 0.0
     locked: float = 0.0
 
     def apply(self, vectors: Tensor, lengths: Indices, *, words: bool) -> Tensor:
+        """Drop from `vectors`, (tokens, width). Whole tokens are dropped only with `words`."""
         if self.plain:
             vectors = functional.dropout(vectors, self.plain)
         if self.word and words:
@@ -45,6 +51,12 @@ class Dropouts:
 
 
 class BiLSTM(nn.Module):
+    """Reads each sentence in both directions, through `depth` layers.
+
+    reproject: the width of a linear map before the first layer, or None for no such map.
+    cell: "lstm" or "gru".
+    """
+
     def __init__(
         self,
         input_size: int,
@@ -61,7 +73,10 @@ class BiLSTM(nn.Module):
         self.backwards = nn.ModuleList(RecurrentLayer(size, hidden_size, cell) for size in sizes)
 
     def forward(self, vectors: Tensor, lengths: Indices, dropouts: Dropouts) -> Tensor:
-        """vectors: (tokens, D), sentences end to end. Returns (tokens, 2H), forward first."""
+        """(tokens, input_size), sentences end to end, to (tokens, 2 x hidden_size).
+
+        The forward direction has the first half of the columns.
+        """
         packing = Packing(lengths)
         pack, unpack = torch.as_tensor(
             np.stack([packing.pack, packing.unpack]), device=vectors.device
@@ -80,16 +95,19 @@ class BiLSTM(nn.Module):
 
 
 class BiLSTMEngine:
-    """`BiLSTM` on a CPU, without gradients, from weights that are packed once."""
+    """Computes what a `BiLSTM` does, on a CPU and without gradients, from weights packed once.
+
+    precision: "float32", or "int8", which is faster and rounds the weights and the states.
+    """
 
     @torch.no_grad()
-    def __init__(self, module: BiLSTM) -> None:
+    def __init__(self, module: BiLSTM, precision: str = "float32") -> None:
         threads = thread_share(2)
         self._width = 2 * module.hidden_size
         self._reprojection = None
         folded = module.reprojection
         if folded is not None and not _folding_pays(folded, gates=8 * module.hidden_size):
-            self._reprojection = PackedLinear(folded.weight, folded.bias, "float32", threads)
+            self._reprojection = PackedLinear(folded.weight, folded.bias, precision, threads)
             folded = None
         self._layers: list[list[tuple[PackedLinear, RecurrentEngine]]] = []
         for pair in zip(module.forwards, module.backwards, strict=True):
@@ -98,30 +116,56 @@ class BiLSTMEngine:
                 weight, bias = layer.weight_ih.data, layer.input_bias()
                 if folded is not None:
                     weight, bias = weight @ folded.weight, weight @ folded.bias + bias
-                linear = PackedLinear(weight, bias, "float32", threads)
-                self._layers[-1].append((linear, RecurrentEngine(layer, "float32", threads)))
+                linear = PackedLinear(weight, bias, precision, threads)
+                self._layers[-1].append((linear, RecurrentEngine(layer, precision, threads)))
             folded = None
 
     def __call__(self, vectors: Floats, lengths: Indices) -> Floats:
+        """(tokens, input_size), sentences end to end, to (tokens, 2 x hidden_size)."""
         outputs, done = np.empty((len(vectors), self._width), np.float32), 0
         for group in bounded_groups(lengths.tolist(), _GROUP_TOKENS):
             rows = slice(done, done := done + int(lengths[group].sum()))
-            self._fill(vectors[rows], lengths[group], outputs[rows])
+            self._read(self._reproject(vectors[rows]), None, lengths[group], outputs[rows])
         return outputs
 
-    def _fill(self, vectors: Floats, lengths: Indices, out: Floats) -> None:
-        if self._reprojection is not None:
-            halves = np.array_split(vectors, 2 if len(vectors) > 256 else 1)
-            vectors = np.concatenate(side_by_side([partial(self._reprojection, h) for h in halves]))
-        orders = np.arange(len(vectors)), reversal(lengths)
+    def input_terms(self, vectors: Floats) -> Floats:
+        """(words, input_size) to (2, words, gates): what each direction's first layer adds.
 
-        def read(depth: int, side: int, inputs: Floats) -> None:
+        The terms of a word do not depend on its sentence, so a caller can keep them in a table.
+        """
+        vectors = self._reproject(vectors)
+        return np.stack([linear(vectors) for linear, _ in self._layers[0]])
+
+    def read_terms(self, terms: Floats, ids: Indices, lengths: Indices) -> Floats:
+        """The same result as a call, from a table of `input_terms`, which is not copied.
+
+        ids: (tokens,), the row of the table for each token.
+        """
+        outputs = np.empty((len(ids), self._width), np.float32)
+        self._read(terms, ids, lengths, outputs)
+        return outputs
+
+    def _reproject(self, vectors: Floats) -> Floats:
+        if self._reprojection is None:
+            return vectors
+        halves = np.array_split(vectors, 2 if len(vectors) > 256 else 1)
+        return np.concatenate(side_by_side([partial(self._reprojection, half) for half in halves]))
+
+    def _read(self, inputs: Floats, ids: Indices | None, lengths: Indices, out: Floats) -> None:
+        """With `ids`, the inputs are a table of terms. Without, they are the tokens' vectors."""
+        orders = np.arange(len(out)), reversal(lengths)
+
+        def read(depth: int, side: int, below: Floats) -> None:
             (linear, engine), order = self._layers[depth][side], orders[side]
-            engine.run(linear(inputs), order, lengths, wanted=order, out=np.hsplit(out, 2)[side])
+            if ids is None or depth:
+                terms, entries = linear(below), order
+            else:
+                terms, entries = below[side], ids[order]
+            engine.run(terms, entries, lengths, wanted=order, out=np.hsplit(out, 2)[side])
 
         for depth in range(len(self._layers)):
-            inputs = out.copy() if depth else vectors
-            side_by_side([partial(read, depth, side, inputs) for side in (0, 1)])
+            below = out.copy() if depth else inputs
+            side_by_side([partial(read, depth, side, below) for side in (0, 1)])
 
 
 def _folding_pays(reprojection: nn.Linear, gates: int) -> bool:
