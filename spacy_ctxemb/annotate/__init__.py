@@ -19,18 +19,20 @@ from tqdm import tqdm
 from ..errors import CtxembError, check_choice, check_sizes
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING, list_files
-from ..io.outputs import (
-    atomic_folder,
-    check_inputs_survive,
-    is_vacant,
-    remove_drafts,
-    write_atomically,
-)
+from ..io.outputs import OutputKind, claim_folder, files_matching, write_atomically
 from ..layers.checks import check_precision
 from .shards import Job, Shard, annotate_shard, check_pipeline, cut_shards
 
 _JOB_FILE = ".job.json"
 _QUEUED_PER_WORKER = 2
+_SHARD_NAME = f"{'[0-9]' * 5}-{'[0-9]' * 6}-*"
+_SHARD_FILES = [f"{_SHARD_NAME}.{suffix}" for suffix in ("spacy", "jsonl", "errors.txt")]
+_OUTPUT = OutputKind(
+    "ctxemb annotate",
+    lambda folder: (
+        files_matching(folder, _JOB_FILE, *_SHARD_FILES) if (folder / _JOB_FILE).is_file() else []
+    ),
+)
 
 
 @dataclass
@@ -66,12 +68,10 @@ def annotate(
     check_sizes(**{"--workers": workers, "--shard-size": shard_size})
     check_precision(precision or "float32")
     output, files = Path(output), [file for path in inputs for file in list_files(Path(path))]
-    check_inputs_survive(output, [*map(Path, inputs), Path(pipeline)])
     job = Job(*_identify(pipeline), format, precision, gpu_id)
     listing = [[str(file.resolve()), file.stat().st_size, file.stat().st_mtime] for file in files]
     plan = {**asdict(job), "gpu_id": None, "shard_size": shard_size, "encoding": encoding}
     content = json.dumps({**plan, "inputs": listing}, indent=1).encode()
-    is_resumed = _check_folder(output, content, force)
     totals = Totals()
 
     def pending() -> Iterator[Shard]:
@@ -81,15 +81,23 @@ def annotate(
             else:
                 yield shard
 
-    with _client(scheduler, workers or (1 if gpu_id >= 0 else None)) as client:
-        if is_resumed:
-            remove_drafts(output)
-        else:
-            if not is_vacant(output):  # Its shards stay if the pipeline does not load.
-                client.submit(check_pipeline, job, pure=False).result()
-            with atomic_folder(output) as draft:
-                (draft / _JOB_FILE).write_bytes(content)
-        _run(client, job, pending(), output, totals)
+    with claim_folder(
+        output, _OUTPUT, force=force, inputs=[*inputs, pipeline], resume=True
+    ) as folder:
+        has_shards = bool(files_matching(output, *_SHARD_FILES))
+        is_resumed = has_shards and not force
+        if is_resumed and (output / _JOB_FILE).read_bytes() != content:
+            raise CtxembError(
+                f"{output} is from another pipeline, input or setting. Choose another --output, "
+                "or pass --force to start it anew."
+            )
+        with _client(scheduler, workers or (1 if gpu_id >= 0 else None)) as client:
+            if not is_resumed:
+                if has_shards:  # They stay if the pipeline does not load.
+                    client.submit(check_pipeline, job, pure=False).result()
+                with folder.replace() as draft:
+                    (draft / _JOB_FILE).write_bytes(content)
+            _run(client, job, pending(), output, totals)
     if totals.failed:
         raise CtxembError(f"{totals.failed} shards failed, as said above. Run again to retry them.")
     if totals.bad_records and not (totals.documents or totals.skipped):
@@ -107,21 +115,6 @@ def _identify(pipeline: str | Path) -> tuple[str, str]:
         with file.open("rb") as stream:
             digest.update(hashlib.file_digest(stream, "sha256").digest())
     return str(path.resolve()), digest.hexdigest()
-
-
-def _check_folder(output: Path, plan: bytes, force: bool) -> bool:
-    """Whether the folder holds this very job. Shards of another must not pass for this one's."""
-    if not (job_file := output / _JOB_FILE).is_file():
-        if not is_vacant(output):
-            raise CtxembError(f"{output} holds other files. Choose an empty folder.")
-        return False
-    is_same = job_file.read_bytes() == plan
-    if not (force or is_same) and any(output.glob("[!.]*")):
-        raise CtxembError(
-            f"{output} is from another pipeline, input or setting. Choose another --output, or "
-            "pass --force to start it anew."
-        )
-    return is_same and not force
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from ..io.files import DEFAULT_ENCODING
-from ..io.outputs import check_file_output, check_inputs_survive
+from ..io.outputs import check_file_output
 from .options import Encoding, Force, Lang, PipelineOutput, Texts, Vectors
 
 app = Typer(help="Train, convert and look into word vectors.", no_args_is_help=True)
@@ -92,8 +92,7 @@ def map_(
     from ..analysis.space.word_space import load_space
     from ..vectors.multimodal import FeatureMap
 
-    check_file_output(output, force=force)
-    check_inputs_survive(output, [features])
+    check_file_output(output, force=force, inputs=[vectors, features])
     fitted = FeatureMap.fit(*read_features(features, encoding, labelled=True), load_space(vectors))
     fitted.save(output)
     print(f"Wrote {output}, which knows {', '.join(fitted.classes)}")

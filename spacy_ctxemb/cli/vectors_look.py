@@ -9,7 +9,7 @@ from typer import Argument, Option, Typer
 
 from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING
-from ..io.outputs import check_inputs_survive, check_pipeline_output
+from ..io.outputs import check_file_output, claim_folder
 from .options import Encoding, Force, Json, Vectors
 
 app = Typer()
@@ -93,23 +93,23 @@ def bias(
     """Measure how far words lean along a direction such as she-he, and take it out."""
     from ..analysis.space.bias import GENDER_PAIRS, debias, measure_bias
     from ..analysis.space.word_lists import read_pairs, read_words
-    from ..analysis.space.word_space import load_space, save_space
+    from ..analysis.space.word_space import VECTORS_OUTPUT, load_space, save_space
     from ..vectors.sentences import Tokenizing
 
-    if output:
-        check_pipeline_output(output, force=force)
-        check_inputs_survive(output, [Path(vectors)])
     defining = read_pairs(pairs, encoding) if pairs else GENDER_PAIRS
     symmetric = read_pairs(equalize, encoding) if equalize else []
     neutral = read_words(words, encoding) if words else None
     exempt = read_words(specific, encoding) if specific else []
     exempt += [word for pair in symmetric for word in pair]
-    spaces = {"before": load_space(vectors)}
+    space = load_space(vectors)
+    reports = {"before": measure_bias(space, defining, neutral, exempt, top)}
     if output:
-        spaces["after"] = debias(spaces["before"], defining, exempt, symmetric)
-    reports = {when: measure_bias(s, defining, neutral, exempt, top) for when, s in spaces.items()}
-    if output:
-        save_space(spaces["after"], Tokenizing(pipeline=vectors).blank(), output)
+        inputs = [vectors, pairs, words, specific, equalize]
+        with claim_folder(output, VECTORS_OUTPUT, force=force, inputs=inputs) as folder:
+            space = debias(space, defining, exempt, symmetric)
+            reports["after"] = measure_bias(space, defining, neutral, exempt, top)
+            with folder.replace() as draft:
+                save_space(space, Tokenizing(pipeline=vectors).blank(), draft)
     if as_json:
         print(json.dumps({when: asdict(report) for when, report in reports.items()}, indent=1))
     else:
@@ -135,6 +135,7 @@ def plot(
     from ..analysis.space.word_lists import read_pairs
     from ..analysis.space.word_space import load_space
 
+    check_file_output(output, force=force, inputs=[model, groups, pairs, *(text or [])])
     if text:
         if not words or len(words) > 1:
             raise CtxembError("With --text, name the one word whose uses to draw.")

@@ -9,11 +9,13 @@ import torch
 from torch import Tensor
 
 from ..errors import CtxembError
-from ..io.checkpoint import assign_weights
+from ..io.checkpoint import IMPORTED, assign_weights
+from ..io.outputs import claim_folder
 from ..nn.embed.char_lm import DIRECTIONS, CharLM, CharLMShape
 from ..nn.pretrained import pack_char_lms
 from ..nn.recurrent import GATES
-from .sources import Source, check_import
+from ..text.languages import blank_pipeline
+from .sources import Source
 
 Directed = tuple[str, CharLM]
 
@@ -25,17 +27,20 @@ def import_char_lms(
     lang: str,
     force: bool,
 ) -> dict[str, CharLM]:
-    check_import(sources, Path(output), lang, force=force)
-    models: dict[str, CharLM] = {}
-    for source in sources:
-        for direction, lm in read(source):
-            if direction in models:
-                raise CtxembError(
-                    f"{source} has a second {direction} model. Give one of each direction."
-                )
-            models[direction] = lm
-    models = {name: models[name] for name in DIRECTIONS if name in models}
-    pack_char_lms(models, lang).save(Path(output), force=force)
+    """Read one model for each direction from the sources, and write them as one checkpoint."""
+    blank_pipeline(lang)  # A wrong code should fail before a download starts.
+    with claim_folder(output, IMPORTED, force=force, inputs=sources) as folder:
+        models: dict[str, CharLM] = {}
+        for source in sources:
+            for direction, lm in read(source):
+                if direction in models:
+                    raise CtxembError(
+                        f"{source} has a second {direction} model. Give one of each direction."
+                    )
+                models[direction] = lm
+        models = {name: models[name] for name in DIRECTIONS if name in models}
+        with folder.replace() as draft:
+            pack_char_lms(models, lang).write_files(draft)
     return models
 
 

@@ -11,14 +11,15 @@ from torch import Tensor
 
 from ..corpora.text import read_passages
 from ..errors import CtxembError
-from ..io.checkpoint import assign_weights
+from ..io.checkpoint import IMPORTED, assign_weights
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING, open_text
+from ..io.outputs import claim_folder
 from ..nn.embed.bilm import BiLM, BiLMShape
 from ..nn.embed.elmo_cnn import ACTIVATIONS, CHARACTERS
 from ..nn.pretrained import pack_bilm
 from ..text.languages import blank_pipeline
-from .sources import Source, check_import, foreign_file
+from .sources import Source, foreign_file
 from .torch_file import finite
 
 # Trained weights hardly compress, so a file that declares much more than its size is not one.
@@ -40,23 +41,28 @@ def import_elmo(
 
     warm_up: text whose first lines leave the state that every sentence starts from.
     """
+    tokenizer = blank_pipeline(lang).tokenizer
+    with claim_folder(output, IMPORTED, force=force, inputs=[options, weights, warm_up]) as folder:
+        bilm = _read_elmo(options, weights)
+        if warm_up is not None:
+            lines = islice(read_passages([Path(warm_up)], encoding), _WARM_UP_LINES)
+            if not (sentences := [tuple(token.text for token in tokenizer(x)) for x in lines]):
+                raise CtxembError(f"{warm_up} holds no text.")
+            bilm.warm_up(sentences)
+        with folder.replace() as draft:
+            pack_bilm(bilm, lang).write_files(draft)
+    return bilm
+
+
+def _read_elmo(options: Source, weights: Source) -> BiLM:
     h5py = import_extra("h5py", "elmo")
-    check_import([options, weights], Path(output), lang, force=force)
     with foreign_file(options, "ELMo's options.json") as path:
         if h5py.is_hdf5(path):
             raise CtxembError("these are the weights. Name options.json first.")
         with open_text(path) as stream:
             sizes = _read_options(json.load(stream))
     with foreign_file(weights, "ELMo's HDF5 weights") as path, h5py.File(path, "r") as file:
-        bilm = _convert(sizes, _Datasets(file, path.stat().st_size, h5py))
-    if warm_up is not None:
-        tokenizer = blank_pipeline(lang).tokenizer
-        lines = islice(read_passages([Path(warm_up)], encoding), _WARM_UP_LINES)
-        if not (sentences := [tuple(token.text for token in tokenizer(line)) for line in lines]):
-            raise CtxembError(f"{warm_up} holds no text.")
-        bilm.warm_up(sentences)
-    pack_bilm(bilm, lang).save(Path(output), force=force)
-    return bilm
+        return _convert(sizes, _Datasets(file, path.stat().st_size, h5py))
 
 
 def _read_options(options: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from thinc.api import Config
 from torch import Tensor
 
 from ..errors import CtxembError, warn
-from ..io.outputs import atomic_folder, check_inputs_survive, check_pipeline_output
+from ..io.outputs import claim_folder, pipeline_kind, save_pipeline
 from ..layers.shim import module_of
 from ..pipeline.tagger import SequenceTagger
 from ..text.languages import blank_pipeline
@@ -25,6 +25,14 @@ from .sources import Source, foreign_file
 COMPONENT = "ctxemb_tagger"
 _START, _STOP = "<START>", "<STOP>"
 _MOST_TAGS = 5000
+_OUTPUT = pipeline_kind(
+    "ctxemb import flair-tagger",
+    unmarked=lambda folder, meta: (
+        meta.get("components") == [COMPONENT]
+        and not meta.get("performance")
+        and b"SegtokTokenizer" in (folder / "config.cfg").read_bytes()
+    ),
+)
 
 
 def import_flair_tagger(
@@ -34,13 +42,11 @@ def import_flair_tagger(
 
     source: a path, a URL or a Hugging Face id.
     """
-    output = Path(output)
-    check_pipeline_output(output, force=force)
-    check_inputs_survive(output, filter(Path.exists, [Path(source)]))
-    blank_pipeline(lang)
-    nlp = read_flair_tagger(source, lang)
-    with atomic_folder(output) as draft:
-        nlp.to_disk(draft)
+    blank_pipeline(lang)  # A wrong code should fail before a download starts.
+    with claim_folder(output, _OUTPUT, force=force, inputs=[source]) as folder:
+        nlp = read_flair_tagger(source, lang)
+        with folder.replace() as draft:
+            save_pipeline(nlp, draft, _OUTPUT)
     return nlp
 
 

@@ -3,7 +3,7 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,10 +11,7 @@ import smart_open
 from tqdm import tqdm
 
 from ..errors import CtxembError
-from ..io.checkpoint import check_checkpoint_output
 from ..io.extras import import_extra
-from ..io.outputs import check_inputs_survive
-from ..text.languages import blank_pipeline
 
 Source = str | Path
 
@@ -23,13 +20,6 @@ _HUB_ID = re.compile(
 )
 _FILE_SUFFIXES = (".pt", ".pth", ".bin", ".json", ".hdf5", ".h5")
 _DEFAULT_HUB_FILE = "pytorch_model.bin"
-
-
-def check_import(sources: Iterable[Source], output: Path, lang: str, *, force: bool) -> None:
-    """What should fail before a download starts."""
-    check_checkpoint_output(output, force=force)
-    check_inputs_survive(output, [Path(source) for source in sources if Path(source).exists()])
-    blank_pipeline(lang)
 
 
 @contextmanager

@@ -12,12 +12,28 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from ..errors import CtxembError
-from .outputs import atomic_folder, check_output, is_vacant, write_atomically
+from .outputs import (
+    OutputKind,
+    check_output,
+    claim_folder,
+    files_matching,
+    is_vacant,
+    write_atomically,
+)
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 BUNDLED = Path(__file__).parents[1] / "pretrained"
+# What a pretraining run keeps in the subfolder `training`, so that it can be resumed.
+_RUN_FILES = (
+    "run.json",
+    "corpus.json",
+    "offsets.bin",
+    "text.bin",
+    "state.safetensors",
+    "scores.json",
+)
 
 
 @dataclass(frozen=True)
@@ -31,24 +47,33 @@ class Checkpoint:
         write_atomically(folder / CONFIG_FILE, json.dumps(self.config, indent=1).encode() + b"\n")
 
     def save(self, folder: Path, *, force: bool = False) -> None:
-        check_checkpoint_output(folder, force=force)
-        with atomic_folder(folder) as draft:
+        """Write a new checkpoint folder, or with `force` replace an imported one."""
+        with claim_folder(folder, IMPORTED, force=force) as output, output.replace() as draft:
             self.write_files(draft)
 
 
-def check_checkpoint_output(folder: Path, *, force: bool) -> None:
-    """`force` replaces an earlier checkpoint, but never a folder of other files."""
-    check_output(folder, force=force)
-    if not is_vacant(folder) and not _is_checkpoint(folder):
-        raise CtxembError(f"{folder} is not a checkpoint, so --force will not replace it.")
+def _run_files(folder: Path) -> list[Path]:
+    if not (folder / "training" / "run.json").is_file():
+        return []
+    return files_matching(folder, CONFIG_FILE, WEIGHTS_FILE, *(f"training/{n}" for n in _RUN_FILES))
 
 
-def _is_checkpoint(folder: Path) -> bool:
-    """Other libraries use the same two file names."""
+def _checkpoint_files(folder: Path) -> list[Path]:
     try:
-        return "kind" in read_config(folder)
+        is_ours = "kind" in read_config(folder)  # Other libraries use the same two file names.
     except CtxembError:
-        return (folder / "training" / "run.json").exists()
+        return []
+    return files_matching(folder, CONFIG_FILE, WEIGHTS_FILE) if is_ours else []
+
+
+IMPORTED = OutputKind(
+    "ctxemb import", lambda folder: [] if _run_files(folder) else _checkpoint_files(folder)
+)
+PRETRAINED = OutputKind(
+    "ctxemb pretrain",
+    lambda folder: _run_files(folder) or _checkpoint_files(folder),
+    "Pass --resume to go on with an earlier run, or --force to replace it.",
+)
 
 
 def tensors_to_bytes(
@@ -121,3 +146,10 @@ def check_kind(source: str | Path, config: dict[str, Any], kind: str, advice: st
     if (found := config.get("kind")) != kind:
         cause = f"{source} is a checkpoint of kind {found!r}, where {kind!r} is needed."
         raise CtxembError(f"{cause} {advice}".rstrip())
+
+
+def check_checkpoint_output(folder: Path, *, force: bool) -> None:
+    """This goes once pretraining uses `claim_folder`."""
+    check_output(folder, force=force)
+    if not is_vacant(folder) and not PRETRAINED.find(folder):
+        raise CtxembError(f"{folder} is not a checkpoint, so --force will not replace it.")

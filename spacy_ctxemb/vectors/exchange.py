@@ -12,11 +12,11 @@ import numpy as np
 import smart_open
 from tqdm import tqdm
 
-from ..analysis.space.word_space import WordSpace, load_space, save_space
+from ..analysis.space.word_space import VECTORS_OUTPUT, WordSpace, load_space, save_space
 from ..errors import CtxembError, warn
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING, read_lines, read_start
-from ..io.outputs import atomic_path, check_file_output, check_inputs_survive, check_pipeline_output
+from ..io.outputs import atomic_path, check_file_output, claim_folder
 from ..text.languages import blank_pipeline
 from .sentences import Tokenizing
 
@@ -42,11 +42,19 @@ def import_vectors(
     vocab_from: texts whose words a fastText `.bin` also gives vectors to, from their n-grams.
     max_words: keep only the file's first words.
     """
-    source, output, nlp = Path(source), Path(output), blank_pipeline(lang)
-    check_pipeline_output(output, force=force)
-    check_inputs_survive(output, [source, *map(Path, vocab_from)])
+    nlp = blank_pipeline(lang)
     if max_words is not None and max_words < 1:
         raise CtxembError(f"--max-words must be at least 1, not {max_words}.")
+    with claim_folder(output, VECTORS_OUTPUT, force=force, inputs=[source, *vocab_from]) as folder:
+        space = _read_vectors(Path(source), lang, vocab_from, max_words, encoding)
+        with folder.replace() as draft:
+            save_space(space, nlp, draft)
+    return space
+
+
+def _read_vectors(
+    source: Path, lang: str, vocab_from: Sequence[str | Path], max_words: int | None, encoding: str
+) -> WordSpace:
     start = b"" if source.is_dir() else read_start(source, 2**16)
     if start.startswith(_FASTTEXT_MAGIC):
         sentences = Tokenizing(lang, encoding=encoding).sentences(vocab_from)
@@ -65,7 +73,6 @@ def import_vectors(
         space = _read_text(source, max_words, encoding)
     if not np.isfinite(space.matrix).all():
         raise CtxembError(f"{source}: some of its numbers are not finite.")
-    save_space(space, nlp, output)
     return space
 
 
@@ -164,8 +171,7 @@ def export_vectors(
     underscores: write them for the spaces in a word, which gensim cannot read.
     """
     output = Path(output)
-    check_file_output(output, force=force)
-    check_inputs_survive(output, [Path(source)] if Path(source).exists() else [])
+    check_file_output(output, force=force, inputs=[source])
     space = load_space(source)
     every = [*enumerate(space.words), *((row, word) for word, row in space.aliases.items())]
     rows = [

@@ -10,11 +10,11 @@ import numpy as np
 from spacy.vectors import Vectors
 from tqdm import tqdm
 
-from ..analysis.space.word_space import WordSpace, save_space
+from ..analysis.space.word_space import VECTORS_OUTPUT, WordSpace, save_space
 from ..errors import check_choice
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING
-from ..io.outputs import check_inputs_survive, check_pipeline_output
+from ..io.outputs import claim_folder
 from .annotated_text import aligned_sentences, syntactic_pairs
 from .contexts import explicit_source, window_source
 from .pair_trainer import PairSource, train_pairs
@@ -46,10 +46,19 @@ def train_vectors(
     """
     check_choice("--method", method, METHODS)
     chosen = VectorSettings(**{k: v for k, v in settings.items() if v is not None})
-    output, tokenizing = Path(output), Tokenizing(lang, pipeline, tokenize, lower, encoding)
-    check_pipeline_output(output, force=force)
-    check_inputs_survive(output, map(Path, filter(None, [*texts, pipeline])))
-    nlp, table = tokenizing.blank(), None
+    tokenizing = Tokenizing(lang, pipeline, tokenize, lower, encoding)
+    with claim_folder(output, VECTORS_OUTPUT, force=force, inputs=[*texts, pipeline]) as folder:
+        nlp = tokenizing.blank()
+        space, table = _train(method, texts, tokenizing, chosen)
+        with folder.replace() as draft:
+            save_space(space, nlp, draft, table)
+    return space
+
+
+def _train(
+    method: str, texts: Sequence[str | Path], tokenizing: Tokenizing, chosen: VectorSettings
+) -> tuple[WordSpace, Vectors | None]:
+    table, lower = None, tokenizing.lower
     with tempfile.TemporaryDirectory() as name:
         if method == "subword":
             space, data = _with_floret(tokenizing.sentences(texts), Path(name), chosen)
@@ -65,8 +74,7 @@ def train_vectors(
             (case(w), row) for row, w in enumerate(space.words) for case in (str.title, str.upper)
         )
         space.aliases = {word: row for word, row in spellings if word not in space.rows}
-    save_space(space, nlp, output, table)
-    return space
+    return space, table
 
 
 def _pair_source(

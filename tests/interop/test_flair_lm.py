@@ -111,7 +111,7 @@ def test_refusals(tmp_path):
     assert not ctxemb("import", "flair", file, "--output", output)
     assert "--force" in ctxemb("import", "flair", file, "--output", output)
     assert not ctxemb("import", "flair", file, "--output", output, "--force")
-    assert "not a checkpoint" in ctxemb("import", "flair", file, "--output", tmp_path, "--force")
+    assert "other files" in ctxemb("import", "flair", file, "--output", tmp_path, "--force")
     torch.save({"weights": torch.ones(2)}, file)
     assert "not a Flair language model" in ctxemb("import", "flair", file, "-o", tmp_path / "other")
 

@@ -13,7 +13,7 @@ from thinc.api import to_numpy
 
 from ...errors import CtxembError
 from ...io.checkpoint import CONFIG_FILE, bundled_names, read_config
-from ...io.outputs import atomic_folder
+from ...io.outputs import pipeline_kind, save_pipeline
 from ...nn.embed.bilm import END, START
 from ...nn.pretrained import load_nlm
 from ...runtime.packing import Floats
@@ -21,6 +21,11 @@ from ...text.languages import load_pipeline
 
 # Subword vectors have no keys, so their training words are kept beside them.
 _WORDS_FILE = "words.json"
+VECTORS_OUTPUT = pipeline_kind(
+    "ctxemb vectors",
+    _WORDS_FILE,
+    unmarked=lambda _, meta: not meta.get("components") and meta.get("vectors", {}).get("width"),
+)
 
 
 @dataclass
@@ -94,14 +99,13 @@ def load_space(source: str | Path) -> WordSpace:
     return WordSpace(list(firsts.values()), matrix, aliases)
 
 
-def save_space(space: WordSpace, nlp: Language, output: Path, table: Vectors | None = None) -> None:
+def save_space(space: WordSpace, nlp: Language, folder: Path, table: Vectors | None = None) -> None:
     """Save `nlp` with these vectors. table: the subword vectors that the space stands for."""
     if table is None:
         table = Vectors(strings=nlp.vocab.strings, data=space.matrix.astype("f", copy=False))
         for word, row in {**{w: i for i, w in enumerate(space.words)}, **space.aliases}.items():
             table.add(nlp.vocab.strings.add(word), row=row)
     nlp.vocab.vectors = table
-    with atomic_folder(output) as draft:
-        nlp.to_disk(draft)
-        if table.mode != "default":
-            (draft / _WORDS_FILE).write_text(json.dumps(space.words), encoding="ascii")
+    save_pipeline(nlp, folder, VECTORS_OUTPUT)
+    if table.mode != "default":
+        (folder / _WORDS_FILE).write_text(json.dumps(space.words), encoding="ascii")
