@@ -1,4 +1,4 @@
-"""`ctxemb convert`."""
+"""The arguments of `ctxemb convert`, which writes labelled data in spaCy's format."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,26 +6,52 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..io.files import DEFAULT_ENCODING
-from .options import Column, Encoding, Force, Lang, Task
+from .options import (
+    Column,
+    Encoding,
+    Force,
+    Format,
+    Lang,
+    Multilabel,
+    SentenceColumn,
+    Task,
+    TextColumn,
+)
 
 
 def convert(
-    source: Annotated[Path, Argument(help="A labelled file, or a folder of them.")],
+    source: Annotated[
+        Path, Argument(help="A labelled file, a folder of them, or - for standard input.")
+    ],
     output: Annotated[Path, Argument(help="The .spacy file to write.")],
     task: Task = "ner",
     lang: Lang = "en",
     column: Column = None,
     encoding: Encoding = DEFAULT_ENCODING,
-    multilabel: Annotated[
-        bool | None, Option(help="Whether a text has any number of labels. Default: as found.")
-    ] = None,
+    multilabel: Multilabel = None,
     dev_fraction: Annotated[float, Option(help="The share to put in OUTPUT.dev.spacy.")] = 0.0,
     seed: Annotated[int, Option(help="For --dev-fraction.")] = 0,
     force: Force = False,
+    format: Format = None,
+    text_column: TextColumn = None,
+    sentence_column: SentenceColumn = None,
 ) -> None:
-    """Convert labelled data to spaCy's format."""
-    arguments = dict(locals())
+    """Convert labelled data to spaCy's format, and show how it was read."""
     from ..corpora import convert as conversion
 
-    summary = conversion.convert(**arguments)
+    summary = conversion.convert(
+        source,
+        output,
+        task=task,
+        lang=lang,
+        column=column,
+        encoding=encoding,
+        multilabel=multilabel,
+        dev_fraction=dev_fraction,
+        seed=seed,
+        force=force,
+        format=format,
+        text_column=text_column,
+        sentence_column=sentence_column,
+    )
     print(f"Wrote {' and '.join(map(str, summary.files))}: {summary}")

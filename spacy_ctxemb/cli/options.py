@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""The options that several commands share, so that each is spelled and explained once."""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +11,24 @@ Force = Annotated[bool, Option("--force", help="Replace the output if it exists.
 Lang = Annotated[str, Option(help="spaCy's code for the language.")]
 Encoding = Annotated[str, Option(help="The encoding of the input.")]
 Task = Annotated[str, Option(help=f"One of {', '.join(TASKS)}.")]
-Column = Annotated[int | None, Option(help="The column of the labels, counted from 1.")]
+Column = Annotated[
+    str | None, Option(help="The column or field of the labels: its name, or its number from 1.")
+]
+TextColumn = Annotated[
+    str | None, Option(help="The column or field of the texts or tokens, by name or number.")
+]
+SentenceColumn = Annotated[
+    str | None, Option(help="The column that tells the sentences apart, by name or number.")
+]
+Format = Annotated[
+    str | None,
+    Option(
+        help="The format of the data, such as columns, table or label-studio. Default: as found."
+    ),
+]
+Multilabel = Annotated[
+    bool | None, Option(help="Whether a text has any number of labels. Default: as found.")
+]
 Texts = Annotated[list[Path], Argument(help="Files or folders: plain, gz, xz or JSONL.")]
 CheckpointOutput = Annotated[Path, Option("--output", "-o", help="The checkpoint folder to write.")]
 PipelineOutput = Annotated[Path, Option("--output", "-o", help="The pipeline folder to write.")]

@@ -15,6 +15,7 @@ from ..errors import CtxembError, warn
 from ..io.files import read_all_lines
 from .jsonl import JsonRecord, is_jsonl, read_records
 from .options import ReadOptions, warn_of_like_labels
+from .origin import Origin
 from .tables import Cell, read_table
 from .tokens import check_label, tokenize
 
@@ -34,7 +35,9 @@ class _Text:
     is_complete: bool = True
 
 
-def read_categories(files: Sequence[Path], nlp: Language, options: ReadOptions) -> Iterator[Doc]:
+def read_categories(
+    files: Sequence[Path], nlp: Language, options: ReadOptions
+) -> Iterator[tuple[Doc, Origin]]:
     """Each Doc has a value for every label of all the files."""
     texts = _from_folders(files, options) or [
         t for path in files for t in _read_file(path, options)
@@ -61,7 +64,7 @@ def read_categories(files: Sequence[Path], nlp: Language, options: ReadOptions) 
             raise CtxembError.at(text.path, text.line, "several labels, against --no-multilabel.")
         doc = tokenize(nlp, text.text, text.path, text.line)
         doc.cats = (absent if text.is_complete else {}) | text.cats
-        yield doc
+        yield doc, Origin(str(text.path), text.line)
 
 
 def _refuse_token_tags(path: Path, texts: Sequence[_Text]) -> None:

@@ -26,6 +26,7 @@ from .layout import (
     split_at_sentence_ids,
 )
 from .options import SPANCAT_KEY, ReadOptions, warn_of_like_labels
+from .origin import Origin
 from .rows import Row, read_rows
 
 Sentence = list[Row]
@@ -33,6 +34,10 @@ Sentence = list[Row]
 
 def read_columns(path: Path, vocab: Vocab, options: ReadOptions) -> Iterator[Doc]:
     """A Doc for each of several marked documents, or else each sentence."""
+    return (doc for doc, _ in locate_columns(path, vocab, options))
+
+
+def locate_columns(path: Path, vocab: Vocab, options: ReadOptions) -> Iterator[tuple[Doc, Origin]]:
     rows = split_at_sentence_ids(simplify_conll2012(read_rows(path, options.encoding)))
     task = options.task
     layout = find_layout(path, rows, task, options.column)
@@ -54,10 +59,13 @@ def read_columns(path: Path, vocab: Vocab, options: ReadOptions) -> Iterator[Doc
         ]
         warn_of_like_labels(path, span_labels({tag for sentence in tags for tag in sentence}))
         options.counts["tags repaired"] += count_repairs(tags)
-    if options.split_documents or sum(map(bool, documents)) == 1:
-        documents = [[sentence] for document in documents for sentence in document]
+    is_marked = sum(map(bool, documents)) > 1
     for document in filter(None, documents):
-        yield parser.make_doc(vocab, document)
+        first = document[0][0].line if is_marked else None
+        for part in (
+            [document] if is_marked and not options.split_documents else ([s] for s in document)
+        ):
+            yield parser.make_doc(vocab, part), Origin(str(path), part[0][0].line, "line", first)
 
 
 class _Parser:

@@ -1,9 +1,7 @@
 """`ctxemb convert` as a function."""
 
 import random
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from spacy.tokens import Doc, DocBin
@@ -12,33 +10,12 @@ from tqdm import tqdm
 from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING, list_files
 from ..io.outputs import check_file_output, check_inputs_survive, write_all_atomically
-from ..text.frames import SRL_KEY
 from ..text.languages import blank_pipeline
-from ..text.sentences import split_sentences
-from .options import SPANCAT_KEY, ReadOptions
+from .options import Column, ReadOptions
 from .reader import read_docs
+from .summary import Summary
 
-
-@dataclass
-class Summary:
-    """notes: what was mended or left out. files: the documents in each."""
-
-    documents: int = 0
-    sentences: int = 0
-    tokens: int = 0
-    labels: Counter[str] = field(default_factory=Counter)
-    notes: Counter[str] = field(default_factory=Counter)
-    files: dict[Path, int] = field(default_factory=dict)
-
-    def __str__(self) -> str:
-        totals = (
-            f"{self.documents:,} documents, {self.sentences:,} sentences, {self.tokens:,} tokens"
-        )
-        lines = [totals, *(f"{n:>9,}  {label}" for label, n in self.labels.most_common())]
-        lines += [f"{n:,} {note}" for note, n in self.notes.items()]
-        if len(self.files) > 1:
-            lines += [f"{n:,} documents in {path}" for path, n in self.files.items()]
-        return "\n".join(lines)
+__all__ = ["Summary", "convert"]
 
 
 def convert(
@@ -47,12 +24,15 @@ def convert(
     *,
     task: str,
     lang: str = "en",
-    column: int | None = None,
+    column: Column = None,
     encoding: str = DEFAULT_ENCODING,
     multilabel: bool | None = None,
     dev_fraction: float = 0.0,
     seed: int = 0,
     force: bool = False,
+    format: str | None = None,
+    text_column: Column = None,
+    sentence_column: Column = None,
 ) -> Summary:
     """Write a labelled file, or a folder of them, as one `.spacy` file.
 
@@ -72,8 +52,17 @@ def convert(
     if stored - {path.resolve() for path in ignored}:  # Then all of them are input.
         for path in outputs:
             check_inputs_survive(path, stored)
-    options = ReadOptions(task, column, encoding, multilabel, ignored=ignored)
-    summary = Summary(notes=options.counts)
+    options = ReadOptions(
+        task,
+        column,
+        encoding,
+        multilabel,
+        ignored=ignored,
+        format=format,
+        text_column=text_column,
+        sentence_column=sentence_column,
+    )
+    summary = options.summary
     docs: Iterable[Doc] = read_docs(source, blank_pipeline(lang), options)
     docs = tqdm(docs, desc="Reading", unit=" documents", delay=2)
     held_out: set[str] = set()
@@ -82,10 +71,6 @@ def convert(
     stores = [DocBin() for _ in outputs]
     for doc in docs:
         stores[bool(held_out) and doc.text in held_out].add(doc)
-        summary.documents += 1
-        summary.sentences += len(split_sentences(doc))
-        summary.tokens += len(doc)
-        summary.labels.update(_labels(doc, task))
     summary.files = {path: len(store) for path, store in zip(outputs, stores, strict=True)}
     write_all_atomically({p: store.to_bytes() for p, store in zip(outputs, stores, strict=True)})
     return summary
@@ -98,12 +83,3 @@ def _choose_dev(source: Path, docs: list[Doc], fraction: float, seed: int) -> se
         raise CtxembError(f"{source} has one document, which --dev-fraction cannot split.")
     count = min(len(texts) - 1, max(1, round(fraction * len(texts))))
     return set(random.Random(seed).sample(texts, count))
-
-
-def _labels(doc: Doc, task: str) -> list[str]:
-    if task == "pos":
-        return [token.tag_ for token in doc if token.tag]
-    if task == "textcat":
-        return [label for label, value in doc.cats.items() if value]
-    key = {"srl": SRL_KEY, "spancat": SPANCAT_KEY}.get(task, "")
-    return [span.label_ for span in doc.spans.get(key, doc.ents)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import CtxembError
-from ..io.files import check_rereadable, read_lines
+from ..io.files import read_lines
 
 _SUFFIXES = {".jsonl", ".ndjson", ".json"}
 
@@ -45,7 +45,6 @@ def has_jsonl_suffix(path: Path) -> bool:
 
 def is_jsonl(path: Path, encoding: str) -> bool:
     """By its name, or else by its first line."""
-    check_rereadable(path)
     first = next((line.strip() for _, line in read_lines(path, encoding) if line.strip()), "")
     return has_jsonl_suffix(path) or (first.startswith('{"') and first.endswith("}"))
 

@@ -12,6 +12,7 @@ from spacy.util import filter_spans
 from ..errors import CtxembError, warn
 from .jsonl import JsonRecord, read_records
 from .options import SPANCAT_KEY, ReadOptions, warn_of_like_labels
+from .origin import Origin
 from .tokens import check_label, tokenize
 
 _SPAN_FIELDS = ("spans", "entities", "ents", "label", "labels")
@@ -22,7 +23,7 @@ _ADVICE = {
 }
 
 
-def read_offsets(path: Path, nlp: Language, options: ReadOptions) -> Iterator[Doc]:
+def read_offsets(path: Path, nlp: Language, options: ReadOptions) -> Iterator[tuple[Doc, Origin]]:
     """A record that was rejected or ignored is left out, as is a rejected span."""
     if options.task in ("pos", "srl"):
         raise CtxembError(f"{path}: --task {options.task} takes column or CoNLL-U files, not JSON.")
@@ -46,7 +47,7 @@ def read_offsets(path: Path, nlp: Language, options: ReadOptions) -> Iterator[Do
         lines[_CUT] += [record.line] * len(cut)
         if options.task != "spancat":
             lines[_OVERLAPPING] += [record.line] * (len(spans) - len(entities))
-        yield doc
+        yield doc, Origin(str(path), record.line)
     warn_of_like_labels(path, labels)
     if not labels:
         raise CtxembError(f"{path}: no accepted record has spans under {', '.join(_SPAN_FIELDS)}.")

@@ -1,8 +1,11 @@
 """`spacy-ctxemb.Corpus.v1`: training examples from labelled files of any kind."""
 
+import json
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,35 +15,68 @@ from spacy.training import Example
 from spacy.vocab import Vocab
 
 from ..errors import CtxembError
-from ..io.files import DEFAULT_ENCODING, list_files
+from ..io.files import DEFAULT_ENCODING, list_files, rereadable
 from ..text.frames import PREDICATE, SRL_KEY
 from .categories import read_categories
-from .columns import read_columns
+from .columns import locate_columns
 from .jsonl import is_jsonl
 from .offsets import read_offsets
-from .options import SPANCAT_KEY, ReadOptions
+from .options import SPANCAT_KEY, Column, ReadOptions
+from .origin import Origin
 from .roles import read_roles
 
 Corpus = Callable[[Language], Iterable[Example]]
+Data = str | PathLike[str] | Iterable[Any]
 
 
-def read_docs(path: Path, nlp: Language, options: ReadOptions) -> Iterator[Doc]:
-    """The annotated Docs of a file, or of a folder. There, `.spacy` files hide any others."""
+def read_docs(data: Data, nlp: Language, options: ReadOptions) -> Iterator[Doc]:
+    """The annotated Docs of a file, a folder, or data in memory."""
+    return (doc for doc, _ in read_docs_with_origins(data, nlp, options))
+
+
+def read_docs_with_origins(
+    data: Data, nlp: Language, options: ReadOptions
+) -> Iterator[tuple[Doc, Origin]]:
+    """As `read_docs`, with the place that each Doc came from."""
+    read = _read_path if isinstance(data, str | PathLike) else _read_memory
+    for doc, origin in read(data, nlp, options):
+        options.summary.add(doc, origin, options.task)
+        yield doc, origin
+
+
+def _read_memory(data: Any, nlp: Language, options: ReadOptions) -> Iterator[tuple[Doc, Origin]]:
+    items = data.to_dict("records") if hasattr(data, "iloc") else list(data)
+    items = [item.reference if isinstance(item, Example) else item for item in items]
+    with tempfile.TemporaryDirectory() as folder:
+        if all(isinstance(item, Doc) for item in items):
+            DocBin(docs=items).to_disk(path := Path(folder, "data.spacy"))
+        else:
+            records = (r if isinstance(r, dict) else {"text": r[0], **r[1]} for r in items)
+            (path := Path(folder, "data.jsonl")).write_text("\n".join(map(json.dumps, records)))
+        for doc, origin in _read_path(path, nlp, options):
+            yield doc, origin._replace(path="the data", unit="record")
+
+
+def _read_path(data: Any, nlp: Language, options: ReadOptions) -> Iterator[tuple[Doc, Origin]]:
+    path = Path(data)
     ignored = {file.resolve() for file in options.ignored}
     if not (files := [file for file in list_files(path) if file.resolve() not in ignored]):
         raise CtxembError(f"The folder {path} holds no data.")
-    if stored := [file for file in files if file.suffix.lower() == ".spacy"]:
-        for doc in (doc for file in stored for doc in _read_stored(file, nlp.vocab)):
-            yield from _sentences_of(doc) if options.split_documents else [doc]
-    elif options.task == "textcat":
-        yield from read_categories(files, nlp, options)
-    else:
-        for file in files:
-            if is_jsonl(file, options.encoding):
-                yield from read_offsets(file, nlp, options)
-            else:
-                read = read_roles if options.task == "srl" else read_columns
-                yield from read(file, nlp.vocab, options)
+    with rereadable(path):
+        if stored := [file for file in files if file.suffix.lower() == ".spacy"]:
+            for file in stored:
+                for number, doc in enumerate(_read_stored(file, nlp.vocab), start=1):
+                    for part in _sentences_of(doc) if options.split_documents else [doc]:
+                        yield part, Origin(str(file), number, "record")
+        elif options.task == "textcat":
+            yield from read_categories(files, nlp, options)
+        else:
+            for file in files:
+                if is_jsonl(file, options.encoding):
+                    yield from read_offsets(file, nlp, options)
+                else:
+                    read = read_roles if options.task == "srl" else locate_columns
+                    yield from read(file, nlp.vocab, options)
 
 
 def _read_stored(file: Path, vocab: Vocab) -> Iterator[Doc]:
@@ -66,7 +102,7 @@ def make_corpus(
     path: str | Path | None,
     *,
     task: str = "ner",
-    column: int | None = None,
+    column: Column = None,
     encoding: str = DEFAULT_ENCODING,
     multilabel: bool | None = None,
     gold_tokens: bool = True,
@@ -77,13 +113,25 @@ def make_corpus(
     spans_key: str | None = None,
     split_documents: bool = False,
     limit: int = 0,
+    format: str | None = None,
+    text_column: Column = None,
+    sentence_column: Column = None,
 ) -> Corpus:
     """Each `gold_` setting says whether the pipeline is given that part of the annotation.
 
     gold_spans: the key of a span group. spans_key: move the entities to that group.
     limit: the most Docs to read; 0 for all.
     """
-    options = ReadOptions(task, column, encoding, multilabel, split_documents)
+    options = ReadOptions(
+        task,
+        column,
+        encoding,
+        multilabel,
+        split_documents,
+        format=format,
+        text_column=text_column,
+        sentence_column=sentence_column,
+    )
     if path is not None:  # `spacy debug config` needs none.
         # `spacy train` deletes its earlier model before it first reads the dev data.
         list_files(Path(path))

@@ -14,13 +14,14 @@ from ..text.tags import LabelledSpan, brackets_as_tags, is_bracket, spans_from_t
 from .conllu import annotate_syntax, conllu_words
 from .layout import CONLLU_MISC, TOKEN_NUMBER, is_conll2012
 from .options import ReadOptions
+from .origin import Origin
 from .rows import Row, read_rows
 
 _ROLE = re.compile(r"A(RG)?[\dM]")
 _FILLERS = ("", "_", "-", "O", "*")
 
 
-def read_roles(path: Path, vocab: Vocab, options: ReadOptions) -> Iterator[Doc]:
+def read_roles(path: Path, vocab: Vocab, options: ReadOptions) -> Iterator[tuple[Doc, Origin]]:
     """A Doc for each sentence. Roles are head words, brackets or IOB tags."""
     rows = read_rows(path, options.encoding)
     sentences = [list(g) for filled, g in groupby(rows, lambda row: bool(row.fields)) if filled]
@@ -31,7 +32,7 @@ def read_roles(path: Path, vocab: Vocab, options: ReadOptions) -> Iterator[Doc]:
         frames = _frames(path, sentence, first_column)
         doc.spans[SRL_KEY] = [Span(doc, *span) for frame in frames for span in frame]
         has_frames |= bool(frames)
-        yield doc
+        yield doc, Origin(str(path), sentence[0].line if sentence else 1)
     if not has_frames:
         raise CtxembError(
             f"{path} holds no predicates. Each needs a column of its own, in which it is V, "

@@ -1,10 +1,13 @@
-"""Opening users' text files."""
+"""Opening the text files that users give us, and showing their contents safely."""
 
 import lzma
+import re
+import sys
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TextIO
 
@@ -16,6 +19,35 @@ DEFAULT_ENCODING = "utf-8-sig"
 # A JSON record of spaCy's longest text, with its tokens, fits in one line.
 MAX_LINE = 50_000_000
 MAX_CHARACTERS, MAX_LINES = 500_000_000, 10_000_000
+STANDARD_INPUT = Path("-")
+
+_LFS_OPENING, _LONGEST_LFS_POINTER = b"version https://git-lfs", 1024
+# Control characters, the marks that reorder a line, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# For each pipe inside a `rereadable` block, the file that holds its bytes.
+_pipe_copies: dict[Path, Path] = {}
+
+
+def printable(text: str, *, keep: str = "") -> str:
+    """The text with its control characters written as escapes, so that a terminal only shows them.
+
+    keep: the control characters to leave as they are, such as the newlines of a message.
+    """
+    return _UNPRINTABLE.sub(lambda m: m[0] if m[0] in keep else ascii(m[0])[1:-1], text)
+
+
+def check_not_lfs_pointer(path: Path) -> None:
+    """Refuse the small file that Git LFS leaves in place of one that was not downloaded.
+
+    Anything else passes, folders and missing files too, so call this before opening any file.
+    """
+    with _reading(path):
+        is_small = path.is_file() and path.stat().st_size <= _LONGEST_LFS_POINTER
+        if is_small and path.read_bytes().startswith(_LFS_OPENING):
+            raise CtxembError(
+                f"{path} is a Git LFS pointer, and not the file that it stands for. Run `git lfs "
+                "pull` in its repository, or download the file itself."
+            )
 
 
 @contextmanager
@@ -23,11 +55,12 @@ def open_text(
     path: Path, encoding: str = DEFAULT_ENCODING, errors: str = "strict"
 ) -> Iterator[TextIO]:
     """Open a plain or compressed file. Faults while reading become errors that name it."""
+    local = local_file(path)
     try:
-        with _reading(path), smart_open.open(path, encoding=encoding, errors=errors) as stream:
+        with _reading(path), smart_open.open(local, encoding=encoding, errors=errors) as stream:
             yield stream
     except UnicodeError as error:
-        if zipfile.is_zipfile(path):
+        if local.is_file() and zipfile.is_zipfile(local):
             advice = "Unpack it, or save the workbook as CSV UTF-8."
             raise CtxembError(f"{path} is a zip archive or a workbook. {advice}") from error
         raise CtxembError(
@@ -38,16 +71,51 @@ def open_text(
 
 def read_start(path: Path, size: int) -> bytes:
     """The first bytes of a file, decompressed."""
-    check_rereadable(path)
-    with _reading(path), smart_open.open(path, "rb") as stream:
+    if is_pipe(local := local_file(path)):
+        raise CtxembError(f"{path} is a pipe, and must be read twice. Save it as a file.")
+    with _reading(path), smart_open.open(local, "rb") as stream:
         return bytes(stream.read(size))
 
 
-def check_rereadable(path: Path) -> None:
-    if path.is_fifo() or path.is_char_device():
-        raise CtxembError(
-            f"{path} is a pipe or a device, and must be read twice. Save it as a file."
-        )
+def local_file(path: Path) -> Path:
+    """The path to hand to a library that opens the file itself.
+
+    It is absolute, since libraries take the `ner:` of `ner:v2.conll` for the scheme of a URL.
+    """
+    check_not_lfs_pointer(local := _pipe_copies.get(path, path))
+    return local.absolute()
+
+
+def is_pipe(path: Path) -> bool:
+    """Whether the path can be read only once. `-` stands for standard input."""
+    return path == STANDARD_INPUT or path.is_fifo() or path.is_char_device()
+
+
+@contextmanager
+def rereadable(path: Path) -> Iterator[None]:
+    """Within the block, a pipe can be opened any number of times, as a file can."""
+    if not is_pipe(path) or path in _pipe_copies:
+        yield
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        _copy_pipe(path, copy := Path(folder, path.name))
+        _pipe_copies[path] = copy
+        try:
+            yield
+        finally:
+            del _pipe_copies[path]
+
+
+def _copy_pipe(path: Path, copy: Path) -> None:
+    with (
+        _reading(path),
+        nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as pipe,
+        copy.open("wb") as file,
+    ):
+        while chunk := pipe.read(2**20):
+            file.write(chunk)
+            if file.tell() > MAX_CHARACTERS:
+                raise CtxembError(f"{path} gives over {MAX_CHARACTERS:,} bytes. Save it as files.")
 
 
 @contextmanager
@@ -57,10 +125,21 @@ def _reading(path: Path) -> Iterator[None]:
     except (OSError, EOFError, LookupError, lzma.LZMAError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise CtxembError(f"Cannot read {path}: {cause}") from error
+    except Exception as error:
+        # The library for Zstandard is optional, so its error is known here only by name.
+        if type(error).__name__ == "ZstdError":
+            raise CtxembError(f"Cannot read {path}: {error}") from error
+        if isinstance(error, ImportError) and path.suffix.lower() == ".zst":
+            advice = 'pip install "spacy-ctxemb[zst]"'
+            raise CtxembError(f"Reading {path} needs the extra 'zst': {advice}") from error
+        raise
 
 
 def read_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> Iterator[tuple[int, str]]:
-    """Numbered lines without their ends. Joined files have a byte-order mark where each began."""
+    """The lines with their numbers, and without their ends.
+
+    A byte-order mark is dropped from every line, as files that were joined have several.
+    """
     with open_text(path, encoding) as stream:
         for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE + 1), ""), start=1):
             if len(line) > MAX_LINE:
@@ -70,13 +149,14 @@ def read_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> Iterator[tuple[i
 
 
 def check_is_text(path: Path, number: int, line: str) -> None:
+    """Refuse a line that is largely NUL characters."""
     if "\0" in line and line.count("\0") * 3 > len(line):
         cause = "NUL characters: this is a binary file, or it needs --encoding utf-16."
         raise CtxembError.at(path, number, cause)
 
 
 def read_all_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> list[str]:
-    """For a reader that needs the whole file, which a small archive could make endless."""
+    """All the lines, up to a limit, since a small archive can unpack to any size."""
     lines, size = [], 0
     for number, line in read_lines(path, encoding):
         if (size := size + len(line)) > MAX_CHARACTERS or number > MAX_LINES:
@@ -90,7 +170,7 @@ def read_all_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> list[str]:
 
 def list_files(path: Path) -> list[Path]:
     """The file itself, or every file below a folder that is not hidden, in a fixed order."""
-    if not path.exists():
+    if path != STANDARD_INPUT and not path.exists():
         raise CtxembError(f"{path} does not exist.")
     if not path.is_dir():
         return [path]

@@ -1,5 +1,6 @@
 import json
 import os
+import threading
 from pathlib import Path
 
 import pytest
@@ -267,9 +268,13 @@ def test_range_rows_need_no_tag_column(tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
-def test_a_pipe_is_refused_and_not_read_in_part(tmp_path):
+def test_a_pipe_is_read_whole(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    assert "is a pipe" in ctxemb("convert", pipe, tmp_path / "a.spacy", "--task=ner")
+    content = (CASES / "ner" / "iob2.conll").read_bytes()
+    threading.Thread(target=pipe.write_bytes, args=[content], daemon=True).start()
+    assert not ctxemb("convert", pipe, tmp_path / "a.spacy", "--task=ner")
+    docs = DocBin().from_disk(tmp_path / "a.spacy").get_docs(Vocab())
+    assert as_json(docs) == expected_in(CASES / "ner")
 
 
 def test_convert_keeps_a_stored_input_of_a_folder(tmp_path):

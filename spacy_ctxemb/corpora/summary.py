@@ -1,0 +1,78 @@
+"""The account of how data was read, which `convert` and training print."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from spacy.tokens import Doc
+
+from ..io.files import printable
+from ..tasks import get_task
+from ..text.frames import SRL_KEY
+from ..text.sentences import split_sentences
+from .origin import Origin
+
+SPANCAT_KEY = "sc"
+_MOST_LABELS, _MOST_READINGS, _LONGEST_TEXT = 50, 5, 100
+
+
+@dataclass
+class Summary:
+    """What was read, and how. It is complete once the last Doc has been read.
+
+    notes: what was mended or left out, by its description.
+    files: the number of documents in each file that `convert` wrote.
+    readings: for each way of reading, such as "columns: tokens from column 1", the files so read.
+    first: the first record that has a label.
+    """
+
+    documents: int = 0
+    sentences: int = 0
+    tokens: int = 0
+    labels: Counter[str] = field(default_factory=Counter)
+    notes: Counter[str] = field(default_factory=Counter)
+    files: dict[Path, int] = field(default_factory=dict)
+    readings: dict[str, list[str]] = field(default_factory=dict)
+    first: str = ""
+
+    def add(self, doc: Doc, origin: Origin, task: str) -> None:
+        """Count one Doc."""
+        labelled = _labelled_parts(doc, task)
+        if not self.documents or (labelled and not self.labels):
+            shown = [f"{text} ({label})" if text else label for text, label in labelled[:5]]
+            text = doc.text[:_LONGEST_TEXT] + "..." * (len(doc.text) > _LONGEST_TEXT)
+            self.first = f'{origin}: "{text}" has {", ".join(shown)[:200] or "no label"}'
+        self.documents += 1
+        self.sentences += len(split_sentences(doc))
+        self.tokens += len(doc)
+        self.labels.update(label for _, label in labelled)
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.documents:,} documents, {self.sentences:,} sentences, {self.tokens:,} tokens"
+        ]
+        for reading, paths in list(self.readings.items())[:_MOST_READINGS]:
+            others = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
+            lines.append(f"Read {paths[0]}{others} as {reading}.")
+        if len(self.readings) > _MOST_READINGS:
+            lines.append(f"Read other files in {len(self.readings) - _MOST_READINGS} more ways.")
+        if self.first:
+            lines.append(f"For example, {self.first}.")
+        lines += [f"{n:>9,}  {label}" for label, n in self.labels.most_common(_MOST_LABELS)]
+        if len(self.labels) > _MOST_LABELS:
+            lines.append(f"and {len(self.labels) - _MOST_LABELS:,} rarer labels")
+        lines += [f"{n:,} {note}" for note, n in self.notes.items()]
+        if len(self.files) > 1:
+            lines += [f"{n:,} documents in {path}" for path, n in self.files.items()]
+        return "\n".join(map(printable, lines))
+
+
+def _labelled_parts(doc: Doc, task: str) -> list[tuple[str, str]]:
+    """The text and the label of each annotation that the task learns. A category has no text."""
+    annotation = get_task(task).annotation
+    if annotation == "tags":
+        return [(token.text, token.tag_) for token in doc if token.tag]
+    if annotation == "categories":
+        return [("", label) for label, value in doc.cats.items() if value]
+    key = {"roles": SRL_KEY, "nested spans": SPANCAT_KEY}.get(annotation, "")
+    return [(span.text, span.label_) for span in doc.spans.get(key, doc.ents)]
