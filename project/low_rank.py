@@ -13,7 +13,10 @@ import torch
 import typer
 
 from spacy_ctxemb import set_precision
+from spacy_ctxemb.layers.embed.flair import FlairOptions
+from spacy_ctxemb.layers.options import layers_with
 from spacy_ctxemb.layers.shim import module_of, shim_of
+from spacy_ctxemb.nn.embed.flair import CharLMs
 
 from .run import score
 
@@ -23,9 +26,9 @@ RANKS = (None, 128, 96, 64)
 def main(pipeline: str, dev: Path) -> None:
     nlp = spacy.load(pipeline)
     tagger: Any = nlp.get_pipe("ctxemb_tagger")
-    flair = next(layer for layer in tagger.model.walk() if layer.name == "ctxemb_flair")
-    lms = module_of(flair)
-    layers = [lm.layers[0] for lm in lms.by_direction.values()]
+    flair = next(layers_with(tagger.model, FlairOptions))[0]
+    lms = module_of(flair, CharLMs)
+    layers: list[Any] = [lm.layers[0] for lm in lms.by_direction.values()]
     matrices = [layer.recurrent_matrix().detach() for layer in layers]
     for rank in RANKS:
         for layer, matrix in zip(layers, matrices, strict=True):

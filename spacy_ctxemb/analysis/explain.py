@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 import torch
 from spacy.language import Language
 from spacy.tokens import Doc, Span
+from thinc.api import Model
 
 from ..errors import CtxembError
 from ..layers.heads.classifier import embed_tokens
-from ..layers.heads.text_cnn import FeatureMap, feature_maps, pool_maps
+from ..layers.heads.text_cnn import FeatureMap, TextCNNOptions, feature_maps, pool_maps
+from ..layers.options import find_options, options_of
 from ..layers.shim import module_of
 from ..nn.convolution import PADDING
+from ..nn.heads.text_cnn import TextCNN
 from ..text.sentences import word_rows
 
 
@@ -44,9 +47,11 @@ def explain(
         maps = feature_maps(model, [doc], embed_tokens(model, [doc], False)[0])
     with torch.enable_grad():
         values = [each.values.requires_grad_() for each in maps]
-        logits = module_of(model).output(pool_maps(model, [doc], maps))[0]
+        logits = module_of(model, TextCNN).output(pool_maps(model, [doc], maps))[0]
         number = int(logits.argmax()) if label is None else labels.index(label)
-        target = logits[number] - logits.mean() * model.attrs["options"].exclusive_classes
+        target = (
+            logits[number] - logits.mean() * options_of(model, TextCNNOptions).exclusive_classes
+        )
         gradients = torch.autograd.grad(target, values)
     rows, totals = word_rows([doc]).tolist(), defaultdict[tuple[int, int], float](float)
     # The logit is piecewise linear in the top features, so gradient times value is exact.
@@ -73,7 +78,8 @@ def _words_under(feature_map: FeatureMap, window: int) -> list[int]:
 
 def _classifier(nlp: Language, name: str | None) -> Any:
     for own_name, pipe in nlp.components:
-        is_cnn = getattr(getattr(pipe, "model", None), "name", "") == "ctxemb_text_cnn"
+        model = getattr(pipe, "model", None)
+        is_cnn = isinstance(model, Model) and find_options(model, TextCNNOptions)
         if is_cnn and name in (None, own_name):
             return pipe
     raise CtxembError(f"The pipeline has no component {name or ''} whose model is a TextCNN.")

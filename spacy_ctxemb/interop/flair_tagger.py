@@ -82,8 +82,8 @@ def _convert(saved: dict[str, Any], lang: str) -> Language:
         part.install(layer)
     tagger.initialize_with_tags(tags, [Doc(nlp.vocab, words=["word"])])
     if encoder.shims:
-        module_of(encoder).load_state_dict(_encoder_weights(weights))
-    module_of(tagger.model).load_state_dict(_head_weights(weights, tags))
+        module_of(encoder, torch.nn.Module).load_state_dict(_encoder_weights(weights))
+    module_of(tagger.model, torch.nn.Module).load_state_dict(_head_weights(weights, tags))
     return nlp
 
 

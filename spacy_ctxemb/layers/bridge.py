@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
+from spacy.pipeline.tok2vec import Tok2VecListener
 from spacy.tokens import Doc
 from spacy.vocab import Vocab
 from thinc.api import Model
@@ -16,13 +17,14 @@ from torch import Tensor
 
 from ..errors import CtxembError
 from ..runtime.packing import Indices
+from .options import LayerOptions, find_options
 
 Embedder = Model[list[Doc], list[Floats2d]]
 Backprop = Callable[[list[Floats2d]], list[Doc]]
 Output = tuple[list[Floats2d], Backprop]
 
 
-class _Inner(list[Doc]):
+class _InnerDocs(list[Doc]):
     """Docs that one of our layers hands to another, whose output no Doc will keep."""
 
 
@@ -32,8 +34,9 @@ class _Views(list[Floats2d]):
     whole: Tensor
 
 
-def is_ours(model: Model[Any, Any]) -> bool:
-    return model.name.startswith("ctxemb_")
+def _uses_views(model: Model[Any, Any]) -> bool:
+    options = find_options(model, LayerOptions)
+    return options is not None and options.uses_views
 
 
 def no_backprop(d_vectors: list[Floats2d]) -> list[Doc]:
@@ -80,7 +83,8 @@ def initialize_child(child: Embedder, docs: list[Doc] | None) -> int:
     if docs and not sample:
         sample = [Doc(docs[0].vocab, words=["word"])]
     child.initialize(X=sample or None)
-    if child.has_dim("nO") and (is_ours(child) or child.name == "tok2vec-listener"):
+    knows_its_width = find_options(child, LayerOptions) or isinstance(child, Tok2VecListener)
+    if knows_its_width and child.has_dim("nO"):
         return child.get_dim("nO")
     # The "nO" of spaCy's composite layers can be missing, or that of an inner layer.
     return int(child.predict(sample[:1] or [Doc(Vocab(), words=["word"])])[0].shape[1])
@@ -96,8 +100,8 @@ class ChildVectors:
     def __init__(
         self, model: Model[Any, Any], child: Embedder, docs: list[Doc], is_train: bool
     ) -> None:
-        self._is_ours = is_ours(child)
-        kind = _Inner if self._is_ours else list
+        self._uses_views = _uses_views(child)
+        kind = _InnerDocs if self._uses_views else list
         arrays, self._backprop = child(kind(doc for doc in docs if len(doc)), is_train)
         # Not the Docs' lengths: a listener answers for its whole batch, empty Docs included.
         self._model, self._lengths = model, [len(array) for array in arrays]
@@ -111,15 +115,15 @@ class ChildVectors:
             gradient, self.tensor.grad = self.tensor.grad, None
             gradient = torch.zeros_like(self.tensor) if gradient is None else gradient
             arrays = split(self._model, gradient, self._lengths)
-            self._backprop(arrays if self._is_ours else list(arrays))
+            self._backprop(arrays if self._uses_views else list(arrays))
 
 
-def hand_over(
+def to_output(
     model: Embedder, docs: Sequence[Doc], vectors: Tensor, children: Sequence[ChildVectors] = ()
 ) -> Output:
     """Turn (tokens, width) into a layer's output, with the callback that leads back to torch."""
     arrays = split(model, vectors, [len(doc) for doc in docs])
-    if not isinstance(docs, _Inner):
+    if not isinstance(docs, _InnerDocs):
         arrays = [array.copy() for array in arrays]  # Keeping one Doc must not keep the batch.
     if not vectors.requires_grad and not any(child.tensor.requires_grad for child in children):
         return arrays, no_backprop

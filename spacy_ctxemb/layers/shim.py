@@ -3,7 +3,7 @@
 import copy
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, runtime_checkable
@@ -18,9 +18,9 @@ from torch import nn
 
 from ..errors import CtxembError
 from ..io.checkpoint import FORMAT_VERSION, assign_weights, tensors_to_bytes
-from ..nn.encode.bilstm import BiLSTM
 
 Derived = TypeVar("Derived")
+Module = TypeVar("Module", bound=nn.Module)
 _moving = threading.Lock()
 
 
@@ -31,8 +31,19 @@ class MatrixOptimizer(Protocol):
     def takes(self, key: tuple[int, str], parameter: nn.Parameter) -> bool: ...
 
     def update_matrix(
-        self, key: tuple[int, str], weights: torch.Tensor, gradient: torch.Tensor
+        self, key: tuple[int, str], weights: torch.Tensor, gradient: torch.Tensor, lr_scale: float
     ) -> None: ...
+
+
+@runtime_checkable
+class HasHiddenMatrices(Protocol):
+    """A module that offers some of its weights to a `MatrixOptimizer`.
+
+    Those should map features to features. Tables of embeddings and output layers do not.
+    Each is (outputs, inputs), or a convolution's (width, outputs, inputs).
+    """
+
+    def hidden_matrices(self) -> Iterable[torch.Tensor]: ...
 
 
 class TorchShim(Shim):
@@ -40,11 +51,15 @@ class TorchShim(Shim):
 
     The module is built late, as `build(**spec)`. The spec is saved with the weights, so that
     loading needs neither `init` nor a source.
+
+    lr_scale: this module's learning rate, as a multiple of the optimiser's. It is not saved.
     """
 
-    def __init__(self, build: Callable[..., nn.Module], *, trainable: bool = True) -> None:
+    def __init__(
+        self, build: Callable[..., nn.Module], *, trainable: bool = True, lr_scale: float = 1.0
+    ) -> None:
         super().__init__(None)
-        self.build, self.trainable = build, trainable
+        self.build, self.trainable, self.lr_scale = build, trainable, lr_scale
         self.spec: dict[str, Any] = {}
         self._device = torch.device("cpu")
         self._forget_derived()
@@ -61,7 +76,12 @@ class TorchShim(Shim):
         self._model, self.spec = module.requires_grad_(self.trainable).to(self._device), spec
         self._forget_derived()
 
-    def module_for(self, owner: Model[Any, Any]) -> Any:
+    def replace(self, module: nn.Module, spec: dict[str, Any]) -> None:
+        """Adopt a module of another shape. A new id leaves the old one's optimiser state behind."""
+        Shim.__init__(self, None)
+        self.adopt(module, spec)
+
+    def module_for(self, owner: Model[Any, Any]) -> nn.Module:
         """The module, on the device of the layer that owns it."""
         if self._model is None:
             raise CtxembError(
@@ -69,7 +89,8 @@ class TorchShim(Shim):
                 "one, or call nlp.initialize()."
             )
         self._move_to(device_of(owner))
-        return self._model
+        module: nn.Module = self._model
+        return module
 
     def derived(self, name: str, settings: Hashable, make: Callable[[], Derived]) -> Derived:
         """Something computed from the weights, kept until they or `settings` change."""
@@ -95,20 +116,21 @@ class TorchShim(Shim):
                 yield (self.id, f"ctxemb.{name}"), parameter
 
     def finish_update(self, optimizer: Optimizer) -> None:
-        is_encoder = isinstance(self._model, BiLSTM)
+        has_matrices = isinstance(self._model, HasHiddenMatrices)
+        matrices = set(self._model.hidden_matrices() if has_matrices else ())
         for key, parameter in self._parameters():
             if parameter.grad is None:
                 continue
             if (
-                is_encoder
+                parameter in matrices
                 and isinstance(optimizer, MatrixOptimizer)
                 and optimizer.takes(key, parameter)
             ):
-                optimizer.update_matrix(key, parameter.data, parameter.grad)
+                optimizer.update_matrix(key, parameter.data, parameter.grad, self.lr_scale)
             else:
                 weights, gradient = parameter.data.view(-1), parameter.grad.reshape(-1)
                 arrays: list[Any] = [torch2xp(weights), torch2xp(gradient)]
-                updated, _ = optimizer(key, *arrays)
+                updated, _ = optimizer(key, *arrays, lr_scale=self.lr_scale)
                 weights.copy_(torch.from_dlpack(updated))
             parameter.grad = None
             self._forget_derived()
@@ -156,13 +178,14 @@ class TorchShim(Shim):
     def copy(self) -> "TorchShim":
         return copy.deepcopy(self)
 
-    def __getstate__(self) -> tuple[Callable[..., nn.Module], bool, bytes]:
-        return self.build, self.trainable, self.to_bytes()
+    def __getstate__(self) -> tuple[Callable[..., nn.Module], bool, float, bytes]:
+        return self.build, self.trainable, self.lr_scale, self.to_bytes()
 
-    def __setstate__(self, state: tuple[Callable[..., nn.Module], bool, bytes]) -> None:
+    def __setstate__(self, state: tuple[Callable[..., nn.Module], bool, float, bytes]) -> None:
         # A new id, or the copy would share the original's state in an optimiser.
-        TorchShim.__init__(self, state[0], trainable=state[1])
-        self.from_bytes(state[2])
+        build, trainable, lr_scale, saved = state
+        TorchShim.__init__(self, build, trainable=trainable, lr_scale=lr_scale)
+        self.from_bytes(saved)
 
 
 def device_of(model: Model[Any, Any]) -> torch.device:
@@ -191,5 +214,13 @@ def shim_of(model: Model[Any, Any], index: int = 0) -> TorchShim:
     return shim
 
 
-def module_of(model: Model[Any, Any], index: int = 0) -> Any:
-    return shim_of(model, index).module_for(model)
+def module_of(model: Model[Any, Any], kind: type[Module], index: int = 0) -> Module:
+    """A layer's torch module, on that layer's device. kind: its class. index: which shim has it."""
+    module = shim_of(model, index).module_for(model)
+    assert isinstance(module, kind)
+    return module
+
+
+def require_weights(model: Model[Any, Any]) -> None:
+    """Raise an error that says what to do, if the layer has been neither trained nor loaded."""
+    shim_of(model).module_for(model)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from spacy.attrs import IDX, NORM, ORTH, SPACY
 from spacy.tokens import Doc
-from thinc.api import Model
 from thinc.types import Floats2d
 
-from ..layers.bridge import Embedder, is_ours
+from ..layers.bridge import Embedder
+from ..layers.options import reach_of
 from ..runtime.packing import bounded_groups
 from ..text.sentences import split_sentences
 from .batching import characters_in
@@ -21,23 +21,13 @@ _PIECE_CHARACTERS = 15_000
 def predict_in_pieces(model: Embedder, docs: Sequence[Doc]) -> list[Floats2d]:
     """As `model.predict`, but its inner layers never hold the vectors of a whole long Doc."""
     is_long = [characters_in(doc) > _PIECE_CHARACTERS for doc in docs]
-    if not any(is_long) or not _reads_by_sentence(model):
+    if not any(is_long) or reach_of(model) == "doc":
         return model.predict(list(docs))
     short = iter(model.predict([doc for doc, long in zip(docs, is_long, strict=True) if not long]))
     return [
         _predict_long(model, doc) if long else next(short)
         for doc, long in zip(docs, is_long, strict=True)
     ]
-
-
-def _reads_by_sentence(model: Model[Any, Any]) -> bool:
-    """Whether a cut between sentences leaves its output as it is."""
-    if context := getattr(model.attrs.get("options"), "context", None):
-        if context.extent != "sentences" or context.splitter not in (None, split_sentences):
-            return False
-        if model.name == "ctxemb_transformer_layers":
-            return True
-    return is_ours(model) and all(map(_reads_by_sentence, model.layers))
 
 
 def _predict_long(model: Embedder, doc: Doc) -> Floats2d:

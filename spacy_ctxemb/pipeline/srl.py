@@ -20,14 +20,15 @@ from ..layers.heads.sentence_network import (
     role_loss,
     scopes_of,
 )
+from ..layers.options import find_options, options_of
 from ..layers.shim import module_of
+from ..nn.heads.sentence_network import SentenceNetwork
 from ..runtime.packing import Indices, starts_of
 from ..text.frames import PREDICATE, SRL_KEY, Frame, group_frames
 from ..text.tags import OUTSIDE, biluo_tags, spans_from_tags, tags_for_span
 from ..training.srl_scorer import score_frames
 from .batching import sample_docs
 from .extensions import register_getter
-from .pieces import predict_in_pieces
 from .trainable import LabellingPipe
 
 
@@ -47,7 +48,7 @@ class RoleLabeller(LabellingPipe):
         predicate_pos: Sequence[str] = ("VERB",),
         scorer: Callable[..., dict[str, Any]] | None = None,
     ) -> None:
-        if not isinstance(model.attrs.get("options"), SentenceNetworkOptions):
+        if find_options(model, SentenceNetworkOptions) is None:
             raise CtxembError(f"The model of {name} must be spacy-ctxemb.SentenceNetwork.v1.")
         super().__init__(vocab, model, name, scorer or score_frames)
         self.predicate_pos = list(predicate_pos)
@@ -74,7 +75,7 @@ class RoleLabeller(LabellingPipe):
             )
         # Head words need a quarter of the tags that spans do.
         tags = [t for t in biluo_tags(self.labels) if longest != 1 or t[0] in f"U{OUTSIDE}"]
-        self.model.attrs["options"].shape["tags"] = tags
+        options_of(self.model, SentenceNetworkOptions).shape["tags"] = tags
         self.model.initialize(X=sample_docs(get_examples()))
 
     def get_loss(
@@ -94,7 +95,10 @@ class RoleLabeller(LabellingPipe):
         ]
         heads = [words.of(number, frame.predicate).start for number, frame in frames]
         scopes = scopes_of(self.model, sequences, np.array(heads, dtype=np.int64))
-        known = {tag: number for number, tag in enumerate(module_of(self.model).head.tags)}
+        known = {
+            tag: number
+            for number, tag in enumerate(module_of(self.model, SentenceNetwork).head.tags)
+        }
         has_spans = any(tag.startswith("B-") for tag in known)
         gold: list[str] = []
         for (number, frame), start, length in zip(
@@ -125,9 +129,7 @@ class RoleLabeller(LabellingPipe):
         found: list[list[Frame]] = [[] for _ in docs]
         if not len(sequences.rows):
             return found
-        features = select_rows(
-            join(self.model, predict_in_pieces(self.model, docs)), sequences.rows
-        )
+        features = select_rows(join(self.model, self._predict_scores(docs)), sequences.rows)
         words, guesses = _WordPlaces(docs, sequences.rows), guess_predicates(self.model, features)
         predicates = [
             (number, span)

@@ -6,23 +6,23 @@ from typing import Any
 from spacy.language import Language
 from thinc.api import Model
 
-from ..layers.bridge import is_ours
 from ..layers.checks import check_precision
 from ..layers.embed.elmo import Mix, mixes_in
+from ..layers.embed.pooled_flair import PooledFlairOptions
+from ..layers.options import LayerOptions, PrecisionOptions, layers_with
 
 _VARIABLE = "${vars.precision}"
 
 
 def set_precision(nlp: Language, precision: str) -> None:
     check_precision(precision)
-    layers = tuple(f"spacy-ctxemb.{name}." for name in ("Flair", "Elmo", "TransformerLayers"))
-    _switch(nlp, layers, "precision", precision)
+    _switch(nlp, PrecisionOptions, "precision", precision)
     if "precision" in nlp.config.get("vars", {}):
         nlp.config["vars"]["precision"] = precision
 
 
 def freeze_memory(nlp: Language, frozen: bool) -> None:
-    _switch(nlp, ("spacy-ctxemb.PooledFlair.",), "frozen", frozen)
+    _switch(nlp, PooledFlairOptions, "frozen", frozen)
 
 
 def elmo_mixes(nlp: Language) -> dict[str, list[Mix]]:
@@ -35,19 +35,21 @@ def _models(nlp: Language) -> Iterator[tuple[str, Model[Any, Any]]]:
             yield name, model
 
 
-def _switch(nlp: Language, architectures: tuple[str, ...], setting: str, value: Any) -> None:
-    """The config changes too, so that the pipeline is saved as it runs."""
-
-    def set_in_config(block: dict[str, Any]) -> None:
-        has_it = str(block.get("@architectures")).startswith(architectures)
-        if has_it and block.get(setting) != _VARIABLE:
-            block[setting] = value
-        for inner in block.values():
-            if isinstance(inner, dict):
-                set_in_config(inner)
-
+def _switch(nlp: Language, kind: type[LayerOptions], setting: str, value: object) -> None:
+    """Change a setting in the layers and in the config, so the pipeline is saved as it runs."""
     for name, model in _models(nlp):
-        for layer in filter(is_ours, model.walk()):
-            if hasattr(layer.attrs.get("options"), setting):
-                setattr(layer.attrs["options"], setting, value)
-        set_in_config(nlp.get_pipe_config(name))
+        for _, options in layers_with(model, kind):
+            setattr(options, setting, value)
+            for block in _blocks_of(nlp.get_pipe_config(name), options.architecture):
+                if block.get(setting) != _VARIABLE:
+                    block[setting] = value
+
+
+def _blocks_of(config: dict[str, Any], architecture: str) -> Iterator[dict[str, Any]]:
+    """The blocks of a config that name any version of an architecture."""
+    name = str(config.get("@architectures"))
+    if architecture in (name, name.rpartition(".")[0]):
+        yield config
+    for inner in config.values():
+        if isinstance(inner, dict):
+            yield from _blocks_of(inner, architecture)

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+from spacy.attrs import ORTH
 from spacy.language import Language
 from spacy.parts_of_speech import IDS as UNIVERSAL_TAGS
 from spacy.tokens import Doc, Span
@@ -15,14 +18,15 @@ from thinc.types import Floats2d
 
 from ..errors import CtxembError, check_choice, warn
 from ..layers.bridge import Embedder
-from ..layers.heads.crf_tagger import BestTags, CRFOptions, best_tags, tag_loss
-from ..runtime.packing import starts_of
+from ..layers.heads.tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHead, TagTargets
+from ..layers.options import find_options, options_of
+from ..runtime.packing import Floats, Indices, starts_of
 from ..text.sentences import Sequences
-from ..text.tags import biluo_tags, numbers_of_biluo, span_labels
+from ..text.tags import biluo_tags, numbers_of_biluo, span_labels, tags_for_label
 from .batching import sample_docs
 from .confidence import register_confidence, store_span_confidences, store_token_confidences
 from .gold import gold_tags
-from .pieces import predict_in_pieces
+from .soft_tags import get_soft_tags
 from .targets import EntityTarget, TokenTarget, make_target
 from .trainable import LabellingPipe
 
@@ -57,10 +61,10 @@ class SequenceTagger(LabellingPipe):
         threshold: float | None = None,
     ) -> None:
         check_choice("confidence", confidence, ("marginal", "flair"))
-        if not isinstance(model.attrs.get("options"), CRFOptions):
+        if find_options(model, TaggerHead) is None:
             raise CtxembError(
-                f"The model of {name} must be spacy-ctxemb.CRFTagger.v1. Put {model.name} under "
-                "it, as its tok2vec."
+                f"The model of {name} must be a tagger's head, such as spacy-ctxemb.CRFTagger.v1. "
+                f"Put {model.name} under it, as its tok2vec."
             )
         super().__init__(vocab, model, name, scorer)
         self.target = make_target(target, spans_key)
@@ -78,6 +82,43 @@ class SequenceTagger(LabellingPipe):
         self.score_attr, self.confidence = score_attr, confidence
         self._has_reported_crossing = False
         register_confidence(score_attr)
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        """The model's tags, in the order of its columns. Each label of spans has several."""
+        return tuple(self.model.attrs.get("tags", ()))
+
+    @property
+    def _head(self) -> TaggerHead:
+        return options_of(self.model, TaggerHead)
+
+    def add_label(self, label: str) -> int:
+        """Add a label, and return 1; or return 0 if the tagger has it already.
+
+        A trained tagger keeps what it has learned, and predicts as before until it is updated.
+        """
+        if label in self.labels:
+            return 0
+        self._add_label(label)
+        if tags := self.tags:
+            try:
+                self._initialize_model([*tags, *self._tags_for([label])], None)
+            except CtxembError:
+                self.cfg["labels"].pop()
+                raise
+        return 1
+
+    def _tags_for(self, labels: Iterable[str]) -> list[str]:
+        """The tags that a model which has some already needs for new labels."""
+        if isinstance(self.target, TokenTarget):
+            return list(labels)
+        return [tag for label in labels for tag in tags_for_label(label, like=self.tags)]
+
+    def _cannot_learn(self, label: str) -> CtxembError:
+        return CtxembError(
+            f"{self.name} has the labels {', '.join(self.labels)}, and cannot learn {label!r} "
+            f"until you add it, with nlp.get_pipe({self.name!r}).add_label({label!r})."
+        )
 
     def _add_label(self, label: str) -> int:
         if getattr(self.target, "attribute", None) == "pos" and label not in UNIVERSAL_TAGS:
@@ -103,8 +144,8 @@ class SequenceTagger(LabellingPipe):
                 "Check the component's `target` and the reader's `task` and `column`."
             )
         tags = biluo_tags(self.labels) if isinstance(self.target, EntityTarget) else self.labels
-        if self.model.has_dim("nO") and not added:
-            tags = self.model.attrs["tags"]
+        if self.tags:
+            tags = [*self.tags, *self._tags_for(added)]
         self._initialize_model(tags, sample_docs(get_examples()))
 
     def initialize_with_tags(self, tags: Sequence[str], sample: list[Doc]) -> None:
@@ -114,17 +155,21 @@ class SequenceTagger(LabellingPipe):
                 self._add_label(label)
         self._initialize_model(tags, sample)
 
-    def _initialize_model(self, tags: Sequence[str], sample: list[Doc]) -> None:
-        self.model.attrs["tags"] = list(tags)
+    def _initialize_model(self, tags: Sequence[str], sample: list[Doc] | None) -> None:
+        former, self.model.attrs["tags"] = list(self.tags), list(tags)
         self.model.attrs["tags_are_biluo"] = isinstance(self.target, EntityTarget)
-        self.model.initialize(X=sample)
+        try:
+            self.model.initialize(X=sample)
+        except CtxembError:
+            self.model.attrs["tags"] = former
+            raise
 
     def _survey(self, examples: Iterable[Example]) -> set[str]:
         """Collect the labels, and report the gold spans that training cannot use."""
         labels: set[str] = set()
         crossing = dropped = 0
         for batch in minibatch(examples, 256):
-            labels.update(label for eg in batch for label in self.target.labels(eg.reference))
+            labels.update(label for eg in batch for label in self._labels_in(eg.reference))
             if isinstance(self.target, EntityTarget):
                 gold = gold_tags(self.target, batch, self._cut([eg.predicted for eg in batch]))
                 crossing, dropped = crossing + gold.crossing, dropped + gold.dropped
@@ -134,6 +179,12 @@ class SequenceTagger(LabellingPipe):
                 f"{self.name}: {dropped} gold spans overlap a longer one or do not fit the tokens, "
                 "and count as missing annotation. For overlapping spans, use spaCy's spancat."
             )
+        return labels
+
+    def _labels_in(self, reference: Doc) -> list[str]:
+        labels = list(self.target.labels(reference))
+        if (soft := get_soft_tags(reference)) is not None:
+            labels += span_labels(soft.tags) if isinstance(self.target, EntityTarget) else soft.tags
         return labels
 
     def _report_crossing(self, count: int, place: str) -> None:
@@ -151,26 +202,81 @@ class SequenceTagger(LabellingPipe):
         sequences = self._cut([example.predicted for example in examples])
         if not len(sequences.rows):
             return 0.0, [array * 0 for array in scores]
+        gold = TagTargets(self._gold(examples, sequences), self._soft_gold(examples, sequences))
+        return self._head.loss(self.model, scores, sequences, gold)
+
+    def _gold(self, examples: Sequence[Example], sequences: Sequences) -> Indices:
+        """(words,): the number of each word's gold tag."""
         gold = gold_tags(self.target, examples, sequences)
         self._report_crossing(gold.crossing, "one batch")
-        tags, is_spans = self.model.attrs["tags"], isinstance(self.target, EntityTarget)
-        numbers = numbers_of_biluo(tags) if is_spans else {tag: i for i, tag in enumerate(tags)}
-        numbers[""] = -1
-        for tag in set(gold.tags) - numbers.keys():
+        return self._numbers_of(gold.tags)
+
+    def _soft_gold(self, examples: Sequence[Example], sequences: Sequences) -> Floats | None:
+        """(words, tags): a teacher's probabilities, with zeros in the examples that have none."""
+        found = [get_soft_tags(example.reference) for example in examples]
+        if not any(found):
+            return None
+        arrays = [np.zeros((len(example), len(self.tags)), np.float32) for example in examples]
+        columns_of = cache(self._numbers_of)
+        for example, soft, array in zip(examples, found, arrays, strict=True):
+            if soft and np.array_equal(example.x.to_array(ORTH), example.y.to_array(ORTH)):
+                columns = columns_of(tuple(soft.tags))
+                # In a scheme with fewer tags than BILUO, several columns add up in one.
+                known = columns != UNKNOWN_TAG
+                np.add.at(array.T, columns[known], soft.probabilities.T[known].astype(np.float32))
+        return np.concatenate(arrays)[sequences.rows]
+
+    def _numbers_of(self, tags: Sequence[str]) -> Indices:
+        """The model's column for each tag, or `UNKNOWN_TAG` for the empty string."""
+        is_spans, own = isinstance(self.target, EntityTarget), self.tags
+        numbers = numbers_of_biluo(own) if is_spans else {}
+        numbers |= {tag: number for number, tag in enumerate(own)} | {"": UNKNOWN_TAG}
+        for tag in set(tags) - numbers.keys():
             raise self._cannot_learn(tag[2:] if is_spans else tag)
-        chosen = np.array([numbers[tag] for tag in gold.tags])[:, None]
-        allowed = (chosen == np.arange(len(tags))) | (chosen == -1)
-        return tag_loss(self.model, scores, sequences, allowed)
+        return np.array([numbers[tag] for tag in tags], dtype=np.int64)
+
+    def tag_probabilities(self, docs: Iterable[Doc]) -> list[Floats]:
+        """For each Doc, (tokens, tags): the probability that each token has each of `self.tags`.
+
+        White space gets zeros. The Docs are not changed.
+        """
+        docs = list(docs)
+        sequences = self._cut(docs)
+        found = np.zeros((sum(map(len, docs)), len(self.tags)), np.float32)
+        if len(sequences.rows):
+            scores = self._predict_scores(docs)
+            found[sequences.rows] = self._head.marginals(self.model, scores, sequences)
+        return [found[tokens].copy() for tokens in _token_slices(docs)]
+
+    def gold_tag_numbers(self, examples: Iterable[Example]) -> list[Indices]:
+        """For each example, (tokens,): each gold tag's place in `self.tags`, or -1 for none."""
+        examples = list(examples)
+        docs = [example.predicted for example in examples]
+        sequences, found = self._cut(docs), np.full(sum(map(len, docs)), UNKNOWN_TAG)
+        if len(sequences.rows):
+            found[sequences.rows] = self._gold(examples, sequences)
+        return [found[tokens] for tokens in _token_slices(docs)]
+
+    def gold_log_probabilities(self, examples: Iterable[Example]) -> list[float]:
+        """For each example, the log probability that the model gives to all of its gold labels."""
+        examples = list(examples)
+        docs = [example.predicted for example in examples]
+        sequences = self._cut(docs)
+        if not len(sequences.rows):
+            return [0.0] * len(docs)
+        scores, gold = self._predict_scores(docs), self._gold(examples, sequences)
+        by_sentence = self._head.log_likelihoods(self.model, scores, sequences, gold)
+        firsts = sequences.rows[starts_of(sequences.lengths)]
+        owners = np.cumsum([len(doc) for doc in docs]).searchsorted(firsts, side="right")
+        return list(map(float, np.bincount(owners, by_sentence, minlength=len(docs))))
 
     def predict(self, docs: Iterable[Doc]) -> Prediction:
         docs = list(docs)
         sequences = self._cut(docs)
         if not len(sequences.rows):
             return Prediction(sequences, None)
-        scores = predict_in_pieces(self.model, docs)
-        best = best_tags(
-            self.model, scores, sequences, self.outside_penalty, self.confidence, self.threshold
-        )
+        how = Decoding(self.outside_penalty, self.confidence, self.threshold)
+        best = self._head.decode(self.model, self._predict_scores(docs), sequences, how)
         return Prediction(sequences, best)
 
     def set_annotations(self, docs: Iterable[Doc], scores: Prediction) -> None:
@@ -183,7 +289,7 @@ class SequenceTagger(LabellingPipe):
         if isinstance(self.target, TokenTarget):
             keys = np.zeros(edges[-1], dtype=np.uint64)
             if best is not None:
-                tag_keys = [self.vocab.strings.add(tag) for tag in self.model.attrs["tags"]]
+                tag_keys = [self.vocab.strings.add(tag) for tag in self.tags]
                 keys[rows] = np.array(tag_keys, dtype=np.uint64)[best.tags]
         else:
             found = self._scored_spans(docs, edges, scores)
@@ -206,8 +312,8 @@ class SequenceTagger(LabellingPipe):
         if (best := prediction.best) is None:
             return found
         rows, lengths = prediction.sequences.rows, prediction.sequences.lengths
-        decode, firsts = self.model.attrs["options"].span_decoder, starts_of(lengths)
-        tags = np.array(self.model.attrs["tags"], dtype=object)[best.tags].tolist()
+        decode, firsts = self._head.span_decoder, starts_of(lengths)
+        tags = np.array(self.tags, dtype=object)[best.tags].tolist()
         owners = edges.searchsorted(rows[firsts], side="right") - 1
         for first, length, owner in zip(
             *map(np.ndarray.tolist, (firsts, lengths, owners)), strict=True
@@ -225,3 +331,8 @@ class SequenceTagger(LabellingPipe):
         if self.scorer is not None:
             return super().score(examples, **kwargs)
         return self.target.score(list(examples), self.labels)
+
+
+def _token_slices(docs: Sequence[Doc]) -> list[slice]:
+    """Where each Doc's tokens lie among those of the batch."""
+    return [slice(*edges) for edges in pairwise(accumulate(map(len, docs), initial=0))]

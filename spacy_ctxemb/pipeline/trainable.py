@@ -9,12 +9,15 @@ from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from spacy.vocab import Vocab
 from thinc.api import Optimizer, set_dropout_rate
+from thinc.types import Floats2d
 
 from ..errors import CtxembError
 from ..layers.bridge import Embedder
+from ..layers.options import ContextOptions, options_of
 from ..layers.shim import load_model_file, shim_of
 from ..text.sentences import Sequences
 from .batching import process_in_batches
+from .pieces import predict_in_pieces
 
 
 class LabellingPipe(TrainablePipe):
@@ -55,7 +58,10 @@ class LabellingPipe(TrainablePipe):
         return 1
 
     def _cut(self, docs: Sequence[Doc]) -> Sequences:
-        return self.model.attrs["options"].context.cut(docs)
+        return options_of(self.model, ContextOptions).context.cut(docs)
+
+    def _predict_scores(self, docs: Sequence[Doc]) -> list[Floats2d]:
+        return predict_in_pieces(self.model, docs)
 
     def update(
         self,

@@ -77,6 +77,13 @@ def biluo_tags(labels: Iterable[str]) -> list[str]:
     return [OUTSIDE, *(f"{prefix}-{label}" for label in labels for prefix in "BILU")]
 
 
+def tags_for_label(label: str, like: Iterable[str]) -> list[str]:
+    """A label's tags in the scheme of the tag set `like`: BILUO, BIOES or IOB."""
+    used = {tag[0] for tag in like if (parts := split_tag(tag)) and parts[1]}
+    prefixes = "BILU" if used & set("LU") else "BIES" if used & set("ES") else "BI"
+    return [f"{prefix}-{label}" for prefix in prefixes]
+
+
 def tags_for_span(label: str, length: int) -> list[str]:
     if length == 1:
         return [f"U-{label}"]

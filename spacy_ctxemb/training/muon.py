@@ -37,21 +37,30 @@ class Muon(Optimizer):
         self._momenta: dict[tuple[int, str], Tensor] = {}
 
     def takes(self, key: tuple[int, str], parameter: nn.Parameter) -> bool:
-        suits = parameter.dim() == 2 and min(parameter.shape) in _SIDES
+        suits = parameter.dim() >= 2 and min(_matrix_shape(parameter)) in _SIDES
         return suits and self.nr_update[key] >= self.adam_steps
 
-    def update_matrix(self, key: tuple[int, str], weights: Tensor, gradient: Tensor) -> None:
+    def update_matrix(
+        self, key: tuple[int, str], weights: Tensor, gradient: Tensor, lr_scale: float = 1.0
+    ) -> None:
         if key not in self._momenta:
             self._momenta[key] = torch.zeros_like(weights)
         momentum = self._momenta[key].lerp_(gradient, 1 - _MOMENTUM)
-        update = orthogonalize(gradient.lerp(momentum, _MOMENTUM))
-        size = self.matrix_rate * _ADAM_SIZE * max(weights.shape) ** 0.5
-        weights.mul_(1 - self.learn_rate * self.L2).sub_(update, alpha=self.learn_rate * size)
+        by_output = gradient.lerp(momentum, _MOMENTUM).movedim(-2, 0)
+        update = orthogonalize(by_output.flatten(1)).reshape(by_output.shape).movedim(0, -2)
+        size = self.matrix_rate * _ADAM_SIZE * max(_matrix_shape(weights)) ** 0.5
+        rate = lr_scale * self.learn_rate
+        weights.mul_(1 - rate * self.L2).sub_(update, alpha=rate * size)
         self.nr_update[key] += 1
         if self.averages is not None:
             flat: Any = torch2xp(weights.view(-1))
             # The first step is always Adam's, and has started the average.
             get_array_ops(flat).update_averages(self.averages[key], flat, self.nr_update[key])
+
+
+def _matrix_shape(weights: Tensor) -> tuple[int, int]:
+    """(outputs, inputs). A convolution's inputs are those of every place in its window."""
+    return weights.shape[-2], weights.numel() // weights.shape[-2]
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:

@@ -51,4 +51,4 @@ def _encoders(nlp: Language) -> dict[str, Model[Any, Any]]:
 
 def _outline(layer: Model[Any, Any]) -> str:
     inner = ", ".join(map(_outline, layer.layers))
-    return layer.name.removeprefix("ctxemb_") + (f"[{inner}]" if inner else "")
+    return layer.name + (f"[{inner}]" if inner else "")

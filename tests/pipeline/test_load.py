@@ -56,9 +56,7 @@ def test_a_long_doc_is_read_in_pieces_with_the_same_result(nlp, monkeypatch):
     expected, seen, run = list(nlp.pipe(texts)), [], flair.run_model
     monkeypatch.setattr(pieces, "_PIECE_CHARACTERS", 200)
     monkeypatch.setattr(crf_tagger, "_GROUP_SCORES", 300)
-    monkeypatch.setattr(
-        flair, "run_model", lambda m, s, *a: seen.append(sum(map(len, s))) or run(m, s, *a)
-    )
+    monkeypatch.setattr(flair, "run_model", lambda *a: seen.append(sum(map(len, a[2]))) or run(*a))
     for doc, other in zip(nlp.pipe(texts), expected, strict=True):
         assert_same(doc, other)
     assert max(seen) < 70 and len(expected[1].ents) > 100

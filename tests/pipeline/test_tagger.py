@@ -51,9 +51,9 @@ def test_learns_spans(model, target, score):
     doc = nlp(TEXT)
     assert labelled(doc.ents if target == "ents" else doc.spans["sc"]) == FOUND
     assert doc.has_annotation("ENT_IOB") == (target == "ents")
-    assert module_of(nlp.get_pipe("ctxemb_tagger").model).transitions.any() == model.get(
-        "crf", True
-    )
+    assert module_of(
+        nlp.get_pipe("ctxemb_tagger").model, torch.nn.Module
+    ).transitions.any() == model.get("crf", True)
 
 
 @pytest.mark.parametrize("target", ["tag", "pos"])
@@ -94,7 +94,7 @@ def test_confidence_is_the_probability_of_the_whole_span():
     fit(nlp, entity_examples(nlp), steps=6)
     doc, model = nlp("New York City"), nlp.get_pipe("ctxemb_tagger").model
     tags, emissions = model.attrs["tags"], model.predict([doc])[0]
-    chain = module_of(model).chain(learned=True, constrained=True)
+    chain = module_of(model, torch.nn.Module).chain(learned=True, constrained=True)
     weights = {}
     for path in itertools.product(range(len(tags)), repeat=3):
         moves = (
@@ -193,7 +193,7 @@ def test_a_gold_span_across_a_boundary_is_missing_annotation():
 def test_a_nan_loss_stops_before_any_weight_changes(saved):
     nlp = load(saved)
     tagger = nlp.get_pipe("ctxemb_tagger")
-    module_of(tagger.model).linear.bias.data[0] = np.nan
+    module_of(tagger.model, torch.nn.Module).linear.bias.data[0] = np.nan
     before = tagger.model.to_bytes()
     with pytest.raises(CtxembError, match="not finite"):
         nlp.update(entity_examples(nlp), sgd=Adam())

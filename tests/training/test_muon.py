@@ -28,7 +28,7 @@ def test_a_tagger_learns_and_only_its_encoders_matrices_leave_adam():
     tagger = nlp.add_pipe("ctxemb_tagger", config={"model": arch("CRFTagger", tok2vec=encoder)})
     nlp.initialize(lambda: entity_examples(nlp))
     optimizer = registry.optimizers.get("spacy-ctxemb.Muon.v1")(0.01)
-    weight = module_of(tagger.model.layers[0]).forwards[0].weight_ih
+    weight = module_of(tagger.model.layers[0], torch.nn.Module).forwards[0].weight_ih
     first = weight.detach().clone()
     for _ in range(70):
         nlp.update(entity_examples(nlp), sgd=optimizer)

@@ -12,20 +12,28 @@ from ..bridge import (
     ChildVectors,
     Embedder,
     Output,
-    hand_over,
     initialize_child,
     no_backprop,
     select_rows,
     spread_rows,
+    to_output,
     zeros_for,
 )
+from ..options import LayerOptions, declare
 
 
 def build_channels(*layers: Embedder) -> Embedder:
     """Kim (2014) applies a filter to each channel and adds the results: a filter on their sum."""
     if not layers:
         raise CtxembError("Channels needs at least one layer, as a [....*.name] block.")
-    return Model("ctxemb_channels", forward, init=init, dims={"nO": None}, layers=list(layers))
+    return Model(
+        "ctxemb_channels",
+        forward,
+        init=init,
+        dims={"nO": None},
+        attrs=declare(LayerOptions(reach="word")),
+        layers=list(layers),
+    )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
@@ -34,7 +42,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     children, rows = [ChildVectors(model, x, docs, is_train) for x in model.layers], word_rows(docs)
     with torch.set_grad_enabled(is_train):
         total = select_rows(torch.stack([child.tensor for child in children]).sum(dim=0), rows)
-        return hand_over(model, docs, spread_rows(total, rows, docs), children)
+        return to_output(model, docs, spread_rows(total, rows, docs), children)
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:

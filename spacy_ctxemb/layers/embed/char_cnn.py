@@ -9,6 +9,10 @@ from ...errors import CtxembError, check_sizes
 from ...nn.embed.char_cnn import CharCNN
 from ...text.sentences import distinct_words
 from ..bridge import Embedder, Output
+from ..options import (
+    LayerOptions,
+    declare,
+)
 from ..shim import TorchShim, shim_of
 from .word_level import embed_distinct
 
@@ -42,7 +46,7 @@ def build_char_cnn(
         forward,
         init=init,
         dims={"nO": width},
-        attrs={"spec": spec},
+        attrs=declare(LayerOptions(reach="word"), spec=spec),
         shims=[TorchShim(CharCNN)],
     )
 

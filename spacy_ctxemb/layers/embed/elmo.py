@@ -1,7 +1,7 @@
 """`spacy-ctxemb.Elmo.v1`: the layers of a bidirectional word language model as token vectors."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from spacy.tokens import Doc
@@ -14,7 +14,12 @@ from ...nn.embed.bilm import BiLM, BiLMShape
 from ...nn.embed.scalar_mix import ScalarMix
 from ...nn.pretrained import load_bilm
 from ...text.sentences import Context, Splitter, word_texts
-from ..bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
+from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
+from ..options import (
+    declare,
+    layers_with,
+    options_of,
+)
 from ..shim import TorchShim, module_of, shim_of
 from .language_model import LMOptions, group_words, run_model, source_config
 
@@ -22,8 +27,9 @@ _MIX = 1  # The place of its shim.
 _SOURCE_ADVICE = "Set `source` to a folder from `ctxemb import elmo` or `ctxemb pretrain elmo`."
 
 
-@dataclass
+@dataclass(kw_only=True)
 class ElmoOptions(LMOptions):
+    architecture: ClassVar[str] = "spacy-ctxemb.Elmo"
     layers: str
     layer_norm: bool
     l2: float
@@ -49,33 +55,42 @@ def build_elmo(
     if l2 < 0:
         raise CtxembError(f"l2 must be at least 0, not {l2}.")
     options = ElmoOptions(
-        source, precision, Context(context, splitter), cache_mb, layers, layer_norm, l2
+        source=source,
+        precision=precision,
+        context=Context(context, splitter),
+        cache_mb=cache_mb,
+        layers=layers,
+        layer_norm=layer_norm,
+        l2=l2,
     )
     return Model(
         "ctxemb_elmo",
         forward,
         init=init,
         dims={"nO": None},
-        attrs={"options": options},
+        attrs=declare(options),
         shims=[TorchShim(_build_module, trainable=fine_tune), TorchShim(ScalarMix)],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
-    shape, options = module_of(model).shape, model.attrs["options"]
+    bilm, options = module_of(model, BiLM), options_of(model, ElmoOptions)
     sequences, words = options.context.cut(docs), word_texts(docs)
     if not words:
         return zeros_for(model, docs), no_backprop
-    layers, mix = run_model(model, group_words(words, sequences.lengths), is_train), _mix(model)
+    layers, mix = (
+        run_model(model, bilm, group_words(words, sequences.lengths), is_train),
+        _mix(model),
+    )
     with torch.set_grad_enabled(is_train):
-        layers = layers.unflatten(1, (shape.layers + 1, -1))
+        layers = layers.unflatten(1, (bilm.shape.layers + 1, -1))
         if options.layer_norm:
             layers = functional.layer_norm(layers, layers.shape[2:])
         if options.layers == "mix":
             vectors = mix(layers)
         else:
             vectors = layers[:, -1] if options.layers == "top" else layers.flatten(1)
-        arrays, backprop = hand_over(model, docs, spread_rows(vectors, sequences.rows, docs))
+        arrays, backprop = to_output(model, docs, spread_rows(vectors, sequences.rows, docs))
     if not (is_train and options.l2 and options.layers == "mix"):
         return arrays, backprop
 
@@ -88,12 +103,12 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
-    shim, options = shim_of(model), model.attrs["options"]
+    shim, options = shim_of(model), options_of(model, ElmoOptions)
     if not shim.is_built:
-        config = source_config(model, X, "elmo", _SOURCE_ADVICE)
-        shim.adopt(load_bilm(options.source), config["hyperparameters"])
-        shim_of(model, _MIX).create(layers=module_of(model).shape.layers + 1)
-    bilm = module_of(model)
+        source, config = source_config(model, X, "elmo", _SOURCE_ADVICE)
+        shim.adopt(load_bilm(source), config["hyperparameters"])
+        shim_of(model, _MIX).create(layers=module_of(model, BiLM).shape.layers + 1)
+    bilm = module_of(model, BiLM)
     model.set_dim("nO", bilm.width if options.layers == "all" else 2 * bilm.shape.width)
 
 
@@ -107,13 +122,13 @@ class Mix:
 
 def mixes_in(model: Model[Any, Any]) -> list[Mix]:
     """The learned mix of each `Elmo` layer in a model that has one."""
-    layers = [layer for layer in model.walk() if layer.name == "ctxemb_elmo"]
-    mixes = [_mix(layer) for layer in layers if layer.attrs["options"].layers == "mix"]
+    layers = layers_with(model, ElmoOptions)
+    mixes = [_mix(layer) for layer, options in layers if options.layers == "mix"]
     return [Mix(mix.weights().tolist(), mix.gamma.item()) for mix in mixes]
 
 
 def _mix(model: Embedder) -> ScalarMix:
-    return module_of(model, _MIX)
+    return module_of(model, ScalarMix, _MIX)
 
 
 def _build_module(**shape: Any) -> BiLM:

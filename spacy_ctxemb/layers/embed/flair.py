@@ -1,7 +1,7 @@
 """`spacy-ctxemb.Flair.v1`: the states of character language models as token vectors."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from spacy.attrs import SPACY
@@ -12,7 +12,11 @@ from ...nn.embed.flair import CharLMs, ReadingRule
 from ...nn.pretrained import build_char_lms, load_char_lms
 from ...runtime.packing import Indices
 from ...text.sentences import Context, Splitter, token_attribute, word_texts
-from ..bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
+from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
+from ..options import (
+    declare,
+    options_of,
+)
 from ..shim import TorchShim, module_of, shim_of
 from .language_model import LMOptions, group_words, run_model, source_config
 from .standardizing import measure_columns, standardize
@@ -23,8 +27,9 @@ _SOURCE_ADVICE = (
 )
 
 
-@dataclass
+@dataclass(kw_only=True)
 class FlairOptions(LMOptions):
+    architecture: ClassVar[str] = "spacy-ctxemb.Flair"
     standardize: bool
     lower: bool
     rule: ReadingRule
@@ -50,7 +55,13 @@ def build_flair(
     """
     rule = ReadingRule(tokenized, with_whitespace)
     options = FlairOptions(
-        source, precision, Context(context, splitter), cache_mb, standardize, lower, rule
+        source=source,
+        precision=precision,
+        context=Context(context, splitter),
+        cache_mb=cache_mb,
+        standardize=standardize,
+        lower=lower,
+        rule=rule,
     )
     return Model(
         "ctxemb_flair",
@@ -58,14 +69,13 @@ def build_flair(
         init=init,
         dims={"nO": None},
         params={"mean": None, "scale": None},
-        attrs={"options": options},
+        attrs=declare(options),
         shims=[TorchShim(_build_module, trainable=fine_tune)],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
-    module_of(model)  # Without weights, this says what to do.
-    options = model.attrs["options"]
+    module, options = module_of(model, CharLMs), options_of(model, FlairOptions)
     sequences, words = options.context.cut(docs), word_texts(docs)
     if not words:
         return zeros_for(model, docs), no_backprop
@@ -73,10 +83,12 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
         words = [word.lower() for word in words]
     if not options.rule.tokenized:
         words = _with_own_spaces(words, docs, sequences.rows)
-    vectors = run_model(model, group_words(words, sequences.lengths), is_train, options.rule)
+    vectors = run_model(
+        model, module, group_words(words, sequences.lengths), is_train, options.rule
+    )
     with torch.set_grad_enabled(is_train):
         vectors = standardize(model, vectors)
-        return hand_over(model, docs, spread_rows(vectors, sequences.rows, docs))
+        return to_output(model, docs, spread_rows(vectors, sequences.rows, docs))
 
 
 def _with_own_spaces(words: list[str], docs: list[Doc], rows: Indices) -> list[str]:
@@ -87,11 +99,11 @@ def _with_own_spaces(words: list[str], docs: list[Doc], rows: Indices) -> list[s
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
-    shim, options = shim_of(model), model.attrs["options"]
+    shim, options = shim_of(model), options_of(model, FlairOptions)
     if not shim.is_built:
-        config = source_config(model, X, "flair", _SOURCE_ADVICE)
-        shim.adopt(CharLMs(load_char_lms(options.source)), config)
-    model.set_dim("nO", module_of(model).width)
+        source, config = source_config(model, X, "flair", _SOURCE_ADVICE)
+        shim.adopt(CharLMs(load_char_lms(source)), config)
+    model.set_dim("nO", module_of(model, CharLMs).width)
     if options.standardize:
         measure_columns(model, X or [])
 

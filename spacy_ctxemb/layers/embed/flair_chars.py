@@ -8,14 +8,18 @@ from thinc.api import Model
 from ...nn.embed.flair_words import FlairCharLSTM
 from ...text.sentences import Context, Splitter, distinct_words
 from ..bridge import Embedder, Output
+from ..options import (
+    ContextOptions,
+    declare,
+    options_of,
+)
 from ..shim import TorchShim, module_of
 from .word_level import embed_distinct, init_imported
 
 
-@dataclass(frozen=True)
-class FlairCharsOptions:
+@dataclass(kw_only=True)
+class FlairCharsOptions(ContextOptions):
     misplace_repeats: bool
-    context: Context
 
 
 def build_flair_chars(
@@ -27,13 +31,17 @@ def build_flair_chars(
         forward,
         init=init_imported,
         dims={"nO": None},
-        attrs={"options": FlairCharsOptions(misplace_repeats, Context(context, splitter))},
+        attrs=declare(
+            FlairCharsOptions(misplace_repeats=misplace_repeats, context=Context(context, splitter))
+        ),
         shims=[TorchShim(FlairCharLSTM)],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
-    options, (words, which) = model.attrs["options"], distinct_words(docs)
+    options, (words, which) = options_of(model, FlairCharsOptions), distinct_words(docs)
     if words and options.misplace_repeats:
-        which = module_of(model).misplaced(words, which, options.context.cut(docs).lengths)
+        which = module_of(model, FlairCharLSTM).misplaced(
+            words, which, options.context.cut(docs).lengths
+        )
     return embed_distinct(model, docs, is_train, words, which)

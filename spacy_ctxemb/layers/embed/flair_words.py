@@ -6,6 +6,10 @@ from thinc.api import Model
 from ...nn.embed.flair_words import FlairWordTable
 from ...text.sentences import distinct_words
 from ..bridge import Embedder, Output
+from ..options import (
+    LayerOptions,
+    declare,
+)
 from ..shim import TorchShim
 from .word_level import embed_distinct, init_imported
 
@@ -17,6 +21,7 @@ def build_flair_words(*, fine_tune: bool = False) -> Embedder:
         forward,
         init=init_imported,
         dims={"nO": None},
+        attrs=declare(LayerOptions(reach="word")),
         shims=[TorchShim(FlairWordTable, trainable=fine_tune)],
     )
 

@@ -12,21 +12,26 @@ from ...text.sentences import word_rows
 from ..bridge import (
     Embedder,
     Output,
-    hand_over,
     initialize_child,
     join,
     no_backprop,
     select_rows,
     spread_rows,
+    to_output,
     zeros_for,
+)
+from ..options import (
+    LayerOptions,
+    declare,
+    options_of,
 )
 from ..shim import TorchShim, device_of, shim_of
 from .sentence_cache import SentenceCache
 from .standardizing import measure_columns, standardize
 
 
-@dataclass(frozen=True)
-class FrozenOptions:
+@dataclass(kw_only=True)
+class FrozenOptions(LayerOptions):
     standardize: bool
     cache_mb: int
 
@@ -43,7 +48,7 @@ def build_frozen(embed: Embedder, *, standardize: bool = False, cache_mb: int = 
         init=init,
         dims={"nO": None},
         params={"mean": None, "scale": None},
-        attrs={"options": FrozenOptions(standardize, cache_mb)},
+        attrs=declare(FrozenOptions(reach="word", standardize=standardize, cache_mb=cache_mb)),
         layers=[embed],
         refs={"embed": embed},
         shims=[TorchShim(torch.nn.Module, trainable=False)],  # It only holds the cache.
@@ -53,7 +58,7 @@ def build_frozen(embed: Embedder, *, standardize: bool = False, cache_mb: int = 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     if not len(rows := word_rows(docs)):
         return zeros_for(model, docs), no_backprop
-    shim, limit = shim_of(model), model.attrs["options"].cache_mb * 10**6
+    shim, limit = shim_of(model), options_of(model, FrozenOptions).cache_mb * 10**6
     filled = [doc for doc in docs if len(doc)]
     if limit and (is_train or shim.has_derived("cache")):
         by_key = dict(zip(keys := list(map(_key, filled)), filled, strict=True))
@@ -66,7 +71,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     else:
         vectors = _predict(model, filled)
     vectors = standardize(model, select_rows(vectors, rows))
-    return hand_over(model, docs, spread_rows(vectors, rows, docs))
+    return to_output(model, docs, spread_rows(vectors, rows, docs))
 
 
 def _predict(model: Embedder, docs: list[Doc]) -> torch.Tensor:
@@ -79,5 +84,5 @@ def _key(doc: Doc) -> tuple[str, ...]:
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
     model.set_dim("nO", initialize_child(model.layers[0], X))
-    if model.attrs["options"].standardize:
+    if options_of(model, FrozenOptions).standardize:
         measure_columns(model, X or [])

@@ -1,9 +1,9 @@
 """What the `Flair` and `Elmo` layers share: the ways to run a pretrained model over sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, ClassVar, Protocol, TypeVarTuple
 
 import torch
 from spacy.tokens import Doc
@@ -11,34 +11,49 @@ from torch import Tensor
 
 from ...errors import CtxembError
 from ...io.checkpoint import check_kind, read_config
-from ...runtime.packing import Indices, Sentence
+from ...runtime.packing import Floats, Indices, Sentence
 from ...text.languages import warn_of_other_language
-from ...text.sentences import Context
 from ..bridge import Embedder
-from ..checks import check_precision, precision_on
-from ..shim import device_of, module_of, shim_of
+from ..options import (
+    ContextOptions,
+    PrecisionOptions,
+    options_of,
+    precision_of,
+)
+from ..shim import device_of, shim_of
 from .sentence_cache import SentenceCache
 
+Settings = TypeVarTuple("Settings")
 
-@dataclass
-class LMOptions:
-    """Thinc cannot save this class, so the config decides these at each load."""
 
+@dataclass(kw_only=True)
+class LMOptions(PrecisionOptions, ContextOptions):
+    """The settings that every pretrained language model has."""
+
+    cpu_precisions: ClassVar[tuple[str, ...]] = ("int8", "float16")
     source: str | None
-    precision: str
-    context: Context
     cache_mb: int
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.source = None if self.source is None else str(self.source)
-        check_precision(self.precision)
+
+
+class LanguageModel(Protocol[*Settings]):
+    """A module that embeds sentences: with gradients, or quickly through an engine on a CPU."""
+
+    def embed(self, sentences: Sequence[Sentence], /, *settings: *Settings) -> Tensor: ...
+
+    def engine(
+        self, precision: str, /, *settings: *Settings
+    ) -> Callable[[Sequence[Sentence]], Floats]: ...
 
 
 def source_config(
     model: Embedder, docs: list[Doc] | None, kind: str, advice: str
-) -> dict[str, Any]:
-    """The config of the layer's source. advice: what to set it to, if there is none."""
-    if (source := model.attrs["options"].source) is None:
+) -> tuple[str, dict[str, Any]]:
+    """The layer's source and that source's config. advice: what to set it to, if there is none."""
+    if (source := options_of(model, LMOptions).source) is None:
         raise CtxembError(f"The layer {model.name} has neither weights nor a source. {advice}")
     config = read_config(source)
     if config.get("kind") in ("flair", "elmo"):
@@ -46,7 +61,7 @@ def source_config(
         check_kind(source, config, kind, way_out)
     if docs:
         warn_of_other_language(source, config.get("lang"), docs[0].lang_)
-    return config
+    return source, config
 
 
 def group_words(words: Sequence[str], lengths: Indices) -> list[Sentence]:
@@ -54,12 +69,16 @@ def group_words(words: Sequence[str], lengths: Indices) -> list[Sentence]:
 
 
 def run_model(
-    model: Embedder, sentences: Sequence[Sentence], is_train: bool, *settings: Any
+    model: Embedder,
+    module: LanguageModel[*Settings],
+    sentences: Sequence[Sentence],
+    is_train: bool,
+    *settings: *Settings,
 ) -> Tensor:
     """(tokens, width). `settings` go to the module's methods `embed` and `engine`."""
-    module, shim, options = module_of(model), shim_of(model), model.attrs["options"]
+    shim, options = shim_of(model), options_of(model, LMOptions)
     device, learns = device_of(model), is_train and shim.trainable
-    precision = precision_on(model.name, device, options.precision, cpu_kernels=("float16", "int8"))
+    precision = precision_of(model)
     # Without loss scaling, gradients would vanish in float16.
     narrow = torch.float16 if precision == "float16" and not learns else torch.bfloat16
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import srsly
@@ -17,17 +17,23 @@ from ..bridge import (
     ChildVectors,
     Embedder,
     Output,
-    hand_over,
     initialize_child,
     no_backprop,
     select_rows,
     spread_rows,
+    to_output,
     zeros_for,
+)
+from ..options import (
+    LayerOptions,
+    declare,
+    options_of,
 )
 
 
-@dataclass
-class PoolingOptions:
+@dataclass(kw_only=True)
+class PooledFlairOptions(LayerOptions):
+    architecture: ClassVar[str] = "spacy-ctxemb.PooledFlair"
     only_capitalized: bool
     frozen: bool
 
@@ -43,21 +49,19 @@ def build_pooled_flair(
     """Unless it is `frozen`, every batch changes the memory, at prediction too."""
     check_choice("pooling", pooling, POOLINGS)
     check_sizes(memory_mb=memory_mb)
+    options = PooledFlairOptions(reach="word", only_capitalized=only_capitalized, frozen=frozen)
     return Model(
         "ctxemb_pooled_flair",
         forward,
         init=init,
         dims={"nO": None},
-        attrs={
-            "options": PoolingOptions(only_capitalized, frozen),
-            "memory": PooledMemory(pooling, memory_mb * 10**6),
-        },
+        attrs=declare(options, memory=PooledMemory(pooling, memory_mb * 10**6)),
         layers=[embed],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
-    options, (words, which) = model.attrs["options"], distinct_words(docs)
+    options, (words, which) = options_of(model, PooledFlairOptions), distinct_words(docs)
     if not any(map(len, docs)):
         return zeros_for(model, docs), no_backprop
     embedded, rows = ChildVectors(model, model.layers[0], docs, is_train), word_rows(docs)
@@ -73,7 +77,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
             learn=not options.frozen,
         )
         vectors = torch.cat([local, torch.as_tensor(pooled, device=local.device)], dim=1)
-        return hand_over(model, docs, spread_rows(vectors, rows, docs), [embedded])
+        return to_output(model, docs, spread_rows(vectors, rows, docs), [embedded])
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:

@@ -13,13 +13,14 @@ from ..bridge import (
     ChildVectors,
     Embedder,
     Output,
-    hand_over,
     initialize_child,
     no_backprop,
     select_rows,
     spread_rows,
+    to_output,
     zeros_for,
 )
+from ..options import LayerOptions, declare
 from ..shim import TorchShim, module_of, shim_of
 
 
@@ -33,6 +34,7 @@ def build_stacked(*layers: Embedder, width: int | None = None) -> Embedder:
         forward,
         init=init,
         dims={"nO": width},
+        attrs=declare(LayerOptions(reach="word")),
         layers=list(layers),
         shims=[TorchShim(Linear)] if width else [],
     )
@@ -46,8 +48,8 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     with torch.set_grad_enabled(is_train):
         vectors = select_rows(torch.cat([child.tensor for child in children], dim=1), rows)
         if model.shims:
-            vectors = module_of(model)(vectors)
-        return hand_over(model, docs, spread_rows(vectors, rows, docs), children)
+            vectors = module_of(model, Linear)(vectors)
+        return to_output(model, docs, spread_rows(vectors, rows, docs), children)
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:

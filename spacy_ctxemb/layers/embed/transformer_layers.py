@@ -6,7 +6,7 @@ pads a whole batch to its longest text.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -16,10 +16,17 @@ from torch import Tensor
 
 from ...errors import CtxembError, check_sizes
 from ...io.extras import import_extra
+from ...runtime.matmul import has_bfloat16
 from ...runtime.packing import Sentence, alike_groups, starts_of
 from ...text.sentences import Context, Splitter, word_texts
-from ..bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
-from ..checks import check_precision, precision_on
+from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
+from ..options import (
+    ContextOptions,
+    PrecisionOptions,
+    declare,
+    options_of,
+    precision_of,
+)
 from ..shim import device_of
 from .language_model import group_words
 
@@ -28,11 +35,17 @@ _BATCH_PIECES = 1024
 _LONGEST_WORD = 200
 
 
-@dataclass
-class TransformerOptions:
+@dataclass(kw_only=True)
+class TransformerOptions(PrecisionOptions, ContextOptions):
+    architecture: ClassVar[str] = "spacy-ctxemb.TransformerLayers"
+    # The child only holds the weights and the tokenizer.
+    is_wrapper: ClassVar[bool] = False
+    # torch's other CPU kernels are slow, or round by the whole batch.
+    cpu_precisions: ClassVar[tuple[str, ...]] = ("bfloat16",)
     layers: int
-    precision: str
-    context: Context
+
+    def fastest_on_cpu(self) -> str:
+        return "bfloat16" if has_bfloat16() else "float32"
 
 
 def build_transformer_layers(
@@ -45,7 +58,9 @@ def build_transformer_layers(
 ) -> Embedder:
     """A word's vector is the mean over its pieces. The transformer is never trained."""
     check_sizes(layers=layers)
-    check_precision(precision)
+    options = TransformerOptions(
+        layers=layers, precision=precision, context=Context(context, splitter)
+    )
     library = import_extra("spacy_transformers.layers", "transformers")
     tokenizer = {"use_fast": True, "add_prefix_space": True}
     return Model(
@@ -53,7 +68,7 @@ def build_transformer_layers(
         forward,
         init=init,
         dims={"nO": None},
-        attrs={"options": TransformerOptions(layers, precision, Context(context, splitter))},
+        attrs=declare(options),
         layers=[library.TransformerModel(name, _whole_docs, tokenizer, {})],
     )
 
@@ -63,17 +78,15 @@ def _whole_docs(docs: Sequence[Doc]) -> list[Any]:
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
-    sequences, words = model.attrs["options"].context.cut(docs), word_texts(docs)
+    sequences, words = options_of(model, TransformerOptions).context.cut(docs), word_texts(docs)
     if not words:
         return zeros_for(model, docs), no_backprop
     sentences = group_words([word[:_LONGEST_WORD] for word in words], sequences.lengths)
-    device, wanted = device_of(model), model.attrs["options"].precision
-    # torch's other CPU kernels are slow, or round by the whole batch.
-    precision = precision_on(model.name, device, wanted, cpu_kernels=("bfloat16",))
+    device, precision = device_of(model), precision_of(model)
     narrow = torch.float16 if precision == "float16" else torch.bfloat16
     with torch.autocast(device.type, narrow, enabled=precision != "float32"):
         vectors = _embed(model, sentences)
-    return hand_over(model, docs, spread_rows(vectors, sequences.rows, docs))
+    return to_output(model, docs, spread_rows(vectors, sequences.rows, docs))
 
 
 @torch.no_grad()
@@ -110,7 +123,9 @@ def _embed(model: Embedder, sentences: Sequence[Sentence]) -> Tensor:
         ]
         inputs = (torch.as_tensor(array, device=device).long() for array in (ids, is_piece))
         states = network.to(device)(*inputs, output_hidden_states=True).hidden_states
-        mean = torch.stack(states[-model.attrs["options"].layers :]).float().mean(dim=0)
+        mean = (
+            torch.stack(states[-options_of(model, TransformerOptions).layers :]).float().mean(dim=0)
+        )
         sums.index_add_(0, torch.as_tensor(owners.ravel(), device=device), mean.flatten(0, 1))
         np.add.at(counts, owners, 1)
     return (sums / sums.new_tensor(counts.clip(1))[:, None])[:total]

@@ -10,7 +10,8 @@ from thinc.api import Model
 from ...errors import CtxembError, check_sizes
 from ...nn.embed.word_table import UNKNOWN_ROW, WordTable
 from ...text.sentences import distinct_words, word_rows
-from ..bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
+from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
+from ..options import LayerOptions, declare
 from ..shim import TorchShim, module_of, shim_of
 
 _ATTRIBUTES = ("ORTH", "LOWER", "NORM", "PREFIX", "SUFFIX", "SHAPE")
@@ -28,13 +29,15 @@ def build_word_lookup(
         forward,
         init=init,
         dims={"nO": width},
-        attrs={"attr": attr.upper(), "max_words": max_words, "dropout_rate": 0.0},
+        attrs=declare(
+            LayerOptions(reach="word"), attr=attr.upper(), max_words=max_words, dropout_rate=0.0
+        ),
         shims=[TorchShim(WordTable)],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
-    table, (words, which) = module_of(model), distinct_words(docs, model.attrs["attr"])
+    table, (words, which) = module_of(model, WordTable), distinct_words(docs, model.attrs["attr"])
     if not words:
         return zeros_for(model, docs), no_backprop
     if is_train:
@@ -43,7 +46,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     if is_train and (rate := model.attrs["dropout_rate"]):
         rows[np.random.random(len(rows)) < rate] = UNKNOWN_ROW
     with torch.set_grad_enabled(is_train):
-        return hand_over(model, docs, spread_rows(table(rows), word_rows(docs), docs))
+        return to_output(model, docs, spread_rows(table(rows), word_rows(docs), docs))
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
@@ -51,4 +54,4 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
     if not shim.is_built:
         spread = (3 / width) ** 0.5
         shim.create(words=[], width=width, max_words=model.attrs["max_words"], spread=spread)
-        module_of(model).learn(distinct_words(X or [], model.attrs["attr"])[0])
+        module_of(model, WordTable).learn(distinct_words(X or [], model.attrs["attr"])[0])

@@ -13,14 +13,19 @@ from torch import Tensor
 from ...errors import CtxembError, warn
 from ...nn.embed.word_table import UNKNOWN_ROW, WordTable
 from ...text.sentences import distinct_words, word_rows
-from ..bridge import Embedder, Output, hand_over, no_backprop, spread_rows, zeros_for
+from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
+from ..options import (
+    LayerOptions,
+    declare,
+    options_of,
+)
 from ..shim import TorchShim, device_of, module_of, shim_of
 
 _HOW_TO_ADD = "Give them with --paths.vectors, such as en_core_web_lg"
 
 
-@dataclass(frozen=True)
-class WordVectorsOptions:
+@dataclass(kw_only=True)
+class WordVectorsOptions(LayerOptions):
     optional: bool
     fine_tune: bool
     max_words: int
@@ -39,16 +44,16 @@ def build_word_vectors(
     fine_tune: learn an offset for each training word. The vectors themselves never change.
     other_case: add the vector of the word in its other letter case, which doubles the width.
     """
+    options = WordVectorsOptions(
+        reach="word", optional=optional, fine_tune=fine_tune, max_words=max_words
+    )
     return Model(
         "ctxemb_word_vectors",
         forward,
         init=init,
         dims={"nO": None},
         # `other_case` decides the width, so it is saved with the weights above this layer.
-        attrs={
-            "options": WordVectorsOptions(optional, fine_tune, max_words),
-            "other_case": other_case,
-        },
+        attrs=declare(options, other_case=other_case),
         shims=[TorchShim(WordTable, trainable=fine_tune)],
     )
 
@@ -71,14 +76,14 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
             spellings.append(list(map(_in_other_case, words)))
         vectors = torch.cat([_look_up(vocab, each) for each in spellings], dim=1).to(device)
         if shim.is_built:
-            table = module_of(model)
+            table = module_of(model, WordTable)
             if learning:
                 table.learn(words)
             offset_rows = table.find(words)
             is_learned = torch.as_tensor(offset_rows != UNKNOWN_ROW, device=device)
             vectors = vectors + table(offset_rows) * is_learned[:, None]
         vectors = vectors.index_select(0, torch.as_tensor(which, device=device))
-        return hand_over(model, docs, spread_rows(vectors, rows, docs))
+        return to_output(model, docs, spread_rows(vectors, rows, docs))
 
 
 def _spellings(model: Embedder) -> int:
@@ -111,7 +116,7 @@ def _look_up(vocab: Vocab, words: list[str]) -> Tensor:
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
-    options, shim = model.attrs["options"], shim_of(model)
+    options, shim = options_of(model, WordVectorsOptions), shim_of(model)
     if not model.has_dim("nO"):
         if not X:
             raise CtxembError("WordVectors needs a sample Doc to initialise: pass X=[doc].")

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import torch
 from thinc.api import Model
@@ -14,16 +13,18 @@ from ...nn.recurrent import GATES
 from ...runtime.packing import Indices
 from ...text.sentences import Context, Splitter
 from ..bridge import Embedder
+from ..options import (
+    declare,
+    options_of,
+)
 from ..shim import TorchShim, module_of, shim_of
-from .encoding import encode_sentences, init_encoder
+from .encoding import EncoderOptions, encode_sentences, init_encoder
 
 
-@dataclass(frozen=True)
-class BiLSTMOptions:
-    shape: dict[str, Any]
+@dataclass(kw_only=True)
+class BiLSTMOptions(EncoderOptions):
     dropouts: Dropouts
     follows_training_dropout: bool
-    context: Context
     mixed_precision: bool
 
 
@@ -52,18 +53,18 @@ def build_bilstm(
     check_rates(dropout=dropout, word_dropout=word_dropout, locked_dropout=locked_dropout)
     dropouts = Dropouts(dropout or 0.0, word_dropout, locked_dropout)
     options = BiLSTMOptions(
-        {**shape, "cell": cell},
-        dropouts,
-        dropout is None,
-        Context(context, splitter),
-        mixed_precision,
+        shape={**shape, "cell": cell},
+        dropouts=dropouts,
+        follows_training_dropout=dropout is None,
+        context=Context(context, splitter),
+        mixed_precision=mixed_precision,
     )
     return Model(
         "ctxemb_bilstm",
         partial(encode_sentences, encode=_encode),
         init=init_encoder,
         dims={"nO": 2 * hidden_size},
-        attrs={"options": options, "dropout_rate": 0.0},
+        attrs=declare(options, dropout_rate=0.0),
         layers=[embed],
         refs={"embed": embed},
         shims=[TorchShim(BiLSTM)],
@@ -71,7 +72,7 @@ def build_bilstm(
 
 
 def _encode(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
-    module, options = module_of(model), model.attrs["options"]
+    module, options = module_of(model, BiLSTM), options_of(model, BiLSTMOptions)
     if is_train:
         dropouts = options.dropouts
         if options.follows_training_dropout:

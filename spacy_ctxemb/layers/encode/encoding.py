@@ -1,6 +1,7 @@
 """What the layers share that encode an embedder's vectors, sentence by sentence."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,36 +14,47 @@ from ..bridge import (
     ChildVectors,
     Embedder,
     Output,
-    hand_over,
     initialize_child,
     no_backprop,
     select_rows,
     spread_rows,
+    to_output,
     zeros_for,
 )
-from ..shim import module_of, shim_of
+from ..options import (
+    ContextOptions,
+    options_of,
+)
+from ..shim import require_weights, shim_of
 
 # (model, the words' vectors, the sentences' lengths, whether training) -> (words, nO)
 Encode = Callable[[Embedder, Tensor, Indices, bool], Tensor]
 
 
+@dataclass(kw_only=True)
+class EncoderOptions(ContextOptions):
+    """shape: the arguments that build the encoder's module, besides `input_size`."""
+
+    shape: dict[str, Any]
+
+
 def encode_sentences(model: Embedder, docs: list[Doc], is_train: bool, encode: Encode) -> Output:
-    module_of(model)  # Without weights, this says what to do.
+    require_weights(model)
     if not any(map(len, docs)):
         return zeros_for(model, docs), no_backprop
     embedded = ChildVectors(model, model.layers[0], docs, is_train)
-    sequences = model.attrs["options"].context.cut(docs)
+    sequences = options_of(model, EncoderOptions).context.cut(docs)
     with torch.set_grad_enabled(is_train):
         vectors = select_rows(embedded.tensor, sequences.rows)
         if len(vectors):
             vectors = encode(model, vectors, sequences.lengths, is_train)
         else:
             vectors = vectors.new_zeros(0, model.get_dim("nO"))
-        return hand_over(model, docs, spread_rows(vectors, sequences.rows, docs), [embedded])
+        return to_output(model, docs, spread_rows(vectors, sequences.rows, docs), [embedded])
 
 
 def init_encoder(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
     width, shim = initialize_child(model.layers[0], X), shim_of(model)
     check_sizes(**{f"The width of the layer under {model.name}": width})
     if not shim.is_built:
-        shim.create(input_size=width, **model.attrs["options"].shape)
+        shim.create(input_size=width, **options_of(model, EncoderOptions).shape)

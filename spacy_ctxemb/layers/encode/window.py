@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from thinc.api import Model
 from torch import Tensor
@@ -13,15 +12,17 @@ from ...nn.encode.window import WindowEncoder
 from ...runtime.packing import Indices
 from ...text.sentences import Context, Splitter
 from ..bridge import Embedder
+from ..options import (
+    declare,
+    options_of,
+)
 from ..shim import TorchShim, module_of
-from .encoding import encode_sentences, init_encoder
+from .encoding import EncoderOptions, encode_sentences, init_encoder
 
 
-@dataclass(frozen=True)
-class WindowOptions:
-    shape: dict[str, Any]
+@dataclass(kw_only=True)
+class WindowOptions(EncoderOptions):
     dropout: float | None
-    context: Context
 
 
 def build_window(
@@ -42,14 +43,16 @@ def build_window(
     check_choice("activation", activation, ACTIVATIONS)
     check_rates(dropout=dropout)
     options = WindowOptions(
-        {**shape, "activation": activation}, dropout, Context(context, splitter)
+        shape={**shape, "activation": activation},
+        dropout=dropout,
+        context=Context(context, splitter),
     )
     return Model(
         "ctxemb_window",
         partial(encode_sentences, encode=_encode),
         init=init_encoder,
         dims={"nO": width},
-        attrs={"options": options, "dropout_rate": 0.0},
+        attrs=declare(options, dropout_rate=0.0),
         layers=[embed],
         refs={"embed": embed},
         shims=[TorchShim(WindowEncoder)],
@@ -57,6 +60,6 @@ def build_window(
 
 
 def _encode(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
-    dropout = model.attrs["options"].dropout
+    dropout = options_of(model, WindowOptions).dropout
     dropout = model.attrs["dropout_rate"] or 0.0 if dropout is None else dropout
-    return module_of(model)(vectors, lengths, dropout * is_train)
+    return module_of(model, WindowEncoder)(vectors, lengths, dropout * is_train)

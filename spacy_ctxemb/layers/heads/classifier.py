@@ -1,6 +1,7 @@
 """What the models for spaCy's `textcat` and `textcat_multilabel` share."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,6 +14,10 @@ from ...errors import CtxembError, check_sizes
 from ...runtime.packing import bounded_groups
 from ..bridge import ChildVectors, initialize_child, split
 from ..checks import check_loss
+from ..options import (
+    LayerOptions,
+    options_of,
+)
 from ..shim import device_of, shim_of
 
 Classifier = Model[list[Doc], Floats2d]
@@ -22,11 +27,18 @@ Logits = Callable[[Classifier, list[Doc], Tensor, bool], Tensor]
 _GROUP_TOKENS = 10_000
 
 
+@dataclass(kw_only=True)
+class ClassifierOptions(LayerOptions):
+    """exclusive_classes: whether a text has exactly one label."""
+
+    exclusive_classes: bool
+
+
 def classify(
     model: Classifier, docs: list[Doc], is_train: bool, logits_of: Logits
 ) -> tuple[Floats2d, Callable[[Floats2d], list[Doc]]]:
     """spaCy's gradient, the scores less the truth, is that of the cross-entropy for the logits."""
-    is_exclusive = model.attrs["options"].exclusive_classes
+    is_exclusive = options_of(model, ClassifierOptions).exclusive_classes
     groups = (
         [docs]
         if is_train

@@ -24,20 +24,22 @@ from ...runtime.packing import Indices, bounded_groups, starts_of
 from ...text.sentences import Context, Sequences, Splitter
 from ..bridge import Embedder, join, select_rows, split
 from ..checks import check_loss
-from ..encode.encoding import encode_sentences, init_encoder
+from ..encode.encoding import EncoderOptions, encode_sentences, init_encoder
+from ..options import (
+    declare,
+    options_of,
+)
 from ..shim import TorchShim, module_of
 
 _GROUP_WORDS = 8192
 
 
-@dataclass(frozen=True)
-class SentenceNetworkOptions:
+@dataclass(kw_only=True)
+class SentenceNetworkOptions(EncoderOptions):
     """The component puts the tags in `shape`."""
 
-    shape: dict[str, Any]
-    reach: int
+    words_each_side: int
     dropout: float
-    context: Context
 
 
 def build_sentence_network(
@@ -61,14 +63,15 @@ def build_sentence_network(
     check_sizes(reach=reach, **shape)
     check_sizes(**{"A quarter of `filters`": filters // 4})
     check_rates(dropout=dropout)
+    options = SentenceNetworkOptions(
+        shape=shape, words_each_side=reach, dropout=dropout, context=Context(context, splitter)
+    )
     return Model(
         "ctxemb_sentence_network",
         partial(encode_sentences, encode=_convolve),
         init=init,
         dims={"nO": filters},
-        attrs={
-            "options": SentenceNetworkOptions(shape, reach, dropout, Context(context, splitter))
-        },
+        attrs=declare(options),
         layers=[tok2vec],
         refs={"tok2vec": tok2vec},
         shims=[TorchShim(SentenceNetwork)],
@@ -76,18 +79,21 @@ def build_sentence_network(
 
 
 def _convolve(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
-    return module_of(model).convolve(vectors, lengths)
+    return module_of(model, SentenceNetwork).convolve(vectors, lengths)
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
-    if "tags" not in model.attrs["options"].shape:
+    if "tags" not in options_of(model, SentenceNetworkOptions).shape:
         raise CtxembError("SentenceNetwork has no roles. It is the model of ctxemb_srl.")
     init_encoder(model, X)
 
 
 def scopes_of(model: Embedder, sequences: Sequences, predicates: Indices) -> Scopes:
     """predicates: their places among the batch's words."""
-    reach, firsts = model.attrs["options"].reach, starts_of(sequences.lengths)
+    reach, firsts = (
+        options_of(model, SentenceNetworkOptions).words_each_side,
+        starts_of(sequences.lengths),
+    )
     sentence = firsts.searchsorted(predicates, side="right") - 1
     starts = np.maximum(firsts[sentence], predicates - reach)
     ends = np.minimum(firsts[sentence] + sequences.lengths[sentence], predicates + reach + 1)
@@ -107,7 +113,7 @@ def role_loss(
     allowed: (the scopes' words, tags). is_annotated: the words of which we know if they are
     predicates.
     """
-    module, whole = module_of(model), join(model, features).requires_grad_()
+    module, whole = module_of(model, SentenceNetwork), join(model, features).requires_grad_()
     index = partial(torch.as_tensor, device=whole.device)
     with torch.enable_grad():
         words = select_rows(whole, sequences.rows)
@@ -117,7 +123,7 @@ def role_loss(
         )
         if len(scopes.lengths):
             loss = loss + negative_log_likelihood(
-                module(words, scopes, model.attrs["options"].dropout),
+                module(words, scopes, options_of(model, SentenceNetworkOptions).dropout),
                 index(allowed),
                 module.head.chain(learned=True, constrained=True),
                 Layout(scopes.lengths, whole.device),
@@ -131,13 +137,13 @@ def role_loss(
 
 @torch.no_grad()
 def guess_predicates(model: Embedder, words: Tensor) -> NDArray[np.bool_]:
-    return (module_of(model).is_predicate(words)[:, 0] > 0).cpu().numpy()
+    return (module_of(model, SentenceNetwork).is_predicate(words)[:, 0] > 0).cpu().numpy()
 
 
 @torch.no_grad()
 def best_roles(model: Embedder, words: Tensor, scopes: Scopes) -> list[str]:
     """The tag of each scope's words, laid end to end. A predicate is no argument of its own."""
-    module, tags = module_of(model), []
+    module, tags = module_of(model, SentenceNetwork), []
     chain = module.head.chain(learned=True, constrained=True)
     for group in bounded_groups(scopes.lengths.tolist(), _GROUP_WORDS):
         part = scopes[group]

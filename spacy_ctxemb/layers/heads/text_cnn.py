@@ -19,14 +19,17 @@ from ...nn.heads.text_cnn import TextCNN
 from ...runtime.packing import Indices
 from ...text.sentences import token_attribute, word_rows
 from ..bridge import Embedder, select_rows
+from ..options import (
+    declare,
+    options_of,
+)
 from ..shim import TorchShim, module_of
-from .classifier import Classifier, classify, initialize_classifier
+from .classifier import Classifier, ClassifierOptions, classify, initialize_classifier
 from .pooling import Pooling, max_pooling
 
 
-@dataclass(frozen=True)
-class TextCNNOptions:
-    exclusive_classes: bool
+@dataclass(kw_only=True)
+class TextCNNOptions(ClassifierOptions):
     shape: dict[str, Any]
     padding: str
     stride: int
@@ -73,13 +76,21 @@ def build_text_cnn(
         raise CtxembError("Convolution over the tree has a window for each word, so no stride.")
     pooling = pooling or max_pooling()
     shape = {"widths": list(widths), "filters": counts, "depth": depth, "activation": activation}
-    options = TextCNNOptions(exclusive_classes, shape, padding, stride, tree, pooling, dropout)
+    options = TextCNNOptions(
+        exclusive_classes=exclusive_classes,
+        shape=shape,
+        padding=padding,
+        stride=stride,
+        tree=tree,
+        pooling=pooling,
+        dropout=dropout,
+    )
     return Model(
         "ctxemb_text_cnn",
         partial(classify, logits_of=_logits),
         init=init,
         dims={"nO": nO},
-        attrs={"options": options, "multi_label": not exclusive_classes, "dropout_rate": 0.0},
+        attrs=declare(options, multi_label=not exclusive_classes, dropout_rate=0.0),
         layers=[tok2vec],
         refs={"tok2vec": tok2vec},
         shims=[TorchShim(TextCNN)],
@@ -89,14 +100,18 @@ def build_text_cnn(
 def _logits(model: Classifier, docs: list[Doc], vectors: Tensor, is_train: bool) -> Tensor:
     vectors = functional.dropout(vectors, model.attrs["dropout_rate"] or 0.0, is_train)
     pooled = pool_maps(model, docs, feature_maps(model, docs, vectors))
-    return module_of(model).output(
-        functional.dropout(pooled, model.attrs["options"].dropout, is_train)
+    return module_of(model, TextCNN).output(
+        functional.dropout(pooled, options_of(model, TextCNNOptions).dropout, is_train)
     )
 
 
 def feature_maps(model: Classifier, docs: Sequence[Doc], vectors: Tensor) -> list[FeatureMap]:
     """vectors: of all tokens. The windows' rows count only the words."""
-    module, options, rows = module_of(model), model.attrs["options"], word_rows(docs)
+    module, options, rows = (
+        module_of(model, TextCNN),
+        options_of(model, TextCNNOptions),
+        word_rows(docs),
+    )
     lengths = np.diff(rows.searchsorted(np.cumsum([0, *map(len, docs)])))
     heads, vectors = _heads(docs, rows) if options.tree else None, select_rows(vectors, rows)
     maps = []
@@ -120,7 +135,9 @@ def pool_maps(model: Classifier, docs: Sequence[Doc], maps: Sequence[FeatureMap]
         for windows in each.layers:
             tokens = tokens[windows.centres]
         parts.append(
-            model.attrs["options"].pooling(each.values, docs, each.layers[-1].counts, tokens)
+            options_of(model, TextCNNOptions).pooling(
+                each.values, docs, each.layers[-1].counts, tokens
+            )
         )
     return torch.cat(parts, dim=1)
 
@@ -140,5 +157,5 @@ def _heads(docs: Sequence[Doc], rows: Indices) -> Indices:
 
 
 def init(model: Classifier, X: list[Doc] | None = None, Y: Any = None) -> None:
-    options = model.attrs["options"]
+    options = options_of(model, TextCNNOptions)
     initialize_classifier(model, X, Y, slots=options.pooling.slots, **options.shape)

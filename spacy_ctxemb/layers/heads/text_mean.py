@@ -15,15 +15,18 @@ from torch.nn import functional
 from ...errors import check_choice
 from ...text.sentences import word_rows, word_texts
 from ..bridge import Embedder, select_rows
+from ..options import (
+    declare,
+    options_of,
+)
 from ..shim import TorchShim, module_of
-from .classifier import Classifier, classify, initialize_classifier
+from .classifier import Classifier, ClassifierOptions, classify, initialize_classifier
 
 _TEXTS = ""  # The key, which no word has, for the number of texts.
 
 
-@dataclass(frozen=True)
-class TextMeanOptions:
-    exclusive_classes: bool
+@dataclass(kw_only=True)
+class TextMeanOptions(ClassifierOptions):
     weighting: str
 
 
@@ -55,13 +58,13 @@ def build_text_mean(
 ) -> Classifier:
     """weighting: "mean", or "tfidf" to weigh each token by its word's rarity in training."""
     check_choice("weighting", weighting, ("mean", "tfidf"))
-    options = TextMeanOptions(exclusive_classes, weighting)
+    options = TextMeanOptions(exclusive_classes=exclusive_classes, weighting=weighting)
     return Model(
         "ctxemb_text_mean",
         partial(classify, logits_of=_logits),
         init=init,
         dims={"nO": nO},
-        attrs={"options": options, "multi_label": not exclusive_classes, "dropout_rate": 0.0},
+        attrs=declare(options, multi_label=not exclusive_classes, dropout_rate=0.0),
         layers=[tok2vec],
         refs={"tok2vec": tok2vec},
         shims=[TorchShim(_Head)],
@@ -69,10 +72,10 @@ def build_text_mean(
 
 
 def _logits(model: Classifier, docs: list[Doc], vectors: Tensor, is_train: bool) -> Tensor:
-    head, texts = module_of(model), [word_texts([doc], "LOWER") for doc in docs]
+    head, texts = module_of(model, _Head), [word_texts([doc], "LOWER") for doc in docs]
     owners = np.repeat(np.arange(len(docs)), list(map(len, texts)))
     weights = np.ones(len(owners))
-    if model.attrs["options"].weighting == "tfidf":
+    if options_of(model, TextMeanOptions).weighting == "tfidf":
         for words in filter(None, texts if is_train else ()):
             head.count(words)
         weights = head.idf([word for words in texts for word in words])

@@ -72,6 +72,10 @@ class BiLSTM(nn.Module):
         self.forwards = nn.ModuleList(RecurrentLayer(size, hidden_size, cell) for size in sizes)
         self.backwards = nn.ModuleList(RecurrentLayer(size, hidden_size, cell) for size in sizes)
 
+    def hidden_matrices(self) -> list[Tensor]:
+        """The weights that Muon may update."""
+        return [weight for weight in self.parameters() if weight.dim() == 2]
+
     def forward(self, vectors: Tensor, lengths: Indices, dropouts: Dropouts) -> Tensor:
         """(tokens, input_size), sentences end to end, to (tokens, 2 x hidden_size).
 

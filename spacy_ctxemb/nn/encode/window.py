@@ -28,6 +28,10 @@ class WindowEncoder(nn.Module):
             for size in [reproject or input_size] + [width] * (depth - 1)
         )
 
+    def hidden_matrices(self) -> list[Tensor]:
+        """The weights that Muon may update."""
+        return [weight for name, weight in self.named_parameters() if name.endswith("weight")]
+
     def forward(self, vectors: Tensor, lengths: Indices, dropout: float) -> Tensor:
         windows = sliding_windows(lengths, self.window, "same")
         vectors = functional.dropout(vectors, dropout, training=dropout > 0)

@@ -116,7 +116,7 @@ def test_an_lm_of_another_language_gets_a_warning(lm_path):
 
 def test_char_cnn_equals_a_loop_over_windows():
     model = build(arch("CharCNN", windows=[1, 5], filters=[3, 4], highway_layers=1)).initialize()
-    cnn, pooled = module_of(model), []
+    cnn, pooled = module_of(model, torch.nn.Module), []
     table = cnn.embedding.weight[list(b"\xfd" + "aé".encode() + b"\xfe" + b"\xff" * 4)]
     for window, layer in zip([1, 5], cnn.convolutions, strict=True):
         pooled.append(

@@ -132,7 +132,7 @@ SETTINGS = [
 def classifier(settings, docs):
     model = build(arch("TextCNN", **{"tok2vec": VECTORS, "filters": 3, **settings}))
     model.initialize(X=docs, Y=np.zeros((1, 4), "f"))
-    for parameter in module_of(model).parameters():
+    for parameter in module_of(model, torch.nn.Module).parameters():
         parameter.data.normal_(0, 0.4)
     return model
 
@@ -144,7 +144,12 @@ def test_scores_equal_the_formula_in_any_batch(settings):
     channels = model.layers[0].layers or model.layers
     logits = torch.stack(
         [
-            plain_logits(module_of(model), d, [c.predict([d])[0] for c in channels], settings)
+            plain_logits(
+                module_of(model, torch.nn.Module),
+                d,
+                [c.predict([d])[0] for c in channels],
+                settings,
+            )
             for d in docs
         ]
     )
@@ -155,7 +160,10 @@ def test_scores_equal_the_formula_in_any_batch(settings):
     for batch in (docs, docs[2:3], docs[4:], []):
         scores, backprop = model.begin_update(batch)
         backprop(scores - 0.25)
-    assert all(p.grad.isfinite().all() and p.grad.any() for p in module_of(model).parameters())
+    assert all(
+        p.grad.isfinite().all() and p.grad.any()
+        for p in module_of(model, torch.nn.Module).parameters()
+    )
 
 
 @pytest.mark.parametrize(
@@ -203,7 +211,9 @@ def test_order_free_baselines_equal_their_formula(weighting, tmp_path):
     counts = [sum(word.lower_ in text.lower().split() for text in REVIEWS) for word in words]
     weights = [1 if weighting == "mean" else math.log(5 / (1 + n)) + 1 for n in counts]
     mean = np.average([word.vector for word in words], axis=0, weights=weights)
-    expected = module_of(nlp.get_pipe("textcat").model)(torch.tensor(mean).float()).softmax(0)
+    expected = module_of(nlp.get_pipe("textcat").model, torch.nn.Module)(
+        torch.tensor(mean).float()
+    ).softmax(0)
     assert list(doc.cats.values()) == pytest.approx(expected.tolist(), abs=1e-5)
     assert nlp("the cat").cats["A"] > 0.5
 
@@ -239,7 +249,8 @@ def test_contributions_add_up_to_the_logit(settings):
     pipe, doc = nlp.add_pipe("textcat"), make_docs(nlp)[0]
     pipe.model, pipe.cfg["labels"] = classifier(settings, [doc]), list("ABCD")
     logits = (
-        np.log(pipe.model.predict([doc])[0]) - module_of(pipe.model).output.bias.detach().numpy()
+        np.log(pipe.model.predict([doc])[0])
+        - module_of(pipe.model, torch.nn.Module).output.bias.detach().numpy()
     )
     total = sum(share for _, share in explain(nlp, doc, "B", top=None))
     assert total == pytest.approx(logits[1] - logits.mean(), abs=1e-4)
@@ -251,7 +262,7 @@ def test_window_equals_its_formula(depth, window):
     model = build(arch("Window", embed=VECTORS, width=4, depth=depth, window=window)).initialize(
         X=[doc]
     )
-    module = module_of(model)
+    module = module_of(model, torch.nn.Module)
     for layer in module.layers:
         layer.padding.data.normal_()
     found = model.predict([doc])[0]
