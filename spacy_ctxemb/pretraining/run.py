@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,9 +11,9 @@ import torch
 
 from ..corpora.text import read_passages
 from ..errors import CtxembError, warn
-from ..io.checkpoint import FORMAT_VERSION, Checkpoint, check_checkpoint_output, read_config
+from ..io.checkpoint import FORMAT_VERSION, PRETRAINED, Checkpoint, read_config
 from ..io.files import list_files
-from ..io.outputs import atomic_folder, check_inputs_survive, remove_drafts, write_atomically
+from ..io.outputs import claim_folder, write_atomically
 from ..text.languages import blank_pipeline
 from .corpus import ShuffledCorpus, spool
 from .loop import TRAINING_FOLDER, Schedule, Scores, Task, train
@@ -72,21 +73,16 @@ def pretrain(
     run_file = output / TRAINING_FOLDER / _RUN_FILE
 
     def prepare(team: Team) -> None:
-        if resume and run_file.exists():
+        resumes = resume and run_file.exists()
+        inputs = [] if resumes else [*paths, valid, init_from]
+        claim = claim_folder(output, PRETRAINED, force=force, inputs=inputs, resume=resumes)
+        folder = held.enter_context(claim)
+        if resumes:
             if valid or init_from:
                 print("The run goes on with its own weights and held-out text.", flush=True)
         else:
-            if run_file.exists() and not force:
-                raise CtxembError(
-                    f"{output} holds an earlier run. Pass --resume to go on, or --force to "
-                    "replace it."
-                )
-            check_checkpoint_output(output, force=force)
-            check_inputs_survive(output, [*paths, *(Path(p) for p in (valid, init_from) if p)])
-            with atomic_folder(output) as draft:
+            with folder.replace() as draft:
                 _set_up(recipe, draft, paths, chosen, valid, init_from, encoding, max_hours, team)
-        for folder in (output, run_file.parent):
-            remove_drafts(folder)
         if (kind := read_config(output)["kind"]) != recipe.kind:
             raise CtxembError(f"The run in {output} is one of `ctxemb pretrain {kind}`.")
         run, final, corpus = _read_run(recipe, run_file)
@@ -98,7 +94,8 @@ def pretrain(
         characters, steps = corpus.summary.characters, run.get("steps", steps)
         print(f"{characters:,} characters; {description}; {steps:,} steps", flush=True)
 
-    with join_team(gpu_id, mixed_precision) as team:
+    # The process that writes holds the folder's lock until training ends.
+    with ExitStack() as held, join_team(gpu_id, mixed_precision) as team:
         team.by_writer(lambda: prepare(team))
         run, final, corpus = _read_run(recipe, run_file)
         steps = run.get("steps") or recipe.plan(final, corpus)[0]

@@ -121,7 +121,7 @@ def test_force_spares_another_librarys_model(text, tmp_path):
     (tmp_path / "bert").mkdir()
     for name in ("config.json", "model.safetensors"):
         (tmp_path / "bert" / name).write_text("{}")
-    with pytest.raises(CtxembError, match="not a checkpoint"):
+    with pytest.raises(CtxembError, match="other files"):
         pretrain_flair([text], tmp_path / "bert", force=True)
 
 
