@@ -14,8 +14,9 @@ from ..text.languages import blank_pipeline
 from .options import Column, ReadOptions
 from .reader import read_docs
 from .summary import Summary
+from .summary import labels_of as _labels
 
-__all__ = ["Summary", "convert"]
+__all__ = ["Summary", "_labels", "convert"]
 
 
 def convert(

@@ -67,6 +67,11 @@ class Summary:
         return "\n".join(map(printable, lines))
 
 
+def labels_of(doc: Doc, task: str) -> list[str]:
+    """The label of each annotation of a Doc that the task learns."""
+    return [label for _, label in _labelled_parts(doc, task)]
+
+
 def _labelled_parts(doc: Doc, task: str) -> list[tuple[str, str]]:
     """The text and the label of each annotation that the task learns. A category has no text."""
     annotation = get_task(task).annotation
