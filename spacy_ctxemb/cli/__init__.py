@@ -6,6 +6,7 @@ import warnings
 import typer
 
 from ..errors import CtxembError, CtxembWarning
+from ..io.files import printable
 from . import (
     annotate,
     convert,
@@ -41,11 +42,11 @@ def main() -> None:
 
     def format_warning(message: Warning | str, category: type[Warning], *place: object) -> str:
         if issubclass(category, CtxembWarning):
-            return f"Warning: {message}\n"
+            return printable(f"Warning: {message}\n", keep="\n")
         return format_other(message, category, *place)  # type: ignore[arg-type]
 
     warnings.formatwarning = format_warning  # type: ignore[assignment]
     try:
         app(prog_name="ctxemb")
     except (CtxembError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(printable(f"Error: {error}", keep="\n"))
