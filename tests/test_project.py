@@ -40,4 +40,4 @@ def test_span_groups_get_a_test_score(task, rows, score, lm_path, tmp_path, caps
     evaluate.main(tmp_path / "model-last", data, tmp_path / "scores.json")
     assert json.loads((tmp_path / "scores.json").read_bytes())[score] == 1
     assert f"{score}: 100.00" in capsys.readouterr().out
-    assert "roles or overlapping spans" in ctxemb("errors", tmp_path / "model-last", source)
+    assert not ctxemb("errors", tmp_path / "model-last", source)

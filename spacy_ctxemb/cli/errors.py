@@ -1,4 +1,4 @@
-"""`ctxemb errors`."""
+"""The arguments of `ctxemb errors`, which scores a pipeline and shows its mistakes."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +16,7 @@ def errors(
     train: Annotated[Path | None, Option(help="Training data, to tell seen from unseen.")] = None,
     against: Annotated[str | None, Option(help="Another pipeline to compare with.")] = None,
     html: Annotated[Path | None, Option(help="Also write a page of the errors.")] = None,
-    task: Annotated[str | None, Option(help="ner, chunk, pos or textcat. Default: found.")] = None,
+    task: Annotated[str | None, Option(help="As for init-config. Default: found.")] = None,
     precision: Precision = None,
     against_precision: Annotated[
         str | None, Option(help="That of --against. Without it, PIPELINE is compared with itself.")

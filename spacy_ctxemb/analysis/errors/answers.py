@@ -1,150 +1,240 @@
-"""Entities, tags and categories in one form, so that one analysis serves them all."""
+"""Entities, tags, categories and roles in one form, so that one analysis serves every task.
+
+That form is the answer: a label on a run of characters. This module reads the answers from gold
+Docs and from a pipeline's predictions.
+"""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from spacy.language import Language
+from spacy.pipeline import SpanCategorizer, TextCategorizer
 from spacy.tokens import Doc, Span, Token
 from spacy.training import Example
 from tqdm import tqdm
 
-from ...corpora.options import ReadOptions
-from ...corpora.reader import read_docs, unannotated
-from ...errors import CtxembError
+from ...corpora.options import SPANCAT_KEY
+from ...corpora.reader import unannotated
 from ...pipeline.tagger import SequenceTagger
 from ...pipeline.targets import TokenTarget
-
-_TASKS_BY_FACTORY = {"ner": "ner", "beam_ner": "ner", "entity_ruler": "ner", "tagger": "pos"}
-_TASKS_BY_FACTORY |= {"textcat": "textcat", "textcat_multilabel": "textcat", "morphologizer": "pos"}
+from ...tasks import get_task
+from ...text.frames import PREDICATE, SRL_KEY, group_frames
+from ...training.cats_scorer import lists_every_label
 
 
 class Answer(NamedTuple):
-    """A label on a run of characters. A category is one on the whole text."""
+    """A label on the characters from `start` to `end`. A category covers the whole text."""
 
     start: int
     end: int
     label: str
 
 
-# For one Doc, each answer with its confidence, if the pipeline gives one.
-Answers = dict[Answer, float | None]
+class Argument(NamedTuple):
+    """The answer of a role labeller. `predicate` is the first character of its predicate."""
+
+    start: int
+    end: int
+    label: str
+    predicate: int
+
+
+AnyAnswer = Answer | Argument
+# The answers for one Doc, each with its confidence if the pipeline gives one.
+Answers = dict[AnyAnswer, float | None]
+
+
+@dataclass(frozen=True)
+class Record:
+    """One text with its gold and its predicted answers. A page shows `note` beside them."""
+
+    text: str
+    gold: Answers
+    found: Answers
+    note: str = ""
 
 
 @dataclass(frozen=True)
 class Run:
+    """What one pipeline answered for each Doc, and how fast it was."""
+
     name: str
     answers: list[Answers]
     words_per_second: float
 
 
-def read_gold(
-    nlp: Language, path: Path, task: str | None, column: int | None, encoding: str
-) -> tuple[str, list[Doc]]:
-    """Without a task: the first of the pipeline's, ours and later ones first, that the data has."""
-    first_error = None
-    for each in [task] if task else _tasks_of(nlp):
-        try:
-            docs = list(
-                read_docs(path, nlp, ReadOptions(each, column, encoding, split_documents=True))
-            )
-        except CtxembError as error:
-            first_error = first_error or error
-            continue
-        if any(gold_answers(doc, each, "tag") or gold_answers(doc, each, "pos") for doc in docs):
-            return each, docs
-    raise first_error or CtxembError(f"{path} has no labels that the pipeline sets. Pass --task.")
+def predict_records(nlp: Language, gold: Iterable[Doc | Example], task: str) -> list[Record]:
+    """Run a pipeline on labelled data, and return a record for each Doc, in order.
+
+    A Doc is predicted from its own tokens and sentences, and an Example from a copy of its
+    `predicted` side. Neither is changed.
+    """
+    items = list(gold)
+    if not items:
+        return []
+    references = _references(items)
+    attribute = token_attribute_of(nlp, references, task)
+    run = predict(nlp, "Predicting", items, task, attribute)
+    return [
+        Record(doc.text, gold_answers(doc, task, attribute), found)
+        for doc, found in zip(references, run.answers, strict=True)
+    ]
 
 
-def _tasks_of(nlp: Language) -> list[str]:
-    tasks = []
-    for name in reversed(nlp.pipe_names):
-        config = nlp.get_pipe_config(name)
-        own = "pos" if config.get("target") in ("tag", "pos") else "ner"
-        is_ours = config["factory"] == "ctxemb_tagger"
-        tasks.append(own if is_ours else _TASKS_BY_FACTORY.get(config["factory"]))
-    if not any(tasks) and {"ctxemb_srl", "spancat"} & set(nlp.pipe_factories.values()):
-        raise CtxembError(
-            "The pipeline sets roles or overlapping spans. `errors` is for entities, chunks, tags "
-            "and categories."
-        )
-    return list(dict.fromkeys(filter(None, tasks))) or ["ner", "pos", "textcat"]
+def token_attribute_of(nlp: Language, docs: Sequence[Doc], task: str) -> str:
+    """The attribute that a tagging task is judged on: "tag" if both sides have it, else "pos"."""
+    tagged = next((doc for doc in docs if len(doc) and doc.has_annotation("TAG")), None)
+    if get_task(task).annotation != "tags" or tagged is None:
+        return "pos"
+    return "tag" if nlp(unannotated(tagged, True, nlp.vocab)).has_annotation("TAG") else "pos"
 
 
-def token_attribute_of(nlp: Language, docs: Sequence[Doc]) -> str:
-    """`tag_`, unless only `pos_` is both annotated and predicted."""
-    sample = nlp(unannotated(next(doc for doc in docs if len(doc)), True))
-    return (
-        "tag"
-        if sample.has_annotation("TAG") and any(d.has_annotation("TAG") for d in docs)
-        else "pos"
-    )
+def gold_answers(doc: Doc, task: str, attribute: str = "tag") -> Answers:
+    """The answers that an annotated Doc holds. `attribute` matters only for a task of tags."""
+    match get_task(task).annotation:
+        case "categories":
+            return _of_text(doc, {label: None for label, v in doc.cats.items() if v >= 0.5})
+        case "tags":
+            return {_of_token(t, attribute): None for t in doc if getattr(t, attribute)}
+        case "roles":
+            return _of_frames(doc)
+        case "nested spans" if SPANCAT_KEY in doc.spans:
+            return dict.fromkeys(map(_of_span, doc.spans[SPANCAT_KEY]))
+        case _:
+            return dict.fromkeys(map(_of_span, doc.ents))
 
 
-def gold_answers(doc: Doc, task: str, attribute: str) -> Answers:
-    if task == "textcat":
-        return {Answer(0, len(doc.text), label): None for label, v in doc.cats.items() if v >= 0.5}
-    if task == "pos":
-        return {_of_token(token, attribute): None for token in doc if getattr(token, attribute)}
-    return {Answer(span.start_char, span.end_char, span.label_): None for span in doc.ents}
-
-
-def predict(nlp: Language, name: str, gold: Sequence[Doc], task: str, attribute: str) -> Run:
-    """On the data's own tokens and sentences. Answers where the data has no label are left out."""
-    examples = [Example(unannotated(doc, True, nlp.vocab), doc) for doc in gold]
-    list(nlp.pipe(example.predicted.copy() for example in examples[:2]))  # Packs the weights.
+def predict(
+    nlp: Language, name: str, gold: Sequence[Doc | Example], task: str, attribute: str
+) -> Run:
+    """Run and time a pipeline. Its answers are left out where the data is not annotated."""
+    inputs, references = [_input_of(nlp, item, task) for item in gold], _references(gold)
+    # The first call packs the weights, which should not count as time spent on the text.
+    list(nlp.pipe(doc.copy() for doc in inputs[:2]))
     began = time.perf_counter()
-    docs = list(tqdm(nlp.pipe(eg.predicted for eg in examples), name, len(gold), delay=2))
+    docs = list(tqdm(nlp.pipe(inputs), name, len(inputs), delay=2, leave=False))
     speed = sum(map(len, docs)) / (time.perf_counter() - began)
-    labels = {answer.label for doc in gold for answer in gold_answers(doc, task, attribute)}
-    tagger = _tagger_of(nlp, labels, task)
-    attr = tagger.score_attr if tagger else None
-    is_exclusive = "textcat_multilabel" not in nlp.pipe_factories.values()
-    found = []
-    for doc, reference in zip(docs, gold, strict=True):
-        if task == "textcat":
-            found.append(_categories(doc, reference, is_exclusive))
-        elif task == "pos":
-            tokens = [
-                t for t in doc if getattr(t, attribute) and getattr(reference[t.i], attribute)
-            ]
-            found.append({_of_token(t, attribute): _confidence(t, attr) for t in tokens})
-        else:
-            spans = tagger.target.annotation(doc)[0] if tagger else doc.ents
-            if tagger:  # As in its own score, labels that only other components know do not count.
-                spans = [s for s in spans if s.label_ in labels or s.label_ in tagger.labels]
-            spans = [s for s in spans if all(t.ent_iob for t in reference[s.start : s.end])]
-            found.append(
-                {Answer(s.start_char, s.end_char, s.label_): _confidence(s, attr) for s in spans}
-            )
+    labels = {a.label for doc in references for a in gold_answers(doc, task, attribute)}
+    pairs = list(zip(docs, references, strict=True))
+    match get_task(task).annotation:
+        case "categories":
+            found = _found_categories(nlp, pairs, labels)
+        case "tags":
+            tagger = _tagger_of(nlp, labels, of_tokens=True)
+            found = [_found_tags(*pair, tagger, attribute) for pair in pairs]
+        case "roles":
+            found = [_of_frames(doc) if SRL_KEY in ref.spans else {} for doc, ref in pairs]
+        case "nested spans":
+            keys = [pipe.key for _, pipe in nlp.pipeline if isinstance(pipe, SpanCategorizer)]
+            found = [_found_span_group(doc, keys[-1] if keys else SPANCAT_KEY) for doc in docs]
+        case _:
+            tagger = _tagger_of(nlp, labels, of_tokens=False)
+            found = [_found_spans(*pair, tagger, labels) for pair in pairs]
     return Run(name, found, speed)
 
 
-def _tagger_of(nlp: Language, labels: set[str], task: str) -> Any:
-    """Of our taggers for this kind of task, the last that knows most of the data's labels."""
+def _references(gold: Sequence[Doc | Example]) -> list[Doc]:
+    return [item if isinstance(item, Doc) else item.reference for item in gold]
+
+
+def _input_of(nlp: Language, item: Doc | Example, task: str) -> Doc:
+    if not isinstance(item, Doc):
+        copy: Doc = item.predicted.copy()
+        return copy
+    doc = unannotated(item, True, nlp.vocab)
+    if get_task(task).annotation == "roles":
+        predicates = [frame.predicate for frame in group_frames(item.spans.get(SRL_KEY, ()))]
+        doc.spans[SRL_KEY] = [Span(doc, span.start, span.end, PREDICATE) for span in predicates]
+    return doc
+
+
+def _tagger_of(nlp: Language, labels: set[str], *, of_tokens: bool) -> SequenceTagger | None:
+    """Of our taggers for tokens or for spans, the last that knows most of the data's labels."""
     ours = [
         pipe
         for _, pipe in reversed(nlp.pipeline)
         if isinstance(pipe, SequenceTagger)
-        and isinstance(pipe.target, TokenTarget) == (task == "pos")
+        and isinstance(pipe.target, TokenTarget) == of_tokens
         and labels.intersection(pipe.labels)
     ]
     return max(ours, key=lambda pipe: len(labels.intersection(pipe.labels)), default=None)
 
 
-def _categories(doc: Doc, reference: Doc, is_exclusive: bool) -> Answers:
-    if is_exclusive:
-        chosen = sorted(doc.cats, key=doc.cats.__getitem__)[-1:]
-    else:
-        chosen = [label for label, v in doc.cats.items() if v >= 0.5 and label in reference.cats]
-    return {Answer(0, len(doc.text), label): doc.cats[label] for label in chosen}
+def _found_categories(
+    nlp: Language, pairs: Sequence[tuple[Doc, Doc]], labels: set[str]
+) -> list[Answers]:
+    """Of several classifiers, only the last that knows most of the data's labels is judged."""
+    pipes = [pipe for _, pipe in reversed(nlp.pipeline) if isinstance(pipe, TextCategorizer)]
+    pipe = max(pipes, key=lambda pipe: len(labels.intersection(pipe.labels)), default=None)
+    is_complete = lists_every_label([reference for _, reference in pairs])
+    found = []
+    for doc, reference in pairs:
+        cats = {label: doc.cats[label] for label in pipe.labels} if pipe else doc.cats
+        if pipe and pipe.support_missing_values:
+            likely = (label for label, v in cats.items() if v >= pipe.cfg["threshold"])
+            chosen = [label for label in likely if is_complete or label in reference.cats]
+        else:
+            chosen = [max(cats, key=cats.__getitem__)] if cats and reference.cats else []
+        found.append(_of_text(reference, {label: cats[label] for label in chosen}))
+    return found
+
+
+def _found_tags(doc: Doc, reference: Doc, tagger: SequenceTagger | None, attribute: str) -> Answers:
+    annotated = {token.idx for token in reference if getattr(token, attribute)}
+    return {
+        _of_token(token, attribute): _confidence(token, tagger)
+        for token in doc
+        if getattr(token, attribute) and token.idx in annotated
+    }
+
+
+def _found_spans(
+    doc: Doc, reference: Doc, tagger: SequenceTagger | None, labels: set[str]
+) -> Answers:
+    spans: Sequence[Span] = doc.ents
+    if tagger and not isinstance(tagger.target, TokenTarget):
+        # As in the tagger's own score, labels that only other components know do not count.
+        known = labels.union(tagger.labels)
+        spans = [span for span in tagger.target.annotation(doc)[0] if span.label_ in known]
+    unknown = {token.idx for token in reference if not token.ent_iob}
+    return {
+        _of_span(span): _confidence(span, tagger)
+        for span in spans
+        if unknown.isdisjoint(token.idx for token in span)
+    }
+
+
+def _found_span_group(doc: Doc, key: str) -> Answers:
+    if key not in doc.spans:
+        return {}
+    spans = list(map(_of_span, doc.spans[key]))
+    if (scores := doc.spans[key].attrs.get("scores")) is None:
+        return dict.fromkeys(spans)
+    return dict(zip(spans, map(float, scores), strict=True))
+
+
+def _of_text(doc: Doc, confidences: dict[str, float | None]) -> Answers:
+    end = len(doc.text)
+    return {Answer(0, end, label): confidence for label, confidence in confidences.items()}
+
+
+def _of_frames(doc: Doc) -> Answers:
+    return {
+        Argument(*_of_span(argument), frame.predicate.start_char): None
+        for frame in group_frames(doc.spans.get(SRL_KEY, ()))
+        for argument in frame.arguments
+    }
+
+
+def _of_span(span: Span) -> Answer:
+    return Answer(span.start_char, span.end_char, span.label_)
 
 
 def _of_token(token: Token, attribute: str) -> Answer:
     return Answer(token.idx, token.idx + len(token), getattr(token, f"{attribute}_"))
 
 
-def _confidence(item: Span | Token, attr: str | None) -> float | None:
-    return item._.get(attr) if attr else None
+def _confidence(item: Span | Token, tagger: SequenceTagger | None) -> float | None:
+    return item._.get(tagger.score_attr) if tagger else None

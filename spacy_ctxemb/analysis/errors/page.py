@@ -1,65 +1,134 @@
-"""An `ErrorReport` as one HTML page, with gold beside prediction."""
+"""HTML pages that show gold answers beside predicted ones.
 
-from html import escape
+Jinja escapes every text and label, and a page holds no script and loads nothing.
+"""
+
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jinja2
-from markupsafe import Markup
-from spacy import displacy
 
-from .answers import Answers
-from .report import ErrorReport, Mistake
-from .terminal import confusion_table, sections, summary
+from ...tasks import get_task
+from .answers import Answers, AnyAnswer, Argument, Record
+from .mistakes import Mistake
+from .report import ErrorReport
+from .terminal import confusion_table, label_table, sections, summary
 
 MOST_ROWS = 200
 _CONTEXT, _LONGEST_TEXT = 100, 1000
-_RIGHT, _WRONG = "#d9ecd9", "#ffd3c9"
-# displaCy escapes the text but not the label, so it only ever sees numbers for labels.
-_MARK = '<mark style="background: {bg}">{text} <b>\0{label}\0</b></mark>'
 
 
-def render_page(report: ErrorReport) -> str:
-    runs = [report.run, *([report.comparison.other] if report.comparison else [])]
+class _Segment(NamedTuple):
+    """A run of text inside the same answers. `labels` are those of the answers that end with it."""
 
-    def cells(mistake: Mistake) -> list[Markup]:
-        gold, found = report.gold[mistake.doc], [run.answers[mistake.doc] for run in runs]
-        rivals = [found[0], *[gold] * len(found)]
-        return [_cell(report, mistake, *pair) for pair in zip([gold, *found], rivals, strict=True)]
+    text: str
+    style: str
+    labels: str
 
-    template = Path(__file__).with_name("errors.html.jinja").read_text(encoding="utf-8")
-    return (
-        jinja2.Environment(autoescape=True, trim_blocks=True)
-        .from_string(template)
-        .render(
-            summary=summary(report),
-            confusion=confusion_table(report),
-            names=["Gold", *(run.name for run in runs)],
-            sections=[
-                (title, len(mistakes), [(cells(m), m.confidence) for m in mistakes[:MOST_ROWS]])
-                for title, mistakes in sections(report).items()
-            ],
-        )
+
+def render_records(
+    records: Sequence[Record],
+    task: str,
+    *,
+    title: str,
+    summary: Sequence[str] = (),
+    columns: tuple[str, str, str] = ("Gold", "Predicted", "Note"),
+) -> str:
+    """A page with one row for each record, in the given order: gold, prediction and note.
+
+    `summary` holds the lines above the table. Of a long text, the part from its first
+    disagreement on is shown.
+    """
+    only_differences = get_task(task).annotation in ("tags", "roles")
+    rows = []
+    for record in records:
+        differences = record.gold.keys() ^ record.found.keys()
+        first = min((answer.start for answer in differences), default=0)
+        first = 0 if len(record.text) <= _LONGEST_TEXT else max(0, first - _CONTEXT)
+        window = range(first, first + _LONGEST_TEXT)
+        cells = [
+            _cell(record.text, window, differences & own.keys() if only_differences else own, rival)
+            for own, rival in ((record.gold, record.found), (record.found, record.gold))
+        ]
+        rows.append((cells, record.note))
+    return _render(
+        title=title, summary=summary, tables=[], columns=columns, sections=[("", len(rows), rows)]
     )
 
 
-def _cell(report: ErrorReport, mistake: Mistake, answers: Answers, rival: Answers) -> Markup:
-    """The text around a mistake. An answer that `rival` shares is green, and any other red."""
-    text, involved = report.texts[mistake.doc], [a for a in (mistake.gold, mistake.found) if a]
-    start, end = min(a.start for a in involved), max(a.end for a in involved)
-    first, last = max(0, start - _CONTEXT), min(end + _CONTEXT, start + _LONGEST_TEXT)
-    marks: dict[tuple[int, int], list[str]] = {}
-    is_wrong = set()
-    for answer in sorted(answers):
-        is_near = first <= answer.start < last and (report.task != "pos" or answer.start == start)
-        if is_near:
-            marks.setdefault(
-                place := (answer.start - first, min(answer.end, last) - first), []
-            ).append(answer.label)
-            is_wrong.update([place] * (answer not in rival))
-    entities = [{"start": a, "end": b, "label": str(n)} for n, (a, b) in enumerate(marks)]
-    colours = {str(n): _WRONG if place in is_wrong else _RIGHT for n, place in enumerate(marks)}
-    shown = {"text": text[first:last].replace("\0", " "), "ents": entities}
-    options = {"template": _MARK, "colors": colours}
-    parts = displacy.render(shown, "ent", manual=True, options=options, jupyter=False).split("\0")
-    parts[1::2] = [escape(", ".join(labels)) for labels in marks.values()]
-    return Markup("".join(parts))
+def render_page(report: ErrorReport) -> str:
+    """The page of `ctxemb errors`: the scores, then up to `MOST_ROWS` mistakes of each kind."""
+    runs = [report.run, *([report.comparison.other] if report.comparison else [])]
+    sides = [report.gold, *(run.answers for run in runs)]
+    only_involved = get_task(report.task).annotation in ("tags", "roles")
+
+    @cache
+    def in_order(side: int, doc: int) -> list[AnyAnswer]:
+        return sorted(sides[side][doc])
+
+    def row(mistake: Mistake) -> tuple[list[list[_Segment]], str]:
+        involved = [answer for answer in (mistake.gold, mistake.found) if answer]
+        start, end = min(a.start for a in involved), max(a.end for a in involved)
+        window = range(max(0, start - _CONTEXT), min(end + _CONTEXT, start + _LONGEST_TEXT))
+        starts = range(start, end) if only_involved else window
+        cells = []
+        for side in range(len(sides)):
+            near = _starting_in(in_order(side, mistake.doc), starts)
+            near = [answer for answer in near if answer[3:] == involved[0][3:]]  # Same predicate.
+            rival = sides[0 if side else 1][mistake.doc]
+            cells.append(_cell(report.texts[mistake.doc], window, near, rival))
+        return cells, "" if mistake.confidence is None else f"{mistake.confidence:.2f}"
+
+    return _render(
+        title=f"Errors of {report.run.name}",
+        summary=summary(report),
+        tables=[label_table(report.details), confusion_table(report)],
+        columns=["Gold", *(run.name for run in runs), "Confidence"],
+        sections=[
+            (title, len(mistakes), list(map(row, mistakes[:MOST_ROWS])))
+            for title, mistakes in sections(report).items()
+        ],
+    )
+
+
+def _starting_in(answers: list[AnyAnswer], places: range) -> list[AnyAnswer]:
+    """Of sorted answers, those that start within `places`."""
+    first, last = (
+        bisect_left(answers, edge, key=lambda answer: answer.start)
+        for edge in (places.start, places.stop)
+    )
+    return answers[first:last]
+
+
+def _cell(
+    text: str, window: range, answers: Collection[AnyAnswer], rival: Answers
+) -> list[_Segment]:
+    """The text in `window`, marked as right under answers that `rival` shares, and else wrong."""
+    first, last = window.start, min(window.stop, len(text))
+    shown = sorted(answer for answer in answers if answer.start < last and answer.end > first)
+    ends = {answer: min(answer.end, last) for answer in shown}
+    edges = {first, last, *ends.values(), *(max(answer.start, first) for answer in shown)}
+    segments = []
+    for start, end in pairwise(sorted(edges)):
+        over = [answer for answer in shown if answer.start <= start < answer.end]
+        style = "" if not over else "right" if all(a in rival for a in over) else "wrong"
+        labels = ", ".join(_caption(text, answer) for answer in over if ends[answer] == end)
+        segments.append(_Segment(text[start:end].replace("\0", " "), style, labels))
+    return segments
+
+
+def _caption(text: str, answer: AnyAnswer) -> str:
+    if isinstance(answer, Argument):
+        predicate = text[answer.predicate : answer.predicate + _CONTEXT].split()[:1]
+        return " of ".join([answer.label, *predicate])
+    return answer.label
+
+
+def _render(**values: Any) -> str:
+    template = Path(__file__).with_name("errors.html.jinja").read_text(encoding="utf-8")
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True)
+    return environment.from_string(template).render(values)

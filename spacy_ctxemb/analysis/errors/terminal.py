@@ -1,35 +1,87 @@
-"""An `ErrorReport` for the terminal."""
+"""Scores and error reports as plain text, for a terminal."""
 
 from collections import Counter
 
 from wasabi import table
 
-from .report import KINDS, NOTHING, ErrorReport, Mistake
+from ...tasks import get_task
+from .mistakes import KINDS, Mistake
+from .report import NOTHING, ErrorReport
+from .scores import Scores
 
 _CONTEXT, _LONGEST_ANSWER = 40, 100
-_MOST_LABELS = 12
+_MOST_CONFUSED_LABELS, _MOST_SCORED_LABELS = 12, 60
+Table = tuple[list[str], list[list[str]]]
+
+
+def render_scores(scores: Scores) -> str:
+    """The overall scores with their intervals, the majority baseline, and a table by label."""
+    return _printable([*_score_lines(scores), _layout(label_table(scores))])
 
 
 def render_text(report: ErrorReport, top: int = 5) -> str:
-    header, rows = confusion_table(report)
-    parts = [*summary(report), str(table(rows, header=header, divider=True)).rstrip()]
+    """The whole report, with the first `top` mistakes of each kind."""
+    parts = [
+        *summary(report),
+        _layout(label_table(report.details)),
+        _layout(confusion_table(report)),
+    ]
     for title, mistakes in sections(report).items():
-        parts += [
-            "",
-            f"{title}: {len(mistakes):,}",
-            *(f"  {_line(report, m)}" for m in mistakes[:top]),
-        ]
-    # The data may hold a terminal's control codes.
-    return "".join(c if c.isprintable() or c == "\n" else " " for c in "\n".join(parts))
+        parts += ["", f"{title}: {len(mistakes):,}"]
+        parts += [f"  {_line(report, mistake)}" for mistake in mistakes[:top]]
+    return _printable(parts)
+
+
+def _layout(content: Table) -> str:
+    return str(table(content[1], header=content[0], divider=True)).rstrip()
+
+
+def _printable(lines: list[str]) -> str:
+    """The data may hold a terminal's control codes, which must not reach it."""
+    return "".join(c if c.isprintable() or c == "\n" else " " for c in "\n".join(lines))
+
+
+def _metric(scores: Scores) -> str:
+    return "Accuracy" if scores.is_accuracy else "F1"
+
+
+def _score_lines(scores: Scores) -> list[str]:
+    def within(interval: tuple[float, float] | None) -> str:
+        return (
+            f", 95% interval {100 * interval[0]:.2f} to {100 * interval[1]:.2f}" if interval else ""
+        )
+
+    parts = f" (precision {100 * scores.precision:.2f}, recall {100 * scores.recall:.2f})"
+    lines = [
+        f"{_metric(scores)} {100 * scores.f1:.2f}{'' if scores.is_accuracy else parts} on "
+        f"{scores.texts:,} texts{within(scores.interval)}",
+        f"Macro-F1 {100 * scores.macro_f1:.2f}{within(scores.macro_interval)}",
+    ]
+    if baseline := scores.baseline:
+        lines.append(
+            f"Majority baseline, always {baseline.label}: {_metric(scores)} "
+            f"{100 * baseline.f1:.2f}, macro-F1 {100 * baseline.macro_f1:.2f}"
+        )
+    if scores.calibration_error is not None:
+        lines.append(f"Expected calibration error {100 * scores.calibration_error:.2f}")
+    return lines
+
+
+def label_table(scores: Scores) -> Table:
+    """The header and rows of the scores by label. Of very many labels, the commonest are shown."""
+    rows = [
+        [label, *(f"{100 * v:.2f}" for v in (s.precision, s.recall, s.f1)), f"{s.gold:,}"]
+        for label, s in list(scores.labels.items())[:_MOST_SCORED_LABELS]
+    ]
+    if (hidden := len(scores.labels) - len(rows)) > 0:
+        rows.append([f"({hidden:,} rarer labels)", "", "", "", ""])
+    return ["Label", "Precision", "Recall", "F1", "Gold"], rows
 
 
 def summary(report: ErrorReport) -> list[str]:
-    precision, recall, f1 = (100 * score for score in report.scores)
-    name = "Accuracy" if precision == recall and report.task in ("pos", "textcat") else "F1"
-    lines = [
-        f"{report.run.name}: {name} {f1:.2f} (precision {precision:.2f}, recall {recall:.2f}) on "
-        f"{len(report.texts):,} texts, {report.run.words_per_second:,.0f} words/s"
-    ]
+    """The lines that open a report, in a terminal and on the page."""
+    name, lines = _metric(report.details), _score_lines(report.details)
+    lines[0] = f"{report.run.name}: {lines[0]}, {report.run.words_per_second:,.0f} words/s"
     for kind, (found, total) in report.recall.items():
         lines.append(
             f"Recall on {kind}: {100 * found / max(total, 1):.2f} ({found:,} of {total:,})"
@@ -47,11 +99,12 @@ def summary(report: ErrorReport) -> list[str]:
 
 
 def sections(report: ErrorReport) -> dict[str, list[Mistake]]:
+    """The lists of mistakes that a report shows, by their titles."""
     titles = "Missed", "Spurious", "Boundary errors", "Label errors"
     found = {
         t: [m for m in report.mistakes if m.kind == k] for t, k in zip(titles, KINDS, strict=True)
     }
-    if report.task in ("pos", "textcat"):
+    if get_task(report.task).annotation in ("tags", "categories"):
         found = {title: mistakes for title, mistakes in found.items() if mistakes}
     found["Confident disagreements, where the gold label may be wrong"] = report.suspects
     if compared := report.comparison:
@@ -60,12 +113,12 @@ def sections(report: ErrorReport) -> dict[str, list[Mistake]]:
     return found
 
 
-def confusion_table(report: ErrorReport) -> tuple[list[str], list[list[str]]]:
-    """A square table. With many labels, a list of the commonest confusions."""
+def confusion_table(report: ErrorReport) -> Table:
+    """The header and rows of a square table, or with many labels of the commonest confusions."""
     labels = sorted(
         {label for pair in report.confusion for label in pair}, key=lambda x: (x == NOTHING, x)
     )
-    if len(labels) <= _MOST_LABELS:
+    if len(labels) <= _MOST_CONFUSED_LABELS:
         rows = [
             [gold, *(str(report.confusion[gold, found]) for found in labels)] for gold in labels
         ]

@@ -1,0 +1,49 @@
+"""Reading the labelled data for a report, and finding out which task it is for."""
+
+from pathlib import Path
+
+from spacy.language import Language
+from spacy.tokens import Doc
+
+from ...corpora.options import ReadOptions
+from ...corpora.reader import read_docs
+from ...errors import CtxembError
+from .answers import gold_answers
+
+_TASKS_BY_FACTORY = {
+    **dict.fromkeys(("ner", "beam_ner", "entity_ruler", "ctxemb_tagger"), "ner"),
+    **dict.fromkeys(("tagger", "morphologizer"), "pos"),
+    **dict.fromkeys(("textcat", "textcat_multilabel", "ctxemb_textcat"), "textcat"),
+    **dict.fromkeys(("spancat", "spancat_singlelabel"), "spancat"),
+    "ctxemb_srl": "srl",
+}
+
+
+def read_gold(
+    nlp: Language, path: Path, task: str | None, column: int | None, encoding: str
+) -> tuple[str, list[Doc]]:
+    """The task and the annotated Docs of a file.
+
+    Without a `task`, the tasks of the pipeline's components are tried from the last component to
+    the first, and the first for which the file has labels is taken.
+    """
+    first_error = None
+    for each in [task] if task else _tasks_of(nlp):
+        options = ReadOptions(each, column, encoding, split_documents=True)
+        try:
+            docs = list(read_docs(path, nlp, options))
+        except CtxembError as error:
+            first_error = first_error or error
+            continue
+        if any(gold_answers(doc, each, "tag") or gold_answers(doc, each, "pos") for doc in docs):
+            return each, docs
+    raise first_error or CtxembError(f"{path} has no labels that the pipeline sets. Pass --task.")
+
+
+def _tasks_of(nlp: Language) -> list[str]:
+    tasks = []
+    for name in reversed(nlp.pipe_names):
+        config = nlp.get_pipe_config(name)
+        tags_tokens = config.get("target") in ("tag", "pos")
+        tasks.append("pos" if tags_tokens else _TASKS_BY_FACTORY.get(config["factory"]))
+    return list(dict.fromkeys(filter(None, tasks))) or ["ner", "pos", "textcat"]

@@ -1,0 +1,138 @@
+"""The scores against scikit-learn's, and the pairing of mistakes against a plain search."""
+
+import random
+import sys
+from html.parser import HTMLParser
+
+import pytest
+import spacy
+from sklearn import metrics
+from spacy.language import Language
+from spacy.tokens import Span
+
+from spacy_ctxemb.analysis.errors import (
+    Answer,
+    Record,
+    predict_records,
+    render_records,
+    render_scores,
+    score_pipeline,
+    score_records,
+)
+from spacy_ctxemb.analysis.errors.mistakes import find_mistakes
+
+from ...helpers import frame_examples
+
+
+def classified(gold, found, confidence=None):
+    return [
+        Record("x", {Answer(0, 1, g): None}, {Answer(0, 1, f): confidence})
+        for g, f in zip(gold, found, strict=True)
+    ]
+
+
+def test_scores_equal_scikit_learns():
+    generator = random.Random(0)
+    gold, found = generator.choices("abc", [8, 3, 1], k=200), generator.choices("abd", k=200)
+    scores = score_records(classified(gold, found), "textcat")
+    assert scores.f1 == pytest.approx(metrics.accuracy_score(gold, found))
+    assert scores.macro_f1 == pytest.approx(metrics.f1_score(gold, found, average="macro"))
+    expected = metrics.precision_recall_fscore_support(gold, found, zero_division=0)
+    for label, row in zip("abcd", zip(*expected, strict=True), strict=True):
+        own = scores.labels[label]
+        assert (own.precision, own.recall, own.f1, own.gold) == pytest.approx(row)
+    half_width = 1.96 * (scores.f1 * (1 - scores.f1) / 200) ** 0.5
+    assert scores.interval == pytest.approx(
+        (scores.f1 - half_width, scores.f1 + half_width), abs=0.01
+    )
+    assert scores.macro_interval[0] < scores.macro_f1 < scores.macro_interval[1]
+
+
+def test_a_model_that_always_gives_the_commonest_class_is_shown_up():
+    scores = score_records(classified("a" * 83 + "b" * 13 + "\x1b" * 4, "a" * 100, 0.93), "textcat")
+    lines = render_scores(scores).splitlines()
+    assert lines[0].startswith("Accuracy 83.00 on 100 texts, 95% interval")
+    assert lines[1].startswith("Macro-F1 30.24")
+    assert lines[2] == "Majority baseline, always a: Accuracy 83.00, macro-F1 30.24"
+    assert lines[3] == "Expected calibration error 10.00"
+    assert lines[-2].split() == ["b", "0.00", "0.00", "0.00", "13"] and "\x1b" not in lines[-1]
+
+
+def test_no_data_and_one_text_have_no_interval():
+    assert score_pipeline(spacy.blank("en"), [], "ner").labels == {}
+    assert "interval" not in render_scores(score_records(classified("a", "a"), "textcat"))
+
+
+@Language.component("first_word_answers")
+def first_word_answers(doc):
+    predicates = list(doc.spans.get("srl", ()))
+    doc.spans["srl"] = [span for p in predicates for span in (p, Span(doc, 0, 1, "A0"))]
+    doc.spans["sc"] = [Span(doc, 0, 1, "A"), Span(doc, 0, 2, "B")]
+    return doc
+
+
+def test_roles_and_nested_spans():
+    nlp = spacy.blank("en")
+    nlp.add_pipe("first_word_answers")
+    docs = [example.reference for example in frame_examples(nlp)]
+    roles = score_pipeline(nlp, docs, "srl")
+    assert (roles.precision, roles.recall, roles.baseline) == (2 / 3, 2 / 6, None)
+    assert "A1 of sell" in render_records(predict_records(nlp, docs, "srl"), "srl", title="")
+    docs[0].spans["sc"] = [Span(docs[0], 0, 2, "B"), Span(docs[0], 1, 2, "A")]
+    spans = score_pipeline(nlp, docs[:1], "spancat")
+    assert {label: score.f1 for label, score in spans.labels.items()} == {"A": 0, "B": 1}
+
+
+def test_mistakes_are_paired_as_a_plain_search_pairs_them():
+    generator = random.Random(0)
+
+    def answers():
+        starts = generator.choices(range(12), k=6)
+        return {
+            Answer(s, s + generator.randint(1, 4), generator.choice("AB")): None for s in starts
+        }
+
+    for _ in range(200):
+        gold, found, expected = answers(), answers(), set()
+        lost, wrong = sorted(gold.keys() - found.keys()), sorted(found.keys() - gold.keys())
+        for kind in ("label", "boundary"):
+            for f in list(wrong):
+                near = [g for g in lost if g.start < f.end and f.start < g.end]
+                for g in [g for g in near if kind == "boundary" or g[:2] == f[:2]][:1]:
+                    lost.remove(g), wrong.remove(f), expected.add((kind, g, f))
+        expected |= {("missed", g, None) for g in lost} | {("spurious", None, f) for f in wrong}
+        assert {(m.kind, m.gold, m.found) for m in find_mistakes([gold], [found])} == expected
+
+
+def test_the_work_of_pairing_follows_the_length_of_a_doc():
+    def calls(count):
+        gold, found = ({Answer(i, i + 1, "A"): None for i in range(k, count, 2)} for k in (0, 1))
+        events, earlier = [], sys.gettrace()
+
+        def trace(frame, event, argument):
+            events.append(event)
+            return trace
+
+        sys.settrace(trace)
+        try:
+            assert len(find_mistakes([gold], [found])) == count
+        finally:
+            sys.settrace(earlier)
+        return len(events)
+
+    assert calls(400) < 2.1 * calls(200)
+
+
+def test_a_page_of_records_keeps_their_order_and_text():
+    long = "filler " * 1000 + "<b>Oslo</b> end"
+    records = [
+        Record(long, {Answer(7003, 7007, "<i>"): None}, {}, "<u>first"),
+        Record("New York", {Answer(0, 8, "A"): None, Answer(4, 8, "B"): None}, {}, "second"),
+    ]
+    parser, tags, texts = HTMLParser(), set(), []
+    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
+    parser.feed(render_records(records, "spancat", title="<script>"))
+    shown = "".join(texts)
+    assert not tags & {"script", "i", "u"} and shown.count("filler") < 40
+    places = [shown.index(t) for t in ("<b>Oslo <i></b>", "<u>first", "New York A, B", "second")]
+    assert places == sorted(places)
