@@ -5,9 +5,19 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..io.files import DEFAULT_ENCODING
-from ..io.outputs import check_file_output, check_inputs_survive, write_atomically
-from .options import Column, Encoding, Force, GpuId, Pipeline, Precision
+from ..io.files import DEFAULT_ENCODING, list_files
+from ..io.outputs import check_file_output, write_atomically
+from .options import (
+    Column,
+    Encoding,
+    Force,
+    Format,
+    GpuId,
+    Pipeline,
+    Precision,
+    SentenceColumn,
+    TextColumn,
+)
 
 
 def errors(
@@ -23,6 +33,9 @@ def errors(
     ] = None,
     top: Annotated[int, Option(help="The examples of each kind to print.", min=0)] = 5,
     column: Column = None,
+    text_column: TextColumn = None,
+    sentence_column: SentenceColumn = None,
+    format: Format = None,
     gpu_id: GpuId = -1,
     encoding: Encoding = DEFAULT_ENCODING,
     force: Force = False,
@@ -33,8 +46,8 @@ def errors(
     from ..analysis.errors.terminal import render_text
 
     if html:
-        check_file_output(html, force=force)
-        check_inputs_survive(html, [path for path in (data, train) if path and path.is_file()])
+        files = [file for path in (data, train) if path for file in list_files(path)]
+        check_file_output(html, force=force, inputs=[pipeline, against, *files])
     report = analyse_errors(
         pipeline,
         data,
@@ -46,6 +59,9 @@ def errors(
         column=column,
         gpu_id=gpu_id,
         encoding=encoding,
+        format=format,
+        text_column=text_column,
+        sentence_column=sentence_column,
     )
     print(render_text(report, top))
     if html:

@@ -1,5 +1,7 @@
 """Reading the labelled data for a report, and finding out which task it is for."""
 
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from spacy.language import Language
@@ -20,18 +22,17 @@ _TASKS_BY_FACTORY = {
 
 
 def read_gold(
-    nlp: Language, path: Path, task: str | None, column: int | None, encoding: str
+    nlp: Language, path: Path, task: str | None, options: ReadOptions
 ) -> tuple[str, list[Doc]]:
-    """The task and the annotated Docs of a file.
+    """The task and the annotated Docs of a file, read with `options` except for their task.
 
     Without a `task`, the tasks of the pipeline's components are tried from the last component to
     the first, and the first for which the file has labels is taken.
     """
     first_error = None
     for each in [task] if task else _tasks_of(nlp):
-        options = ReadOptions(each, column, encoding, split_documents=True)
         try:
-            docs = list(read_docs(path, nlp, options))
+            docs = list(read_docs(path, nlp, replace(options, task=each, counts=Counter())))
         except CtxembError as error:
             first_error = first_error or error
             continue

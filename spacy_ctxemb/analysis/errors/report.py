@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...corpora.options import Column, ReadOptions
 from ...errors import check_choice
 from ...io.files import DEFAULT_ENCODING
 from ...pipeline.switches import set_precision
@@ -73,9 +74,12 @@ def analyse_errors(
     task: str | None = None,
     precision: str | None = None,
     against_precision: str | None = None,
-    column: int | None = None,
+    column: Column = None,
     gpu_id: int = -1,
     encoding: str = DEFAULT_ENCODING,
+    format: str | None = None,
+    text_column: Column = None,
+    sentence_column: Column = None,
 ) -> ErrorReport:
     """Run a saved pipeline on a labelled file, and report what it gets wrong.
 
@@ -83,13 +87,22 @@ def analyse_errors(
     pipeline is compared with itself in that precision.
     """
     check_choice("--task", task or "ner", TASKS)
+    options = ReadOptions(
+        task or "ner",
+        column,
+        encoding,
+        split_documents=True,
+        format=format,
+        text_column=text_column,
+        sentence_column=sentence_column,
+    )
     select_device(gpu_id)
     nlp = load_pipeline(pipeline)
-    task, docs = read_gold(nlp, Path(data), task, column, encoding)
+    task, docs = read_gold(nlp, Path(data), task, options)
     attribute = token_attribute_of(nlp, docs, task)
     texts, gold = [doc.text for doc in docs], [gold_answers(d, task, attribute) for d in docs]
     seen: set[str] = set()
-    for doc in read_gold(nlp, Path(train), task, column, encoding)[1] if train else ():
+    for doc in read_gold(nlp, Path(train), task, options)[1] if train else ():
         text = doc.text
         seen.update(text[a.start : a.end].lower() for a in gold_answers(doc, task, attribute))
 

@@ -4,6 +4,7 @@ from collections import Counter
 
 from wasabi import table
 
+from ...io.files import printable
 from ...tasks import get_task
 from .mistakes import KINDS, Mistake
 from .report import NOTHING, ErrorReport
@@ -38,7 +39,7 @@ def _layout(content: Table) -> str:
 
 def _printable(lines: list[str]) -> str:
     """The data may hold a terminal's control codes, which must not reach it."""
-    return "".join(c if c.isprintable() or c == "\n" else " " for c in "\n".join(lines))
+    return printable("\n".join(lines), keep="\n")
 
 
 def _metric(scores: Scores) -> str:
