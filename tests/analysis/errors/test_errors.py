@@ -72,7 +72,7 @@ def test_users_text_stays_text_on_the_page(gold, tmp_path, capsys):
     assert {"<script>", "<i>LOC"} <= {text.strip() for text in texts}
     assert "--force" in ctxemb("errors", tmp_path / "<u>", gold, "--html", page)
     meta = tmp_path / "<u>" / "meta.json"
-    assert "input" in ctxemb("errors", meta.parent, gold, "--html", meta, "--force")
+    assert "would delete" in ctxemb("errors", meta.parent, gold, "--html", meta, "--force")
 
 
 def test_confident_disagreements_and_another_precision(lm_path, tmp_path):
