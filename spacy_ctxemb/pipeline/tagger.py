@@ -30,9 +30,6 @@ from .soft_tags import get_soft_tags
 from .targets import EntityTarget, TokenTarget, make_target
 from .trainable import LabellingPipe
 
-# At most its inverse of spans can begin at one token.
-_LEAST_THRESHOLD = 0.01
-
 
 @dataclass(frozen=True)
 class Prediction:
@@ -69,10 +66,8 @@ class SequenceTagger(LabellingPipe):
         super().__init__(vocab, model, name, scorer)
         self.target = make_target(target, spans_key)
         if threshold is not None:
-            if not _LEAST_THRESHOLD <= threshold < 1:
-                raise CtxembError(
-                    f"threshold must be at least {_LEAST_THRESHOLD} and below 1, not {threshold}."
-                )
+            if not 0 <= threshold <= 1:
+                raise CtxembError(f"threshold must be between 0 and 1, not {threshold}.")
             if outside_penalty or isinstance(self.target, TokenTarget):
                 raise CtxembError(
                     f"The `threshold` of {name} is for spans, and takes the place of "

@@ -9,7 +9,7 @@ import torch
 from spacy.tokens import Doc
 
 from spacy_ctxemb.layers.embed import flair
-from spacy_ctxemb.layers.heads import crf_tagger
+from spacy_ctxemb.nn.heads import crf
 from spacy_ctxemb.nn.pretrained import load_char_lms
 from spacy_ctxemb.pipeline import pieces
 
@@ -55,7 +55,7 @@ def test_a_long_doc_is_read_in_pieces_with_the_same_result(nlp, monkeypatch):
     ]
     expected, seen, run = list(nlp.pipe(texts)), [], flair.run_model
     monkeypatch.setattr(pieces, "_PIECE_CHARACTERS", 200)
-    monkeypatch.setattr(crf_tagger, "_GROUP_SCORES", 300)
+    monkeypatch.setattr(crf, "_SCORES_PER_LATTICE", 300)
     monkeypatch.setattr(flair, "run_model", lambda *a: seen.append(sum(map(len, a[2]))) or run(*a))
     for doc, other in zip(nlp.pipe(texts), expected, strict=True):
         assert_same(doc, other)

@@ -148,7 +148,7 @@ def test_a_lower_threshold_only_adds_spans(tmp_path):
 
 def test_threshold_finds_what_the_best_path_does_when_sure(saved):
     assert labelled(load(saved, threshold=0.3)(TEXT).ents) == FOUND
-    for settings in ({"threshold": 1.0}, {"threshold": 0.3, "target": "tag"}):
+    for settings in ({"threshold": 1.5}, {"threshold": 0.3, "target": "tag"}):
         with pytest.raises(CtxembError, match="threshold"):
             make(**settings)
 

@@ -3,9 +3,9 @@
 The model's output is each token's tag scores. `CRFHead` adds the scores of moves between tags.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,19 +14,12 @@ from numpy.typing import NDArray
 from spacy.tokens import Doc
 from thinc.api import Model
 from thinc.types import Floats2d
-from torch import Tensor
 
 from ...errors import CtxembError
-from ...nn.heads.crf import (
-    Chain,
-    Layout,
-    Posterior,
-    best_prefixes,
-    negative_log_likelihood,
-    viterbi,
-)
+from ...nn.heads.lattice import Doubles, Lattice
+from ...nn.heads.posterior import Posterior
 from ...nn.heads.tag_head import TagHead, soft_cross_entropy
-from ...runtime.packing import Floats, Indices, bounded_groups, starts_of
+from ...runtime.packing import Floats, Indices, starts_of
 from ...text.sentences import Context, Sequences, Splitter
 from ...text.tags import OUTSIDE, SpanDecoder, numbers_of_biluo, span_labels, spans_from_tags
 from ..bridge import (
@@ -48,8 +41,8 @@ from .tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHead, TagTargets
 
 # The table of moves has a score for each pair of tags, so its memory grows with their square.
 MOST_TAGS = 5000
-# The most scores that are decoded at once. The CRF keeps about ten float64 arrays of this size.
-_GROUP_SCORES = 2**20
+# A lower threshold counts as this one, which lets at most 100 spans begin at one token.
+_LEAST_THRESHOLD = 0.01
 
 
 def build_crf_tagger(
@@ -128,8 +121,7 @@ class CRFHead(TaggerHead):
     ) -> tuple[float, list[Floats2d]]:
         """The negative log likelihood. The scores of moves get their gradient here."""
         whole = join(model, scores).requires_grad_()
-        device, lengths = whole.device, sequences.lengths
-        is_soft = np.zeros(len(lengths), bool)
+        lengths, is_soft = sequences.lengths, np.zeros(len(sequences.lengths), bool)
         if gold.soft is not None:
             is_soft = np.logical_and.reduceat(gold.soft.any(axis=1), starts_of(lengths))
         soft_words, losses = np.repeat(is_soft, lengths), []
@@ -138,14 +130,12 @@ class CRFHead(TaggerHead):
             chain = module.chain(learned=self.crf, constrained=self.crf and self.constrained)
             if not is_soft.all():
                 emissions = select_rows(whole, sequences.rows[~soft_words])
-                allowed = _allowed(gold.tags[~soft_words], emissions)
-                layout = Layout(lengths[~is_soft], device)
-                losses.append(negative_log_likelihood(emissions, allowed, chain, layout))
+                allowed = _allowed(gold.tags[~soft_words], len(module.tags))
+                losses.append(chain.negative_log_likelihood(emissions, allowed, lengths[~is_soft]))
             if gold.soft is not None and is_soft.any():
                 emissions = select_rows(whole, sequences.rows[soft_words])
-                soft = torch.as_tensor(gold.soft[soft_words], device=device)
-                layout = Layout(lengths[is_soft], device)
-                losses.append(soft_cross_entropy(emissions, soft, chain, layout))
+                soft = gold.soft[soft_words]
+                losses.append(soft_cross_entropy(chain, emissions, soft, lengths[is_soft]))
             loss = torch.stack(losses).sum() / len(lengths)
         check_loss(loss)
         torch.autograd.backward(loss)
@@ -156,94 +146,87 @@ class CRFHead(TaggerHead):
         self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences, how: Decoding
     ) -> BestTags:
         """The best path by Viterbi's algorithm, or the spans above the threshold."""
-        module = module_of(model, TagHead)
-        penalties = module.transitions.new_zeros(len(module.tags))
-        if module.tags_are_biluo and OUTSIDE in module.tags:
-            penalties[module.tags.index(OUTSIDE)] = how.outside_penalty
-
-        def decode_group(emissions: Tensor, chain: Chain, layout: Layout, _: slice) -> Tensor:
-            posterior = cache(lambda: Posterior(emissions, chain, layout))
-            if how.threshold is None:
-                tags = viterbi(emissions - penalties, chain, layout)
-            else:
-                tags = _tags_of_likely_spans(posterior(), module.tags, how.threshold)
-            if how.confidence == "flair":
-                # Flair takes the softmax of the best paths' scores up to a token, at its largest.
-                best = best_prefixes(emissions, chain, layout).softmax(dim=1).amax(dim=1)
-                probabilities = best[layout.unpack[0]].expand(2, -1)
-            else:
-                probabilities = posterior().along(tags).clamp(max=1)
-            return torch.cat([tags[None], probabilities]).t()
-
-        tags, probabilities, conditionals = self._by_group(model, scores, sequences, decode_group).T
-        return BestTags(tags.astype(np.int64), probabilities, conditionals)
+        module, lattices = module_of(model, TagHead), self._lattices(model, scores, sequences)
+        tags, chances = zip(*(_decode(lattice, module, how) for lattice in lattices), strict=True)
+        return BestTags(np.concatenate(tags), *np.concatenate(chances, axis=1))
 
     def marginals(
         self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences
     ) -> Floats:
         """By the forward-backward algorithm."""
-
-        def of_group(emissions: Tensor, chain: Chain, layout: Layout, _: slice) -> Tensor:
-            return Posterior(emissions, chain, layout).marginals.float()
-
-        return self._by_group(model, scores, sequences, of_group)
+        lattices = self._lattices(model, scores, sequences)
+        return np.concatenate([Posterior(each).marginals.astype(np.float32) for each in lattices])
 
     def log_likelihoods(
         self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences, tags: Indices
-    ) -> NDArray[np.float64]:
-        """For any path that has the known tags, P(known) = P(path) / P(path | known)."""
+    ) -> Doubles:
+        """The weight of the paths that have the known tags, as a share of all paths' weight."""
+        parts, done = [], 0
+        for lattice in self._lattices(model, scores, sequences):
+            words, tag_count = lattice.emissions.shape
+            allowed = _allowed(tags[done : (done := done + words)], tag_count)
+            gold = replace(lattice, emissions=np.where(allowed, lattice.emissions, -np.inf))
+            parts.append(Posterior(gold).log_partitions - Posterior(lattice).log_partitions)
+        return np.concatenate(parts).clip(max=0.0)
 
-        def of_group(emissions: Tensor, chain: Chain, layout: Layout, words: slice) -> Tensor:
-            given = emissions.masked_fill(~_allowed(tags[words], emissions), -torch.inf)
-            path = viterbi(given, chain, layout)
-            prior, known = (Posterior(e, chain, layout).along(path)[1] for e in (emissions, given))
-            return (prior / known).log()
-
-        terms = self._by_group(model, scores, sequences, of_group)
-        return np.minimum(np.add.reduceat(terms, starts_of(sequences.lengths)), 0.0)
-
-    @torch.no_grad()
-    def _by_group(
-        self,
-        model: Embedder,
-        scores: Sequence[Floats2d],
-        sequences: Sequences,
-        compute: Callable[[Tensor, Chain, Layout, slice], Tensor],
-    ) -> NDArray[Any]:
-        """Compute a row for each word, a few sentences at a time, which bounds the memory.
-
-        compute: takes a group's emissions, the chain, its layout and its place among the words.
-        """
-        module = module_of(model, TagHead)
-        chain = module.chain(learned=self.crf, constrained=self.constrained)
-        emissions, parts, done = select_rows(join(model, scores), sequences.rows), [], 0
-        for group in bounded_groups(sequences.lengths.tolist(), _GROUP_SCORES // len(module.tags)):
-            lengths = sequences.lengths[group]
-            words = slice(done, done := done + int(lengths.sum()))
-            parts.append(compute(emissions[words], chain, Layout(lengths, emissions.device), words))
-        return torch.cat(parts).cpu().numpy()
+    def _lattices(
+        self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences
+    ) -> Iterator[Lattice]:
+        """The batch's scores, a few sentences at a time, which bounds the memory."""
+        with torch.no_grad():
+            chain = module_of(model, TagHead).chain(learned=self.crf, constrained=self.constrained)
+        return chain.lattices(select_rows(join(model, scores), sequences.rows), sequences.lengths)
 
 
-def _allowed(tags: Indices, emissions: Tensor) -> Tensor:
+def _allowed(tags: Indices, tag_count: int) -> NDArray[np.bool_]:
     """(words, tags): whether each tag agrees with the annotation. All do where there is none."""
-    gold = torch.as_tensor(tags, device=emissions.device)[:, None]
-    return (gold == torch.arange(emissions.shape[1], device=gold.device)) | (gold == UNKNOWN_TAG)
+    allowed: NDArray[np.bool_] = tags[:, None] == np.arange(tag_count)
+    allowed[tags == UNKNOWN_TAG] = True
+    return allowed
 
 
-def _tags_of_likely_spans(posterior: Posterior, tag_set: list[str], threshold: float) -> Tensor:
-    """Of spans that overlap, the likelier one wins."""
-    numbers, device = numbers_of_biluo(tag_set), posterior.marginals.device
+def _decode(lattice: Lattice, module: TagHead, how: Decoding) -> tuple[Indices, Doubles]:
+    """The chosen tags, (words,), and the two kinds of probability in `BestTags`, (2, words)."""
+    posterior = cache(lambda: Posterior(lattice))
+    if how.threshold is not None:
+        tags = _tags_of_likely_spans(posterior(), tuple(module.tags), how.threshold)
+    elif how.outside_penalty and module.tags_are_biluo and OUTSIDE in module.tags:
+        penalised = lattice.emissions.copy()
+        penalised[:, module.tags.index(OUTSIDE)] -= how.outside_penalty
+        tags = replace(lattice, emissions=penalised).viterbi()
+    else:
+        tags = lattice.viterbi() if how.confidence == "flair" else posterior().best_path()
+    if how.confidence != "flair":
+        return tags, posterior().along(tags)
+    # Flair takes the softmax of the best paths' scores up to a token, at its largest.
+    best = lattice.best_prefixes()
+    largest = 1 / np.exp(best - best.max(axis=1, keepdims=True)).sum(axis=1)
+    return tags, np.stack([largest, largest])
+
+
+def _tags_of_likely_spans(
+    posterior: Posterior, tag_set: tuple[str, ...], threshold: float
+) -> Indices:
+    """(words,): the tags of the spans above the threshold. In an overlap, the likelier wins."""
+    outside, kinds = _biluo_numbers(tag_set)
+    spans, _ = posterior.likely_spans(kinds, max(threshold, _LEAST_THRESHOLD))
+    tags, by_label = [outside] * len(posterior.marginals), kinds.T.tolist()
+    for first, last, label in spans.tolist():
+        if tags[first : last + 1].count(outside) == last + 1 - first:
+            begin, inside, end, unit = by_label[label]
+            middle = [inside] * (last - first - 1)
+            tags[first : last + 1] = [unit] if first == last else [begin, *middle, end]
+    return np.array(tags, dtype=np.int64)
+
+
+@lru_cache(maxsize=8)
+def _biluo_numbers(tag_set: tuple[str, ...]) -> tuple[int, Indices]:
+    """The number of the tag O, and (4, labels) numbers: each label's B, I, L and U tags."""
+    numbers = numbers_of_biluo(tag_set)
     kinds = np.array([[numbers[f"{p}-{label}"] for label in span_labels(tag_set)] for p in "BILU"])
     if kinds.min() < 0 or len(np.unique(kinds)) < kinds.size:
         raise CtxembError(
             "`threshold` needs B, I, L and U tags for each label, which this imported tagger "
             "lacks. Use `outside_penalty`."
         )
-    spans, _ = posterior.likely_spans(torch.as_tensor(kinds, device=device), threshold)
-    tags = np.full(len(posterior.marginals), outside := numbers[OUTSIDE])
-    for first, last, label in spans.tolist():
-        if (tags[first : last + 1] == outside).all():
-            begin, inside, end, unit = kinds[:, label]
-            tags[first:last], tags[last] = inside, end
-            tags[first] = unit if first == last else begin
-    return torch.as_tensor(tags, device=device)
+    return numbers[OUTSIDE], kinds

@@ -18,7 +18,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...errors import CtxembError, check_rates, check_sizes
-from ...nn.heads.crf import Layout, negative_log_likelihood, viterbi
 from ...nn.heads.sentence_network import Scopes, SentenceNetwork
 from ...runtime.packing import Indices, bounded_groups, starts_of
 from ...text.sentences import Context, Sequences, Splitter
@@ -122,15 +121,12 @@ def role_loss(
             module.is_predicate(words)[:, 0], truths, index(is_annotated).float(), reduction="sum"
         )
         if len(scopes.lengths):
-            loss = loss + negative_log_likelihood(
-                module(words, scopes, options_of(model, SentenceNetworkOptions).dropout),
-                index(allowed),
-                module.head.chain(learned=True, constrained=True),
-                Layout(scopes.lengths, whole.device),
-            )
+            scores = module(words, scopes, options_of(model, SentenceNetworkOptions).dropout)
+            chain = module.head.chain(learned=True, constrained=True)
+            loss = loss + chain.negative_log_likelihood(scores, allowed, scopes.lengths)
         loss = loss / len(sequences.lengths)
     check_loss(loss)
-    loss.backward()
+    torch.autograd.backward(loss)
     assert whole.grad is not None
     return loss.item(), list(split(model, whole.grad, [len(array) for array in features]))
 
@@ -149,5 +145,5 @@ def best_roles(model: Embedder, words: Tensor, scopes: Scopes) -> list[str]:
         part = scopes[group]
         scores, own = module(words, part), starts_of(part.lengths) + part.predicates - part.starts
         scores[torch.as_tensor(own, device=words.device), 1:] = -torch.inf
-        tags += viterbi(scores, chain, Layout(part.lengths, words.device)).tolist()
+        tags += chain.best_path(scores, part.lengths).tolist()
     return [module.head.tags[tag] for tag in tags]

@@ -3,11 +3,15 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...runtime.packing import Floats, Indices
 from ...text.tags import OUTSIDE, legal_moves
-from .crf import Chain, Layout, Posterior
+from .crf import Chain
+from .lattice import Lattice
+from .posterior import Posterior
 
 # A tag that is added later starts this far below the score of the tags that it is copied from.
 _NEW_TAG_HANDICAP = 4.0
@@ -63,7 +67,7 @@ class TagHead(nn.Module):
         return grown
 
 
-def soft_cross_entropy(emissions: Tensor, soft: Tensor, chain: Chain, layout: Layout) -> Tensor:
+def soft_cross_entropy(chain: Chain, emissions: Tensor, soft: Floats, lengths: Indices) -> Tensor:
     """The cross-entropy from a teacher's distribution over tag sequences to the CRF's, summed.
 
     emissions, soft: (tokens, tags). A teacher gives only each token's probabilities. They are read
@@ -71,19 +75,16 @@ def soft_cross_entropy(emissions: Tensor, soft: Tensor, chain: Chain, layout: La
     the marginals of legal BILUO sequences, that chain has exactly those marginals.
     """
     moves = (chain.transitions, chain.start, chain.end)
-    rules = Chain(*(torch.zeros_like(s).masked_fill(s == -math.inf, -math.inf) for s in moves))
-    soft = soft.double().clamp(min=_LEAST_PROBABILITY)
-    potentials = soft.log()
-    may_follow = soft[layout.followers] @ rules.transitions.double().exp().t()
-    potentials[layout.followers - 1] -= may_follow.clamp(min=_LEAST_PROBABILITY).log()
+    rules = [np.where(scores.isneginf().cpu().numpy(), -np.inf, 0.0) for scores in moves]
+    chances = soft.astype(np.float64).clip(min=_LEAST_PROBABILITY)
+    teacher = Lattice(np.log(chances), rules[0], rules[1], rules[2], lengths)
+    # Each tag shares its probability out among the tags that may follow it.
+    may_follow = chances[teacher.followers] @ np.exp(teacher.transitions).T
+    teacher.emissions[teacher.followers - 1] -= np.log(may_follow.clip(min=_LEAST_PROBABILITY))
 
-    student, teacher = Posterior(emissions, chain, layout), Posterior(potentials, rules, layout)
-    scores = [score.nan_to_num(neginf=0.0) for score in (emissions, *moves)]
-
-    def expected_score(posterior: Posterior) -> Tensor:
-        counts = zip(scores, posterior.expected_counts(), strict=True)
-        return torch.stack([(score * count).sum() for score, count in counts]).sum()
-
-    # The gradient of the log partition is that of the expected score, with the counts held fixed.
-    own = expected_score(student)
-    return student.log_partition + (own - own.detach()) - expected_score(teacher)
+    counts = zip((emissions, *moves), Posterior(teacher).expected_counts(), strict=True)
+    expected_scores = [
+        (scores.nan_to_num(neginf=0.0) * torch.as_tensor(count, device=scores.device)).sum()
+        for scores, count in counts
+    ]
+    return chain.log_partition(emissions, lengths) - torch.stack(expected_scores).sum()
