@@ -22,7 +22,6 @@ from thinc.api import Config, ConfigValidationError, Optimizer, fix_random_seed
 from tqdm import tqdm
 
 from ..errors import CtxembError
-from ..io.outputs import atomic_folder, check_pipeline_output
 from ..runtime.devices import select_device
 from .frozen_vectors import FrozenVectors
 
@@ -113,13 +112,6 @@ def read_examples(
     with TemporaryDirectory() as folder:
         DocBin(docs=data).to_disk(path := Path(folder) / "docs.spacy")
         return read_examples(nlp, path, reader)
-
-
-def save_pipeline(nlp: Language, output: Path, *, force: bool = False) -> None:
-    """Write the pipeline and its config in one step, so that `spacy.load(output)` opens it."""
-    check_pipeline_output(output, force=force)
-    with atomic_folder(output) as draft:
-        nlp.to_disk(draft)
 
 
 def _build(config: Config) -> tuple[Language, dict[str, Any]]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from spacy.tokens import Doc
 
-from ..corpora.convert import _labels as labels_of
+from ..corpora.summary import labels_of
 from ..errors import CtxembError
 
 # To get a label that it lacks, a part may grow to this multiple of its share.

@@ -10,7 +10,7 @@ from thinc.api import Config
 from spacy_ctxemb import CtxembError
 from spacy_ctxemb.layers.embed.sentence_cache import SentenceCache
 from spacy_ctxemb.templates import make_config
-from spacy_ctxemb.workflows.fitting import fit, read_examples, save_pipeline
+from spacy_ctxemb.workflows.fitting import fit, read_examples
 from spacy_ctxemb.workflows.frozen_vectors import FrozenVectors
 
 from ..helpers import entity_examples, on_host
@@ -43,12 +43,10 @@ def test_the_result_is_that_of_spacy_train(config, docs, tmp_path):
     spacy_train(tmp_path / "my.cfg", tmp_path / "run", overrides=paths)
     theirs = spacy.load(tmp_path / "run" / "model-best")
     fitted = fit(config, docs, data)
-    save_pipeline(fitted.nlp, tmp_path / "out")
+    fitted.nlp.to_disk(tmp_path / "out")
     assert 0 < fitted.score == pytest.approx(theirs.meta["performance"]["ents_f"])
     for nlp in (fitted.nlp, spacy.load(tmp_path / "out")):
         np.testing.assert_allclose(output_of(nlp), output_of(theirs), atol=1e-4)
-    with pytest.raises(CtxembError, match="exists already"):
-        save_pipeline(fitted.nlp, tmp_path / "out")
 
 
 def test_the_best_weights_are_kept_and_not_the_last(config, docs):
