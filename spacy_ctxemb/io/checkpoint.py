@@ -12,12 +12,12 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from ..errors import CtxembError
+from .files import check_not_lfs_pointer
 from .outputs import (
     OutputKind,
-    check_output,
     claim_folder,
     files_matching,
-    is_vacant,
+    pipeline_files,
     write_atomically,
 )
 
@@ -38,6 +38,8 @@ _RUN_FILES = (
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A pretrained model's settings and weights. `config["kind"]` says which model it is."""
+
     config: dict[str, Any]
     tensors: dict[str, Tensor]
 
@@ -79,12 +81,14 @@ PRETRAINED = OutputKind(
 def tensors_to_bytes(
     tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None
 ) -> bytes:
-    # Copies, because cuDNN keeps an LSTM's weights as views of one buffer.
+    """The tensors as the content of a safetensors file."""
+    # They are copied, because cuDNN keeps an LSTM's weights as views of one buffer.
     copies = {name: t.detach().to("cpu", copy=True).contiguous() for name, t in tensors.items()}
     return safetensors.torch.save(copies, metadata)
 
 
 def bundled_names() -> list[str]:
+    """The names of the checkpoints that come with the package."""
     return sorted(config.parent.name for config in BUNDLED.glob(f"*/{CONFIG_FILE}"))
 
 
@@ -107,12 +111,18 @@ def find_source(source: str | Path) -> Path:
 
 
 def read_config(source: str | Path) -> dict[str, Any]:
+    """A checkpoint's settings, without its weights."""
     path = find_source(source) / CONFIG_FILE
+    check_not_lfs_pointer(path)
     try:
         config = json.loads(path.read_bytes())
         is_newer = config["format_version"] > FORMAT_VERSION
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise CtxembError(f"{path} is not a checkpoint's config ({error!r}).") from error
+        refuse_elmo_for_many_langs(path.parent)
+        raise CtxembError(
+            f"{path} is not a checkpoint's config ({error!r}). Another library's model must be "
+            "converted with `ctxemb import` first."
+        ) from error
     if is_newer:
         raise CtxembError(
             f"{path} has format version {config['format_version']}, and this release reads up "
@@ -121,10 +131,27 @@ def read_config(source: str | Path) -> dict[str, Any]:
     return dict(config)
 
 
+def check_pipeline_files(source: str | Path) -> None:
+    """Before a spaCy pipeline is loaded, refuse any file of it that is only a Git LFS pointer."""
+    for file in pipeline_files(Path(source)):
+        check_not_lfs_pointer(file)
+
+
+def refuse_elmo_for_many_langs(folder: Path) -> None:
+    """Say so if a folder holds a model of ELMoForManyLangs, which users take for AllenNLP's."""
+    if (folder / "encoder.pkl").exists() or (folder / "token_embedder.pkl").exists():
+        raise CtxembError(
+            f"{folder} holds a model of ELMoForManyLangs, whose network differs from AllenNLP's "
+            "and is not supported. For that language, try `ctxemb import stanza --lang CODE`."
+        )
+
+
 def read_checkpoint(source: str | Path) -> Checkpoint:
+    """Read a checkpoint from its folder, or by its bundled name."""
     config, path = read_config(source), find_source(source) / WEIGHTS_FILE
+    check_not_lfs_pointer(path)
     try:
-        # Copies, so that no model stays mapped to a file that may change.
+        # The tensors are copied, so that no model stays mapped to a file that may change.
         mapped = safetensors.torch.load_file(path)
         return Checkpoint(config, {name: tensor.clone() for name, tensor in mapped.items()})
     except (OSError, SafetensorError) as error:
@@ -132,6 +159,7 @@ def read_checkpoint(source: str | Path) -> Checkpoint:
 
 
 def assign_weights(module: nn.Module, tensors: Mapping[str, Tensor], prefix: str = "") -> None:
+    """Give a module the tensors whose names have the prefix: int8 as it is, the rest as float32."""
     module.load_state_dict(
         {
             name.removeprefix(prefix): tensor if tensor.dtype == torch.int8 else tensor.float()
@@ -143,13 +171,7 @@ def assign_weights(module: nn.Module, tensors: Mapping[str, Tensor], prefix: str
 
 
 def check_kind(source: str | Path, config: dict[str, Any], kind: str, advice: str = "") -> None:
+    """Refuse a checkpoint of another kind than the caller can use."""
     if (found := config.get("kind")) != kind:
         cause = f"{source} is a checkpoint of kind {found!r}, where {kind!r} is needed."
         raise CtxembError(f"{cause} {advice}".rstrip())
-
-
-def check_checkpoint_output(folder: Path, *, force: bool) -> None:
-    """This goes once pretraining uses `claim_folder`."""
-    check_output(folder, force=force)
-    if not is_vacant(folder) and not PRETRAINED.find(folder):
-        raise CtxembError(f"{folder} is not a checkpoint, so --force will not replace it.")

@@ -7,6 +7,7 @@ from ..errors import CtxembError
 
 
 def import_extra(module: str, extra: str) -> Any:
+    """Import a module, or raise an error that names the extra which installs it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -96,7 +96,7 @@ def claim_folder(
     if path.exists() and not path.is_dir():
         raise CtxembError(f"{path} is a file. Name a folder to write.")
     check_inputs_survive(path, inputs)
-    with _locked(path) as is_new:
+    with lock_folder(path) as is_new:
         _settle(path)
         if not (earlier := kind.find(path)) and not is_vacant(path):
             raise CtxembError(
@@ -221,7 +221,7 @@ def remove_drafts(folder: Path) -> None:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[bool]:
+def lock_folder(folder: Path) -> Iterator[bool]:
     """Hold a folder's lock, and yield whether the folder had to be made.
 
     The lock lies inside the folder, whose parent may be read-only or differ between containers.
