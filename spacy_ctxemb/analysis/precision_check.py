@@ -1,4 +1,4 @@
-"""`--check`: what int8 changes on the user's own text."""
+"""Comparing int8 with float32 on the user's own text, for `--check`."""
 
 import time
 from collections.abc import Sequence
@@ -20,7 +20,10 @@ MOST_LINES = 1000
 
 @dataclass(frozen=True)
 class PrecisionCheck:
-    """agreement: the labels that both precisions give, as a share of the more numerous set."""
+    """How far the two precisions agree, and how fast each is.
+
+    agreement: the labels that both give, as a share of those of the one that gives more.
+    """
 
     lines: int
     identical_lines: int
@@ -36,13 +39,14 @@ class PrecisionCheck:
 
 
 def read_sample(path: str | Path, encoding: str = DEFAULT_ENCODING) -> list[str]:
+    """The first `MOST_LINES` lines of a text."""
     if not (lines := list(islice(read_passages([Path(path)], encoding), MOST_LINES))):
         raise CtxembError(f"{path} holds no text.")
     return lines
 
 
 def check_precisions(nlp: Language, texts: Sequence[str]) -> PrecisionCheck:
-    """The pipeline is left in float32."""
+    """Run a pipeline on the texts in both precisions. It is left in float32."""
     labels, speeds = [], {}
     memories = [
         (layer.attrs["memory"], layer.attrs["memory"].contents())

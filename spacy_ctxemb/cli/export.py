@@ -1,4 +1,4 @@
-"""`ctxemb export`."""
+"""The arguments of `ctxemb export`, which writes our models for other libraries."""
 
 from pathlib import Path
 from typing import Annotated

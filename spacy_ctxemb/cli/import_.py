@@ -1,11 +1,12 @@
-"""`ctxemb import`. No other library is needed, and nothing in the files is run."""
+"""The arguments of `ctxemb import`, which brings in the models of other libraries."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from ..io.files import DEFAULT_ENCODING
+from ..errors import CtxembError
+from ..io.files import DEFAULT_ENCODING, printable
 from .options import CheckpointOutput, Encoding, Force, Lang, PipelineOutput
 
 app = Typer(
@@ -16,7 +17,7 @@ app = Typer(
 
 @app.command()
 def flair(
-    files: Annotated[list[str], Argument(help="One LM for each direction, or a tagger.")],
+    files: Annotated[list[str], Argument(help="LMs such as news-forward, or a tagger.")],
     output: CheckpointOutput,
     lang: Lang = "en",
     force: Force = False,
@@ -49,25 +50,30 @@ def _report(output: Path, models: dict[str, Any]) -> None:
 @app.command()
 def elmo(
     options: Annotated[str, Argument(help="options.json")],
-    weights: Annotated[str, Argument(help="The HDF5 file.")],
     output: CheckpointOutput,
+    weights: Annotated[str | None, Argument(help="The HDF5 file.")] = None,
     lang: Lang = "en",
     warm_up: Annotated[Path | None, Option(help="Text that sets the initial state.")] = None,
     encoding: Encoding = DEFAULT_ENCODING,
     force: Force = False,
 ) -> None:
     """Convert an ELMo model."""
-    arguments = dict(locals())
     from ..interop.elmo import import_elmo
+    from ..io.checkpoint import refuse_elmo_for_many_langs
 
-    shape = import_elmo(**arguments).shape
+    if weights is None:
+        refuse_elmo_for_many_langs(Path(options))
+        raise CtxembError("Name two files: the model's options.json, and its HDF5 weights.")
+    shape = import_elmo(
+        options, weights, output, lang=lang, warm_up=warm_up, encoding=encoding, force=force
+    ).shape
     print(f"Wrote {output}: {shape.layers} layers of {shape.hidden_size}/{shape.width}.")
     print(f"Use it with ctxemb init-config --embeddings elmo --lm {output}")
 
 
 @app.command()
 def flair_tagger(
-    model: Annotated[str, Argument(help="A saved SequenceTagger.")],
+    model: Annotated[str, Argument(help="A saved SequenceTagger, or a name such as de-ner.")],
     output: PipelineOutput,
     lang: Lang = "en",
     check: Annotated[Path | None, Option(help="Text to compare int8 and float32 on.")] = None,
@@ -80,7 +86,7 @@ def flair_tagger(
 
     sample = read_sample(check, encoding) if check else None
     nlp = import_flair_tagger(model, output, lang=lang, force=force)
-    labels = ", ".join(nlp.pipe_labels[COMPONENT])
+    labels = printable(", ".join(nlp.pipe_labels[COMPONENT]))
     print(f"Wrote {output}, with the labels {labels}. Open it with spacy.load.")
     if sample:
         print(check_precisions(nlp, sample))

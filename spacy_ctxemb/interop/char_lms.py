@@ -17,6 +17,7 @@ from ..nn.recurrent import GATES
 from ..text.languages import blank_pipeline
 from .sources import Source
 
+# A language model with its direction, "forward" or "backward".
 Directed = tuple[str, CharLM]
 
 
@@ -45,15 +46,18 @@ def import_char_lms(
 
 
 def direction_name(is_forward: Any) -> str:
+    """Our name for the direction that both libraries save as `is_forward_lm`."""
     return "forward" if is_forward else "backward"
 
 
 def assemble_char_lm(
     characters: Sequence[str], tensors: Mapping[str, Tensor], **settings: Any
 ) -> CharLM:
-    """tensors: by our names, or under `rnn.` by those of torch's LSTM.
+    """Build a language model around saved weights.
 
-    Sizes come from the tensors, so that a file cannot claim more memory than it has data for.
+    tensors: named as in our `CharLM`, or under `rnn.` as in torch's LSTM.
+
+    The sizes come from the tensors, so that a file cannot claim more memory than it has data for.
     """
     weights = {re.sub(r"^rnn\.(\w+)_l(\d+)$", r"layers.\2.\1", k): v for k, v in tensors.items()}
     gates, hidden_size = weights["layers.0.weight_hh"].shape
@@ -75,6 +79,7 @@ def assemble_char_lm(
 
 
 def cell_name(gates: int, hidden_size: int) -> str:
+    """Whether a recurrent matrix of the shape (gates, hidden_size) is an LSTM's or a GRU's."""
     for name, count in GATES.items():
         if gates == count * hidden_size:
             return name

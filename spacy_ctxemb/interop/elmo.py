@@ -1,4 +1,4 @@
-"""`ctxemb import elmo` as a function."""
+"""Importing an ELMo model of AllenNLP or bilm-tf. This is `ctxemb import elmo`."""
 
 import json
 import math
@@ -66,6 +66,11 @@ def _read_elmo(options: Source, weights: Source) -> BiLM:
 
 
 def _read_options(options: dict[str, Any]) -> dict[str, Any]:
+    if "token_embedder" in options or "config_path" in options:
+        raise CtxembError(
+            "this is a config of ELMoForManyLangs, whose network differs from AllenNLP's and is "
+            "not supported. For that language, try `ctxemb import stanza --lang CODE`."
+        )
     cnn, lstm = options["char_cnn"], options["lstm"]
     sizes = {
         "char_width": _count(cnn["embedding"]["dim"]),
@@ -100,6 +105,7 @@ class _Datasets:
         self._bytes_left = _ALWAYS_ALLOWED_BYTES + _MOST_BYTES_PER_STORED_BYTE * size
 
     def find(self, name: str) -> Any:
+        """The group or dataset of that name, or None. Links are not followed."""
         node = self._file
         for part in name.split("/"):
             if not isinstance(node.get(part, getlink=True), self._hard_link):
@@ -108,6 +114,7 @@ class _Datasets:
         return node
 
     def read(self, name: str, *shape: int) -> Tensor:
+        """A dataset as float32."""
         if (dataset := self.find(name)) is None:
             raise KeyError(name)
         if dataset.shape != shape:

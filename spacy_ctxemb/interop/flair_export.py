@@ -1,4 +1,4 @@
-"""`ctxemb export flair` as a function."""
+"""Writing our character language models for Flair. This is `ctxemb export flair`."""
 
 import io
 from pathlib import Path
@@ -14,7 +14,7 @@ from ..nn.recurrent import RecurrentLayer
 
 
 class Dictionary:
-    """Has the attributes of Flair's class, whose name it is saved under."""
+    """A copy of the attributes of `flair.data.Dictionary`, under whose name it is saved."""
 
     def __init__(self, items: list[str]) -> None:
         self.idx2item = [item.encode("utf-8") for item in items]
@@ -66,8 +66,11 @@ def _as_flair_saves(direction: str, lm: CharLM) -> dict[str, Any]:
 
 
 def _serialize(saved: dict[str, Any]) -> bytes:
-    """Flair need not be installed: in this protocol and container a class's name is a line of
-    text, and no length or checksum covers it."""
+    """Pickle a model so that it names Flair's `Dictionary`, though Flair may not be installed.
+
+    In protocol 2 and torch's older container, a class's name is a line of text that no length or
+    checksum covers. So it can be replaced afterwards.
+    """
     stream = io.BytesIO()
     torch.save(saved, stream, pickle_protocol=2, _use_new_zipfile_serialization=False)
     ours = f"c{__name__}\n{Dictionary.__name__}\n".encode()

@@ -1,4 +1,8 @@
-"""The contents of Flair's files, in the current form and in that of pickled objects."""
+"""Finding the parts of a file that Flair saved.
+
+Since Flair 0.12 a tagger's embeddings are saved as nested dicts. Earlier releases pickled the
+objects themselves, which arrive here as `StandIn`s.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,7 +12,6 @@ from typing import Any
 from torch import Tensor
 
 from ..errors import CtxembError
-from ..nn.embed.char_lm import CharLM
 from .char_lms import Directed, assemble_char_lm, direction_name
 from .torch_file import StandIn, StoredTensor, load_array, load_tensors, read_torch_file
 
@@ -23,6 +26,7 @@ _STAND_INS = (
 
 
 def read_flair_file(path: Path) -> dict[str, Any]:
+    """The dict that Flair saved, with stand-ins for its objects."""
     saved = read_torch_file(path, _STAND_INS)
     if not isinstance(saved, dict):
         raise ValueError("it holds a whole object, where Flair's save() writes a dict")
@@ -30,10 +34,12 @@ def read_flair_file(path: Path) -> dict[str, Any]:
 
 
 def dictionary_items(dictionary: StandIn) -> list[str]:
+    """The items of a `flair.data.Dictionary`, in the order of their ids."""
     return [item.decode("utf-8") for item in dictionary.state["idx2item"]]
 
 
 def convert_lm(settings: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Directed:
+    """Build our language model from the settings and weights of one of Flair's."""
     delimiter = "" + settings.get("document_delimiter", "\n")
     lm = assemble_char_lm(dictionary_items(settings["dictionary"]), tensors, delimiter=delimiter)
     return direction_name(settings["is_forward_lm"]), lm
@@ -43,8 +49,9 @@ def convert_lm(settings: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Di
 class SavedEmbedding:
     """One of a tagger's embeddings.
 
-    settings: as saved, in either form. prefix: of its weights in the tagger's `state_dict`.
-    place: what its stack has put before its name.
+    settings: its attributes as they were saved, in either form.
+    prefix: how the names of its weights begin in the tagger's `state_dict`.
+    place: what its stack has put before its name, such as "2-".
     """
 
     kind: str
@@ -57,6 +64,7 @@ class SavedEmbedding:
     def of(
         cls, saved: Any, state_dict: Mapping[str, StoredTensor], prefix: str, place: str = ""
     ) -> "SavedEmbedding":
+        """Wrap a saved dict or a pickled object."""
         if isinstance(saved, dict):
             return cls(saved["__cls__"], saved, state_dict, prefix, place)
         kind, state = saved.kind.rpartition(".")[2], saved.state or {}
@@ -64,13 +72,18 @@ class SavedEmbedding:
 
     @property
     def name(self) -> str:
-        """Flair concatenates by it. The current form leaves out that of a pooled embedding."""
+        """The name that it had in training. Flair concatenates embeddings by their sorted names.
+
+        Where a release does not save the name, it is made again as Flair made it.
+        """
         if self.kind == "PooledFlairEmbeddings" and "name" not in self.settings:
             return f"{self.place}{self.pooled().name}-context"
+        if self.kind == "CharacterEmbeddings" and "name" not in self.settings:
+            return f"{self.place}Char"
         return "" + self.settings["name"]
 
     def leaves(self) -> Iterator["SavedEmbedding"]:
-        """Itself, or all that a stack holds."""
+        """This embedding, or if it is a stack, every embedding in it."""
         if self.kind != "StackedEmbeddings":
             yield self
             return
@@ -84,18 +97,21 @@ class SavedEmbedding:
         return self.of(inner, self.state_dict, f"{self.prefix}context_embeddings.")
 
     def tensors(self, part: str = "") -> dict[str, Tensor]:
+        """Its weights, or those of one of its parts."""
         return tensors_under(self.state_dict, self.prefix + part)
 
-    def language_model(self) -> tuple[str, CharLM]:
+    def language_model(self) -> Directed:
+        """The language model of a `FlairEmbeddings`."""
         settings = self.settings.get("model_params") or self.settings["lm"].state
         return convert_lm(settings, self.tensors("lm."))
 
     def word_table(self) -> tuple[dict[str, int], dict[str, Tensor]]:
-        """Each word's row, and the weights. Releases before 0.10 keep a gensim object."""
+        """The row of each word of a `WordEmbeddings`, and its weights."""
         if self.settings.get("field") is not None:
             raise CtxembError("WordEmbeddings of a `field` other than the text are not supported.")
         if "precomputed_word_embeddings" not in self.settings:
-            return self.settings["vocab"], self.tensors()
+            return self.settings["vocab"], self._word_weights()
+        # Releases before 0.10 keep a gensim object, which has no row for unknown words.
         keyed = self.settings["precomputed_word_embeddings"].state
         rows = keyed.get("key_to_index") or {w: v.state["index"] for w, v in keyed["vocab"].items()}
         table = load_array(keyed.get("vectors") or keyed["syn0"])
@@ -103,11 +119,26 @@ class SavedEmbedding:
         padded[:-1] = table
         return rows, {"embedding.weight": padded}
 
+    def _word_weights(self) -> dict[str, Tensor]:
+        if "embedding.weight" in (tensors := self.tensors()):
+            return tensors
+        # Flair turns an old file's gensim object into a table that it never registers as a
+        # module. If the tagger is saved again, that table is missing from the `state_dict`.
+        if "embedding" not in self.settings:
+            raise CtxembError(
+                "Flair left the word vectors out when it saved this tagger again. Import the "
+                "file that it was loaded from."
+            )
+        table = self.settings["embedding"].state["_parameters"]["weight"]
+        return {**tensors, "embedding.weight": table.load()}
+
 
 def tensors_under(state_dict: Mapping[str, StoredTensor], prefix: str) -> dict[str, Tensor]:
+    """Load the tensors whose names begin with the prefix, and name them without it."""
     names = [name for name in state_dict if name.startswith(prefix)]
     return load_tensors({name.removeprefix(prefix): state_dict[name] for name in names})
 
 
 def tagger_embeddings(saved: Mapping[str, Any]) -> list[SavedEmbedding]:
+    """A tagger's embeddings, with its stacks flattened."""
     return list(SavedEmbedding.of(saved["embeddings"], saved["state_dict"], "embeddings.").leaves())

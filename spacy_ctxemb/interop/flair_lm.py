@@ -1,4 +1,4 @@
-"""`ctxemb import flair` as a function."""
+"""Importing Flair's character language models. This is `ctxemb import flair`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,8 @@ from ..errors import CtxembError, warn
 from ..nn.embed.char_lm import CharLM
 from .char_lms import Directed, import_char_lms
 from .flair_file import convert_lm, read_flair_file, tagger_embeddings
-from .sources import Source, foreign_file
+from .flair_names import FLAIR_NAMES
+from .sources import Source, foreign_file, locate
 from .torch_file import load_tensors
 
 
@@ -17,9 +18,12 @@ def import_flair(
 ) -> dict[str, CharLM]:
     """Write one checkpoint from a forward file, a backward file, both, or a tagger's file.
 
-    files: paths, URLs or Hugging Face ids.
+    files: paths, URLs, Hugging Face ids, or Flair's own names, such as `news-forward`.
     """
-    return import_char_lms(read_flair_lms, files, output, lang, force)
+    sources = [locate(file, FLAIR_NAMES) for file in files]
+    if any("clef-hipe" in source for source in sources if isinstance(source, str)):
+        warn("These language models read lower-case text. Set `lower = true` on the Flair layer.")
+    return import_char_lms(read_flair_lms, sources, output, lang, force)
 
 
 def read_flair_lms(source: Source) -> list[Directed]:

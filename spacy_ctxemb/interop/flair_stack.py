@@ -1,6 +1,6 @@
-"""A Flair tagger's embeddings as our layers."""
+"""Turning a Flair tagger's embeddings into our layers, each with its config and weights."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,12 +23,18 @@ _LM_KINDS = ("FlairEmbeddings", "PooledFlairEmbeddings")
 
 
 def architecture(name: str, **settings: Any) -> dict[str, Any]:
+    """The config block of one of our architectures."""
     return {"@architectures": f"spacy-ctxemb.{name}.v1", **settings}
 
 
 @dataclass
 class Part:
-    """One layer of the stack. columns: Flair's name for each block of its output, and its width."""
+    """One layer of our stack.
+
+    module, spec: its torch module, and the hyperparameters that are saved with the weights.
+    columns: Flair's name and the width of each block of its output.
+    memory: what a pooled embedding remembers.
+    """
 
     config: dict[str, Any]
     module: nn.Module
@@ -37,12 +43,14 @@ class Part:
     memory: dict[str, Any] | None = None
 
     def install(self, layer: Model[Any, Any]) -> None:
+        """Put the weights into the layer that was built from `config`."""
         if self.memory:
             layer.attrs["memory"].restore(self.memory)
         shim_of(layer.layers[0] if layer.layers else layer).adopt(self.module, self.spec)
 
 
 def convert_stack(embeddings: Sequence[SavedEmbedding], lang: str) -> list[Part]:
+    """Our layers for the embeddings. A forward and a backward LM become one layer."""
     converters = {"WordEmbeddings": _words, "CharacterEmbeddings": _characters}
     for embedding in embeddings:
         if embedding.kind not in (*converters, *_LM_KINDS):
@@ -110,6 +118,7 @@ class _Pair:
     members: dict[str, tuple[SavedEmbedding, CharLM]] = field(default_factory=dict)
 
     def part(self, lang: str) -> Part:
+        """The layer that runs these models."""
         ordered = {name: self.members[name] for name in DIRECTIONS if name in self.members}
         models = {name: lm for name, (_, lm) in ordered.items()}
         columns = [(embedding.name, lm.width) for embedding, lm in ordered.values()]
@@ -123,7 +132,7 @@ class _Pair:
         return Part(self.config, CharLMs(models), spec, columns, memory)
 
 
-def _pairs(embeddings: Sequence[SavedEmbedding]) -> Iterator[_Pair]:
+def _pairs(embeddings: Sequence[SavedEmbedding]) -> list[_Pair]:
     pairs: list[_Pair] = []
     for embedding in (e for e in embeddings if e.kind in _LM_KINDS):
         is_pooled = embedding.kind == "PooledFlairEmbeddings"
@@ -150,11 +159,11 @@ def _pairs(embeddings: Sequence[SavedEmbedding]) -> Iterator[_Pair]:
         if pair is None:
             pairs.append(pair := _Pair(config))
         pair.members[direction] = embedding, lm
-    return iter(pairs)
+    return pairs
 
 
 def _memory(embeddings: Sequence[SavedEmbedding], width: int) -> dict[str, Any] | None:
-    """Only the older file form keeps it. For a mean, it holds the sum."""
+    """The pooled memory, which only files from before 0.12 keep. For a mean they hold sums."""
     first = embeddings[0].settings
     if not (words := ["" + word for word in first.get("word_embeddings", ())]):
         return None

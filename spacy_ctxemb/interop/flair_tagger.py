@@ -1,4 +1,4 @@
-"""`ctxemb import flair-tagger` as a function."""
+"""Turning a Flair sequence tagger into a spaCy pipeline. This is `ctxemb import flair-tagger`."""
 
 import re
 from collections.abc import Mapping
@@ -8,6 +8,8 @@ from typing import Any
 import spacy
 import torch
 from spacy.language import Language
+from spacy.parts_of_speech import IDS as UNIVERSAL_TAGS
+from spacy.pipeline import AttributeRuler
 from spacy.tokens import Doc
 from thinc.api import Config
 from torch import Tensor
@@ -18,12 +20,16 @@ from ..layers.shim import module_of
 from ..pipeline.tagger import SequenceTagger
 from ..text.languages import blank_pipeline
 from .char_lms import cell_name
-from .flair_file import dictionary_items, read_flair_file, tagger_embeddings, tensors_under
+from .flair_file import dictionary_items, read_flair_file, tagger_embeddings
+from .flair_names import FLAIR_NAMES
 from .flair_stack import Part, architecture, convert_stack, flair_columns
-from .sources import Source, foreign_file
+from .sources import Source, foreign_file, locate
+from .torch_file import load_tensors
 
 COMPONENT = "ctxemb_tagger"
 _START, _STOP = "<START>", "<STOP>"
+# Flair adds these to a tag set. The network has outputs for them, but they are no labels.
+_OWN_TAGS = (_START, _STOP, "<unk>")
 _MOST_TAGS = 5000
 _OUTPUT = pipeline_kind(
     "ctxemb import flair-tagger",
@@ -40,9 +46,10 @@ def import_flair_tagger(
 ) -> Language:
     """Save a Flair `SequenceTagger` as a spaCy pipeline, and return that pipeline.
 
-    source: a path, a URL or a Hugging Face id.
+    source: a path, a URL, a Hugging Face id, or one of Flair's own names, such as `de-ner`.
     """
     blank_pipeline(lang)  # A wrong code should fail before a download starts.
+    source = locate(source, FLAIR_NAMES)
     with claim_folder(output, _OUTPUT, force=force, inputs=[source]) as folder:
         nlp = read_flair_tagger(source, lang)
         with folder.replace() as draft:
@@ -51,6 +58,7 @@ def import_flair_tagger(
 
 
 def read_flair_tagger(source: Source, lang: str = "en") -> Language:
+    """Convert a Flair `SequenceTagger` in memory."""
     with foreign_file(source, "a Flair sequence tagger") as path:
         saved = read_flair_file(path)
         if "is_forward_lm" in saved:
@@ -65,10 +73,9 @@ def _convert(saved: dict[str, Any], lang: str) -> Language:
     if len(tags) > _MOST_TAGS:
         raise CtxembError(f"the tagger has {len(tags):,} tags, and {_MOST_TAGS:,} are the most.")
     parts = convert_stack(tagger_embeddings(saved), lang)
-    weights = tensors_under({k: v for k, v in state_dict.items() if k[:11] != "embeddings."}, "")
+    weights = load_tensors({k: v for k, v in state_dict.items() if not k.startswith("embeddings.")})
     if "lstm_init_h" in weights:
-        message = "The tagger's trained initial state is not used, as in Flair since 0.11."
-        warn(message)
+        warn("The tagger's trained initial state is not used, as in Flair since 0.11.")
     _reorder_inputs(weights, parts)
 
     has_spans = any(tag.startswith(("B-", "S-", "I-")) for tag in tags)
@@ -84,7 +91,19 @@ def _convert(saved: dict[str, Any], lang: str) -> Language:
     if encoder.shims:
         module_of(encoder, torch.nn.Module).load_state_dict(_encoder_weights(weights))
     module_of(tagger.model, torch.nn.Module).load_state_dict(_head_weights(weights, tags))
+    tagger.cfg["labels"] = [label for label in tagger.labels if label not in _OWN_TAGS]
+    if not has_spans:
+        _copy_universal_tags(nlp, set(tagger.labels))
     return nlp
+
+
+def _copy_universal_tags(nlp: Language, labels: set[str]) -> None:
+    """If the tags are universal ones, set `token.pos_` as well, as spaCy's own pipelines do."""
+    tags = labels - {"O", "_"}  # Flair's marks for a token without a tag.
+    if tags and tags <= UNIVERSAL_TAGS.keys():
+        ruler = nlp.add_pipe("attribute_ruler")
+        assert isinstance(ruler, AttributeRuler)
+        ruler.load_from_tag_map({tag: {"POS": tag} for tag in sorted(tags)})
 
 
 def _reorder_inputs(weights: dict[str, Tensor], parts: list[Part]) -> None:
@@ -150,7 +169,7 @@ def _config(
 def _check_recurrent_shapes(
     weights: Mapping[str, Tensor], gates: int, hidden_size: int, depth: int, inputs: int | None
 ) -> None:
-    """Before layers of these sizes are built."""
+    """Refuse sizes that the weights do not bear out, before layers of those sizes are built."""
     inputs = inputs or weights["rnn.weight_ih_l0"].shape[1]
     for layer in range(depth):
         found = [weights[f"rnn.weight_{part}_l{layer}"].shape for part in ("ih", "hh")]

@@ -1,9 +1,9 @@
-"""Getting a foreign model file from a path, a URL or the hub, and naming its faults."""
+"""Getting another library's model file from a path, a URL or the hub, and naming its faults."""
 
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,21 +11,50 @@ import smart_open
 from tqdm import tqdm
 
 from ..errors import CtxembError
+from ..io.checkpoint import refuse_elmo_for_many_langs
 from ..io.extras import import_extra
+from ..io.files import check_not_lfs_pointer
 
 Source = str | Path
 
 _HUB_ID = re.compile(
     r"(hf://)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(/(?P<file>[^@]+))?(@(?P<revision>.+))?"
 )
-_FILE_SUFFIXES = (".pt", ".pth", ".bin", ".json", ".hdf5", ".h5")
+_MODEL_SUFFIXES = (".pt", ".pth", ".bin", ".hdf5", ".h5", ".pkl")
+_FILE_SUFFIXES = (*_MODEL_SUFFIXES, ".json")
 _DEFAULT_HUB_FILE = "pytorch_model.bin"
+
+
+def locate(source: Source, names: Mapping[str, str] | None = None) -> Source:
+    """Decide what a source means: a `Path` here, or else the URL or `hf://` address to fetch.
+
+    names: the addresses of models that their library knows by a short name.
+
+    A folder of the same name hides a published model only if it holds a model file itself. So the
+    output may be called `ner`, and a checkout called `flair` may lie beside it.
+    """
+    if isinstance(source, str) and "://" in source:
+        return source
+    path = Path(source).expanduser()
+    if isinstance(source, Path) or _holds_a_model(path):
+        return path
+    if address := (names or {}).get(source.lower()):
+        return address
+    # A mistyped path should not be sent to the hub, so what looks like a file's name stays here.
+    hub_id = _HUB_ID.fullmatch(source)
+    if not hub_id or hub_id["repo"].lower().endswith(_FILE_SUFFIXES):
+        return path
+    return path if Path(hub_id["repo"]).is_dir() else f"hf://{source}"
 
 
 @contextmanager
 def foreign_file(source: Source, expected: str) -> Iterator[Path]:
-    """The source as a local file. Whatever reading it raises becomes one short error."""
-    with _local_copy(str(source)) as path:
+    """Yield the source as a local file. Whatever reading it raises becomes one short error.
+
+    expected: what the file should be, for that error, such as "a Flair sequence tagger".
+    """
+    with _local_copy(locate(source)) as path:
+        check_not_lfs_pointer(path)
         try:
             yield path
         except CtxembError as error:
@@ -38,27 +67,26 @@ def foreign_file(source: Source, expected: str) -> Iterator[Path]:
             raise CtxembError(f"{source} is not {expected}, or it is damaged: {cause}") from error
 
 
+def _holds_a_model(path: Path) -> bool:
+    if not path.is_dir():
+        return path.exists()
+    return any(entry.suffix in _MODEL_SUFFIXES for entry in path.iterdir())
+
+
 @contextmanager
-def _local_copy(source: str) -> Iterator[Path]:
-    path = Path(source).expanduser()
-    if path.is_dir():
-        raise CtxembError(f"{source} is a folder. Name the model's file in it.")
-    if path.exists():
-        yield path
-    elif (hub_id := _HUB_ID.fullmatch(source)) and _means_the_hub(hub_id):
-        yield _from_hub(source, hub_id)
-    elif "://" in source:
-        with tempfile.TemporaryDirectory() as folder:
-            yield _download(source, Path(folder) / "download")
+def _local_copy(place: Source) -> Iterator[Path]:
+    if isinstance(place, Path):
+        if not place.exists():
+            raise CtxembError(f"{place} does not exist.")
+        if place.is_dir():
+            refuse_elmo_for_many_langs(place)
+            raise CtxembError(f"{place} is a folder. Name the model's file in it.")
+        yield place
+    elif hub_id := _HUB_ID.fullmatch(place):
+        yield _from_hub(place.removeprefix("hf://"), hub_id)
     else:
-        raise CtxembError(f"{source} does not exist.")
-
-
-def _means_the_hub(hub_id: re.Match[str]) -> bool:
-    """A mistyped path should not be sent to the hub."""
-    is_file_name = hub_id["repo"].lower().endswith(_FILE_SUFFIXES)
-    is_in_local_folder = Path(hub_id["repo"]).parent.is_dir()
-    return hub_id[0].startswith("hf://") or not (is_file_name or is_in_local_folder)
+        with tempfile.TemporaryDirectory() as folder:
+            yield _download(place, Path(folder) / "download")
 
 
 def _from_hub(source: str, hub_id: re.Match[str]) -> Path:
@@ -66,7 +94,7 @@ def _from_hub(source: str, hub_id: re.Match[str]) -> Path:
     file = hub_id["file"] or _DEFAULT_HUB_FILE
     try:
         return Path(hub.hf_hub_download(hub_id["repo"], file, revision=hub_id["revision"]))
-    except Exception as error:  # Its errors depend on its version's HTTP library.
+    except Exception as error:  # The error's type depends on the hub client's version.
         raise CtxembError(
             f"{source} is no file here, and {file} could not be fetched from {hub_id['repo']} on "
             f"the Hugging Face hub: {' '.join(str(error).split())[:300]}"
@@ -79,6 +107,6 @@ def _download(url: str, path: Path) -> Path:
             size = max(getattr(stream, "content_length", 0) or 0, 0) or None
             with tqdm.wrapattr(file, "write", total=size, desc=url.rsplit("/", 1)[-1]) as counted:
                 shutil.copyfileobj(stream, counted, 2**20)
-    except Exception as error:  # Each scheme has its own library.
+    except Exception as error:  # Each scheme has its own library, with its own errors.
         raise CtxembError(f"Cannot download {url}: {str(error)[:300]}") from error
     return path

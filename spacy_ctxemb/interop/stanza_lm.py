@@ -1,4 +1,4 @@
-"""`ctxemb import stanza` as a function."""
+"""Importing Stanza's character language models. This is `ctxemb import stanza`."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from ..errors import CtxembError
 from ..io.outputs import is_vacant
 from ..nn.embed.char_lm import DIRECTIONS, CharLM
 from .char_lms import Directed, assemble_char_lm, direction_name, import_char_lms
-from .sources import Source, foreign_file
+from .sources import Source, foreign_file, locate
 from .torch_file import load_tensors, read_torch_file
 
 REVISION = "v1.15.0"
@@ -50,11 +50,11 @@ def import_stanza(
 ) -> dict[str, CharLM]:
     """Write one checkpoint from Stanza's files. Without any, fetch the published pair of `lang`.
 
-    name: of that pair, if not the language's default.
+    name: the name of the pair to fetch, if it is not the language's default.
     """
     if files and name:
         raise CtxembError("Give either files or --name, which chooses a pair to download.")
-    sources = files or published_pair(lang, name)
+    sources = [locate(file) for file in files] or published_pair(lang, name)
     return import_char_lms(read_stanza_lm, sources, output, _SPACY_CODES.get(lang, lang), force)
 
 
@@ -67,6 +67,7 @@ def fetch_published(lang: str, folder: Path) -> Path:
 
 
 def published_pair(lang: str, name: str | None = None) -> list[str]:
+    """The hub addresses of a language's forward and backward models."""
     code = _STANZA_CODES.get(lang, lang)
     if not (name := name or DEFAULT_NAMES.get(code)):
         raise CtxembError(
@@ -78,6 +79,7 @@ def published_pair(lang: str, name: str | None = None) -> list[str]:
 
 
 def read_stanza_lm(source: Source) -> list[Directed]:
+    """The one model in a file of Stanza's, with its direction."""
     with foreign_file(source, "a Stanza character language model") as path:
         saved = read_torch_file(path)
         saved = saved if "state_dict" in saved else saved["model"]

@@ -55,7 +55,7 @@ class StandIn:
 
 
 class _PlainDict(dict[Any, Any]):
-    """For OrderedDict and defaultdict. It drops the attributes and the default's factory."""
+    """Takes the place of an OrderedDict or a defaultdict, and keeps only the items."""
 
     def __init__(self, items: Any = None) -> None:
         super().__init__(items if isinstance(items, list | tuple | dict) else ())
@@ -72,6 +72,8 @@ class _Storage:
 
 
 class StoredTensor(NamedTuple):
+    """A tensor as the file describes it. Its values are not read until `load`."""
+
     storage: _Storage
     offset: int
     shape: tuple[int, ...]
@@ -88,17 +90,19 @@ class StoredTensor(NamedTuple):
 
 
 def finite(tensor: Tensor) -> Tensor:
+    """Return the tensor, or refuse it if it holds a NaN or an infinity."""
     if not tensor.isfinite().all():
         raise ValueError("some weights are not finite")
     return tensor
 
 
 def load_tensors(state_dict: Mapping[str, StoredTensor]) -> dict[str, Tensor]:
+    """Load every tensor as float32."""
     return {name: stored.load() for name, stored in state_dict.items()}
 
 
 def load_array(array: StandIn) -> Tensor:
-    """A pickled NumPy array of floats."""
+    """Load a pickled NumPy array of floats as float32."""
     _, shape, dtype, is_fortran, content = array.state
     if (code := dtype.arguments[0]) not in ("f2", "f4", "f8"):
         raise ValueError(f"an array holds {code}, not floats")
@@ -154,13 +158,12 @@ def _check_declared_sizes(stream: IO[bytes]) -> None:
 def read_torch_file(path: Path, stand_ins: Sequence[str] = ()) -> Any:
     """The saved object, with `StoredTensor`s for tensors.
 
-    stand_ins: how the names begin that become a `StandIn`. Any other name is refused.
+    stand_ins: the prefixes of the classes that become a `StandIn`. Any other class is refused.
     A damaged file can raise almost anything.
     """
     stream = io.BytesIO(content := path.read_bytes())
-    return (_read_zip if content.startswith(b"PK") else _read_legacy)(
-        stream, stand_ins, len(content)
-    )
+    read = _read_zip if content.startswith(b"PK") else _read_legacy
+    return read(stream, stand_ins, len(content))
 
 
 def _read_zip(stream: IO[bytes], stand_ins: Sequence[str], size: int) -> Any:
@@ -178,7 +181,11 @@ def _read_zip(stream: IO[bytes], stand_ins: Sequence[str], size: int) -> Any:
 
 
 def _read_legacy(stream: IO[bytes], stand_ins: Sequence[str], size: int) -> Any:
-    """Five pickles: magic, version, system, the object and its storages' keys; then their data."""
+    """Read torch's older container.
+
+    It is five pickles: a magic number, a version, facts of the system, the object, and the keys
+    of its storages. The storages' bytes follow.
+    """
     if stream.read(1) != pickle.PROTO or stream.seek(0):
         raise ValueError("torch.save did not write it")
     storages: dict[str, _Storage] = {}

@@ -22,7 +22,7 @@ from spacy_ctxemb.nn.pretrained import load_char_lms
 from spacy_ctxemb.pipeline.segtok_tokenizer import SegtokTokenizer
 
 from ..helpers import DEMO, ctxemb, refusals_of_mutations, sentences_of
-from .flair_models import flair_labels, our_labels, trained_tagger
+from .flair_models import embedding, flair_labels, our_labels, trained_tagger
 
 WORDS = [[row[0] for row in rows] for rows in sentences_of(DEMO / "dev.conll", 20)]
 TEXTS = [
@@ -85,7 +85,10 @@ def test_same_spans_on_two_thousand_real_sentences(published, data):
         assert sum(our_labels(doc).keys() == other.keys() for doc, other in pairs) >= 1998
 
 
-@pytest.mark.parametrize("release", ["0.8.0", "0.11.3"])
+@pytest.mark.parametrize(
+    "release",
+    ["0.8.0", "0.11.3", "0.12.2", "0.13.1", "0.8.0-saved-by-0.10.0", "0.8.0-saved-by-0.11.3"],
+)
 def test_files_of_older_releases(release):
     folder = Path(__file__).with_name("older_flair")
     expected = json.loads((folder / f"{release}.json").read_bytes())
@@ -154,6 +157,20 @@ def test_language_models_are_lifted_out(published, tmp_path):
     assert not ctxemb("import", "flair", folder / "tagger.pt", "-o", tmp_path / "lm")
     theirs = tagger.embeddings.embeddings[2].lm.rnn.weight_hh_l0
     assert torch.equal(load_char_lms(tmp_path / "lm")["backward"].layers[0].weight_hh, theirs)
+
+
+@pytest.mark.parametrize("tags, has_pos", [(("PROPN", "NOUN"), True), (("SYM", "NN"), False)])
+def test_universal_tags_set_pos_too(tags, has_pos, tmp_path):
+    labels = Dictionary()
+    for tag in tags:
+        labels.add_item(tag)
+    tagger = SequenceTagger(embedding("forward"), labels, "pos", hidden_size=2)
+    tagger.linear.bias.data[0] = -100
+    nlp = imported(tagger, tmp_path)
+    assert nlp.pipe_labels["ctxemb_tagger"] == list(tags)
+    doc = nlp(TEXTS[0])
+    assert_same_labels([doc], flair_labels(tagger.eval(), TEXTS[:1]))
+    assert [token.pos_ for token in doc] == [token.tag_ * has_pos for token in doc]
 
 
 def test_an_unsupported_embedding_is_named(tmp_path):

@@ -1,8 +1,15 @@
-"""Train a tiny tagger with whichever Flair is installed. Saves it, and the spans that it finds."""
+"""Write a tiny tagger with an old release of Flair, and the spans that this release finds.
+
+pip install --no-deps --target OLD flair==0.12.2
+PYTHONPATH=OLD python make.py          # Trains a tagger.
+PYTHONPATH=OLD python make.py 0.8.0    # Loads that release's tagger, and saves it again.
+"""
 
 import contextlib
 import json
+import os
 import string
+import sys
 import tempfile
 from pathlib import Path
 
@@ -47,10 +54,14 @@ def embeddings(words):
     for name in ("forward", "backward"):
         LanguageModel(characters, name == "forward", 6, 1, 4).save(Path(f"./{name}.pt"))
     lms = [FlairEmbeddings(f"./{name}.pt") for name in ("forward", "backward")]
-    return [WordEmbeddings("./words.gensim"), *lms, CharacterEmbeddings("./characters", 4, 3)]
+    words, spellings = WordEmbeddings("./words.gensim"), CharacterEmbeddings("./characters", 4, 3)
+    # These releases do not save the name that gives the character embeddings their place.
+    if RELEASE.startswith(("0.12", "0.13")):
+        return [words, spellings, *lms]
+    return [words, *lms, spellings]
 
 
-def main():
+def train():
     torch.manual_seed(0)
     rows, tags = rows_of("train.conll"), Dictionary(add_unk=not HAS_SPAN_LABELS)
     tags.span_labels, sentences = HAS_SPAN_LABELS, [labelled(each, tags) for each in rows]
@@ -68,14 +79,21 @@ def main():
         optimizer.zero_grad()
         for sentence in batch:
             sentence.clear_embeddings()
-    tagger.eval().save(HERE / f"{RELEASE}.pt")
+    return tagger
+
+
+def main(earlier=None):
+    os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
+    tagger = SequenceTagger.load(HERE / f"{earlier}.pt") if earlier else train()
+    name = f"{earlier}-saved-by-{RELEASE}" if earlier else RELEASE
+    tagger.eval().save(HERE / f"{name}.pt")
     expected = {}
     for text in (" ".join(row[0] for row in each) for each in rows_of("dev.conll")):
         tagger.predict(sentence := Sentence(text))
         spans = [(span[0].idx, span[-1].idx, span.tag) for span in sentence.get_spans("ner")]
         expected[text] = [(first - 1, last, tag) for first, last, tag in spans]
-    (HERE / f"{RELEASE}.json").write_text(json.dumps(expected) + "\n")
+    (HERE / f"{name}.json").write_text(json.dumps(expected) + "\n")
 
 
 with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-    main()
+    main(*sys.argv[1:])
