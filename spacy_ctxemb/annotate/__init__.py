@@ -1,4 +1,4 @@
-"""`ctxemb annotate` as a function: a pipeline over a large corpus, on Dask.
+"""Running a pipeline over a large corpus with Dask. This is `ctxemb annotate`.
 
 This process reads the input and writes the output. The workers need only the pipeline.
 """
@@ -17,8 +17,9 @@ import spacy
 from tqdm import tqdm
 
 from ..errors import CtxembError, check_choice, check_sizes
+from ..io.checkpoint import check_pipeline_files
 from ..io.extras import import_extra
-from ..io.files import DEFAULT_ENCODING, list_files
+from ..io.files import DEFAULT_ENCODING, list_files, printable
 from ..io.outputs import OutputKind, claim_folder, files_matching, write_atomically
 from ..layers.checks import check_precision
 from .shards import Job, Shard, annotate_shard, check_pipeline, cut_shards
@@ -37,7 +38,11 @@ _OUTPUT = OutputKind(
 
 @dataclass
 class Totals:
-    """skipped: shards that an earlier run wrote. failed: those that no worker could finish."""
+    """What a run did.
+
+    skipped: the shards that an earlier run wrote.
+    failed: the shards that no worker could finish.
+    """
 
     shards: int = 0
     skipped: int = 0
@@ -106,10 +111,12 @@ def annotate(
 
 
 def _identify(pipeline: str | Path) -> tuple[str, str]:
+    """A name by which workers can load the pipeline, and its version or its files' digest."""
     if not (path := Path(pipeline)).exists():
         if not spacy.util.is_package(str(pipeline)):
             raise CtxembError(f"{pipeline} is neither a folder nor an installed pipeline.")
         return str(pipeline), str(spacy.util.get_package_version(str(pipeline)))
+    check_pipeline_files(path)
     digest = hashlib.sha256()
     for file in list_files(path):
         with file.open("rb") as stream:
@@ -140,6 +147,7 @@ def _client(scheduler: str | None, workers: int | None) -> Iterator[Any]:
 
 
 def _run(client: Any, job: Job, shards: Iterator[Shard], output: Path, totals: Totals) -> None:
+    """Keep a few shards queued for each worker, and write each result as it arrives."""
     dask = import_extra("distributed", "dask")
     running, places = dask.as_completed(loop=client.loop), dict[str, tuple[str, str]]()
 
@@ -159,11 +167,11 @@ def _run(client: Any, job: Job, shards: Iterator[Shard], output: Path, totals: T
             except CtxembError:
                 raise
             except Exception as error:  # The worker ran out of memory, or died again and again.
-                progress.write(f"{place}: this shard failed: {error!r:.300}")
+                progress.write(printable(f"{place}: this shard failed: {error!r:.300}"))
                 totals.failed += 1
             else:
                 if done.faults:
-                    progress.write(report := "\n".join(done.faults))
+                    progress.write(report := "\n".join(map(printable, done.faults)))
                     write_atomically(
                         output / f"{name}.errors.txt", f"{report}\n".encode(errors="replace")
                     )

@@ -1,4 +1,4 @@
-"""Cutting a corpus into shards, and a worker's job on one."""
+"""Cutting a corpus into shards, and annotating one shard on a worker."""
 
 import json
 import threading
@@ -31,7 +31,10 @@ _in_use = threading.Lock()
 
 @dataclass(frozen=True)
 class Job:
-    """version: changes when the pipeline's files do, so that no worker keeps an old copy."""
+    """What a worker needs to know besides the text.
+
+    version: changes when the pipeline's files do, so that no worker keeps an old copy.
+    """
 
     pipeline: str
     version: str
@@ -42,7 +45,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Shard:
-    """lines: numbered, and not blank. None stands for one that is too long."""
+    """A run of one file's lines, with their numbers. None stands for a line that is too long."""
 
     name: str
     path: Path
@@ -51,12 +54,15 @@ class Shard:
 
 @dataclass(frozen=True)
 class Annotated:
+    """A shard's output file, its number of Docs, and a message for each bad record."""
+
     content: bytes
     documents: int
     faults: list[str]
 
 
 def cut_shards(files: Sequence[Path], size: int, encoding: str) -> Iterator[Shard]:
+    """Cut files into shards of at most `size` lines. The same files give the same shards."""
     for index, path in enumerate(files):
         lines = _lines(path, encoding)
         for part in count():
@@ -71,7 +77,7 @@ def cut_shards(files: Sequence[Path], size: int, encoding: str) -> Iterator[Shar
 
 
 def _lines(path: Path, encoding: str) -> Iterator[tuple[int, str | None]]:
-    """Bytes that do not decode are kept, so that only their record fails."""
+    """The lines that are not blank. Bytes that do not decode stay, and fail only their record."""
     with open_text(path, encoding, errors="surrogateescape") as stream:
         for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE), ""), start=1):
             is_whole = len(line) < MAX_LINE or line.endswith("\n")
@@ -82,8 +88,9 @@ def _lines(path: Path, encoding: str) -> Iterator[tuple[int, str | None]]:
 
 
 def annotate_shard(job: Job, shard: Shard) -> Annotated:
-    select_device(job.gpu_id)  # For each shard, as the choice is local to a thread.
-    # One shard at a time in a process, as a memory zone is the whole pipeline's.
+    """Run the job's pipeline on a shard. A bad record is reported, and costs only itself."""
+    select_device(job.gpu_id)  # Thinc keeps this choice for each thread, so it is made every time.
+    # A memory zone covers the whole pipeline, so a process works on one shard at a time.
     with _in_use, (nlp := _pipeline(job)).memory_zone():
         faults: dict[int, str] = {}
         docs = _process(nlp, shard, faults)
@@ -95,6 +102,7 @@ def annotate_shard(job: Job, shard: Shard) -> Annotated:
 
 
 def check_pipeline(job: Job) -> None:
+    """Raise an error if this worker cannot load and run the pipeline."""
     annotate_shard(job, Shard("probe", Path(), []))
 
 
@@ -117,7 +125,7 @@ def _process(nlp: Language, shard: Shard, faults: dict[int, str]) -> list[Doc]:
 
     try:
         return list(nlp.pipe(fresh_docs()))
-    except Exception:  # Any component may fail on any text. Find which.
+    except Exception:  # Any component may fail on any text, so find out which text it was.
         docs = []
     for doc in fresh_docs():
         number = doc.user_data["source"]["line"]

@@ -1,4 +1,4 @@
-"""`ctxemb annotate`."""
+"""The arguments of `ctxemb annotate`, which runs a pipeline over a large corpus."""
 
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +14,7 @@ def annotate(
     inputs: Annotated[list[Path], Argument(help="Files or folders: a text or record per line.")],
     output: Annotated[Path, Option("--output", "-o", help="The folder for the shards.")],
     scheduler: Annotated[str | None, Option(help="The address of a Dask cluster.")] = None,
-    workers: Annotated[int | None, Option(help="Without one. Default: one per core.")] = None,
+    workers: Annotated[int | None, Option(help="Local processes. Default: one a core.")] = None,
     format: Annotated[str, Option(help="spacy or jsonl.")] = "spacy",
     shard_size: Annotated[int, Option(help="The most records in a shard.")] = 1000,
     precision: Precision = None,
@@ -23,10 +23,21 @@ def annotate(
     force: Force = False,
 ) -> None:
     """Run a pipeline over a large corpus. Run it again to go on after an interruption."""
-    arguments = dict(locals())
     from .. import annotate as annotation
 
-    totals = annotation.annotate(**arguments)
+    totals = annotation.annotate(
+        pipeline,
+        inputs,
+        output,
+        scheduler=scheduler,
+        workers=workers,
+        format=format,
+        shard_size=shard_size,
+        precision=precision,
+        gpu_id=gpu_id,
+        encoding=encoding,
+        force=force,
+    )
     print(
         f"Wrote {totals.documents:,} documents to {output}, in {totals.shards:,} shards. "
         f"{totals.skipped:,} shards were there already. {totals.bad_records:,} bad records."

@@ -1,11 +1,11 @@
-"""`ctxemb vectors`: the commands that make vectors."""
+"""The arguments of the `ctxemb vectors` commands that make and convert vectors."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ..io.files import DEFAULT_ENCODING
+from ..io.files import DEFAULT_ENCODING, printable
 from ..io.outputs import check_file_output
 from .options import Encoding, Force, Lang, PipelineOutput, Texts, Vectors
 
@@ -23,7 +23,7 @@ def train(
     pipeline: Annotated[str | None, Option(help="Whose tokenizer, or parser, to use.")] = None,
     tokenize: Annotated[bool, Option(help="Split the text into tokens.")] = True,
     lower: Annotated[bool, Option("--lower", help="Train and look up in lower case.")] = False,
-    width: Annotated[int, Option("--width", "--dim", help="Of a vector.")] = 100,
+    width: Annotated[int, Option("--width", "--dim", help="The size of a vector.")] = 100,
     window: Annotated[int, Option(help="The most context words on either side.")] = 5,
     min_count: Annotated[int, Option(help="Rarer words get no vector.")] = 5,
     negative: Annotated[int, Option(help="Noise words for each true one.")] = 5,
@@ -36,10 +36,29 @@ def train(
     force: Force = False,
 ) -> None:
     """Train word vectors on your own text."""
-    arguments = dict(locals())
     from ..vectors.training import train_vectors
 
-    _report(output, train_vectors(**arguments).matrix.shape)
+    space = train_vectors(
+        texts,
+        output,
+        method=method,
+        lang=lang,
+        pipeline=pipeline,
+        tokenize=tokenize,
+        lower=lower,
+        width=width,
+        window=window,
+        min_count=min_count,
+        negative=negative,
+        epochs=epochs,
+        sample=sample,
+        buckets=buckets,
+        workers=workers,
+        seed=seed,
+        encoding=encoding,
+        force=force,
+    )
+    _report(output, space.matrix.shape)
 
 
 @app.command("import")
@@ -55,10 +74,18 @@ def import_(
     force: Force = False,
 ) -> None:
     """Convert vectors to a spaCy pipeline."""
-    arguments = {**locals(), "vocab_from": vocab_from or []}
     from ..vectors.exchange import import_vectors
 
-    _report(output, import_vectors(**arguments).matrix.shape)
+    space = import_vectors(
+        source,
+        output,
+        vocab_from=vocab_from or [],
+        lang=lang,
+        max_words=max_words,
+        encoding=encoding,
+        force=force,
+    )
+    _report(output, space.matrix.shape)
 
 
 def _report(output: Path, shape: tuple[int, ...]) -> None:
@@ -69,7 +96,7 @@ def _report(output: Path, shape: tuple[int, ...]) -> None:
 def export(
     source: Vectors,
     output: Annotated[Path, Option("--output", "-o", help="The text file to write.")],
-    underscores: Annotated[bool, Option("--underscores", help="For spaces in words.")] = False,
+    underscores: Annotated[bool, Option("--underscores", help="Write _ for a space.")] = False,
     force: Force = False,
 ) -> None:
     """Write vectors in word2vec's text format."""
@@ -90,12 +117,14 @@ def map_(
     """Learn to project feature vectors, such as those of images, into a word space."""
     from ..analysis.space.word_lists import read_features
     from ..analysis.space.word_space import load_space
-    from ..vectors.multimodal import FeatureMap
+    from ..vectors.multimodal import WordProjection
 
     check_file_output(output, force=force, inputs=[vectors, features])
-    fitted = FeatureMap.fit(*read_features(features, encoding, labelled=True), load_space(vectors))
+    fitted = WordProjection.fit(
+        *read_features(features, encoding, labelled=True), load_space(vectors)
+    )
     fitted.save(output)
-    print(f"Wrote {output}, which knows {', '.join(fitted.classes)}")
+    print(f"Wrote {output}, which knows {printable(', '.join(fitted.classes))}")
 
 
 @app.command()
@@ -109,16 +138,11 @@ def name(
     """Name feature vectors by their nearest words, and flag those of no known class."""
     from ..analysis.space.word_lists import read_features, read_words
     from ..analysis.space.word_space import load_space
-    from ..vectors.multimodal import FeatureMap
+    from ..vectors.multimodal import WordProjection
 
     table, items = read_features(features, encoding, labelled=False)
     candidates = read_words(words, encoding) if words else []
-    namings = FeatureMap.load(map_file).name(table, load_space(vectors), candidates)
+    namings = WordProjection.load(map_file).name(table, load_space(vectors), candidates)
     for item, naming in zip(items, namings, strict=True):
-        print(
-            item,
-            "novel" if naming.is_novel else "known",
-            f"{naming.novelty:.2f}",
-            *naming.words,
-            sep="\t",
-        )
+        fields = [item, "novel" if naming.is_novel else "known", f"{naming.novelty:.2f}"]
+        print(*map(printable, [*fields, *naming.words]), sep="\t")

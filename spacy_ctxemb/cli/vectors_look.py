@@ -1,4 +1,4 @@
-"""`ctxemb vectors`: the commands that look into vectors."""
+"""The arguments of the `ctxemb vectors` commands that look into vectors."""
 
 import json
 from dataclasses import asdict
@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from ..errors import CtxembError
-from ..io.files import DEFAULT_ENCODING
+from ..io.files import DEFAULT_ENCODING, printable
 from ..io.outputs import check_file_output, claim_folder
 from .options import Encoding, Force, Json, Vectors
 
@@ -61,7 +61,7 @@ def neighbors(
     from ..analysis.space.neighbors import contextual_pipeline, nearest_uses, nearest_words
     from ..analysis.space.word_space import load_space
 
-    if {"+", "-"} & {*queries[1:-1]}:  # A sum without quotes.
+    if {"+", "-"} & {*queries[1:-1]}:  # The shell has split a sum that was given without quotes.
         queries = [" ".join(queries)]
     if text:
         nlp = contextual_pipeline(model)
@@ -74,7 +74,7 @@ def neighbors(
         space = load_space(model)
         lists = [(query, nearest_words(space, query, top)) for query in queries]
     for query, found in lists:
-        print(query, *(f"  {cosine:6.3f}  {item}" for item, cosine in found), sep="\n")
+        print(query, *(f"  {cosine:6.3f}  {printable(item)}" for item, cosine in found), sep="\n")
 
 
 @app.command()

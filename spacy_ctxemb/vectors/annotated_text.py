@@ -1,4 +1,4 @@
-"""Text with parses or word alignments, for the methods that learn from those."""
+"""Reading text with parses or word alignments, for the methods that learn from those."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ from ..corpora.options import ReadOptions
 from ..corpora.reader import read_docs
 from ..corpora.text import read_passages
 from ..errors import CtxembError
-from ..io.files import list_files, read_lines
+from ..io.files import list_files, printable, read_lines
 from ..text.languages import load_pipeline
 from .contexts import Aligned
 from .sentences import Tokenizing
@@ -26,7 +26,9 @@ def syntactic_pairs(
 ) -> Iterator[tuple[list[str], list[str]]]:
     """For each Doc, words and their contexts: `relation/dependent` and `relation^head`."""
     for file in [file for text in texts for file in list_files(Path(text))]:
-        for doc in tqdm(_parsed(file, tokenizing), desc=file.name, unit=" texts", delay=2):
+        for doc in tqdm(
+            _parsed(file, tokenizing), desc=printable(file.name), unit=" texts", delay=2
+        ):
             if len(doc) > 1 and not doc.has_annotation("DEP"):
                 raise CtxembError(f"{file}: {doc.text[:60]!r} has no dependency parse.")
             words, contexts = [], []
@@ -49,8 +51,10 @@ def _parsed(file: Path, tokenizing: Tokenizing) -> Iterable[Doc]:
 
 
 def aligned_sentences(texts: Sequence[str | Path], tokenizing: Tokenizing) -> Iterator[Aligned]:
-    """A record is two tokenised sentences and their `i-j` links: on three lines, or on one line
-    with tabs or ||| between them."""
+    """Read pairs of tokenised sentences, and the `i-j` links between their words.
+
+    A record is on three lines, or on one line with tabs or ||| between its parts.
+    """
     for file in [file for text in texts for file in list_files(Path(text))]:
         lines = read_lines(file, tokenizing.encoding)
         for number, line in lines:

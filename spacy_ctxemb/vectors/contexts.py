@@ -1,4 +1,7 @@
-"""The (word, context) pairs of each method, kept on disk as ids between passes."""
+"""Making the (word, context) pairs that `pair_trainer` learns from.
+
+The text is read once, and kept on disk as word ids, in parts that each pass shuffles.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,6 +22,8 @@ Aligned = tuple[Sequence[str], Sequence[str], Sequence[Link]]
 
 
 class _Vocabulary:
+    """Gives words ids in the order of their first use, and counts them."""
+
     def __init__(self) -> None:
         self._ids: dict[str, int] = defaultdict(count().__next__)
         self._counts = np.zeros(0, np.int64)
@@ -31,7 +36,10 @@ class _Vocabulary:
         return ids
 
     def finish(self, settings: VectorSettings) -> None:
-        """Sets `words`, `counts`, and for each id its `rank` and its chance to be `kept`."""
+        """Set the frequent `words` and their `counts`, and each id's `rank` among them.
+
+        `kept` is each id's chance to survive subsampling, by word2vec's formula.
+        """
         order = np.argsort(-self._counts, kind="stable")
         self.rank, frequent = np.argsort(order), self._counts >= settings.min_count
         if frequent.sum() < 2:
@@ -46,6 +54,8 @@ class _Vocabulary:
 
 
 class _Parts:
+    """Arrays of ids on disk, in one file for each block of text."""
+
     def __init__(self, folder: Path) -> None:
         self._folder, self.count = folder, 0
 
@@ -73,7 +83,7 @@ def _blocks(items: Iterable[Aligned]) -> Iterator[list[Aligned]]:
 def window_source(
     items: Iterable[Aligned], folder: Path, settings: VectorSettings, *, tfidf: bool = False
 ) -> PairSource:
-    """Each word with its neighbours, and with those of its aligned word (Luong et al. 2015).
+    """Pair each word with its neighbours, and those of its aligned word (Luong et al. 2015).
 
     tfidf: instead, the neighbours' mean predicts the word, each weighted by its rarity over lines.
     """
@@ -128,7 +138,10 @@ def _neighbours(
     window: int,
     generator: np.random.Generator,
 ) -> Indices:
-    """(centres, 2 x window): the kept words around each, to a random distance; -1 for none."""
+    """The kept words around each centre, out to a random distance.
+
+    Returns their ranks as (centres, 2 x window), with -1 where there is none.
+    """
     steps = np.arange(window)
     before = places.searchsorted(centres)[:, None] - 1 - steps
     after = places.searchsorted(centres, side="right")[:, None] + steps
@@ -152,7 +165,7 @@ def _idf(parts: _Parts, vocabulary: _Vocabulary, lines: int) -> Floats:
 def explicit_source(
     sentences: Iterable[tuple[list[str], list[str]]], folder: Path, settings: VectorSettings
 ) -> PairSource:
-    """sentences: for each, its pairs as a list of words and a list of their contexts."""
+    """Take pairs as they are given: for each sentence, a list of words and one of contexts."""
     words, contexts, parts = _Vocabulary(), _Vocabulary(), _Parts(folder)
     for block in _blocks((own, theirs, ()) for own, theirs in sentences):
         sides = enumerate((words, contexts))

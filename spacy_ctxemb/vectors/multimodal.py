@@ -1,4 +1,4 @@
-"""A map from feature vectors, such as those of images, into a word space (Socher et al. 2013)."""
+"""Projecting feature vectors, such as those of images, into a word space (Socher et al. 2013)."""
 
 import json
 import warnings
@@ -14,6 +14,7 @@ import safetensors.numpy
 from ..analysis.space.word_space import WordSpace, unit
 from ..errors import CtxembError
 from ..io.extras import import_extra
+from ..io.files import check_not_lfs_pointer
 from ..io.outputs import write_atomically
 from ..runtime.packing import Floats
 
@@ -22,18 +23,19 @@ _LEAST_EXAMPLES = 5
 
 
 class Naming(NamedTuple):
-    """words: the nearest first. novelty: above 1, the item is unlike every known class."""
+    """The names for one item, the nearest first, and how far it lies from the known classes."""
 
     words: list[str]
     novelty: float
 
     @property
     def is_novel(self) -> bool:
+        """Whether the item lies outside the ball of every known class."""
         return self.novelty > 1
 
 
 @dataclass(frozen=True)
-class FeatureMap:
+class WordProjection:
     """A tanh network with one hidden layer. A class is the ball around its word's vector."""
 
     classes: list[str]
@@ -49,8 +51,11 @@ class FeatureMap:
         hidden_size: int = 200,
         known_share: float = 0.9,
         seed: int = 0,
-    ) -> "FeatureMap":
-        """known_share: of a class's held-out examples, those that its ball takes in."""
+    ) -> "WordProjection":
+        """Learn to project features, as (examples, features), onto their labels' word vectors.
+
+        known_share: the share of a class's held-out examples that its ball takes in.
+        """
         regressor = import_extra("sklearn.neural_network", "vectors").MLPRegressor
         selection = import_extra("sklearn.model_selection", "vectors")
         classes, numbers, counts = np.unique(labels, return_inverse=True, return_counts=True)
@@ -58,11 +63,8 @@ class FeatureMap:
             raise CtxembError(
                 f"A map needs two classes or more, of {_LEAST_EXAMPLES} examples each."
             )
-        centres, mean, scale = (
-            unit(space.vectors(classes.tolist())),
-            features.mean(0),
-            features.std() or 1.0,
-        )
+        centres = unit(space.vectors(classes.tolist()))
+        mean, scale = features.mean(0), features.std() or 1.0
         train, held = selection.train_test_split(
             np.arange(len(numbers)), test_size=0.2, stratify=numbers, random_state=seed
         )
@@ -73,7 +75,7 @@ class FeatureMap:
             tol=0,
             random_state=seed,
         )
-        with warnings.catch_warnings(action="ignore"):  # It always runs to `max_iter`.
+        with warnings.catch_warnings(action="ignore"):  # It warns on reaching `max_iter`.
             network.fit((features[train] - mean) / scale, centres[numbers[train]])
         hidden, (hidden_bias, output_bias) = network.coefs_[0] / scale, network.intercepts_
         layers = [hidden, hidden_bias - mean @ hidden, network.coefs_[1], output_bias, centres]
@@ -84,15 +86,16 @@ class FeatureMap:
         return fitted
 
     def project(self, features: Floats) -> Floats:
+        """Map (items, features) to points in the word space, as (items, width)."""
         hidden, hidden_bias, output, output_bias = (self.arrays[name] for name in _ARRAYS[:4])
         if features.shape[1] != len(hidden):
             raise CtxembError(f"The map takes {len(hidden)} features, not {features.shape[1]}.")
-        return np.tanh(features @ hidden + hidden_bias) @ output + output_bias
+        return np.asarray(np.tanh(features @ hidden + hidden_bias) @ output + output_bias)
 
     def name(
         self, features: Floats, space: WordSpace, candidates: Sequence[str] = (), top: int = 3
     ) -> list[Naming]:
-        """A known item gets the nearest classes. A novel one gets the nearest other words.
+        """Name a known item by the nearest classes, and a novel one by the nearest other words.
 
         candidates: those other words. By default, all of the space.
         """
@@ -111,12 +114,15 @@ class FeatureMap:
         return namings
 
     def save(self, path: str | Path) -> None:
+        """Write one safetensors file."""
         arrays = {name: np.ascontiguousarray(array, "f") for name, array in self.arrays.items()}
         metadata = {"format_version": "1", "classes": json.dumps(self.classes)}
         write_atomically(Path(path), safetensors.numpy.save(arrays, metadata))
 
     @classmethod
-    def load(cls, path: str | Path) -> "FeatureMap":
+    def load(cls, path: str | Path) -> "WordProjection":
+        """Read a file that `save` wrote."""
+        check_not_lfs_pointer(Path(path))
         try:
             with safetensors.safe_open(path, "np") as saved:
                 arrays = {name: saved.get_tensor(name) for name in _ARRAYS}
@@ -125,3 +131,7 @@ class FeatureMap:
             raise CtxembError(
                 f"{path} is not a map from `ctxemb vectors map` ({error})."
             ) from error
+
+
+# The class's first name, which programs may still use.
+FeatureMap = WordProjection

@@ -1,4 +1,4 @@
-"""Negative sampling over any (word, context) pairs, after Levy and Goldberg (2014)."""
+"""Training vectors by negative sampling on any (word, context) pairs (Levy and Goldberg 2014)."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -21,8 +21,11 @@ _MOST_UPDATES = 32
 
 @dataclass(frozen=True)
 class Pairs:
-    """words: (examples, bag), whose weighted mean predicts each of `contexts`.
-    weights: the same shape, with 0 for padding. None where each bag is one word.
+    """Training examples. In each, the weighted mean of a bag of words predicts one context.
+
+    words: (examples, bag).
+    contexts: (examples,).
+    weights: (examples, bag), with 0 for padding. None if each bag is one word.
     """
 
     words: Indices
@@ -32,7 +35,7 @@ class Pairs:
 
 @dataclass(frozen=True)
 class PairSource:
-    """parts: the number that one pass of `read` yields."""
+    """A corpus of pairs. One call of `read` is one pass over it, and yields `parts` times."""
 
     words: list[str]
     context_counts: Indices
@@ -43,7 +46,7 @@ class PairSource:
 
 @torch.inference_mode()
 def train_pairs(source: PairSource, settings: VectorSettings) -> Floats:
-    """(words, width)"""
+    """Train on the pairs, and return the words' vectors as (words, width)."""
     generator, width = np.random.default_rng(settings.seed), settings.width
     inputs = torch.from_numpy((generator.random((len(source.words), width), "f") - 0.5) / width)
     outputs = torch.zeros(len(source.context_counts), width)
@@ -68,7 +71,7 @@ def train_pairs(source: PairSource, settings: VectorSettings) -> Floats:
                 source.learning_rate * max(1e-3, 1 - (done + start / len(order)) / total),
                 settings.negative / _SHARED_NEGATIVES,
             )
-    return inputs.numpy()
+    return np.asarray(inputs)
 
 
 def _step(
@@ -103,6 +106,6 @@ def _step(
 
 
 def _add(table: Tensor, rows: Tensor, updates: Tensor, each: float = 1.0) -> None:
-    """each: the number of updates that one of `updates` sums."""
+    """Add updates to a table's rows, where each update is the sum of `each` examples'."""
     damping = (_MOST_UPDATES / each / rows.bincount()[rows]).clamp_(max=1)
     table.scatter_add_(0, rows[:, None].expand_as(updates), updates.mul_(damping[:, None]))

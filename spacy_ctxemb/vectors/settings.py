@@ -8,8 +8,11 @@ from ..errors import CtxembError
 
 @dataclass(frozen=True)
 class VectorSettings:
-    """sample: words more frequent than about this are thinned out; 0 keeps all.
-    buckets: the rows of a subword table. workers: with 1, a seed fixes the result.
+    """The sizes and rates of a training, with word2vec's meanings.
+
+    sample: words more frequent than about this are thinned out. With 0, all are kept.
+    buckets: the number of rows in a subword table.
+    workers: the number of threads. With 1, the seed fixes the result.
     """
 
     width: int = 100
@@ -32,6 +35,7 @@ class VectorSettings:
 
 
 def too_little_text(min_count: int) -> CtxembError:
+    """The error for a text that gives no vocabulary."""
     return CtxembError(
         f"Fewer than two words occur {min_count} times. Give more text, or a lower --min-count."
     )

@@ -1,4 +1,4 @@
-"""`ctxemb vectors train` as a function."""
+"""Training word vectors on raw text. This is `ctxemb vectors train`."""
 
 import tempfile
 from collections import Counter
@@ -93,6 +93,7 @@ def _pair_source(
 
 
 def _spool(sentences: Iterable[list[str]], path: Path, min_count: int) -> Counter[str]:
+    """Write the tokens to a file that gensim and floret can read, and count them."""
     counts: Counter[str] = Counter()
     with path.open("w", encoding="utf-8") as stream:
         for words in sentences:

@@ -11,6 +11,7 @@ from gensim.models.fasttext import save_facebook_model
 from spacy_ctxemb import CtxembWarning
 from spacy_ctxemb.analysis.space.word_space import WordSpace, load_space, save_space
 from spacy_ctxemb.vectors.exchange import import_vectors
+from spacy_ctxemb.vectors.files import read_vector_table
 
 from ..helpers import ctxemb, refusals_of_mutations
 
@@ -63,6 +64,36 @@ def test_word2vec_binary(name, tmp_path):
     assert list(imported(path, tmp_path, "--max-words=2")) == words[:2]
     path.write_bytes(path.read_bytes()[:-5])
     assert name in ctxemb("vectors", "import", path, "-o", tmp_path / "w")
+
+
+def binary(words, matrix, end=b""):
+    rows = (w.encode() + b" " + row.tobytes() + end for w, row in zip(words, matrix, strict=True))
+    return b"%d %d\n" % matrix.shape + b"".join(rows)
+
+
+@pytest.mark.parametrize("end", [b"", b"\n"])
+@pytest.mark.parametrize("width", [20, 300])
+def test_binary_words_may_hold_spaces(end, width, tmp_path):
+    forms = ["w{}", "New York{}", "{} abc", "a {} é c", "{} 2000"]
+    words = [forms[n % 5].format(n) for n in range(3000)]
+    matrix = np.random.default_rng(0).normal(size=(len(words), width)).astype("f")
+    (path := tmp_path / "a.bin").write_bytes(binary(words, matrix, end))
+    space = read_vector_table(path, None, "utf-8")
+    assert space.words == words and np.array_equal(space.matrix, matrix)
+
+
+@pytest.mark.parametrize("width, scale", [(1, 1), (2, 1), (5, 1e-20), (50, 1e9)])
+def test_binary_floats_that_look_like_text_stay_floats(width, scale, tmp_path):
+    words = [f"w{n}" for n in range(20_000)]
+    matrix = np.random.default_rng(0).normal(0, scale, size=(len(words), width)).astype("f")
+    (path := tmp_path / "a.bin").write_bytes(binary(words, matrix))
+    space = read_vector_table(path, None, "utf-8")
+    assert space.words == words and np.array_equal(space.matrix, matrix)
+
+
+def test_a_binary_file_must_end_where_its_header_says(tmp_path):
+    (path := tmp_path / "a.bin").write_bytes(b"1" + binary(["a", "b"], np.eye(2, dtype="f"))[1:])
+    assert "more than the 1 vectors" in ctxemb("vectors", "import", path, "-o", tmp_path / "v")
 
 
 def test_fasttext_composes_the_words_of_a_text(tmp_path):

@@ -1,11 +1,15 @@
-"""`ctxemb vectors bias` as functions, after Bolukbasi et al. (2016)."""
+"""Measuring and removing a bias in word vectors, after Bolukbasi et al. (2016).
+
+This is `ctxemb vectors bias`.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...errors import CtxembError
+from ...errors import CtxembError, warn
+from ...io.files import printable
 from ...runtime.packing import Floats
 from .word_space import WordSpace, unit
 
@@ -21,7 +25,14 @@ _LEAST_COSINE = 0.5
 
 @dataclass(frozen=True)
 class BiasReport:
-    """ends: the words furthest towards the pairs' first words, and towards their second."""
+    """How far words lean along the direction that pairs such as she and he define.
+
+    poles: the pair that names the direction's two ends.
+    variance_share: how much of the pairs' differences the direction explains.
+    direct_bias: the mean absolute cosine between the neutral words and the direction.
+    coverage: the share of the neutral words that have a vector.
+    ends: the words that lean furthest towards each pole, with their cosines.
+    """
 
     poles: Pair
     pairs_used: int
@@ -34,15 +45,14 @@ class BiasReport:
 
     def __str__(self) -> str:
         ends = [", ".join(f"{word} {cosine:+.2f}" for word, cosine in end) for end in self.ends]
-        return "\n".join(
-            [
-                f"Direction from {self.pairs_used} pairs: {self.variance_share:.0%} of variance",
-                f"Direct bias {self.direct_bias:.4f}, over {self.words_used:,} words "
-                f"({self.coverage:.0%} coverage)",
-                *(f"Towards {pole}: {end}" for pole, end in zip(self.poles, ends, strict=True)),
-                f"{':'.join(self.poles)} is like {', '.join(map(':'.join, self.analogies))}",
-            ]
-        )
+        lines = [
+            f"Direction from {self.pairs_used} pairs: {self.variance_share:.0%} of variance",
+            f"Direct bias {self.direct_bias:.4f}, over {self.words_used:,} words "
+            f"({self.coverage:.0%} coverage)",
+            *(f"Towards {pole}: {end}" for pole, end in zip(self.poles, ends, strict=True)),
+            f"{':'.join(self.poles)} is like {', '.join(map(':'.join, self.analogies))}",
+        ]
+        return "\n".join(map(printable, lines))
 
 
 def bias_direction(space: WordSpace, pairs: Sequence[Pair]) -> tuple[Floats, float]:
@@ -66,7 +76,9 @@ def measure_bias(
     specific: Collection[str] = (),
     top: int = 10,
 ) -> BiasReport:
-    """neutral: words that should have no such leaning. By default, all common ones in lower case.
+    """Measure how far words lean along the direction that the pairs define.
+
+    neutral: words that should have no such leaning. By default, all common ones in lower case.
     specific: words that have it by definition, and are left out of `neutral`.
     """
     direction, share = bias_direction(space, pairs)
@@ -74,7 +86,8 @@ def measure_bias(
     exempt = _lowered(specific, pairs)
     wanted = [word for word in neutral or common if word.lower() not in exempt]
     if not (words := list(filter(space.knows, wanted))):
-        raise CtxembError("None of the neutral words (--words) has a vector.")
+        example = f" The first is {wanted[0]!r}." if wanted else ""
+        raise CtxembError(f"None of the neutral words (--words) has a vector.{example}")
     cosines = unit(space.vectors(words)) @ direction
     ranked = [(words[i], float(cosines[i])) for i in np.argsort(-cosines)]
     known = _known(space, pairs)
@@ -120,14 +133,19 @@ def debias(
     specific: Collection[str] = (),
     equalize: Sequence[Pair] = (),
 ) -> WordSpace:
-    """Unit vectors, with the direction taken out of every word but the specific ones, and with
-    each pair made equal in all but that direction."""
+    """Take the pairs' direction out of every word but the `specific` ones.
+
+    The two words of each pair, and of each in `equalize`, become equal in all but that direction.
+    The vectors that are returned have length 1.
+    """
     if space.compose is not None:
         raise CtxembError(
             "Subword vectors have no row for each word. Export and import them first."
         )
     direction, matrix = bias_direction(space, pairs)[0], unit(space.matrix)
     exempt = _lowered(specific, [*pairs, *equalize])
+    if specific and 2 * len(unknown := [w for w in specific if not space.knows(w)]) > len(specific):
+        warn(f"Most of the specific words have no vector, such as {unknown[0]!r}. Check the list.")
     is_neutral = np.array([word.lower() not in exempt for word in space.words])
     matrix = unit(matrix - np.outer(matrix @ direction * is_neutral, direction))
     cases = (str, str.lower, str.title, str.upper)

@@ -1,4 +1,4 @@
-"""`ctxemb vectors evaluate` as a function."""
+"""Scoring word vectors on similarity, analogies and clustering: `ctxemb vectors evaluate`."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from wasabi import table
 
 from ...errors import CtxembError
 from ...io.extras import import_extra
-from ...io.files import DEFAULT_ENCODING
+from ...io.files import DEFAULT_ENCODING, printable
 from ...runtime.packing import Floats
 from .word_lists import Question, read_analogies, read_pairs, read_similarities
 from .word_space import WordSpace, load_space, unit
@@ -24,8 +24,10 @@ _ALL = "all"
 
 
 class Lexicon:
-    """The words that an evaluation may use. As in gensim, of the spellings that differ only in
-    case, the commonest stands for all."""
+    """The words that an evaluation may use.
+
+    As in gensim, the commonest of the spellings that differ only in case stands for them all.
+    """
 
     def __init__(self, space: WordSpace, max_words: int = 300_000, keep_case: bool = False) -> None:
         self.space, self.fold = space, str if keep_case else str.upper
@@ -34,17 +36,21 @@ class Lexicon:
         self.rows |= {key: row for row, key in reversed(list(enumerate(self.keys)))}
 
     def has(self, word: str) -> bool:
+        """Whether the word has a row of its own."""
         return self.fold(word) in self.rows
 
     def knows(self, word: str) -> bool:
+        """Whether the word has a row, or can be composed from n-grams."""
         return self.has(word) or self.space.compose is not None
 
     def vectors(self, words: Sequence[str]) -> Floats:
+        """The words' vectors as (words, width), of length 1."""
         known = [self.space.words[self.rows[self.fold(w)]] if self.has(w) else w for w in words]
         return unit(self.space.vectors(known))
 
 
 def score_similarity(lexicon: Lexicon, triples: Sequence[tuple[str, str, float]]) -> Score:
+    """Spearman's correlation between the cosines of word pairs and their given scores."""
     stats = import_extra("scipy.stats", "vectors")
     known = [triple for triple in triples if all(map(lexicon.knows, triple[:2]))]
     score: Score = {"spearman": None, "coverage": len(known) / len(triples)}
@@ -75,13 +81,12 @@ def score_clusters(lexicon: Lexicon, labelled: Sequence[tuple[str, str]]) -> Sco
 def score_analogies(
     lexicon: Lexicon, sections: Mapping[str, Sequence[Question]]
 ) -> dict[str, Score]:
-    """By section, and under "all". A question counts only if all four words are known."""
+    """The accuracy by section, and under "all". A question counts only if its words are known."""
     every = [(name, question) for name, own in sections.items() for question in own]
     known = [(name, question) for name, question in every if all(map(lexicon.has, question))]
-    rows = np.array([[lexicon.rows[lexicon.fold(w)] for w in q] for _, q in known], int).reshape(
-        -1, 4
-    )
-    is_right, names = _answer(lexicon, rows), np.array([name for name, _ in known], dtype=str)
+    rows = np.array([lexicon.rows[lexicon.fold(w)] for _, question in known for w in question], int)
+    is_right = _answer(lexicon, rows.reshape(-1, 4))
+    names = np.array([name for name, _ in known], dtype=str)
     scores = {}
     for name, total in [*((name, len(own)) for name, own in sections.items()), (_ALL, len(every))]:
         own = is_right[:, (names == name) | (name == _ALL)]
@@ -91,16 +96,15 @@ def score_analogies(
 
 
 def _answer(lexicon: Lexicon, questions: np.ndarray) -> np.ndarray:
-    """(2, questions): whether each method is right (Mikolov et al. 2013; Levy and Goldberg 2014).
+    """Whether 3CosAdd (Mikolov et al. 2013) and 3CosMul (Levy and Goldberg 2014) answer right.
 
-    Questions reuse a few words, so each word meets each candidate in one product.
+    Takes the words' rows as (questions, 4), and returns (2, questions). Questions reuse a few
+    words, so the cosine of each word with each candidate is computed only once.
     """
     asked, index = np.unique(questions, return_inverse=True)
     groups = np.array([lexicon.rows[key] for key in lexicon.keys])
-    queries, total = (
-        torch.from_numpy(unit(lexicon.space.matrix[asked])),
-        len(groups) * bool(len(asked)),
-    )
+    queries = torch.from_numpy(unit(lexicon.space.matrix[asked]))
+    total = len(groups) if len(asked) else 0
     a, b, c, d = torch.from_numpy(index.reshape(-1, 4).T.copy())
     # For each method, the best score of the right word in any case, and of any other.
     best = torch.full((2, 2, len(questions)), -torch.inf)
@@ -108,7 +112,7 @@ def _answer(lexicon: Lexicon, questions: np.ndarray) -> np.ndarray:
         rows = slice(start, min(start + _CANDIDATES_AT_ONCE, total))
         near = (queries @ torch.from_numpy(unit(lexicon.space.matrix[rows])).t()).add_(1).div_(2)
         is_same = torch.from_numpy(asked[:, None] == groups[rows])
-        # Masked, a word of the question loses under both formulas.
+        # These values make a word of the question lose under both formulas.
         wanted, unwanted = near.masked_fill(is_same, -1e6), near.masked_fill(is_same, 1e6) + 1e-6
         for part in minibatch(range(len(questions)), _QUESTIONS_AT_ONCE):
             own = slice(part[0], part[-1] + 1)
@@ -154,12 +158,14 @@ def evaluate_vectors(
 
 
 def format_scores(results: Mapping[str, Mapping[str, Score]]) -> str:
+    """The result of `evaluate_vectors` as a table for a terminal."""
+
     def cell(score: Score, measure: str) -> str:
         value = "-" if score[measure] is None else f"{score[measure]:.3f}"
         return f"{value} ({score['coverage']:.0%})"
 
     rows = [
-        [name, measure, *(cell(scores[name], measure) for scores in results.values())]
+        [printable(name), measure, *(cell(scores[name], measure) for scores in results.values())]
         for name, score in next(iter(results.values())).items()
         for measure in score
         if measure != "coverage"

@@ -1,4 +1,4 @@
-"""`ctxemb vectors neighbors` as functions: the nearest words, and the nearest uses of a word."""
+"""Finding the nearest words, and the nearest uses of a word: `ctxemb vectors neighbors`."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from ...corpora.text import read_passages
 from ...errors import CtxembError
-from ...io.checkpoint import CONFIG_FILE, bundled_names, read_config
+from ...io.checkpoint import CONFIG_FILE, bundled_names, check_pipeline_files, read_config
 from ...io.extras import import_extra
 from ...io.files import DEFAULT_ENCODING
 from ...runtime.packing import Floats
@@ -25,7 +25,10 @@ _SHOWN_TOKENS = 7
 
 
 def nearest_words(space: WordSpace, query: str, top: int = 10) -> list[tuple[str, float]]:
-    """query: a word, or a sum such as `king - man + woman`. Its own words are left out."""
+    """The words nearest to a query, with their cosines.
+
+    query: a word, or a sum such as `king - man + woman`. Its own words are left out.
+    """
     is_spaced = "+" not in query or " " in query or space.find(query) is not None
     first, *rest = re.split(r"\s+([-+\u2212])\s+" if is_spaced else r"([-+])", query.strip())
     words, signs = [first, *rest[1::2]], [1, *(1 if sign == "+" else -1 for sign in rest[::2])]
@@ -38,8 +41,12 @@ def nearest_words(space: WordSpace, query: str, top: int = 10) -> list[tuple[str
 
 @dataclass(frozen=True)
 class Uses:
-    """contexts: each use, in brackets, with its neighbours. vectors: of unit length, around
-    `centre`, as what all uses share would hide what tells them apart."""
+    """The places where a text uses one word.
+
+    contexts: each use in brackets, between its neighbours.
+    vectors: (uses, width), of length 1. Their mean, `centre`, was taken off first, since what all
+        uses share would hide what tells them apart.
+    """
 
     contexts: list[str]
     vectors: Floats
@@ -47,8 +54,9 @@ class Uses:
 
 
 def contextual_pipeline(model: str) -> Language:
-    """model: a Flair or ELMo source, or a pipeline with a `ctxemb` component."""
+    """Open a pipeline that has a `ctxemb` component, or make one from a Flair or ELMo source."""
     if model not in bundled_names() and not (Path(model) / CONFIG_FILE).is_file():
+        check_pipeline_files(model)
         nlp = load_pipeline(model)
         if "ctxemb" not in nlp.pipe_factories.values():
             raise CtxembError(f"{model} has no ctxemb component, so no vectors in context.")
@@ -63,7 +71,7 @@ def contextual_pipeline(model: str) -> Language:
 def find_uses(
     nlp: Language, word: str, texts: Sequence[str | Path], encoding: str = DEFAULT_ENCODING
 ) -> Uses:
-    """In the first `MOST_LINES` lines that have the word, in any case."""
+    """Embed a word's uses in the first `MOST_LINES` lines that have it, in any case."""
     pattern = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)", re.IGNORECASE)
     lines = islice(
         filter(pattern.search, read_passages(list(map(Path, texts)), encoding)), MOST_LINES
@@ -80,7 +88,7 @@ def find_uses(
 
 def _vector(nlp: Language, token: Token) -> Floats:
     name = next(name for name, factory in nlp.pipe_factories.items() if factory == "ctxemb")
-    return token._.get(nlp.get_pipe_config(name)["attr"]).copy()
+    return np.array(token._.get(nlp.get_pipe_config(name)["attr"]))
 
 
 def _context(token: Token) -> str:
@@ -98,8 +106,11 @@ def nearest_uses(
     senses: int = 2,
     encoding: str = DEFAULT_ENCODING,
 ) -> list[list[tuple[str, float]]]:
-    """For `the river [bank]`, one list: the uses most like that one. For a bare word, one list for
-    each of `senses` clusters, with its most typical uses."""
+    """Lists of a word's uses in the texts, with their cosines.
+
+    A query such as `the river [bank]` gives one list, of the uses most like that one. A bare word
+    gives a list for each of `senses` clusters, of its most typical uses.
+    """
     marked = re.search(r"\[([^\[\]\s]+)\]", query)
     uses = find_uses(nlp, marked[1] if marked else query.strip(), texts, encoding)
     if marked:
@@ -117,6 +128,7 @@ def nearest_uses(
 
 
 def cluster_uses(uses: Uses, senses: int) -> np.ndarray:
+    """The number of each use's cluster, by k-means."""
     k_means = import_extra("sklearn.cluster", "vectors").KMeans
     count = max(1, min(senses, len(np.unique(uses.vectors, axis=0))))
-    return k_means(count, n_init=10, random_state=0).fit_predict(uses.vectors)
+    return np.asarray(k_means(count, n_init=10, random_state=0).fit_predict(uses.vectors))

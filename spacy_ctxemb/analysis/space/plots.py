@@ -1,4 +1,4 @@
-"""`ctxemb vectors plot` as functions."""
+"""Drawing words, or one word's uses, in two dimensions. This is `ctxemb vectors plot`."""
 
 import io
 from collections.abc import Sequence
@@ -35,14 +35,17 @@ def plot_words(
     method: str = "pca",
     force: bool = False,
 ) -> None:
-    """groups: words with the labels that colour them. pairs: each gets an arrow."""
+    """Draw words into a PNG or SVG file.
+
+    groups: more words, each with the label that gives it its colour.
+    pairs: more words, with an arrow from the first of each pair to the second.
+    """
     colours = {
         word: side for pair in pairs for word, side in zip(pair, ("from", "to"), strict=True)
     }
     colours = dict.fromkeys(words, "") | colours | dict(groups)
     if unknown := [word for word in colours if not space.knows(word)]:
-        message = f"Left out, for want of a vector: {', '.join(unknown)}"
-        warn(message)
+        warn(f"Left out, for want of a vector: {', '.join(unknown)}")
     known = {word: i for i, word in enumerate(filter(space.knows, colours))}
     arrows = [(known[a], known[b]) for a, b in pairs if a in known and b in known]
     labels, vectors = list(known), unit(space.vectors(list(known)))
@@ -61,7 +64,7 @@ def plot_words(
 def plot_uses(
     uses: Uses, output: str | Path, *, senses: int = 2, method: str = "pca", force: bool = False
 ) -> None:
-    """Every use is a dot, coloured by its cluster. An even sample shows its context."""
+    """Draw each use as a dot, coloured by its cluster. An even sample shows its context."""
     clusters, step = cluster_uses(uses, senses), -(-len(uses.contexts) // _LABELLED_USES)
     labels = ["" if i % step else _shortened(text) for i, text in enumerate(uses.contexts)]
     _plot(
@@ -130,7 +133,7 @@ def _project(vectors: Floats, method: str) -> tuple[Floats, list[str]]:
 
 
 def _place_labels(axes: Any, points: Floats, labels: Sequence[str]) -> None:
-    """Each goes on the side of its dot where it covers least of the other labels and dots."""
+    """Put each label on the side of its dot where it covers least of the others."""
     axes.autoscale_view()
     pixels = axes.transData.transform(points)
     taken = np.hstack([pixels - 3, pixels + 3])

@@ -1,4 +1,4 @@
-"""Small files of words: similarity sets, analogies, labelled lists, pairs and feature tables."""
+"""Reading small files of words: lists, pairs, similarity sets, analogies and feature tables."""
 
 import json
 import math
@@ -25,41 +25,51 @@ _OTHER_HEADINGS = (
     "class",
     "score",
 )
+# A list of words that begins with one of these most likely has a header.
+_LIST_HEADINGS = {
+    *("word", "words", "term", "terms", "token", "tokens", "name", "names", "text", "lemma"),
+    *("profession", "professions", "occupation", "occupations", "candidate", "candidates"),
+}
 _MOST_TITLE_ROWS = 10
+# a, b, c and d, where a is to b as c is to d.
 Question = tuple[str, str, str, str]
 
 
 def _rows(path: Path, encoding: str, *, single: bool = False) -> list[Row]:
-    """Without comments, a header, what stands above it, and the index column that pandas adds.
+    """A file's rows, without comments, a known header, or the index column that pandas adds.
 
-    The columns that a header names come first, in the order of the headings above.
+    single: a line may be one field, so spaces alone do not split it.
     """
-    if path.suffix.lower() == ".json":
+    if _is_json(path):
         rows = _json_rows(path, encoding)
     else:
         rows = [row for row in read_rows(path, encoding, single=single) if row.fields]
         rows = [row for row in rows if row.fields[0][:2] not in ("#", "# ")]
         if rows and not rows[0].fields[0] and all(row.fields[0].isdigit() for row in rows[1:]):
             rows = [Row(row.line, row.fields[1:]) for row in rows if row.fields[1:]]
-    for index, header in enumerate(
-        rows[:_MOST_TITLE_ROWS] if path.suffix.lower() != ".json" else ()
-    ):
-        names = list(map(plain_name, header.fields))
-        named = [names.index(name) for name in (*_WORD_HEADINGS, *_OTHER_HEADINGS) if name in names]
-        if len(named) > 1 and names[named[0]] in _WORD_HEADINGS:
-            order = named + [
-                i
-                for i in range(len(names))
-                if i not in named and len(named) < 3 and "word2" in names
-            ]
-            rows = [
-                Row(r.line, [r.fields[i] for i in order if i < len(r.fields)])
-                for r in rows[index + 1 :]
-            ]
-            break
+        rows = _below_header(rows)
     if not rows:
         raise CtxembError(f"{path} is empty: it holds no words.")
     return rows
+
+
+def _below_header(rows: list[Row]) -> list[Row]:
+    """If a header names two known columns, the rows below it, with those columns first."""
+    for index, header in enumerate(rows[:_MOST_TITLE_ROWS]):
+        names = list(map(plain_name, header.fields))
+        order = [names.index(name) for name in (*_WORD_HEADINGS, *_OTHER_HEADINGS) if name in names]
+        if len(order) > 1 and names[order[0]] in _WORD_HEADINGS:
+            if len(order) == 2 and "word2" in names:  # The score is in one of the other columns.
+                order += [i for i in range(len(names)) if i not in order]
+            return [
+                Row(row.line, [row.fields[i] for i in order if i < len(row.fields)])
+                for row in rows[index + 1 :]
+            ]
+    return rows
+
+
+def _is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
 
 
 def _json_rows(path: Path, encoding: str) -> list[Row]:
@@ -91,12 +101,59 @@ def _number(field: str) -> float | None:
 
 
 def read_words(path: Path, encoding: str) -> list[str]:
-    """The first column."""
-    return [row.fields[0] for row in _rows(path, encoding, single=True)]
+    """A list of words or phrases. Of a table, it is the first column that is not numbers.
+
+    A warning names any header or column that is left out.
+    """
+    rows = [row for row in _rows(path, encoding, single=True) if any(row.fields)]
+    if _is_json(path):
+        return [row.fields[0] for row in rows]
+    rows, column = _split_off_numbers(rows), None
+    for index, header in enumerate(rows[:-1][:_MOST_TITLE_ROWS]):
+        names = list(map(plain_name, header.fields))
+        # Below a title, only a table's header can be told from a word.
+        if index == 0 or len(names) > len(rows[index - 1].fields):
+            column = next((i for i, name in enumerate(names) if name in _LIST_HEADINGS), None)
+            if column is not None or _heads_numbers(header, rows[index + 1 :]):
+                warn(
+                    f"{path}, line {header.line}: {' '.join(header.fields)!r} is taken as a header."
+                )
+                rows = rows[index + 1 :]
+                break
+    width = max((len(row.fields) for row in rows), default=1)
+    if column is None:
+        column = next((i for i in range(width) if not _is_numeric(rows, i)), 0)
+    if not (words := [field for row in rows for field in row.fields[column : column + 1] if field]):
+        raise CtxembError(f"{path} is empty: it holds no words.")
+    if width > 1:
+        warn(f"{path} has {width} columns. Only column {column + 1} is read, as in {words[0]!r}.")
+    return words
+
+
+def _split_off_numbers(rows: list[Row]) -> list[Row]:
+    """Spaces may stand inside a phrase. They part columns only if every row has a number there."""
+    split = [Row(row.line, row.fields[0].split()) for row in rows]
+    if len(rows) > 2 and all(len(row.fields) == 1 for row in rows):
+        if all(len(row.fields) > 1 and _number(row.fields[-1]) is not None for row in split[1:]):
+            return [Row(row.line, row.fields[0].rsplit(maxsplit=1)) for row in rows]
+        if all(len(row.fields) > 1 and _number(row.fields[0]) is not None for row in split[1:]):
+            return [Row(row.line, row.fields[0].split(maxsplit=1)) for row in rows]
+    return rows
+
+
+def _heads_numbers(header: Row, rows: list[Row]) -> bool:
+    """Whether a row has a word where all the rows below it have a number."""
+    return len(header.fields) > 1 and any(
+        _number(name) is None and _is_numeric(rows, i) for i, name in enumerate(header.fields)
+    )
+
+
+def _is_numeric(rows: list[Row], column: int) -> bool:
+    return all(column < len(row.fields) and _number(row.fields[column]) is not None for row in rows)
 
 
 def read_pairs(path: Path, encoding: str) -> list[tuple[str, str]]:
-    """Two words, or a word and its label."""
+    """Rows of two words, or of a word and its label."""
     rows = _rows(path, encoding)
     if odd := [row for row in rows if len(row.fields) != 2 or not all(row.fields)]:
         raise CtxembError.at(path, odd[0].line, f"two columns are needed, not {odd[0].fields}.")
@@ -104,7 +161,7 @@ def read_pairs(path: Path, encoding: str) -> list[tuple[str, str]]:
 
 
 def read_similarities(path: Path, encoding: str) -> list[tuple[str, str, float]]:
-    """Two words, then the first column of numbers."""
+    """Rows of two words and a score, which is the first number after them."""
     triples: list[tuple[str, str, float]] = []
     for row in (rows := _rows(path, encoding)):
         score = next((n for n in map(_number, row.fields[2:]) if n is not None), None)
@@ -118,7 +175,7 @@ def read_similarities(path: Path, encoding: str) -> list[tuple[str, str, float]]
 
 
 def read_analogies(path: Path, encoding: str) -> dict[str, list[Question]]:
-    """By section. A line `: name` starts one."""
+    """Rows of four words, by section. A line `: name` starts a section."""
     sections: dict[str, list[Question]] = {}
     name = path.stem
     for row in _rows(path, encoding):
@@ -135,7 +192,10 @@ def read_analogies(path: Path, encoding: str) -> dict[str, list[Question]]:
 
 
 def read_features(path: Path, encoding: str, *, labelled: bool) -> tuple[Floats, list[str]]:
-    """A table of numbers. Its one column of text, if any, holds the labels or names."""
+    """A table of numbers as (rows, features), and each row's label or name.
+
+    Those are in the table's one column of text. Without it, a row is named by its line number.
+    """
     rows = list(
         dropwhile(lambda row: set(map(_number, row.fields)) == {None}, _rows(path, encoding))
     )

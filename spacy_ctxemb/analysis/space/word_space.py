@@ -12,7 +12,7 @@ from spacy.vectors import Vectors
 from thinc.api import to_numpy
 
 from ...errors import CtxembError
-from ...io.checkpoint import CONFIG_FILE, bundled_names, read_config
+from ...io.checkpoint import CONFIG_FILE, bundled_names, check_pipeline_files, read_config
 from ...io.outputs import pipeline_kind, save_pipeline
 from ...nn.embed.bilm import END, START
 from ...nn.pretrained import load_nlm
@@ -30,8 +30,12 @@ VECTORS_OUTPUT = pipeline_kind(
 
 @dataclass
 class WordSpace:
-    """words: one for each row, the commonest first. aliases: more words that share those rows.
-    compose: gives any word a vector, from its spelling.
+    """Static word vectors.
+
+    words: one for each row of `matrix`, the commonest first.
+    matrix: (words, width).
+    aliases: more spellings, each with the row that it shares.
+    compose: for subword vectors, a function that gives any word a vector from its spelling.
     """
 
     words: list[str]
@@ -47,9 +51,11 @@ class WordSpace:
         return self.rows.get(word, self.rows.get(word.lower()))
 
     def knows(self, word: str) -> bool:
+        """Whether `vectors` has a vector for the word."""
         return self.compose is not None or self.find(word) is not None
 
     def vectors(self, words: Sequence[str]) -> Floats:
+        """The words' vectors as (words, width). An unknown word is an error."""
         if unknown := [word for word in words if not self.knows(word)]:
             raise CtxembError(f"There is no vector for {', '.join(map(repr, unknown[:10]))}.")
         if self.compose is not None and words:
@@ -58,11 +64,13 @@ class WordSpace:
 
 
 def unit(vectors: Floats) -> Floats:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
+    """The vectors along the last axis, scaled to length 1. Zeros stay zeros."""
+    lengths: Floats = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / lengths.clip(1e-12)
 
 
 def load_space(source: str | Path) -> WordSpace:
-    """source: a spaCy pipeline with vectors, by its folder or name, or an `nlm` checkpoint."""
+    """Open the vectors of a spaCy pipeline, by its folder or name, or of an `nlm` checkpoint."""
     if str(source) in bundled_names() or (Path(source) / CONFIG_FILE).is_file():
         if read_config(source).get("kind") in ("flair", "elmo"):
             raise CtxembError(
@@ -76,6 +84,7 @@ def load_space(source: str | Path) -> WordSpace:
         raise CtxembError(
             f"{source} is a file. Convert it first: ctxemb vectors import {source} -o DIR"
         )
+    check_pipeline_files(source)
     vocab = load_pipeline(source, config={"nlp.pipeline": [], "nlp.disabled": []}).vocab
     table, words_file = vocab.vectors, Path(source) / _WORDS_FILE
     if not table.size:
@@ -100,7 +109,10 @@ def load_space(source: str | Path) -> WordSpace:
 
 
 def save_space(space: WordSpace, nlp: Language, folder: Path, table: Vectors | None = None) -> None:
-    """Save `nlp` with these vectors. table: the subword vectors that the space stands for."""
+    """Save a pipeline with these vectors as its own.
+
+    table: the subword vectors that the space stands for, if any.
+    """
     if table is None:
         table = Vectors(strings=nlp.vocab.strings, data=space.matrix.astype("f", copy=False))
         for word, row in {**{w: i for i, w in enumerate(space.words)}, **space.aliases}.items():

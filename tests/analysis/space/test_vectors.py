@@ -6,7 +6,7 @@ import pytest
 import spacy
 from gensim.models import KeyedVectors
 
-from spacy_ctxemb import CtxembError
+from spacy_ctxemb import CtxembError, CtxembWarning
 from spacy_ctxemb.analysis.space import evaluation
 from spacy_ctxemb.analysis.space.bias import bias_direction, debias, measure_bias
 from spacy_ctxemb.analysis.space.neighbors import contextual_pipeline, nearest_uses, nearest_words
@@ -202,6 +202,40 @@ def test_words_stay_text_in_the_picture(method, folder, tmp_path):
 def test_lists_as_people_save_them(read, content, expected, tmp_path):
     (path := tmp_path / "a.csv").write_text(content)
     assert read(path, "utf-8") == expected
+
+
+@pytest.mark.parametrize(
+    "content, note",
+    [
+        ("Word\nnurse\npolice officer\n", "header"),
+        ("nurse\t12\npolice officer\t3\n", "column 1"),
+        ("nurse,female\npolice officer,male\n", "column 1"),
+        ("job,count\nnurse,12\npolice officer,3\n", "header"),
+        ("job count\nnurse 12\npolice officer 3\n", "header"),
+        ("1,nurse\n2,police officer\n", "column 2"),
+        ("My list\nnote;term\nx;nurse\ny;police officer\n", "column 2"),
+    ],
+)
+def test_a_word_list_with_a_header_or_more_columns(content, note, tmp_path):
+    (path := tmp_path / "a.csv").write_text(content)
+    with pytest.warns(CtxembWarning) as caught:
+        assert read_words(path, "utf-8") == ["nurse", "police officer"]
+    assert any(note in str(warning.message) for warning in caught)
+
+
+def test_control_characters_do_not_reach_the_terminal(tmp_path, capsys):
+    evil = "a\x1b[2J\x07"
+    save_space(WordSpace(["she", "he", evil], np.eye(3, dtype="f")), spacy.blank("en"), tmp_path)
+    (words := tmp_path / "words.txt").write_text(evil)
+    (analogies := tmp_path / "q.txt").write_text(f": {evil}\nshe he she he\n")
+    for command, *rest in [
+        ("neighbors", "she"),
+        ("bias", "--words", words),
+        ("evaluate", "--analogies", analogies),
+    ]:
+        assert not ctxemb("vectors", command, tmp_path, *rest)
+        printed = capsys.readouterr().out
+        assert r"a\x1b[2J\x07" in printed and "\x1b" not in printed
 
 
 def test_a_table_of_features_from_pandas(tmp_path):
