@@ -16,6 +16,8 @@ class Transformer:
     depth: int | None
     layers: int = 1
     fine_tune: int = 0
+    lr_scale: float = 0.03
+    context: str = "sentences"
 
     def name_for(self, lang: str) -> str:
         """The Hugging Face id of the model for a language."""

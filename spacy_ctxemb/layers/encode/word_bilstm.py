@@ -1,0 +1,119 @@
+"""`spacy-ctxemb.WordBiLSTM.v1`: the `fast` preset's encoder, which embeds each word only once."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import torch
+from spacy.attrs import ORTH
+from spacy.tokens import Doc
+from thinc.api import Model
+from torch import Tensor
+
+from ...errors import CtxembError, check_rates, check_sizes
+from ...nn.encode.bilstm import Dropouts
+from ...nn.encode.word_bilstm import WordBiLSTM, WordBiLSTMEngine
+from ...runtime.packing import Floats
+from ...runtime.word_cache import Keys
+from ...text.sentences import Context, Sequences, Splitter, distinct_words, token_attribute
+from ..bridge import ChildVectors, Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
+from ..options import PrecisionOptions, declare, options_of, precision_of, reach_of
+from ..shim import TorchShim, device_of, module_of, shim_of
+from .encoding import EncoderOptions, init_encoder
+
+
+@dataclass(kw_only=True)
+class WordBiLSTMOptions(EncoderOptions, PrecisionOptions):
+    """The arguments of `build_word_bilstm` that are not saved with the weights."""
+
+    architecture: ClassVar[str] = "spacy-ctxemb.WordBiLSTM"
+    cpu_precisions: ClassVar[tuple[str, ...]] = ("int8",)
+    dropouts: Dropouts
+    cache_mb: int
+
+
+def build_word_bilstm(
+    embed: Embedder,
+    *,
+    mlp_size: int = 512,
+    reproject: int = 192,
+    hidden_size: int = 128,
+    depth: int = 1,
+    word_dropout: float = 0.05,
+    locked_dropout: float = 0.3,
+    cache_mb: int = 50,
+    precision: str = "float32",
+    context: str = "sentences",
+    splitter: Splitter | None = None,
+) -> Embedder:
+    """A BiLSTM over vectors that depend on the word alone. It gives 2 x `hidden_size` columns.
+
+    embed: it sees each distinct word once, outside its sentence.
+    mlp_size: the width of a hidden layer above `embed`. reproject: of a linear map above that.
+    cache_mb: the memory for what has been computed for recent words, at prediction on a CPU.
+    """
+    shape = {
+        "mlp_size": mlp_size,
+        "reproject": reproject,
+        "hidden_size": hidden_size,
+        "depth": depth,
+    }
+    check_sizes(**shape, cache_mb=cache_mb)
+    check_rates(word_dropout=word_dropout, locked_dropout=locked_dropout)
+    if reach_of(embed) != "word":
+        raise CtxembError(
+            "WordBiLSTM needs embedders that read only the word, such as CharCNN, WordVectors and "
+            "TransformerLayers.v2 with depth = 0. For the others, use spacy-ctxemb.BiLSTM.v1."
+        )
+    options = WordBiLSTMOptions(
+        shape=shape,
+        dropouts=Dropouts(word=word_dropout, locked=locked_dropout),
+        cache_mb=cache_mb,
+        precision=precision,
+        context=Context(context, splitter),
+    )
+    return Model(
+        "ctxemb_word_bilstm",
+        forward,
+        init=init_encoder,
+        dims={"nO": 2 * hidden_size},
+        attrs=declare(options, dropout_rate=0.0),
+        layers=[embed],
+        refs={"embed": embed},
+        shims=[TorchShim(WordBiLSTM)],
+    )
+
+
+def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    """Encode the Docs, as (tokens, 2 x hidden_size) for each."""
+    module, options = module_of(model, WordBiLSTM), options_of(model, WordBiLSTMOptions)
+    sequences = options.context.cut(docs)
+    if not len(sequences.rows):
+        return zeros_for(model, docs), no_backprop
+    if not is_train and device_of(model).type == "cpu":
+        vectors = _predict_with_cache(model, docs, sequences)
+        return to_output(model, docs, spread_rows(vectors, sequences.rows, docs))
+    words, which = distinct_words(docs)
+    embedded = ChildVectors(model, model.layers[0], [Doc(docs[0].vocab, words)], is_train)
+    dropouts = replace(options.dropouts, plain=model.attrs["dropout_rate"] or 0.0)
+    with torch.set_grad_enabled(is_train):
+        vectors = module(
+            embedded.tensor, which, sequences.lengths, dropouts if is_train else Dropouts()
+        )
+        return to_output(model, docs, spread_rows(vectors, sequences.rows, docs), [embedded])
+
+
+def _predict_with_cache(model: Embedder, docs: list[Doc], sequences: Sequences) -> Tensor:
+    module, vocab = module_of(model, WordBiLSTM), docs[0].vocab
+    precision, cache_mb = precision_of(model), options_of(model, WordBiLSTMOptions).cache_mb
+    engine = shim_of(model).derived(
+        "engine",
+        (precision, torch.get_num_threads()),
+        lambda: WordBiLSTMEngine(module, precision, cache_mb * 10**6),
+    )
+
+    def embed(keys: Keys) -> Floats:
+        words = Doc(vocab, [vocab.strings[key] for key in keys.tolist()])
+        return ChildVectors(model, model.layers[0], [words], is_train=False).tensor.numpy()
+
+    keys = token_attribute(docs, ORTH)[sequences.rows]
+    return torch.from_numpy(engine(keys, sequences.lengths, embed))

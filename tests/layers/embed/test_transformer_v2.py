@@ -1,0 +1,245 @@
+"""`TransformerLayers.v2`, against Hugging Face's own classes on tiny random models."""
+
+import shutil
+from collections import Counter
+
+import huggingface_hub
+import numpy as np
+import pytest
+import spacy
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from spacy.tokens import Doc
+from transformers import AutoModel, AutoTokenizer
+
+from spacy_ctxemb import CtxembError, set_precision
+from spacy_ctxemb.io import hub
+from spacy_ctxemb.layers.shim import module_of
+from spacy_ctxemb.nn.embed.transformer import (
+    SmoothedLinear,
+    Transformer,
+    attend_by_length,
+    attend_padded,
+)
+from spacy_ctxemb.nn.embed.transformer_import import import_transformer
+
+from ...helpers import build, entity_examples, fit, on_host, tagger_config
+from ...tiny_transformers import FAMILIES, save_tiny_transformer
+
+WORDS = ["the", "cat", "sat", "in", "Oslo", "n't", "."]
+TEXTS = ["the cat sat in Oslo.", "", "Hi", "the dog sat in Rome.", "cat " * 150, "A b. The c \n d."]
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("transformers")
+    return {family: save_tiny_transformer(folder / family, family) for family in FAMILIES}
+
+
+@pytest.fixture(scope="module")
+def network(models):
+    return import_transformer(models["bert"], 0, False)[0]
+
+
+def config(name, **settings):
+    return {"@architectures": "spacy-ctxemb.TransformerLayers.v2", "name": name, **settings}
+
+
+def embed(layer, texts):
+    return on_host(layer.predict(list(spacy.blank("en").pipe(texts))))
+
+
+def tagger(name, **settings):
+    nlp = spacy.blank("en")
+    pipe = nlp.add_pipe("ctxemb_tagger", config=tagger_config(config(name, **settings)))
+    return nlp, next(each for each in pipe.model.walk() if each.name == "ctxemb_transformer")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("depth, layers", [(None, 2), (2, 1), (1, 8), (0, 1)])
+def test_vectors_are_those_of_hugging_face(models, family, depth, layers):
+    tokenizer = AutoTokenizer.from_pretrained(models[family], add_prefix_space=True)
+    inputs = tokenizer(WORDS, is_split_into_words=True, return_tensors="pt")
+    theirs = AutoModel.from_pretrained(models[family]).requires_grad_(False)
+    if depth == 0:
+        pieces = theirs.get_input_embeddings()(inputs["input_ids"])[0]
+    else:
+        states = theirs(**inputs, output_hidden_states=True).hidden_states[: (depth or 3) + 1]
+        pieces = torch.cat(states[-layers:]).mean(0)
+    owners = np.array(inputs.word_ids())
+    expected = [pieces.numpy()[owners == number].mean(0) for number in range(len(WORDS))]
+
+    layer = build(config(models[family], depth=depth, layers=layers)).initialize()
+    found = layer.predict([Doc(spacy.blank("en").vocab, WORDS)])
+    np.testing.assert_allclose(on_host(found), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("precision", ["int8", "bfloat16"])
+def test_a_lower_precision_is_close_and_can_be_set_later(models, precision):
+    nlp = spacy.blank("en")
+    layer = nlp.add_pipe("ctxemb", config={"model": config(models["roberta"], layers=2)}).model
+    nlp.initialize()
+    exact = embed(layer, TEXTS)
+    set_precision(nlp, precision)
+    assert 0 < np.linalg.norm(embed(layer, TEXTS) - exact) < 0.03 * np.linalg.norm(exact)
+    assert nlp.get_pipe_config("ctxemb")["model"]["precision"] == precision
+
+
+def test_in_int8_a_doc_does_not_depend_on_its_batch(models, device):
+    layer = build(config(models["roberta"], precision="fastest")).initialize()
+    alone = np.concatenate([embed(layer, [text]) for text in TEXTS])
+    np.testing.assert_allclose(embed(layer, TEXTS), alone, atol=1e-5 if device == "cpu" else 0.02)
+
+
+def test_int8_is_not_spoiled_by_an_outlying_column(tmp_path, monkeypatch, device):
+    if device != "cpu":
+        pytest.skip("int8 is for a CPU.")
+    model = AutoModel.from_pretrained(name := save_tiny_transformer(tmp_path))
+    model.embeddings.LayerNorm.bias.data[3] = 200
+    model.encoder.layer[0].attention.output.LayerNorm.weight.data[3] = 0
+    for part in ("query", "key", "value"):
+        getattr(model.encoder.layer[0].attention.self, part).weight.data[:, 3] *= 0.01
+    model.save_pretrained(name)
+
+    def no_smoothing(layer, inputs):
+        layer.centre, layer.spread = torch.zeros(16), torch.ones(16)
+
+    def vectors(precision):
+        return embed(
+            build(config(name, depth=1, layers=1, precision=precision)).initialize(), TEXTS
+        )
+
+    exact, smoothed = vectors("float32"), vectors("int8")
+    monkeypatch.setattr(SmoothedLinear, "measure", no_smoothing)
+    assert np.linalg.norm(smoothed - exact) < np.linalg.norm(vectors("int8") - exact) / 2
+
+
+def test_padded_attention_is_the_same():
+    lengths = np.array([5, 5, 3, 5, 2])
+    projected = torch.randn(lengths.sum(), 24)
+    torch.testing.assert_close(
+        attend_padded(projected, lengths, 2), attend_by_length(projected, lengths, 2)
+    )
+
+
+@given(
+    st.lists(st.lists(st.text("ab\u200b", min_size=1, max_size=9), min_size=1), min_size=1),
+    st.integers(3, 30),
+)
+def test_windows_cover_every_piece_and_keep_sequences_apart(network, sequences, size):
+    words, lengths = [w for own in sequences for w in own], np.array(list(map(len, sequences)))
+    windows = network.word_pieces.windows(words, np.arange(len(words)), lengths, size)
+    _, counts = network.word_pieces.split(words)
+    assert windows.lengths.max() <= size and counts.min() >= 1
+    assert (np.bincount(windows.owners[windows.owners >= 0]) >= counts).all()
+    sequence_of = np.repeat(np.arange(len(lengths)), lengths)
+    for number in range(len(windows.lengths)):
+        window = windows.select(np.array([number]))
+        assert window.ids[[0, -1]].tolist() == [2, 3] and (window.owners[[0, -1]] == -1).all()
+        assert len(set(sequence_of[window.owners[1:-1]])) == 1
+
+
+def test_a_marker_in_the_text_is_only_text(network):
+    assert 3 not in network.word_pieces.split(["[SEP]"])[0]
+
+
+def test_only_with_context_doc_does_a_sentence_see_its_neighbours(models):
+    def change(context):
+        layer = build(config(models["bert"], context=context)).initialize()
+        first, second = (embed(layer, [f"The cat sat. The {word} sat."]) for word in ("a", "b"))
+        return np.abs(first[:4] - second[:4]).max()
+
+    assert change("sentences") < 1e-5 < 1e-3 < change("doc")
+
+
+@pytest.mark.parametrize("precision", ["float32", "fastest"])
+@pytest.mark.parametrize("fine_tune", [0, 1, 3])
+def test_only_the_top_layers_are_trained_and_the_rest_read_a_text_once(
+    models, fine_tune, precision, monkeypatch
+):
+    before = import_transformer(models["bert"], None, False)[0].state_dict()
+    nlp, layer = tagger(models["bert"], fine_tune=fine_tune, layers=2, precision=precision)
+    examples, read = entity_examples(nlp), Counter()
+    layer.initialize()
+    network = module_of(layer, Transformer)
+    own = network.embed
+    monkeypatch.setattr(network, "embed", lambda i, n: read.update(n.tolist()) or own(i, n))
+    losses = fit(nlp, examples, steps=4)
+    assert losses[-1] < losses[0]
+    assert read.total() == len(examples) * (4 if fine_tune == 3 else 1)
+    after = network.state_dict()
+    moved = {name.split(".")[1] for name in before if not before[name].equal(after[name].cpu())}
+    assert moved == set(map(str, range(3 - fine_tune, 3)))
+
+    # The cache of the frozen layers changes nothing.
+    fresh, fresh_layer = tagger(models["bert"], layers=2, precision=precision)
+    fresh.from_bytes(nlp.to_bytes())
+    np.testing.assert_allclose(embed(layer, TEXTS), embed(fresh_layer, TEXTS), atol=1e-5)
+
+
+def test_the_trained_layers_have_their_own_learning_rate(models):
+    nlp, layer = tagger(models["bert"], fine_tune=1, lr_scale=0.01)
+    layer.initialize()
+    weight = module_of(layer, Transformer).blocks[2].expansion.weight
+    before = weight.detach().clone()
+    fit(nlp, entity_examples(nlp), steps=1, rate=0.1)
+    # Adam's first step is as large as the learning rate.
+    assert (weight.detach() - before).abs().max().item() == pytest.approx(0.001, rel=0.05)
+
+
+def test_a_saved_pipeline_holds_only_the_kept_layers_and_needs_no_source(models, tmp_path):
+    source, sizes = shutil.copytree(models["roberta"], tmp_path / "source"), []
+    for settings in ({}, {"depth": 1}, {"depth": 1, "compress_table": True}):
+        nlp, layer = tagger(str(source), **settings)
+        fit(nlp, entity_examples(nlp), steps=1)
+        sizes.append(len(layer.to_bytes()))
+    assert sizes[0] - sizes[1] > 2 * 4 * 2000 and sizes[1] - sizes[2] > 2 * 264 * 16
+    nlp.to_disk(tmp_path / "pipeline")
+    shutil.rmtree(source)
+    loaded = spacy.load(tmp_path / "pipeline").get_pipe("ctxemb_tagger").model
+    np.testing.assert_array_equal(
+        embed(loaded, TEXTS), embed(nlp.get_pipe("ctxemb_tagger").model, TEXTS)
+    )
+
+
+def test_a_compressed_table_is_close(models):
+    exact, rounded = (
+        embed(build(config(models["bert"], depth=0, compress_table=c)).initialize(), TEXTS)
+        for c in (False, True)
+    )
+    assert 0 < np.abs(rounded - exact).max() < np.abs(exact).max() / 127
+
+
+@pytest.mark.parametrize(
+    "settings, message",
+    [
+        ({"depth": 4}, "depth is 4, but .* has 3 layers"),
+        ({"depth": 1, "fine_tune": 2}, "fine_tune is 2, but only 1 layers are kept"),
+        ({"depth": -1}, "depth must be at least 0"),
+    ],
+)
+def test_impossible_settings_are_refused(models, settings, message):
+    with pytest.raises(CtxembError, match=message):
+        build(config(models["bert"], **settings)).initialize()
+
+
+@pytest.mark.parametrize(
+    "family, settings, cause",
+    [("albert", {}, "of the family 'albert'"), ("bert", {"hidden_act": "relu"}, "has relu")],
+)
+def test_another_kind_of_model_is_sent_to_the_first_version(tmp_path, family, settings, cause):
+    with pytest.raises(CtxembError, match=f"{cause}.*TransformerLayers.v1"):
+        build(config(save_tiny_transformer(tmp_path, family, **settings))).initialize()
+
+
+def test_a_download_says_its_size_first_and_a_failed_one_names_the_way_out(monkeypatch, capsys):
+    def unreachable(*arguments, **settings):
+        raise OSError("no route")
+
+    metadata = huggingface_hub.HfFileMetadata("commit", "etag", "place", 331_000_000, None)
+    monkeypatch.setattr(hub.huggingface_hub, "get_hf_file_metadata", lambda url: metadata)
+    monkeypatch.setattr(AutoTokenizer, "from_pretrained", unreachable)
+    with pytest.raises(CtxembError, match=r"a/model.*--preset small.*no route"):
+        build(config("a/model")).initialize()
+    assert "Downloading a/model (331 MB)" in capsys.readouterr().err
