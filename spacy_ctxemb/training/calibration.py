@@ -1,9 +1,149 @@
-"""Measuring how well a model's confidences match how often it is right."""
+"""Fitting a classifier's scores to dev data, and measuring how far its confidences are off.
+
+A `Calibration` is fitted in three steps:
+
+1. Weigh the model's members and shift its logits, so that they give true probabilities.
+2. Shift the logits again, to where the decisions have the best macro-F1. With exclusive classes
+   that favours the rare ones. Otherwise it moves each label's best threshold to 0.5.
+3. Scale them, which changes no decision, so that the confidences fit those decisions.
+
+Dev sets are often small, so every step is pulled towards changing nothing.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.nn import functional
+
+from ..layers.heads.classifier import cross_entropy, probabilities
 
 _BINS = 10
+# The shares of the labels' log frequencies that step 2 tries to take out.
+_BALANCES = tuple(step / 10 for step in range(11))
+# A label's threshold stays within this many logits of a probability of one half.
+_FURTHEST_THRESHOLD = 3.0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How a classifier turns its members' logits into the logits of `doc.cats`.
+
+    weights: the factor of each member. offsets: what is added for each label.
+    is_fitted: whether dev data chose them, for the model's present weights.
+    """
+
+    weights: list[float]
+    offsets: dict[str, float]
+    is_fitted: bool = False
+
+    def apply(self, logits: Tensor, labels: Sequence[str]) -> Tensor:
+        """From (members, Docs, labels) to (Docs, labels)."""
+        offsets = logits.new_tensor([self.offsets.get(label, 0.0) for label in labels])
+        return _mix(logits, logits.new_tensor(self.weights)) + offsets
+
+    @classmethod
+    def mean(cls, calibrations: Sequence["Calibration"]) -> "Calibration":
+        """The average of several, such as those of the folds of a cross-validation."""
+        labels = dict.fromkeys(label for each in calibrations for label in each.offsets)
+        return cls(
+            list(map(fmean, zip(*(each.weights for each in calibrations), strict=True))),
+            {x: fmean(c.offsets[x] for c in calibrations if x in c.offsets) for x in labels},
+            all(each.is_fitted for each in calibrations),
+        )
+
+
+def fit_calibration(
+    logits: Tensor,
+    truths: Tensor,
+    is_known: Tensor,
+    log_prior: Tensor,
+    labels: Sequence[str],
+    *,
+    is_exclusive: bool,
+    balance: bool,
+) -> Calibration:
+    """Fit a calibration to dev texts. All tensors are on the CPU.
+
+    logits: (members, Docs, labels). truths, is_known: (Docs, labels), as `cross_entropy` has them.
+    log_prior: (labels,), what training added to the logits for the labels' frequencies.
+    balance: whether to take step 2.
+    """
+
+    def loss_of(mixed: Tensor) -> Tensor:
+        return cross_entropy(mixed, truths, is_known, is_exclusive)
+
+    def unpack(values: Tensor) -> tuple[Tensor, Tensor]:
+        scale, prior, members, own = values.split([1, 1, len(logits), len(labels)])
+        offsets = (1 + prior) * log_prior + (0 if is_exclusive else own)
+        return (scale + members).exp() / len(logits), offsets
+
+    def mix(values: Tensor) -> Tensor:
+        weights, offsets = unpack(values)
+        return _mix(logits, weights) + offsets
+
+    values = _minimize(lambda values: loss_of(mix(values)), 2 + len(logits) + len(labels))
+    (weights, offsets), calibrated = unpack(values), mix(values)
+    if balance:
+        # Counting the probabilities as well as the labels smooths the F1 of a small dev set.
+        targets = (truths + probabilities(calibrated, is_exclusive)) / 2
+        if is_exclusive:
+            shift = _best_shift(calibrated, targets, log_prior)
+        else:
+            shift = -_best_thresholds(calibrated, targets, is_known) * (truths >= 0.5).any(dim=0)
+        scale = _minimize(lambda value: loss_of((calibrated + shift) * value.exp()), 1).exp()
+        weights, offsets = weights * scale, (offsets + shift) * scale
+    return Calibration(weights.tolist(), dict(zip(labels, offsets.tolist(), strict=True)), True)
+
+
+def _mix(logits: Tensor, weights: Tensor) -> Tensor:
+    return torch.tensordot(weights, logits, dims=1)  # type: ignore[no-any-return]
+
+
+@torch.enable_grad()
+def _minimize(loss_of: Callable[[Tensor], Tensor], size: int) -> Tensor:
+    """The likeliest `size` values, under a standard normal prior on each."""
+    values = torch.zeros(size, requires_grad=True)
+    optimizer = torch.optim.LBFGS([values], max_iter=50, line_search_fn="strong_wolfe")
+
+    def closure() -> Tensor:
+        values.grad = None
+        loss = loss_of(values) + values.square().sum() / 2
+        torch.autograd.backward(loss)
+        return loss
+
+    optimizer.step(closure)  # type: ignore[no-untyped-call]
+    return values.detach()
+
+
+def _best_shift(logits: Tensor, targets: Tensor, log_prior: Tensor) -> Tensor:
+    """The multiple of the log frequencies that gives exclusive classes the best macro-F1."""
+
+    def macro_f1(shift: Tensor) -> float:
+        chosen = (logits + shift).argmax(dim=1)
+        right = torch.bincount(chosen, targets.gather(1, chosen[:, None])[:, 0], len(shift))
+        sizes = torch.bincount(chosen, minlength=len(shift)) + targets.sum(dim=0)
+        return float((2 * right / sizes.clamp(min=1e-6)).mean())
+
+    return max((-share * log_prior for share in _BALANCES), key=macro_f1)
+
+
+def _best_thresholds(logits: Tensor, targets: Tensor, is_known: Tensor) -> Tensor:
+    """For each label, the logit above which accepting the texts gives the best F1."""
+    ranked, order = logits.where(is_known, -torch.inf).sort(dim=0, descending=True)
+    right = (targets * is_known).gather(0, order).cumsum(dim=0)
+    accepted = torch.arange(1, len(logits) + 1)[:, None]
+    last = (2 * right / (accepted + right[-1])).argmax(dim=0, keepdim=True)
+    lowest_accepted = ranked.gather(0, last)[0]
+    highest_refused = functional.pad(ranked, (0, 0, 0, 1), value=-torch.inf).gather(0, last + 1)[0]
+    # Any threshold between those two gives that F1, so take the one nearest to one half.
+    margin = ((lowest_accepted - highest_refused) / 2).nan_to_num(0.0).clamp(max=1.0)
+    nearest = torch.minimum(lowest_accepted - margin, (highest_refused + margin).clamp(min=0))
+    return nearest.clamp(-_FURTHEST_THRESHOLD, _FURTHEST_THRESHOLD)
 
 
 def expected_calibration_error(confidences: ArrayLike, is_right: ArrayLike) -> float:

@@ -1,4 +1,4 @@
-"""The convolutional text classifier of Kim (2014)."""
+"""The network of Kim's (2014) convolutional text classifier."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,10 @@ from ..convolution import ACTIVATIONS, Convolution, Windows
 
 
 class TextCNN(nn.Module):
-    """A stack of convolutions for each width. slots: the values that pooling keeps of a filter."""
+    """A stack of `depth` convolutions for each width, and an output layer for the pooled values.
+
+    filters: the number for each width. slots: the values that pooling keeps of each filter.
+    """
 
     def __init__(
         self,
@@ -30,7 +33,10 @@ class TextCNN(nn.Module):
         self.output = nn.Linear(slots * sum(filters), labels)
 
     def forward(self, vectors: Tensor, stack: int, windows: Sequence[Windows]) -> Tensor:
-        """The top feature map of one width's stack. windows: of each of its layers."""
+        """Run the stack of one width, from (words, inputs) to (top windows, filters).
+
+        stack: the number of the width. windows: those of each layer, from the lowest up.
+        """
         for layer, own in enumerate(windows):
             vectors = self._activation(self.convolutions[stack * self.depth + layer](vectors, own))
         return vectors

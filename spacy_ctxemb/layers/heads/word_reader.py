@@ -1,0 +1,87 @@
+"""How a text classifier gets the vectors of its words: all at once, or a long Doc in pieces.
+
+A classifier goes through `pieces` in order, and asks `read` for the words that it needs of each.
+It keeps only what it has pooled, so its memory does not grow with the length of a Doc.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from spacy.tokens import Doc
+from thinc.api import Model
+from torch import Tensor
+
+from ...text.pieces import Pieces
+from ...text.sentences import word_rows
+from ..bridge import ChildVectors, select_rows
+from ..options import reach_of
+from ..shim import device_of, shim_of
+
+# A filter's window reaches from one piece into the pieces before and after it.
+_PIECES_KEPT = 3
+
+
+class WordReader:
+    """The vectors of a batch's words, which are its tokens without white space, end to end.
+
+    rows: each word's position among the batch's tokens.
+    lengths: the number of words in each Doc.
+    pieces: ranges of words that together cover the batch. There is at least one.
+    """
+
+    def __init__(self, model: Model[Any, Any], docs: Sequence[Doc], is_train: bool) -> None:
+        self.docs, self.is_train, self.rows = list(docs), is_train, word_rows(docs)
+        self.lengths = np.diff(self.rows.searchsorted(np.cumsum([0, *map(len, docs)])))
+        self.pieces = [range(len(self.rows))]
+        self._model = model
+        self._embedded: ChildVectors | None = None
+
+    def read(self, words: range) -> Tensor:
+        """The vectors of a range of words, as (words, width)."""
+        if not any(map(len, self.docs)):
+            width = shim_of(self._model).spec["inputs"]
+            return torch.zeros(0, width, device=device_of(self._model))
+        if self._embedded is None:
+            child = self._model.layers[0]
+            self._embedded = ChildVectors(self._model, child, self.docs, self.is_train)
+        if len(words) == len(self.rows):
+            return select_rows(self._embedded.tensor, self.rows)
+        return select_rows(self._embedded.tensor, self.rows[words.start : words.stop])
+
+    def backprop(self) -> None:
+        """Pass the gradient of the vectors on to the embedder."""
+        if self._embedded is not None:
+            self._embedded.backprop()
+
+
+class LongDocReader(WordReader):
+    """Reads one long Doc for prediction. An embedder that needs whole Docs still gets it whole."""
+
+    def __init__(self, model: Model[Any, Any], doc: Doc) -> None:
+        super().__init__(model, [doc], False)
+        self._cut = Pieces(doc, cut_sentences=True)
+        edges = self.rows.searchsorted(self._cut.edges).tolist()
+        self.pieces = [range(*pair) for pair in pairwise(edges)]
+        self._recent: dict[int, Tensor] = {}
+
+    def read(self, words: range) -> Tensor:
+        """The vectors of a range of words, as (words, width)."""
+        if reach_of(self._model.layers[0]) == "doc":
+            return super().read(words)
+        parts = [
+            self._embed(number)[max(words.start - piece.start, 0) : words.stop - piece.start]
+            for number, piece in enumerate(self.pieces)
+            if piece and piece.start < words.stop and words.start < piece.stop
+        ]
+        return torch.cat(parts or [self._embed(0)[:0]])
+
+    def _embed(self, number: int) -> Tensor:
+        if number not in self._recent:
+            if len(self._recent) == _PIECES_KEPT:
+                del self._recent[min(self._recent)]
+            reader = WordReader(self._model, [self._cut.doc(number)], False)
+            self._recent[number] = reader.read(reader.pieces[0])
+        return self._recent[number]

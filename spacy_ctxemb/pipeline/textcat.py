@@ -1,0 +1,318 @@
+"""The `ctxemb_textcat` component: spaCy's text classifier, made for classes of unequal size.
+
+Classes are balanced by logit adjustment (Menon et al. 2021). Training adds each label's log
+frequency to the logits, so the model itself learns only what the text says. Prediction then adds
+back as much of that frequency as gives the best macro-F1.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from spacy.language import Language
+from spacy.pipeline import TextCategorizer
+from spacy.tokens import Doc
+from spacy.training import Example, validate_examples
+from spacy.util import dot_to_object, minibatch, resolve_dot_names
+from spacy.vocab import Vocab
+from thinc.api import Optimizer, set_dropout_rate, to_numpy
+from thinc.types import Floats2d
+from torch import Tensor
+
+from ..errors import CtxembError, warn
+from ..layers.bridge import split
+from ..layers.heads.classifier import (
+    Classifier,
+    ClassifierOptions,
+    begin_update,
+    cross_entropy,
+    predict_logits,
+    probabilities,
+    resize_output,
+    several_labels_error,
+)
+from ..layers.options import find_options, options_of
+from ..layers.shim import load_model_file
+from ..training.calibration import Calibration, fit_calibration
+from ..training.cats_scorer import cats_matrix, lists_every_label, score_cats
+from .batching import process_in_batches, sample_docs
+
+# Without dev data, half of the log frequencies is added back. With none the rare classes get the
+# best recall, and with all the accuracy is best; the best macro-F1 lies between.
+_UNFITTED_PRIOR = 0.5
+_CALIBRATION_BATCH = 256
+
+
+class TextClassifier(TextCategorizer):
+    """Sets `doc.cats`. The model's `exclusive_classes` says whether a text has one label.
+
+    balance: whether every class counts alike in the decisions, however rare it is.
+    threshold: the score from which the scorer counts a label, if the classes are not exclusive.
+    """
+
+    def __init__(
+        self,
+        vocab: Vocab,
+        model: Classifier,
+        name: str = "ctxemb_textcat",
+        *,
+        balance: bool = True,
+        threshold: float = 0.5,
+        scorer: Callable[..., dict[str, Any]] | None = None,
+    ) -> None:
+        if find_options(model, ClassifierOptions) is None:
+            raise CtxembError(
+                f"The model of {name} must be spacy-ctxemb's TextEnsemble, TextCNN or TextMean. "
+                f"For {model.name}, use spaCy's factory `textcat` or `textcat_multilabel`."
+            )
+        super().__init__(vocab, model, name, threshold=threshold, scorer=scorer or score_cats)
+        self.balance = balance
+        # For each label: how often it applied in training, and how often it was annotated.
+        self.cfg["counts"] = None
+        self._forget_calibration()
+
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether a text has exactly one label."""
+        return options_of(self.model, ClassifierOptions).exclusive_classes
+
+    @property
+    def support_missing_values(self) -> bool:
+        """Whether a label that a gold Doc leaves out is unknown, and not simply false."""
+        return not self.is_exclusive
+
+    @property
+    def calibration(self) -> Calibration:
+        """What `calibrate` has fitted. It can be set, and the next update resets it."""
+        return Calibration(**self.cfg["calibration"])
+
+    @calibration.setter
+    def calibration(self, calibration: Calibration) -> None:
+        self.cfg["calibration"] = asdict(calibration)
+
+    def add_label(self, label: str) -> int:
+        """Add a label, and return 1 if it is new. A trained model grows, and keeps what it knew."""
+        if not isinstance(label, str) or not label:
+            raise CtxembError(f"A label must be a string that is not empty, not {label!r}.")
+        if label in self.cfg["labels"]:
+            return 0
+        self.cfg["labels"].append(label)
+        self.vocab.strings.add(label)
+        resize_output(self.model, len(self.cfg["labels"]))
+        if offsets := self.calibration.offsets:
+            grown = offsets | {label: min(offsets.values())}
+            self.calibration = replace(self.calibration, offsets=grown, is_fitted=False)
+        self.cfg["counts"] = None  # Data with a new label has other frequencies.
+        return 1
+
+    def initialize(
+        self,
+        get_examples: Callable[[], Iterable[Example]],
+        *,
+        nlp: Language | None = None,
+        labels: Iterable[str] | None = None,
+        positive_label: str | None = None,
+    ) -> None:
+        """Add the labels and build the model. A trained model keeps its weights.
+
+        labels: as `spacy init labels` writes them. By default they are those of the examples.
+        positive_label: the label whose F1 is reported as `cats_score`.
+        """
+        if labels is None:
+            labels = sorted({label for eg in get_examples() for label in eg.reference.cats})
+        for label in labels:
+            self.add_label(label)
+        if len(self.labels) < 1 + self.is_exclusive:
+            raise CtxembError(
+                f"{self.name} needs {'two labels' if self.is_exclusive else 'a label'}, and the "
+                f"training data's doc.cats have {list(self.labels) or 'none'}. Check the reader's "
+                "`task` and `column`."
+            )
+        if positive_label is not None and positive_label not in self.labels:
+            raise CtxembError(f"positive_label is one of {self.labels}, not {positive_label!r}.")
+        if not self.is_exclusive and all(
+            value == 1 for eg in get_examples() for value in eg.reference.cats.values()
+        ):
+            warn(f"{self.name}: no label is 0 in any doc.cats, so it can only learn to say yes.")
+        self.cfg["positive_label"] = positive_label
+        shape = self.model.ops.alloc2f(1, len(self.labels))
+        self.model.initialize(X=sample_docs(get_examples()), Y=shape)
+
+    def update(
+        self,
+        examples: Iterable[Example],
+        *,
+        drop: float = 0.0,
+        sgd: Optimizer | None = None,
+        losses: dict[str, float] | None = None,
+    ) -> dict[str, float]:
+        """Learn from a batch. A gold value may be any probability, such as a teacher's."""
+        losses = {} if losses is None else losses
+        losses.setdefault(self.name, 0.0)
+        if not (examples := list(examples)):
+            return losses
+        validate_examples(examples, f"{self.name}.update")
+        truths, is_known = self._targets(examples)
+        self._check_labels_are_known(examples, truths)
+        set_dropout_rate(self.model, drop)
+        logits, backward = begin_update(self.model, [example.predicted for example in examples])
+        self._count(truths, is_known)
+        prior, truths, is_known = (
+            t.to(logits.device) for t in (self._log_prior(), truths, is_known)
+        )
+        loss = cross_entropy(logits + prior, truths, is_known, self.is_exclusive) / len(examples)
+        backward(loss)
+        if sgd not in (None, False):
+            self.finish_update(sgd)
+        self._forget_calibration()
+        losses[self.name] += loss.item() / len(logits)
+        return losses
+
+    def _targets(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
+        """The gold values, as (Docs, labels), and which of them are annotated."""
+        truths, is_known = cats_matrix([example.reference for example in examples], self.labels)
+        if (is_outside := (truths < 0) | (truths > 1)).any():
+            raise CtxembError(f"A gold value in doc.cats is {truths[is_outside][0]}, not 0 to 1.")
+        if self.is_exclusive:
+            totals = truths.sum(axis=1, keepdims=True)
+            if (totals > 1.5).any():
+                raise several_labels_error()
+            truths, is_known = (
+                truths / totals.clip(1e-12),
+                np.repeat(totals > 0, len(self.labels), 1),
+            )
+        return torch.from_numpy(truths), torch.from_numpy(is_known)
+
+    def _check_labels_are_known(self, examples: Sequence[Example], truths: Tensor) -> None:
+        """An exclusive classifier would silently learn nothing from a text of another class."""
+        for example, has_class in zip(examples, truths.any(dim=1).tolist(), strict=True):
+            if self.is_exclusive and not has_class:
+                for label in (label for label, value in example.reference.cats.items() if value):
+                    raise CtxembError(
+                        f"{self.name} does not have the label {label!r}. Call its add_label first, "
+                        "or use `ctxemb train --from`."
+                    )
+
+    def _count(self, truths: Tensor, is_known: Tensor) -> None:
+        counts = np.stack([truths.sum(dim=0).numpy(), is_known.sum(dim=0).numpy()])
+        self.cfg["counts"] = (counts + (self.cfg["counts"] or 0)).tolist()
+
+    def _log_prior(self) -> Tensor:
+        """The logits that the frequencies in training give by themselves, as (labels,)."""
+        if self.cfg["counts"] is None:
+            return torch.zeros(len(self.labels))
+        applied, annotated = torch.tensor(self.cfg["counts"])
+        if self.is_exclusive:
+            return (applied + 1).log() - (applied + 1).log().mean()
+        return (applied + 1).log() - (annotated - applied + 1).log()
+
+    def _forget_calibration(self) -> None:
+        members = len(options_of(self.model, ClassifierOptions).members)
+        offsets = self._log_prior() * (_UNFITTED_PRIOR if self.balance else 1.0)
+        self.cfg["calibration"] = {
+            "weights": [1 / members] * members,
+            "offsets": dict(zip(self.labels, offsets.tolist(), strict=True)),
+            "is_fitted": False,
+        }
+
+    def calibrate(self, examples: Iterable[Example], nlp: Language | None = None) -> None:
+        """Fit the confidences and the thresholds to labelled examples that were not trained on.
+
+        nlp: the pipeline, if the model reads what the components before it set.
+        """
+        examples = [example for example in examples if example.reference.cats]
+        docs: Iterable[Doc] = (example.predicted for example in examples)
+        if nlp is not None and (place := nlp.pipe_names.index(self.name)):
+            docs = nlp.pipe((doc.copy() for doc in docs), disable=nlp.pipe_names[place:])
+        truths, is_known = self._targets(examples)
+        if not is_known.any():
+            warn(f"{self.name} is not calibrated, as no dev text has any of its labels.")
+            return
+        if not self.is_exclusive and lists_every_label([eg.reference for eg in examples]):
+            is_known[:] = True
+        batches = minibatch(docs, _CALIBRATION_BATCH)
+        logits = torch.cat([predict_logits(self.model, batch).cpu() for batch in batches], dim=1)
+        is_used = is_known.any(dim=1)
+        self.calibration = fit_calibration(
+            logits[:, is_used],
+            truths[is_used],
+            is_known[is_used],
+            self._log_prior(),
+            self.labels,
+            is_exclusive=self.is_exclusive,
+            balance=self.balance,
+        )
+
+    def predict(self, docs: Iterable[Doc]) -> Floats2d:
+        """The calibrated probabilities, as (Docs, labels)."""
+        logits = self.calibration.apply(predict_logits(self.model, list(docs)), self.labels)
+        return split(self.model, probabilities(logits, self.is_exclusive), [len(logits)])[0]
+
+    def set_annotations(self, docs: Iterable[Doc], scores: Floats2d) -> None:
+        """Write the probabilities to `doc.cats`."""
+        labels = self.labels
+        for doc, row in zip(docs, to_numpy(scores), strict=True):
+            doc.cats.update(zip(labels, row.tolist(), strict=True))
+
+    def pipe(self, stream: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
+        """Classify a stream of Docs, in batches that are bounded by their amount of text."""
+        return process_in_batches(
+            self, stream, batch_size, lambda docs: self.set_annotations(docs, self.predict(docs))
+        )
+
+    def score(self, examples: Iterable[Example], **kwargs: Any) -> dict[str, Any]:
+        """The scores that spaCy's classifiers have, and the calibration error as `cats_ece`."""
+        return super().score(examples, **{"multilabel": not self.is_exclusive, **kwargs})
+
+    def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
+        """Load the labels and weights. The `threshold` is that of the config, not the saved one."""
+        threshold = self.cfg["threshold"]
+        super().from_disk(path, exclude=[*exclude, "model"])
+        self.cfg["threshold"] = threshold
+        if "model" not in exclude:
+            load_model_file(self.model, Path(path) / "model")
+        return self
+
+
+def calibrate_classifiers(nlp: Language, examples: Iterable[Example]) -> None:
+    """Calibrate each `ctxemb_textcat` that was trained since its last calibration, on dev examples.
+
+    The scores in `nlp.meta["performance"]` become those of the calibrated pipeline.
+    """
+    examples = list(examples)
+    for pipe in (stale := _uncalibrated(nlp)):
+        pipe.calibrate(examples, nlp)
+    if stale and (performance := nlp.meta.get("performance")):
+        scores = nlp.evaluate(examples)
+        performance.update({k: v for k, v in scores.items() if k in performance and "cats_" in k})
+
+
+def _uncalibrated(nlp: Language) -> list[TextClassifier]:
+    frozen = nlp.config["training"]["frozen_components"]
+    return [
+        pipe
+        for name, pipe in nlp.pipeline
+        if isinstance(pipe, TextClassifier)
+        and name not in frozen
+        and not pipe.calibration.is_fitted
+    ]
+
+
+def make_calibrator() -> Callable[[Language], Language]:
+    """`spacy-ctxemb.calibrate.v1`, for `[training] before_to_disk`: calibrate on the dev corpus.
+
+    If that corpus has a `path` of null, there is no dev data, and nothing is done.
+    """
+    return _calibrate_on_dev
+
+
+def _calibrate_on_dev(nlp: Language) -> Language:
+    config = nlp.config.interpolate()
+    name = config["training"]["dev_corpus"]
+    if _uncalibrated(nlp) and dot_to_object(config, name).get("path", "") is not None:
+        (corpus,) = resolve_dot_names(config, [name])
+        calibrate_classifiers(nlp, corpus(nlp))
+    return nlp
