@@ -14,7 +14,7 @@ _REMEMBERED_TEXTS = 2000
 # With more labels than this, an n-gram has a short vector, so the table does not grow with them.
 _MOST_NGRAM_COLUMNS = 16
 # These scale the inputs of the linear members, so that one learning rate suits all three.
-_MEAN_GAIN, _NGRAM_GAIN = 0.5, 5.0
+_MEAN_GAIN, _NGRAM_GAIN = 1.0, 15.0
 
 
 class MeanMember(nn.Module):
