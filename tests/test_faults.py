@@ -17,8 +17,8 @@ from spacy_ctxemb.io.checkpoint import read_checkpoint
 from .helpers import DEMO, ctxemb
 from .interop.flair_models import flair_lm, trained_tagger
 from .interop.test_stanza import stanza_pair
+from .pretraining.test_distributed import KINDS
 from .pretraining.test_flair import LINES
-from .pretraining.test_team import KINDS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Needs fork, and Linux's rename.")
 

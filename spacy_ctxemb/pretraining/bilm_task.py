@@ -15,10 +15,10 @@ from ..nn.embed.word_softmax import WordSoftmax
 from ..nn.pretrained import pack_bilm
 from ..runtime.packing import Packing, Sentence, bounded_groups, reversal, starts_of
 from ..runtime.threads import side_by_side
+from .distributed import Team
 from .loop import Scores
 from .optimizer import RotatedAdam, finish_step, seeded_dropout
 from .settings import Settings
-from .team import Team
 from .words import SentenceBatches
 
 _WEIGHT_DECAY = 0.05

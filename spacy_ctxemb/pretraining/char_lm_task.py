@@ -17,10 +17,10 @@ from ..nn.embed.char_lm import DIRECTIONS, CharLM
 from ..nn.pretrained import pack_char_lms
 from ..runtime.threads import side_by_side
 from .corpus import ShuffledCorpus
+from .distributed import Team
 from .loop import Scores
 from .optimizer import RotatedAdam, finish_step, seeded_dropout
 from .settings import Settings
-from .team import Team
 
 Result = TypeVar("Result")
 

@@ -13,10 +13,10 @@ from ..nn.embed.word_softmax import WordSoftmax
 from ..nn.pretrained import load_bilm, load_word_softmax, pack_bilm
 from .bilm_task import BiLMTask
 from .corpus import ShuffledCorpus
+from .distributed import Team
 from .loop import Scores, Task
 from .run import pretrain
 from .settings import Settings, Situation
-from .team import Team
 from .words import SentenceBatches, frequent_words, planned_steps, sentence_reader
 
 # The published models' share of filters, in 64ths, for windows of 1 to 7 bytes.

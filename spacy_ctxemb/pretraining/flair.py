@@ -13,10 +13,10 @@ from ..text.languages import blank_pipeline
 from .char_lm_task import CharLMTask, FlairSettings
 from .characters import UNKNOWN, frequent_characters, with_characters
 from .corpus import ShuffledCorpus
+from .distributed import Team
 from .loop import Scores, Task
 from .run import pretrain
 from .settings import Situation
-from .team import Team
 
 _SHAPE_SETTINGS = ("embedding_size", "hidden_size", "layers", "cell", "rank")
 

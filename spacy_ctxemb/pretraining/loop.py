@@ -16,7 +16,7 @@ from tqdm import tqdm
 from ..errors import CtxembError
 from ..io.checkpoint import Checkpoint, tensors_to_bytes
 from ..io.outputs import write_atomically
-from .team import Team
+from .distributed import Team
 
 TRAINING_FOLDER = "training"
 _STATE_FILE, _SCORES_FILE = "state.safetensors", "scores.json"

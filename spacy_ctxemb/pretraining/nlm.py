@@ -17,11 +17,11 @@ from ..nn.embed.neural_lm import NeuralLM, NeuralLMShape
 from ..nn.pretrained import load_nlm, pack_nlm
 from ..runtime.packing import Sentence, bounded_groups
 from .corpus import ShuffledCorpus
+from .distributed import Team
 from .loop import Scores, Task
 from .optimizer import RotatedAdam, finish_step, seeded_dropout
 from .run import pretrain
 from .settings import Settings, Situation
-from .team import Team
 from .words import SentenceBatches, frequent_words, planned_steps, sentence_reader
 
 _HELD_OUT_WORDS = 2000

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..runtime.matmul import matmul
-from .team import Team
+from .distributed import Team
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.99, 1e-8
 _STEPS_PER_BASIS = 40

@@ -16,9 +16,9 @@ from ..io.files import list_files
 from ..io.outputs import claim_folder, write_atomically
 from ..text.languages import blank_pipeline
 from .corpus import ShuffledCorpus, spool
+from .distributed import Team, join_team
 from .loop import TRAINING_FOLDER, Schedule, Scores, Task, train
 from .settings import Situation, check_choices, option_name
-from .team import Team, join_team
 
 _RUN_FILE = "run.json"
 

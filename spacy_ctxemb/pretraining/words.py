@@ -13,8 +13,8 @@ from ..runtime.packing import Sentence
 from ..text.languages import blank_pipeline
 from ..text.sentences import split_sentences
 from .corpus import ShuffledCorpus
+from .distributed import Team
 from .settings import Settings
-from .team import Team
 
 UNKNOWN = "<unk>"
 _LONGEST_SENTENCE = 64
