@@ -1,15 +1,21 @@
-"""Every command that writes, killed at random moments and on a full disk."""
+"""Every command that writes, killed and on a full disk.
+
+A killed process leaves the disk as it was at that moment. So these tests look at the disk before
+each change that a command makes to it, which covers every moment for a kill, and no clock.
+"""
 
 import os
-import random
 import resource
 import shutil
 import signal
 import sys
-import time
+import threading
+from pathlib import Path
 
 import pytest
 import spacy
+import torch
+from tqdm import tqdm
 
 from project.benchmark.plain_elmo import write_random_elmo
 from spacy_ctxemb.io.checkpoint import read_checkpoint
@@ -17,12 +23,11 @@ from spacy_ctxemb.io.checkpoint import read_checkpoint
 from .helpers import DEMO, ctxemb
 from .interop.flair_models import flair_lm, trained_tagger
 from .interop.test_stanza import stanza_pair
-from .pretraining.test_distributed import KINDS
-from .pretraining.test_flair import LINES
+from .pretraining.tiny import KINDS, LINES, command, weights
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Needs fork, and Linux's rename.")
 
-KILLS = int(os.environ.get("CTXEMB_KILLS", 4))
+CHANGES = ("os.rename", "os.link", "os.mkdir", "os.remove", "os.rmdir", "ctypes.dlsym")
 COMMANDS = {
     "convert": f"convert {DEMO}/dev.conll OUT.spacy",
     "init-config": "init-config OUT",
@@ -56,11 +61,23 @@ def inputs(lm_path, tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def one_thread():
+    """A forked child has one thread, and the last digits of a sum depend on that number."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 def in_child(arguments, prepare):
-    """The command's message, or the signal that ended it."""
+    """Run a command in a forked process. Returns its message, or the signal that ended it."""
     reader, writer = os.pipe()
     if not (pid := os.fork()):
         try:
+            # tqdm's own lock is shared with the parent. A child that died with it would hang
+            # every later progress bar.
+            tqdm.set_lock(threading.RLock())
             prepare()
             os.write(writer, str(ctxemb(*arguments) or "").encode())
         except BaseException as error:
@@ -73,26 +90,24 @@ def in_child(arguments, prepare):
     return message or -status
 
 
-def killer(generator, seconds):
-    """By a timer; or, as writing takes little of the time, just before a change to the disk."""
-    delay, left = (
-        generator.uniform(1e-4, seconds),
-        [generator.choice([99, generator.randrange(16)])],
-    )
+def before_each_change(look):
+    """Prepares a child to call `look(event, path)` whenever it is about to change the disk."""
+    looking = threading.Lock()
 
-    def count(event, arguments):
+    def hook(event, arguments):
         is_write = event == "open" and (arguments[2] or 0) & (os.O_WRONLY | os.O_RDWR)
-        if is_write or event in ("os.rename", "os.mkdir", "os.remove", "os.rmdir", "ctypes.dlsym"):
-            left[0] -= 1
-            if left[0] < 0:
-                os.kill(os.getpid(), signal.SIGKILL)
+        if (is_write or event in CHANGES) and looking.acquire(blocking=False):
+            try:
+                look(event, str(arguments[0]))
+            finally:
+                looking.release()
 
-    def prepare():
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.setitimer(signal.ITIMER_REAL, delay if left[0] == 99 else 0)
-        sys.addaudithook(count)
+    return lambda: sys.addaudithook(hook)
 
-    return prepare
+
+def die_before_renaming(event, path):
+    if event == "os.rename":
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def full_disk():
@@ -112,44 +127,54 @@ def sizes(contents):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_earlier_output_stays_whole(name, inputs, tmp_path):
-    command = COMMANDS[name].replace("IN/", f"{inputs}/").replace("OUT", f"{tmp_path}/out")
-    arguments, generator = [*command.split(), "--force"], random.Random(0)
+    line = COMMANDS[name].replace("IN/", f"{inputs}/").replace("OUT", f"{tmp_path}/out")
+    arguments = [*line.split(), "--force"]
     assert not ctxemb(*arguments)
-    began = time.monotonic()
-    assert not in_child(arguments, lambda: None)
-    seconds, earlier, kills = time.monotonic() - began, visible(tmp_path), 0
+    earlier = visible(tmp_path)
     message = in_child(arguments, full_disk)
     assert message.startswith("Error: ") and "too large" in message
     assert visible(tmp_path) == earlier
-    while kills < KILLS:
-        outcome = in_child(arguments, killer(generator, seconds))
-        assert outcome in (0, signal.SIGKILL, signal.SIGALRM)
-        kills += bool(outcome)
-        assert {path: len(content) for path, content in visible(tmp_path).items()} == sizes(earlier)
+    assert in_child(arguments, before_each_change(die_before_renaming)) == signal.SIGKILL
+    assert visible(tmp_path) == earlier
+
+    def check(event, path):
+        # Opening a file in its place would empty it, for a moment that no hook can see.
+        is_in_place = event == "open" and Path(path) in [tmp_path / file for file in earlier]
+        found = {file: len(content) for file, content in visible(tmp_path).items()}
+        if is_in_place or found != sizes(earlier):
+            print(f"Not whole at {event} {path}: {found}", file=sys.stderr, flush=True)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    assert not in_child(arguments, before_each_change(check))
+    assert {file: len(content) for file, content in visible(tmp_path).items()} == sizes(earlier)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_pretraining_resumes_to_the_same_weights(kind, inputs, tmp_path):
-    options = [
-        "pretrain",
-        kind,
-        inputs / "text.txt",
-        *KINDS[kind].split(),
-        "--resume",
-        "--save-minutes=0",
-    ]
-    generator, kills, steps = random.Random(0), 0, 2 * KILLS
-    assert not in_child([*options, f"--max-steps={steps}", "-o", tmp_path / "whole"], lambda: None)
-    options += ["-o", tmp_path / "broken"]
-    assert not in_child([*options, "--max-steps=1"], lambda: None)
-    assert "too large" in in_child([*options, "--max-steps=2"], full_disk)
-    while kills < KILLS:
-        kills += bool(in_child([*options, f"--max-steps={steps}"], killer(generator, 1.0)))
-        read_checkpoint(tmp_path / "broken")
-    assert not in_child([*options, f"--max-steps={steps}"], lambda: None)
-    whole, broken = (tmp_path / name / "model.safetensors" for name in ("whole", "broken"))
-    assert whole.read_bytes() == broken.read_bytes()
-    assert not list(tmp_path.rglob("*.partial"))
+def test_pretraining_resumes_to_the_same_weights(kind, inputs, tmp_path, one_thread):
+    def run_in(folder, *options):
+        usual = "--resume", "--save-minutes=0", "--max-steps=2", "--dropout=0.2"
+        return command(kind, inputs / "text.txt", folder, *usual, *options)
+
+    whole, broken, moments = tmp_path / "whole", tmp_path / "broken", tmp_path / "moments"
+    assert not ctxemb(*run_in(broken, "--max-steps=1"))
+    assert "too large" in in_child(run_in(broken), full_disk)
+    assert in_child(run_in(broken), before_each_change(die_before_renaming)) == signal.SIGKILL
+    read_checkpoint(broken)
+    moments.mkdir()
+    seen = []
+
+    def copy_if_new(event, path):
+        if whole.exists() and (state := visible(whole)) not in seen:
+            seen.append(state)
+            shutil.copytree(whole, moments / str(len(seen)))
+
+    assert not in_child(run_in(whole), before_each_change(copy_if_new))
+    folders = list(moments.iterdir())
+    assert len(folders) >= 7
+    for folder in [broken, *folders]:
+        assert not ctxemb(*run_in(folder))
+        assert weights(folder) == weights(whole)
+        assert not list(folder.rglob("*.partial"))
 
 
 def test_a_missing_extra_is_named(inputs, tmp_path, monkeypatch):

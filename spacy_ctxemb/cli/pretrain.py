@@ -1,4 +1,7 @@
-"""`ctxemb pretrain`. Settings that are left out get values that suit the text and the device."""
+"""The arguments of `ctxemb pretrain`.
+
+A setting that is left out is None here, and gets a value that suits the text and the device.
+"""
 
 import os
 from pathlib import Path
@@ -61,10 +64,37 @@ def flair(
     force: Force = False,
 ) -> None:
     """Train forward and backward character language models."""
-    arguments = dict(locals())
     from ..pretraining.flair import pretrain_flair
 
-    pretrain_flair(**arguments)
+    pretrain_flair(
+        texts,
+        output,
+        valid=valid,
+        init_from=init_from,
+        resume=resume,
+        max_steps=max_steps,
+        max_hours=max_hours,
+        epochs=epochs,
+        lang=lang,
+        tokenize=tokenize,
+        direction=direction,
+        hidden_size=hidden_size,
+        rank=rank,
+        embedding_size=embedding_size,
+        layers=layers,
+        cell=cell,
+        batch_size=batch_size,
+        sequence_length=sequence_length,
+        learning_rate=learning_rate,
+        dropout=dropout,
+        clip=clip,
+        seed=seed,
+        save_minutes=save_minutes,
+        gpu_id=gpu_id,
+        mixed_precision=mixed_precision,
+        encoding=encoding,
+        force=force,
+    )
     _report(f"Saved to {output}. Train on it with --paths.lm {output}")
 
 
@@ -98,10 +128,36 @@ def elmo(
     force: Force = False,
 ) -> None:
     """Train ELMo's bidirectional word language model."""
-    arguments = dict(locals())
     from ..pretraining.elmo import pretrain_elmo
 
-    pretrain_elmo(**arguments)
+    pretrain_elmo(
+        texts,
+        output,
+        valid=valid,
+        init_from=init_from,
+        resume=resume,
+        max_steps=max_steps,
+        max_hours=max_hours,
+        epochs=epochs,
+        lang=lang,
+        tokenize=tokenize,
+        hidden_size=hidden_size,
+        width=width,
+        layers=layers,
+        filters=filters,
+        highway_layers=highway_layers,
+        vocabulary_size=vocabulary_size,
+        batch_words=batch_words,
+        learning_rate=learning_rate,
+        dropout=dropout,
+        clip=clip,
+        seed=seed,
+        save_minutes=save_minutes,
+        gpu_id=gpu_id,
+        mixed_precision=mixed_precision,
+        encoding=encoding,
+        force=force,
+    )
     _report(f"Saved to {output}. Use it with ctxemb init-config --embeddings elmo --lm {output}")
 
 
@@ -135,14 +191,40 @@ def nlm(
     force: Force = False,
 ) -> None:
     """Train the feed-forward word language model of Bengio et al. (2003)."""
-    arguments = dict(locals())
     from ..pretraining.nlm import pretrain_nlm
 
-    pretrain_nlm(**arguments)
+    pretrain_nlm(
+        texts,
+        output,
+        valid=valid,
+        init_from=init_from,
+        resume=resume,
+        max_steps=max_steps,
+        max_hours=max_hours,
+        epochs=epochs,
+        lang=lang,
+        tokenize=tokenize,
+        context=context,
+        width=width,
+        hidden_size=hidden_size,
+        direct=direct,
+        weight_decay=weight_decay,
+        vocabulary_size=vocabulary_size,
+        batch_words=batch_words,
+        learning_rate=learning_rate,
+        dropout=dropout,
+        clip=clip,
+        seed=seed,
+        save_minutes=save_minutes,
+        gpu_id=gpu_id,
+        mixed_precision=mixed_precision,
+        encoding=encoding,
+        force=force,
+    )
     _report(f"Saved to {output}. Get its word vectors with ctxemb vectors import {output} -o DIR")
 
 
 def _report(message: str) -> None:
-    """Under torchrun, from one process."""
+    """Print a message. Under torchrun, only the first process does."""
     if os.environ.get("RANK", "0") == "0":
         print(message)

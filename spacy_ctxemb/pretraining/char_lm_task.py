@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -15,17 +16,15 @@ from ..errors import CtxembError
 from ..io.checkpoint import Checkpoint
 from ..nn.embed.char_lm import DIRECTIONS, CharLM
 from ..nn.pretrained import pack_char_lms
-from ..runtime.threads import side_by_side
 from .corpus import ShuffledCorpus
-from .distributed import Team
+from .distributed import Worker
 from .loop import Scores
 from .optimizer import RotatedAdam, finish_step, seeded_dropout
 from .settings import Settings
 
-Result = TypeVar("Result")
-
 _WEIGHT_DECAY = 0.05
-# The `Flair` layer starts from the initial state, so each row of a batch does now and then.
+# The `Flair` layer reads each sentence from the initial state. So that the model learns to do
+# that, each row of a batch goes back to the initial state once in this many steps.
 _STEPS_PER_RESTART = 32
 _HELD_OUT_ROWS, _HELD_OUT_WINDOW = 64, 64
 _IGNORED = -100
@@ -33,6 +32,13 @@ _IGNORED = -100
 
 @dataclass(frozen=True)
 class FlairSettings(Settings):
+    """The settings of `pretrain_flair`.
+
+    direction: "both", "forward" or "backward".
+    rank: the rank of the recurrent matrix, or None for a full one.
+    batch_size, sequence_length: a step reads this many streams of text, this many characters each.
+    """
+
     direction: str
     hidden_size: int
     embedding_size: int
@@ -44,48 +50,58 @@ class FlairSettings(Settings):
 
 
 def as_read(passage: str, direction: str, delimiter: str) -> str:
+    """A passage as the model of that direction reads it, with the delimiter that ends it."""
     return (passage if direction == "forward" else passage[::-1]) + delimiter
 
 
 class Learner:
-    """One direction's model, optimiser and carried state. Its `settings` have no gaps."""
+    """One direction's model with its optimiser.
 
-    def __init__(self, lm: CharLM, settings: FlairSettings, seed: int, team: Team) -> None:
+    carried: (layers, 2, batch_size, hidden_size), the state in which each stream was left.
+    """
+
+    def __init__(self, lm: CharLM, settings: FlairSettings, seed: int, worker: Worker) -> None:
         self.lm = lm
         self.settings = settings
-        self.device = team.device
-        self.optimizer = RotatedAdam(lm, weight_decay=_WEIGHT_DECAY, team=team)
+        self.device = worker.device
+        self.optimizer = RotatedAdam(lm, weight_decay=_WEIGHT_DECAY, worker=worker)
         self.carried = lm.start(settings.batch_size)
-        self._seed, self._team, self._shared = seed + 2**32 * team.rank, team, team.share(lm)
-        self._own = team.own(settings.batch_size)
+        self._seed, self._worker = seed + 2**32 * worker.rank, worker
+        self._run_loss = worker.data_parallel(lm)
+        self._shard = worker.shard(settings.batch_size)
 
     def learn(self, windows: Sequence[str], number: int, rate: float) -> float:
-        """One update on texts of one length. Returns the loss in bits per character."""
-        ids = self._to_steps(np.stack([self.lm.encode(window) for window in windows[self._own]]))
+        """Make one update on a text from each stream, and return the loss in bits per character."""
+        ids = self._to_steps(np.stack([self.lm.encode(window) for window in windows[self._shard]]))
         restarted = slice(number % _STEPS_PER_RESTART, None, _STEPS_PER_RESTART)
         self.carried[:, :, restarted] = self.lm.initial_state
         drop = seeded_dropout(self.settings.dropout, hash((self._seed, number)), self.device)
         steps, rows = len(ids) - 1, ids.shape[1]
 
-        def own_loss() -> Tensor:
-            state = self.carried[:, :, self._own].clone()
-            hiddens, self.carried[:, :, self._own] = self.lm(
+        def shard_loss() -> Tensor:
+            state = self.carried[:, :, self._shard].clone()
+            hiddens, self.carried[:, :, self._shard] = self.lm(
                 ids[:-1].flatten(), [rows] * steps, state
             )
-            return self._loss(drop(hiddens), ids[1:]) * self._team.size / (steps * len(windows))
+            return (
+                self._loss(drop(hiddens), ids[1:])
+                * self._worker.world_size
+                / (steps * len(windows))
+            )
 
         with torch.enable_grad():
-            (loss := self._shared(own_loss)).backward()
-        return finish_step(loss, {self.optimizer: rate}, number, self.settings.clip, self._team)
+            loss = self._run_loss(shard_loss)
+            torch.autograd.backward(loss)
+        return finish_step(loss, {self.optimizer: rate}, number, self.settings.clip, self._worker)
 
     def gather_carried(self) -> None:
-        """Fetch the other processes' rows."""
+        """Fetch the rows of `carried` that the other processes have advanced."""
         own = torch.zeros_like(self.carried)
-        own[:, :, self._own] = self.carried[:, :, self._own]
-        self.carried = self._team.total(own)
+        own[:, :, self._shard] = self.carried[:, :, self._shard]
+        self.carried = self._worker.all_reduce(own)
 
     def bits_per_character(self, text: str) -> float:
-        """The mean cost of every character but the first."""
+        """The mean cost of every character but the first. A long text is read in several rows."""
         ids = self.lm.encode(text)
         rows = min(_HELD_OUT_ROWS, math.ceil(len(ids) / 2000))
         padding = (0, -(len(ids) - 1) % rows)
@@ -102,7 +118,7 @@ class Learner:
                 total += self._loss(hiddens, expected).item()
         return total / (len(ids) - 1) / math.log(2)
 
-    def _to_steps(self, rows: np.ndarray) -> Tensor:
+    def _to_steps(self, rows: NDArray[np.int32]) -> Tensor:
         return torch.from_numpy(rows.T.copy()).to(self.device, torch.long)
 
     def _loss(self, hiddens: Tensor, targets: Tensor) -> Tensor:
@@ -114,7 +130,11 @@ class Learner:
 
 
 class CharLMTask:
-    """All directions step together through the same passages, each row a stream of its own."""
+    """Trains all directions together on the same passages. It is a `loop.Task`.
+
+    Each row of a batch is a stream of text of its own, which goes on from step to step.
+    prepare: turns a passage into the text that the models read.
+    """
 
     def __init__(
         self,
@@ -122,15 +142,15 @@ class CharLMTask:
         corpus: ShuffledCorpus,
         settings: FlairSettings,
         prepare: Callable[[str], str],
-        team: Team,
+        worker: Worker,
     ) -> None:
-        if settings.batch_size < team.size:
+        if settings.batch_size < worker.world_size:
             raise CtxembError(
-                f"--batch-size must be at least the number of processes, {team.size}."
+                f"--batch-size must be at least the number of processes, {worker.world_size}."
             )
-        self._team = team
+        self._worker = worker
         self.learners = {
-            name: Learner(lm, settings, 2 * settings.seed + DIRECTIONS.index(name), team)
+            name: Learner(lm, settings, 2 * settings.seed + DIRECTIONS.index(name), worker)
             for name, lm in models.items()
         }
         self._corpus, self._settings, self._prepare = corpus, settings, prepare
@@ -142,8 +162,9 @@ class CharLMTask:
         }
 
     def step(self, number: int, rate: float) -> float:
+        """Update each direction once, and return their mean loss in bits per character."""
         windows = self._next_windows()
-        losses = self._run(
+        losses = self._worker.run_all(
             [
                 partial(each.learn, windows[name], number, rate)
                 for name, each in self.learners.items()
@@ -152,6 +173,7 @@ class CharLMTask:
         return sum(losses) / len(losses)
 
     def evaluate(self) -> Scores:
+        """The held-out bits per character and perplexity of each direction."""
         tasks = []
         for name, learner in self.learners.items():
             delimiter = learner.lm.shape.delimiter
@@ -159,19 +181,22 @@ class CharLMTask:
             tasks.append(partial(learner.bits_per_character, delimiter + text))
         return {
             name: {"bits_per_character": bits, "perplexity": 2 ** min(bits, 1000)}
-            for name, bits in zip(self.learners, self._run(tasks), strict=True)
+            for name, bits in zip(self.learners, self._worker.run_all(tasks), strict=True)
         }
 
     def checkpoint(self) -> Checkpoint:
+        """The models of all directions."""
         models = {name: learner.lm for name, learner in self.learners.items()}
         return pack_char_lms(models, self._settings.lang)
 
     def get_state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """The weights, moments and carried states, and the place of each stream in the text."""
         for learner in self.learners.values():
             learner.gather_carried()
         return self._live_tensors(), {"position": self._position, "unread": self._unread}
 
     def set_state(self, tensors: Mapping[str, Tensor], values: Mapping[str, Any]) -> None:
+        """Take over what `get_state` returned."""
         for name, tensor in self._live_tensors().items():
             tensor.copy_(tensors[name])
         self._position, self._unread = values["position"], values["unread"]
@@ -196,8 +221,3 @@ class CharLMTask:
         windows = {name: [t[: length + 1] for t in rows] for name, rows in self._unread.items()}
         self._unread = {name: [t[length:] for t in rows] for name, rows in self._unread.items()}
         return windows
-
-    def _run(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-        if self._team.may_use_threads:
-            return side_by_side(tasks)
-        return [task() for task in tasks]

@@ -8,12 +8,13 @@ import torch
 from ..nn.embed.char_lm import CharLM
 
 UNKNOWN = "<unk>"
-# Rarer characters stay unknown, which also teaches the model what to do with one.
+# Rarer characters stay unknown. That also teaches the model what to do with an unknown one.
 _LEAST_SHARE = 1e-6
 _MOST_CHARACTERS = 8000
 
 
 def frequent_characters(counts: Mapping[str, int]) -> list[str]:
+    """The characters that a model should know: newline, space, then the commonest first."""
     least = _LEAST_SHARE * sum(counts.values())
     ranked = sorted(counts, key=lambda character: (-counts[character], character))
     frequent = [character for character in ranked if counts[character] >= least]

@@ -1,4 +1,4 @@
-"""Training text on disk, readable in shuffled order with constant memory."""
+"""A run's own copy of its text, which can be read in shuffled order with constant memory."""
 
 import heapq
 import json
@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 from ..errors import CtxembError
 from ..nn.embed.char_lm import code_points
+from .folder import reading_run_file
 
 MIN_CHARACTERS = 1000
 _HELD_OUT_PASSAGES = 2500
@@ -27,7 +28,12 @@ _TEXT, _OFFSETS, _SUMMARY = "text.bin", "offsets.bin", "corpus.json"
 
 @dataclass(frozen=True)
 class CorpusSummary:
-    """characters: of the training passages. withheld: training must skip `held_out`."""
+    """What is known of a corpus without reading it.
+
+    passages: how many there are, the held-out ones included.
+    characters: the length of the training passages, with one more for the end of each.
+    withheld: whether the `held_out` passages are in the corpus, so that training must skip them.
+    """
 
     passages: int
     characters: int
@@ -37,19 +43,30 @@ class CorpusSummary:
 
 
 class ShuffledCorpus:
-    """A folder that `spool` has filled."""
+    """The passages in a folder that `spool` has filled."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.summary = CorpusSummary(**json.loads((folder / _SUMMARY).read_bytes()))
+        with reading_run_file(folder / _SUMMARY) as path:
+            self.summary = CorpusSummary(**json.loads(path.read_bytes()))
+        # The passages lie end to end in one file. The other has the offset of every edge.
+        with reading_run_file(folder / _OFFSETS) as path, path.open("rb") as offsets:
+            _check_size(path, 8 * (self.summary.passages + 1))
+            offsets.seek(8 * self.summary.passages)
+            (text_bytes,) = struct.unpack("<Q", offsets.read(8))
+        with reading_run_file(folder / _TEXT) as path:
+            _check_size(path, text_bytes)
 
     @property
     def training_passages(self) -> int:
-        """About as many as one pass of `read` gives."""
+        """About how many passages one pass of `read` gives."""
         return max(1, self.summary.passages - len(self.summary.held_out) * self.summary.withheld)
 
     def read(self, seed: int, start: int = 0) -> Iterator[tuple[int, str]]:
-        """Passages without end, in a new order on each pass, with the `start` that follows."""
+        """Yield passages without end, in a new order on each pass.
+
+        Each comes after a number, which as `start` resumes the reading behind that passage.
+        """
         total = self.summary.passages
         skipped = set(self.summary.held_out if self.summary.withheld else ())
         with (
@@ -67,10 +84,16 @@ class ShuffledCorpus:
                         yield position + 1, passage
 
 
-def _walk(total: int, generator: random.Random) -> tuple[int, int]:
-    """A start and stride that visit every passage once, where a permutation would need memory.
+def _check_size(path: Path, expected: int) -> None:
+    if (size := path.stat().st_size) != expected:
+        raise ValueError(f"it has {size:,} bytes, and {expected:,} were written")
 
-    Strides near the golden section spread any run of steps evenly over the whole corpus.
+
+def _walk(total: int, generator: random.Random) -> tuple[int, int]:
+    """Returns a start and a stride that visit every passage once.
+
+    A stored permutation would need memory. A stride near the golden section spreads any run of
+    steps evenly over the whole corpus.
     """
     stride = int(total * (math.sqrt(5) - 1) / 2) + generator.randrange(math.isqrt(total) + 1)
     while math.gcd(stride, total) != 1:
@@ -81,7 +104,10 @@ def _walk(total: int, generator: random.Random) -> tuple[int, int]:
 def spool(
     passages: Iterable[str], folder: Path, *, name: str, held_out: Iterable[str] | None = None
 ) -> ShuffledCorpus:
-    """Copy passages into `folder`. Without `held_out`, set some of them aside."""
+    """Copy passages into `folder`. Without `held_out`, choose some of them to hold out.
+
+    name: what error messages call the text.
+    """
     given = None if held_out is None else _first_characters(held_out)
     if given == []:
         raise CtxembError("The validation file holds no text.")
@@ -132,7 +158,10 @@ def _first_characters(passages: Iterable[str]) -> list[str]:
 
 
 class _LowestHashes:
-    """An even sample of distinct passages, so that no repeat of a held-out one is trained on."""
+    """An even sample of distinct passages, with a count of each one's repeats.
+
+    The choice depends only on a passage's content, so its repeats are held out with it.
+    """
 
     def __init__(self) -> None:
         self._heap: list[tuple[int, bytes]] = []
@@ -150,7 +179,7 @@ class _LowestHashes:
         self._repeats[passage] += 1
 
     def choose(self, budget: int) -> tuple[list[str], int]:
-        """At least one passage, and the characters that they and their repeats make up."""
+        """Returns at least one passage, and the characters that they and their repeats make up."""
         masses = {
             passage.decode(): (len(passage.decode()) + 1) * self._repeats[passage]
             for _, passage in sorted(self._heap, reverse=True)

@@ -1,53 +1,73 @@
-"""The processes of one pretraining run: one, or several under `torchrun`.
+"""The processes of one pretraining run. There is one, or there are several under `torchrun`.
 
-All read the same batches, and each takes its own rows. So none runs out of text before another,
-and the weights do not depend on their number.
+All of them read the same batches, and each takes its own rows. So no process runs out of text
+before another, and the weights do not depend on the number of processes.
 """
 
 import gc
 import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+import time
+import traceback
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
 
 from ..errors import CtxembError
 from ..runtime.devices import torch_device
+from ..runtime.threads import side_by_side
 
-# The others wait this long while the first reads a large corpus.
+Result = TypeVar("Result")
+# Takes a function that computes a loss, and returns that loss.
+LossRunner = Callable[[Callable[[], Tensor]], Tensor]
+
+# The other processes wait this long while the main one reads a large corpus.
 _PATIENCE = timedelta(hours=6)
-_runs = count()
-Shared = Callable[[Callable[[], Tensor]], Tensor]
+_SECONDS_PER_POLL = 0.02
 
 
 @dataclass(frozen=True)
-class Team:
+class Worker:
+    """This process, as number `rank` among the `world_size` processes of a run.
+
+    All processes must call the methods that communicate, and in the same order.
+    """
+
     device: torch.device
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
     mixed_precision: bool = False
 
     @property
-    def is_writer(self) -> bool:
+    def is_main(self) -> bool:
+        """Whether this is the one process that prints and writes."""
         return self.rank == 0
 
     @property
     def may_use_threads(self) -> bool:
-        """Whether two directions can run at once. Their collective calls would get mixed up."""
-        return self.size == 1 and self.device.type == "cpu" and not self.mixed_precision
+        """Whether two directions can run at once. Their messages to others would get mixed up."""
+        return self.world_size == 1 and self.device.type == "cpu" and not self.mixed_precision
 
-    def own(self, rows: int) -> slice:
-        return slice(rows * self.rank // self.size, rows * (self.rank + 1) // self.size)
+    def run_all(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+        """Run one task for each direction of a model, side by side where that is safe."""
+        return side_by_side(tasks) if self.may_use_threads else [task() for task in tasks]
 
-    def share(self, module: nn.Module, *, all_used: bool = True) -> Shared:
-        """A function that runs a loss function. Its `backward` averages the gradients."""
+    def shard(self, rows: int) -> slice:
+        """The rows of a batch that this process trains on."""
+        return slice(rows * self.rank // self.world_size, rows * (self.rank + 1) // self.world_size)
+
+    def data_parallel(self, module: nn.Module, *, all_used: bool = True) -> LossRunner:
+        """Returns a runner for the module's losses, whose gradients are averaged over processes.
+
+        all_used: whether every loss depends on every parameter.
+        """
         runner = _Runner(module, self._autocast)
-        if self.size == 1:
+        if self.world_size == 1:
             return runner
         return nn.parallel.DistributedDataParallel(
             runner, forward_sync_buffers=False, find_unused_parameters=not all_used
@@ -56,29 +76,31 @@ class Team:
     def _autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed_precision)
 
-    def total(self, tensor: Tensor) -> Tensor:
+    def all_reduce(self, tensor: Tensor) -> Tensor:
+        """The sum of a tensor over all processes, as a new tensor."""
         tensor = tensor.detach().to(self.device, copy=True)
-        if self.size > 1:
+        if self.world_size > 1:
             distributed.all_reduce(tensor)
         return tensor
 
-    def writers(self, tensor: Tensor) -> Tensor:
-        """The writer's value of a tensor that all have."""
-        if self.size > 1:
+    def mean(self, value: Tensor | float) -> float:
+        """The mean of a number over all processes."""
+        return self.all_reduce(torch.as_tensor(value, dtype=torch.float64)).item() / self.world_size
+
+    def broadcast(self, tensor: Tensor) -> Tensor:
+        """The main process's value of a tensor that all have."""
+        if self.world_size > 1:
             distributed.broadcast(tensor := tensor.contiguous(), src=0)
         return tensor
 
-    def mean(self, value: Tensor | float) -> float:
-        return self.total(torch.as_tensor(value, dtype=torch.float64)).item() / self.size
-
-    def by_writer(self, work: Callable[[], object]) -> None:
-        """One process does the work. All wait for it, and all fail if it does."""
-        if self.size == 1:
+    def on_main(self, work: Callable[[], object]) -> None:
+        """The main process does the work. All wait for it, and all fail if it does."""
+        if self.world_size == 1:
             work()
             return
         outcome: list[str | None] = [None]
         try:
-            if self.is_writer:
+            if self.is_main:
                 work()
         except CtxembError as error:
             outcome = [str(error)]
@@ -88,6 +110,8 @@ class Team:
 
 
 class _Runner(nn.Module):
+    """DistributedDataParallel sees only what runs in `forward`, so losses are computed there."""
+
     def __init__(
         self, module: nn.Module, context: Callable[[], AbstractContextManager[Any]]
     ) -> None:
@@ -100,30 +124,59 @@ class _Runner(nn.Module):
 
 
 @contextmanager
-def join_team(gpu_id: int, mixed_precision: bool) -> Iterator[Team]:
-    """Under `torchrun`, a machine's processes take the GPUs from `gpu_id` up."""
-    size, rank, local_rank = (
-        int(os.environ.get(n, 0)) for n in ("WORLD_SIZE", "RANK", "LOCAL_RANK")
+def join_workers(gpu_id: int, mixed_precision: bool) -> Iterator[Worker]:
+    """Connect to the other processes of the run, if `torchrun` started any, for the block.
+
+    The processes of one machine take the GPUs from `gpu_id` up.
+    """
+    world_size, rank, local_rank = (
+        int(os.environ.get(name, 0)) for name in ("WORLD_SIZE", "RANK", "LOCAL_RANK")
     )
     device = torch_device(gpu_id if gpu_id < 0 else gpu_id + local_rank)
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    if size < 2:
-        yield Team(device, mixed_precision=mixed_precision)
-        return
-    # torchrun's store still has the addresses from before a restart, or from an earlier run.
-    restart = os.environ.get("TORCHELASTIC_RESTART_COUNT")
-    store, _, _ = next(distributed.rendezvous("env://", timeout=_PATIENCE))
-    store = distributed.PrefixStore(f"{restart}/{next(_runs)}", store)
-    backend = "nccl" if device.type == "cuda" else "gloo"
-    distributed.init_process_group(
-        backend, store=store, rank=rank, world_size=size, timeout=_PATIENCE
-    )
-    try:
-        yield Team(device, rank, size, mixed_precision)
-        distributed.barrier()
-    finally:
-        # If DistributedDataParallel outlives the group, freeing it can deadlock: it waits, with
-        # Python's lock, for a thread of Gloo's that needs the lock.
-        gc.collect()
-        distributed.destroy_process_group()
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        if world_size < 2:
+            yield Worker(device, mixed_precision=mixed_precision)
+            return
+        store, _, _ = next(distributed.rendezvous("env://", timeout=_PATIENCE))
+        distributed.init_process_group(
+            "nccl" if device.type == "cuda" else "gloo",
+            store=distributed.PrefixStore(_agree_on_a_name(store, rank, world_size), store),
+            rank=rank,
+            world_size=world_size,
+            timeout=_PATIENCE,
+        )
+        try:
+            yield Worker(device, rank, world_size, mixed_precision)
+            distributed.barrier()
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # The frames would keep the model alive.
+            raise
+        finally:
+            # If DistributedDataParallel outlives the group, freeing it can deadlock: it holds
+            # Python's lock while it waits for a thread of Gloo's that needs that lock.
+            gc.collect()
+            distributed.destroy_process_group()
+
+
+def _agree_on_a_name(store: distributed.Store, rank: int, world_size: int) -> str:
+    """Returns a name for this attempt that all processes share, and that no earlier one had.
+
+    torchrun's store outlives a restart, and still holds the addresses of the dead processes. Its
+    count of restarts cannot tell attempts apart, because each machine keeps its own. So each
+    process asks rank 0 for the name, under a random key to which no old answer can belong.
+    """
+    own = uuid.uuid4().hex
+    if rank:
+        store.set(f"ctxemb/question/{rank}", own)
+        name = store.get(f"ctxemb/answer/{own}").decode()
+        store.set(f"ctxemb/{name}/{rank}", "joined")
+        return name
+    waiting, deadline = set(range(1, world_size)), time.monotonic() + _PATIENCE.total_seconds()
+    while waiting := {other for other in waiting if not store.check([f"ctxemb/{own}/{other}"])}:
+        if time.monotonic() > deadline:
+            raise CtxembError(f"The processes of rank {sorted(waiting)} did not join the run.")
+        for question in (f"ctxemb/question/{other}" for other in waiting):
+            if store.check([question]):
+                store.set(f"ctxemb/answer/{store.get(question).decode()}", own)
+        time.sleep(_SECONDS_PER_POLL)
+    return own

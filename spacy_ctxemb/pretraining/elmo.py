@@ -1,4 +1,4 @@
-"""`ctxemb pretrain elmo` as a function."""
+"""Pretraining ELMo's word language model. This is `ctxemb pretrain elmo` as a function."""
 
 import math
 from collections.abc import Sequence
@@ -13,13 +13,13 @@ from ..nn.embed.word_softmax import WordSoftmax
 from ..nn.pretrained import load_bilm, load_word_softmax, pack_bilm
 from .bilm_task import BiLMTask
 from .corpus import ShuffledCorpus
-from .distributed import Team
+from .distributed import Worker
 from .loop import Scores, Task
 from .run import pretrain
-from .settings import Settings, Situation
+from .settings import RunOptions, Settings, Situation
 from .words import SentenceBatches, frequent_words, planned_steps, sentence_reader
 
-# The published models' share of filters, in 64ths, for windows of 1 to 7 bytes.
+# How the published models divide their filters among windows of 1 to 7 bytes, in 64ths.
 _FILTER_SHARES = (1, 1, 2, 4, 8, 16, 32)
 _CHAR_WIDTH = 16
 _MOST_FROZEN_STEPS = 200
@@ -27,7 +27,13 @@ _MOST_FROZEN_STEPS = 200
 
 @dataclass(frozen=True)
 class ElmoSettings(Settings):
-    """width: of each direction's output. filters: in all. new_softmax: the source had none."""
+    """The settings of `pretrain_elmo`.
+
+    hidden_size: the width of an LSTM's cell.
+    width: the width of each direction's output.
+    filters: the number of the character CNN's filters, over all windows.
+    new_softmax: whether the model that is adapted came without a softmax.
+    """
 
     hidden_size: int
     width: int
@@ -55,14 +61,30 @@ def pretrain_elmo(
     mixed_precision: bool = False,
     **settings: Any,
 ) -> Scores:
-    """As `pretrain_flair`, with the fields of `ElmoSettings`. Returns held-out perplexities."""
-    arguments = dict(locals())
-    return pretrain(_ElmoRecipe(), **arguments)
+    """Train ELMo's language model on raw text, and return each direction's held-out perplexity.
+
+    The arguments are those of `pretrain_flair`, and `settings` are fields of `ElmoSettings`.
+    """
+    options = RunOptions(
+        valid=valid,
+        init_from=init_from,
+        resume=resume,
+        force=force,
+        max_steps=max_steps,
+        max_hours=max_hours,
+        save_minutes=save_minutes,
+        encoding=encoding,
+        gpu_id=gpu_id,
+        mixed_precision=mixed_precision,
+    )
+    return pretrain(_ElmoRecipe(), texts, output, options, settings)
 
 
 class _ElmoRecipe:
-    kind: str = "elmo"
-    settings_type: Any = ElmoSettings
+    """See `run.Recipe` for what each method gives."""
+
+    kind = "elmo"
+    settings_type = ElmoSettings
 
     def fixed_by(self, source: str | Path) -> dict[str, Any]:
         shape, names = load_bilm(source).shape, ("hidden_size", "width", "layers", "highway_layers")
@@ -102,15 +124,15 @@ class _ElmoRecipe:
         )
 
     def make_task(
-        self, settings: ElmoSettings, corpus: ShuffledCorpus, folder: Path, team: Team
+        self, settings: ElmoSettings, corpus: ShuffledCorpus, folder: Path, worker: Worker
     ) -> Task:
         softmax, frozen_steps = load_word_softmax(folder), 0
         assert softmax is not None
         if settings.new_softmax:
             frozen_steps = min(_MOST_FROZEN_STEPS, self.plan(settings, corpus)[0] // 4)
-        batches = SentenceBatches(corpus, settings, settings.batch_words, team)
-        bilm = load_bilm(folder).to(team.device)
-        return BiLMTask(bilm, softmax.to(team.device), batches, settings, frozen_steps, team)
+        batches = SentenceBatches(corpus, settings, settings.batch_words, worker)
+        bilm = load_bilm(folder).to(worker.device)
+        return BiLMTask(bilm, softmax.to(worker.device), batches, settings, frozen_steps, worker)
 
 
 def _fresh_bilm(settings: ElmoSettings) -> BiLM:

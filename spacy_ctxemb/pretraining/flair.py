@@ -1,7 +1,8 @@
-"""`ctxemb pretrain flair` as a function."""
+"""Pretraining Flair's character language models. This is `ctxemb pretrain flair` as a function."""
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,14 @@ from ..io.checkpoint import Checkpoint
 from ..io.files import DEFAULT_ENCODING
 from ..nn.embed.char_lm import DIRECTIONS, CharLM, CharLMShape
 from ..nn.pretrained import load_char_lms, pack_char_lms
-from ..text.languages import blank_pipeline
 from .char_lm_task import CharLMTask, FlairSettings
 from .characters import UNKNOWN, frequent_characters, with_characters
 from .corpus import ShuffledCorpus
-from .distributed import Team
+from .distributed import Worker
 from .loop import Scores, Task
 from .run import pretrain
-from .settings import Situation
+from .settings import RunOptions, Situation
+from .tokens import tokenizer_for
 
 _SHAPE_SETTINGS = ("embedding_size", "hidden_size", "layers", "cell", "rank")
 
@@ -39,18 +40,41 @@ def pretrain_flair(
 ) -> Scores:
     """Train character language models on raw text, and leave a checkpoint in `output`.
 
-    settings: any fields of `FlairSettings`; those left out or None get fitting defaults.
-    max_steps: stop there. The schedule is not shortened, so that `resume` can go on.
+    texts: files or folders of text, in the given `encoding`.
+    valid: a file of held-out text. The default is a sample of `texts`.
+    init_from: a checkpoint or a bundled name to adapt.
+    resume: go on with the run in `output`, if there is one.
+    force: replace the files of an earlier run in `output`.
+    max_steps: stop at this step. The schedule is not shortened, so that `resume` can go on.
     max_hours: fit the schedule to this much training time.
-    Returns the held-out bits per character and perplexity of each direction.
+    save_minutes: the time between checkpoints.
+    gpu_id: the GPU to train on, or -1 for the CPU.
+    mixed_precision: multiply in bfloat16.
+    settings: any fields of `FlairSettings`. Those left out, or None, get defaults to suit the text.
+
+    Returns the held-out bits per character and perplexity of each direction. After Ctrl-C, the run
+    is saved before `KeyboardInterrupt` is raised.
     """
-    arguments = dict(locals())
-    return pretrain(_FlairRecipe(), **arguments)
+    options = RunOptions(
+        valid=valid,
+        init_from=init_from,
+        resume=resume,
+        force=force,
+        max_steps=max_steps,
+        max_hours=max_hours,
+        save_minutes=save_minutes,
+        encoding=encoding,
+        gpu_id=gpu_id,
+        mixed_precision=mixed_precision,
+    )
+    return pretrain(_FlairRecipe(), texts, output, options, settings)
 
 
 class _FlairRecipe:
-    kind: str = "flair"
-    settings_type: Any = FlairSettings
+    """See `run.Recipe` for what each method gives."""
+
+    kind = "flair"
+    settings_type = FlairSettings
 
     def fixed_by(self, source: str | Path) -> dict[str, Any]:
         (first, lm), *others = load_char_lms(source).items()
@@ -95,7 +119,7 @@ class _FlairRecipe:
 
     def plan(self, settings: FlairSettings, corpus: ShuffledCorpus) -> tuple[int, str]:
         # Tokenising adds spaces. A sample says how many, without a pass over the corpus.
-        sample = [passage for _, (_, passage) in zip(range(1000), corpus.read(0), strict=False)]
+        sample = [passage for _, passage in islice(corpus.read(0), 1000)]
         prepare = _preparation(settings)
         growth = sum(len(prepare(p)) + 1 for p in sample) / sum(len(p) + 1 for p in sample)
         characters = settings.epochs * corpus.summary.characters * growth
@@ -106,18 +130,17 @@ class _FlairRecipe:
         )
 
     def make_task(
-        self, settings: FlairSettings, corpus: ShuffledCorpus, folder: Path, team: Team
+        self, settings: FlairSettings, corpus: ShuffledCorpus, folder: Path, worker: Worker
     ) -> Task:
-        models = {name: lm.to(team.device) for name, lm in load_char_lms(folder).items()}
-        return CharLMTask(models, corpus, settings, _preparation(settings), team)
+        models = {name: lm.to(worker.device) for name, lm in load_char_lms(folder).items()}
+        return CharLMTask(models, corpus, settings, _preparation(settings), worker)
 
 
 def _preparation(settings: FlairSettings) -> Callable[[str], str]:
-    """To text as the `Flair` layer sees it: tokens, joined by single spaces."""
-    nlp = blank_pipeline(settings.lang)
+    """Returns a function that spells a passage as the `Flair` layer will: as tokens and spaces."""
+    tokenizer = tokenizer_for(settings.lang)
 
     def tokenize(passage: str) -> str:
-        with nlp.memory_zone():  # Or the vocabulary would grow with the corpus.
-            return " ".join([token.text for token in nlp.tokenizer(passage)])
+        return " ".join([token.text for token in tokenizer(passage)])
 
     return tokenize if settings.tokenize else str

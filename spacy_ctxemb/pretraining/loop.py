@@ -1,29 +1,33 @@
-"""The training loop that every kind of language model shares."""
+"""The training loop that every kind of language model shares, with its saving and resuming."""
 
 import json
 import math
+import signal
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Protocol
 
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from torch import Tensor
 from tqdm import tqdm
 
 from ..errors import CtxembError
 from ..io.checkpoint import Checkpoint, tensors_to_bytes
 from ..io.outputs import write_atomically
-from .distributed import Team
+from .distributed import Worker
+from .folder import TRAINING_FOLDER, reading_run_file
 
-TRAINING_FOLDER = "training"
 _STATE_FILE, _SCORES_FILE = "state.safetensors", "scores.json"
-_WARM_UP_STEPS = 100
+_WARM_UP_STEPS, _WARM_UP_SHARE = 100, 0.05
 _DECAY_SHARE = 0.7
-_SECONDS_BEFORE_ESTIMATE = 10
+_SECONDS_BEFORE_ESTIMATE, _STEPS_BEFORE_ESTIMATE = 10, 20
 
+# Held-out scores, by direction and then by measure.
 Scores = dict[str, dict[str, float]]
 
 
@@ -31,44 +35,53 @@ class Task(Protocol):
     """A model with its optimiser and its place in the text."""
 
     def step(self, number: int, rate: float) -> float:
-        """Make update `number` and return its loss in bits. A loss that is not finite
-        changes no weight."""
+        """Make update `number`, counted from 1, and return its loss in bits.
+
+        A loss that is not finite changes no weight.
+        """
 
     def evaluate(self) -> Scores:
-        """Held-out scores, by direction and measure."""
+        """Score the held-out text."""
 
-    def checkpoint(self) -> Checkpoint: ...
+    def checkpoint(self) -> Checkpoint:
+        """The model as it is now."""
 
     def get_state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """All that the next step depends on, as tensors and JSON."""
+        """All that the next step depends on, as tensors and as values that JSON can hold."""
 
-    def set_state(self, tensors: Mapping[str, Tensor], values: Mapping[str, Any]) -> None: ...
+    def set_state(self, tensors: Mapping[str, Tensor], values: Mapping[str, Any]) -> None:
+        """Take over what `get_state` returned."""
 
 
 @dataclass
 class Progress:
+    """The steps that a run has made and the time that they took, over all its starts."""
+
     steps: int = 0
     seconds: float = 0.0
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """The rate warms up, holds, then falls to zero as the steps or the hours run out."""
+    """The learning rate warms up, holds, then falls to zero as the steps or the hours run out."""
 
     steps: int
     learning_rate: float
     max_hours: float | None = None
 
     def share_done(self, progress: Progress) -> float:
+        """How much of the schedule has passed, from 0 to 1."""
         by_time = progress.seconds / (3600 * self.max_hours) if self.max_hours else 0.0
         return max(progress.steps / self.steps, by_time)
 
     def rate(self, progress: Progress) -> float:
+        """The learning rate of the next step."""
         done = self.share_done(progress)
-        warm_up = max((progress.steps + 1) / _WARM_UP_STEPS, done / 0.05)
+        warm_up = max((progress.steps + 1) / _WARM_UP_STEPS, done / _WARM_UP_SHARE)
         return self.learning_rate * min(warm_up, 1.0, (1 - done) / _DECAY_SHARE)
 
     def steps_left(self, progress: Progress, seconds_per_step: float) -> int:
+        """The steps that remain, or as many of them as fit into the time that remains."""
         left = self.steps - progress.steps
         if self.max_hours:
             affordable = (3600 * self.max_hours - progress.seconds) / seconds_per_step
@@ -80,17 +93,19 @@ def train(
     task: Task,
     schedule: Schedule,
     output: Path,
-    team: Team,
+    worker: Worker,
     *,
     stop_at: int | None,
     save_minutes: float,
 ) -> Scores:
-    """Train from the state in `output`, if there is one, and return the last held-out scores."""
-    progress = first = _restore(task, output / TRAINING_FOLDER / _STATE_FILE)
+    """Train from the state in `output`, if there is one, and return the last held-out scores.
+
+    After Ctrl-C, the step that is under way ends and is saved. Then `KeyboardInterrupt` is raised.
+    """
+    progress = first = _restore(task, output)
     last_step = min(schedule.steps, stop_at or schedule.steps)
-    began, last_save, has_estimate = time.monotonic(), 0.0, not team.is_writer
-    display = {"desc": "Training", "unit": " steps", "disable": not team.is_writer}
-    with tqdm(total=last_step, initial=first.steps, mininterval=1, **display) as bar:
+    began, last_save = time.monotonic(), 0.0
+    with _deferred_interrupt() as interrupt, closing(_Bar(first, last_step, worker)) as bar:
         while progress.steps < last_step and schedule.share_done(progress) < 1:
             loss = task.step(progress.steps + 1, schedule.rate(progress))
             if not math.isfinite(loss):
@@ -98,64 +113,124 @@ def train(
                     f"The loss is not finite at step {progress.steps + 1}. Any checkpoint in "
                     f"{output} is from before that. Start again with a lower --learning-rate."
                 )
-            # One clock for all, as it decides the rate, the saves and the end.
-            elapsed = team.mean(time.monotonic() - began)
+            # All processes use one clock, as it decides the rate, the saves and the end.
+            elapsed = worker.mean(time.monotonic() - began)
             progress = Progress(progress.steps + 1, first.seconds + elapsed)
             pace = max(elapsed, 1e-6) / (progress.steps - first.steps)
             left = min(schedule.steps_left(progress, pace), last_step - progress.steps)
-            bar.total = progress.steps + left
-            bar.set_postfix_str(f"{loss:.3f} bits", refresh=False)
-            bar.update()
-            is_timed = elapsed > _SECONDS_BEFORE_ESTIMATE or progress.steps - first.steps >= 20
-            if is_timed and not has_estimate:
-                duration = timedelta(seconds=round(left * pace))
-                _say(f"Expected duration: {duration} (h:mm:ss) for {left:,} more steps")
-                has_estimate = True
+            bar.advance(loss, left, pace)
+            if worker.mean(interrupt.is_set()):
+                _save(task, progress, output, worker)  # Scoring it could take a minute.
+                _say(f"Stopped. Step {progress.steps:,} is saved. Pass --resume to go on.", worker)
+                raise KeyboardInterrupt
             if left and elapsed - last_save >= 60 * save_minutes:
-                _save(task, progress, output, team)
-                last_save = team.mean(time.monotonic() - began)
-    return _save(task, progress, output, team)
+                _score_and_save(task, progress, output, worker)
+                last_save = worker.mean(time.monotonic() - began)
+        bar.close()
+        scores = _score_and_save(task, progress, output, worker)
+        if worker.mean(interrupt.is_set()):
+            raise KeyboardInterrupt
+    return scores
 
 
-def _say(message: str) -> None:
-    with tqdm.external_write_mode():
-        print(message, flush=True)
+def perplexity(nats: float) -> float:
+    """The perplexity of a mean loss. It is capped where a float would overflow."""
+    return math.exp(min(nats, 700))
 
 
-def _save(task: Task, progress: Progress, output: Path, team: Team) -> Scores:
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """Within the block, the first Ctrl-C only sets the event. A second one interrupts at once."""
+    interrupt = threading.Event()
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    # A program that handles or ignores the signal itself is left alone.
+    if not is_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield interrupt
+        return
+
+    def defer(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        interrupt.set()
+
+    signal.signal(signal.SIGINT, defer)
+    try:
+        yield interrupt
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+class _Bar:
+    """The progress bar. After the first steps it also prints the expected duration, once."""
+
+    def __init__(self, first: Progress, last_step: int, worker: Worker) -> None:
+        self._worker, self._steps, self._has_estimate = worker, 0, False
+        self._bar = tqdm(
+            desc="Training",
+            unit=" steps",
+            total=last_step,
+            initial=first.steps,
+            mininterval=1,
+            disable=not worker.is_main,
+        )
+
+    def advance(self, loss: float, steps_left: int, seconds_per_step: float) -> None:
+        self._steps += 1
+        self._bar.total = self._bar.n + 1 + steps_left
+        self._bar.set_postfix_str(f"{loss:.3f} bits", refresh=False)
+        self._bar.update()
+        has_waited = self._steps * seconds_per_step > _SECONDS_BEFORE_ESTIMATE
+        if not self._has_estimate and (has_waited or self._steps >= _STEPS_BEFORE_ESTIMATE):
+            duration = timedelta(seconds=round(steps_left * seconds_per_step))
+            estimate = f"{duration} (h:mm:ss) for {steps_left:,} more steps"
+            _say(f"Expected duration: {estimate}", self._worker)
+            self._has_estimate = True
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+def _say(message: str, worker: Worker) -> None:
+    if worker.is_main:
+        with tqdm.external_write_mode():
+            print(message, flush=True)
+
+
+def _score_and_save(task: Task, progress: Progress, output: Path, worker: Worker) -> Scores:
     scores = task.evaluate()
     if not all(math.isfinite(value) for part in scores.values() for value in part.values()):
         raise CtxembError(
             f"The held-out loss is not finite at step {progress.steps}, so nothing was saved. "
             "Start again with a lower --learning-rate."
         )
-    tensors, values = task.get_state()
-
-    def write() -> None:
-        folder = output / TRAINING_FOLDER
-        metadata = {"progress": json.dumps(asdict(progress)), "task": json.dumps(values)}
-        write_atomically(folder / _STATE_FILE, tensors_to_bytes(tensors, metadata))
-        task.checkpoint().write_files(output)
-        report = json.dumps({**asdict(progress), "held_out": scores}, indent=1)
-        write_atomically(folder / _SCORES_FILE, report.encode())
-        for name, part in scores.items():
-            listed = (f"{value:.3f} {key.replace('_', ' ')}" for key, value in part.items())
-            _say(f"Step {progress.steps:,}, {name}, held out: {', '.join(listed)}")
-
-    team.by_writer(write)
+    _save(task, progress, output, worker)
+    report = json.dumps({**asdict(progress), "held_out": scores}, indent=1).encode()
+    worker.on_main(lambda: write_atomically(output / TRAINING_FOLDER / _SCORES_FILE, report))
+    for name, part in scores.items():
+        listed = (f"{value:.3f} {key.replace('_', ' ')}" for key, value in part.items())
+        _say(f"Step {progress.steps:,}, {name}, held out: {', '.join(listed)}", worker)
     return scores
 
 
-def _restore(task: Task, path: Path) -> Progress:
-    if not path.exists():
+def _save(task: Task, progress: Progress, output: Path, worker: Worker) -> None:
+    """The state holds the weights too, so a kill between the two files loses nothing."""
+    tensors, values = task.get_state()
+
+    def write() -> None:
+        metadata = {"progress": json.dumps(asdict(progress)), "task": json.dumps(values)}
+        state = tensors_to_bytes(tensors, metadata)
+        write_atomically(output / TRAINING_FOLDER / _STATE_FILE, state)
+        task.checkpoint().write_files(output)
+
+    worker.on_main(write)
+
+
+def _restore(task: Task, output: Path) -> Progress:
+    path = output / TRAINING_FOLDER / _STATE_FILE
+    # Scores are written after the state, so a run that has neither has not been saved yet.
+    if not path.exists() and not path.with_name(_SCORES_FILE).exists():
         return Progress()
-    try:
-        with safe_open(path, "pt") as saved:
-            names, metadata = saved.keys(), saved.metadata()
-            tensors = {name: saved.get_tensor(name) for name in names}
+    with reading_run_file(path), safe_open(path, "pt") as saved:
+        names, metadata = saved.keys(), saved.metadata()
+        tensors = {name: saved.get_tensor(name) for name in names}
         task.set_state(tensors, json.loads(metadata["task"]))
         return Progress(**json.loads(metadata["progress"]))
-    except (SafetensorError, KeyError, RuntimeError) as error:
-        raise CtxembError(
-            f"{path} is damaged ({error}). Start a new run with --init-from {path.parents[1]}."
-        ) from error

@@ -1,6 +1,5 @@
-"""`ctxemb pretrain nlm` as a function."""
+"""Pretraining a feed-forward word language model. This is `ctxemb pretrain nlm` as a function."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -17,11 +16,11 @@ from ..nn.embed.neural_lm import NeuralLM, NeuralLMShape
 from ..nn.pretrained import load_nlm, pack_nlm
 from ..runtime.packing import Sentence, bounded_groups
 from .corpus import ShuffledCorpus
-from .distributed import Team
-from .loop import Scores, Task
+from .distributed import Worker
+from .loop import Scores, Task, perplexity
 from .optimizer import RotatedAdam, finish_step, seeded_dropout
 from .run import pretrain
-from .settings import Settings, Situation
+from .settings import RunOptions, Settings, Situation
 from .words import SentenceBatches, frequent_words, planned_steps, sentence_reader
 
 _HELD_OUT_WORDS = 2000
@@ -29,6 +28,8 @@ _HELD_OUT_WORDS = 2000
 
 @dataclass(frozen=True)
 class NlmSettings(Settings):
+    """The settings of `pretrain_nlm`. The first four are those of `NeuralLMShape`."""
+
     context: int
     width: int
     hidden_size: int
@@ -54,14 +55,30 @@ def pretrain_nlm(
     mixed_precision: bool = False,
     **settings: Any,
 ) -> Scores:
-    """As `pretrain_flair`, with the fields of `NlmSettings`. Returns the held-out perplexity."""
-    arguments = dict(locals())
-    return pretrain(_NlmRecipe(), **arguments)
+    """Train the model of Bengio et al. (2003) on raw text, and return its held-out perplexity.
+
+    The arguments are those of `pretrain_flair`, and `settings` are fields of `NlmSettings`.
+    """
+    options = RunOptions(
+        valid=valid,
+        init_from=init_from,
+        resume=resume,
+        force=force,
+        max_steps=max_steps,
+        max_hours=max_hours,
+        save_minutes=save_minutes,
+        encoding=encoding,
+        gpu_id=gpu_id,
+        mixed_precision=mixed_precision,
+    )
+    return pretrain(_NlmRecipe(), texts, output, options, settings)
 
 
 class _NlmRecipe:
-    kind: str = "nlm"
-    settings_type: Any = NlmSettings
+    """See `run.Recipe` for what each method gives."""
+
+    kind = "nlm"
+    settings_type = NlmSettings
 
     def fixed_by(self, source: str | Path) -> dict[str, Any]:
         return asdict(load_nlm(source).shape)
@@ -86,7 +103,8 @@ class _NlmRecipe:
         words = frequent_words(corpus, sentence_reader(settings), settings.vocabulary_size)
         shape = NeuralLMShape(*(getattr(settings, field.name) for field in fields(NeuralLMShape)))
         nlm = NeuralLM(words, shape)
-        nlm.output.bias.data = -torch.arange(2.0, len(words) + 2).log()  # Zipf's law.
+        # The words come by frequency, so Zipf's law is a good first guess at their chances.
+        nlm.output.bias.data = -torch.arange(2.0, len(words) + 2).log()
         return pack_nlm(nlm, settings.lang)
 
     def plan(self, settings: NlmSettings, corpus: ShuffledCorpus) -> tuple[int, str]:
@@ -95,34 +113,38 @@ class _NlmRecipe:
         )
 
     def make_task(
-        self, settings: NlmSettings, corpus: ShuffledCorpus, folder: Path, team: Team
+        self, settings: NlmSettings, corpus: ShuffledCorpus, folder: Path, worker: Worker
     ) -> Task:
-        batches = SentenceBatches(corpus, settings, settings.batch_words, team)
-        return _NlmTask(load_nlm(folder).to(team.device), batches, settings, team)
+        batches = SentenceBatches(corpus, settings, settings.batch_words, worker)
+        return _NlmTask(load_nlm(folder).to(worker.device), batches, settings, worker)
 
 
 class _NlmTask:
+    """Trains the model on every word of each batch of sentences. It is a `loop.Task`."""
+
     def __init__(
-        self, nlm: NeuralLM, batches: SentenceBatches, settings: NlmSettings, team: Team
+        self, nlm: NeuralLM, batches: SentenceBatches, settings: NlmSettings, worker: Worker
     ) -> None:
-        self._nlm, self._batches, self._settings, self._team = nlm, batches, settings, team
-        self._optimizer = RotatedAdam(nlm, weight_decay=settings.weight_decay, team=team)
-        self._shared = team.share(nlm)
+        self._nlm, self._batches, self._settings, self._worker = nlm, batches, settings, worker
+        self._optimizer = RotatedAdam(nlm, weight_decay=settings.weight_decay, worker=worker)
+        self._run_loss = worker.data_parallel(nlm)
 
     @torch.enable_grad()
     def step(self, number: int, rate: float) -> float:
         sentences, predictions = self._batches.next()
-        seed = hash((self._settings.seed, self._team.rank, number))
-        drop = seeded_dropout(self._settings.dropout, seed, self._team.device)
-        loss = self._shared(lambda: self._loss(sentences, drop) * self._team.size / predictions)
-        loss.backward()
-        return finish_step(loss, {self._optimizer: rate}, number, self._settings.clip, self._team)
+        seed = hash((self._settings.seed, self._worker.rank, number))
+        drop = seeded_dropout(self._settings.dropout, seed, self._worker.device)
+        loss = self._run_loss(
+            lambda: self._loss(sentences, drop) * self._worker.world_size / predictions
+        )
+        torch.autograd.backward(loss)
+        return finish_step(loss, {self._optimizer: rate}, number, self._settings.clip, self._worker)
 
     def _loss(self, sentences: Sequence[Sentence], drop: Callable[[Tensor], Tensor]) -> Tensor:
         """The summed cost of every word, and of each sentence's end."""
         size = self._nlm.shape.context
         ids = (torch.tensor(self._nlm.ids([*[START] * size, *words, END])) for words in sentences)
-        grams = torch.cat([row.unfold(0, size + 1, 1) for row in ids]).to(self._team.device)
+        grams = torch.cat([row.unfold(0, size + 1, 1) for row in ids]).to(self._worker.device)
         logits = self._nlm(grams[:, :-1], drop)
         return functional.cross_entropy(logits, grams[:, -1], reduction="sum")
 
@@ -132,7 +154,7 @@ class _NlmTask:
         sizes = [len(sentence) + 1 for sentence in sentences]
         groups = bounded_groups(sizes, _HELD_OUT_WORDS)
         total = sum(self._loss(sentences[group], nn.Identity()).item() for group in groups)
-        return {"forward": {"perplexity": math.exp(min(total / sum(sizes), 700))}}
+        return {"forward": {"perplexity": perplexity(total / sum(sizes))}}
 
     def checkpoint(self) -> Checkpoint:
         return pack_nlm(self._nlm, self._settings.lang)

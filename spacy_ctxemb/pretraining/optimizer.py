@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..runtime.matmul import matmul
-from .distributed import Team
+from .distributed import Worker
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.99, 1e-8
 _STEPS_PER_BASIS = 40
@@ -15,7 +15,10 @@ _STEPS_PER_COVARIANCE = 2
 
 
 def seeded_dropout(rate: float, seed: int, device: torch.device) -> Callable[[Tensor], Tensor]:
-    """With a seed for each step, neither resuming nor another thread changes the masks."""
+    """Returns a dropout function with its own random numbers.
+
+    Each step has its own seed, so neither resuming nor another thread changes the masks.
+    """
     generator, kept = torch.Generator(device).manual_seed(seed), 1 - rate
 
     def drop(vectors: Tensor) -> Tensor:
@@ -32,8 +35,8 @@ class RotatedAdam:
     All state is tensors in one flat mapping, so that it is saved without a pickle.
     """
 
-    def __init__(self, module: nn.Module, *, weight_decay: float, team: Team) -> None:
-        self._team = team
+    def __init__(self, module: nn.Module, *, weight_decay: float, worker: Worker) -> None:
+        self._worker = worker
         self.parameters = dict(module.named_parameters())
         self.weight_decay = weight_decay
         self.state: dict[str, Tensor] = {}
@@ -69,11 +72,11 @@ class RotatedAdam:
         covariance, basis = self.state[f"{name}.covariance"], self.state[f"{name}.basis"]
         if (number - 1) % _STEPS_PER_COVARIANCE == 0:
             covariance.lerp_(matmul(gradient.t(), gradient), 0.03)
-        # The basis turns quickly at first, so it is also renewed at each power of two.
+        # The basis changes quickly at first, so it is also renewed at each power of two.
         if number % _STEPS_PER_BASIS == 0 or number.bit_count() == 1:
             renewed = torch.linalg.eigh(covariance.double()).eigenvectors.float()
-            # Its rounding differs between machines, and would lead their weights apart.
-            renewed = self._team.writers(renewed)
+            # Machines round differently here, which would lead their weights apart.
+            renewed = self._worker.broadcast(renewed)
             turn = matmul(basis.t(), renewed)
             mean, square = self.state[f"{name}.mean"], self.state[f"{name}.square"]
             mean.copy_(matmul(mean, turn))
@@ -82,12 +85,16 @@ class RotatedAdam:
 
 
 def finish_step(
-    loss: Tensor, rates: Mapping[RotatedAdam, float], number: int, clip: float, team: Team
+    loss: Tensor, rates: Mapping[RotatedAdam, float], number: int, clip: float, worker: Worker
 ) -> float:
-    """Clip and apply the gradients. Returns the team's loss in bits, or NaN and changes nothing."""
+    """Clip the gradients, and apply them with each optimiser at its rate.
+
+    Returns the mean loss of all processes, in bits. If the loss or a gradient is not finite, this
+    returns NaN and changes nothing.
+    """
     parameters = [each for optimizer in rates for each in optimizer.parameters.values()]
     norm = nn.utils.clip_grad_norm_(parameters, clip)
-    if not math.isfinite((mean := team.mean(loss)) + norm.item()):
+    if not math.isfinite((mean := worker.mean(loss)) + norm.item()):
         return math.nan
     for optimizer, rate in rates.items():
         optimizer.step(number, rate)

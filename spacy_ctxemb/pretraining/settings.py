@@ -1,12 +1,13 @@
-"""The settings of a pretraining run: what all kinds have, and the checks on them."""
+"""The settings and options that every kind of pretraining run has, and the checks on them."""
 
 import math
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 from ..errors import CtxembError, check_choice
 
-# About what two CPU cores get through in an hour and a half, at the default size.
+# Two CPU cores train on about this many in an hour and a half, at the default size.
 _CHARACTERS_WANTED = 40_000_000
 _MOST_EPOCHS = 10
 _CHOICES = {"direction": ("both", "forward", "backward"), "cell": ("lstm", "gru")}
@@ -16,7 +17,12 @@ _MAY_BE_ZERO = ("highway_layers",)
 
 @dataclass(frozen=True)
 class Settings:
-    """What decides the weights. A run keeps it, so that resuming needs no options."""
+    """What decides the weights. A run keeps its settings, so that resuming needs no options.
+
+    tokenize: whether to split the text into tokens, or else to take it as it is.
+    learning_rate: the peak of the schedule.
+    clip: the largest norm of a gradient.
+    """
 
     lang: str
     tokenize: bool
@@ -28,8 +34,34 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class RunOptions:
+    """How one call starts, stops and saves a run. `pretrain_flair` describes each field."""
+
+    valid: str | Path | None
+    init_from: str | Path | None
+    resume: bool
+    force: bool
+    max_steps: int | None
+    max_hours: float | None
+    save_minutes: float
+    encoding: str
+    gpu_id: int
+    mixed_precision: bool
+
+    def __post_init__(self) -> None:
+        for option, limit in (("--max-steps", self.max_steps), ("--max-hours", self.max_hours)):
+            if limit is not None and not limit > 0:
+                raise CtxembError(f"{option} must be above 0, not {limit}.")
+
+
+@dataclass(frozen=True)
 class Situation:
-    """What the defaults depend on."""
+    """What the default settings depend on.
+
+    characters: the size of the text.
+    adapting: whether the run starts from a trained model.
+    has_budget: whether it has a time limit.
+    """
 
     characters: int
     gpus: int
@@ -38,14 +70,16 @@ class Situation:
 
     @property
     def on_gpu(self) -> bool:
+        """Whether the run has at least one GPU."""
         return self.gpus > 0
 
     @property
     def is_small(self) -> bool:
+        """Whether there is so little text that a small model suits it best."""
         return self.characters < 2_000_000
 
     def defaults(self, chosen: dict[str, Any], learning_rate: float) -> dict[str, Any]:
-        """learning_rate: for a model that starts from nothing."""
+        """The defaults that all kinds share. `learning_rate` is the one for a random model."""
         if self.adapting:
             # A trained model learns a small text by heart within a few passes.
             epochs = 3 if self.is_small else 1
@@ -62,10 +96,12 @@ class Situation:
 
 
 def option_name(setting: str) -> str:
+    """The command-line option for a setting."""
     return "--" + setting.replace("_", "-")
 
 
 def check_choices(chosen: dict[str, Any], settings_type: type[Settings]) -> None:
+    """Refuse a setting that the kind does not have, or a value outside a setting's range."""
     known = {field.name for field in fields(settings_type)}
     for name, value in chosen.items():
         option = option_name(name)

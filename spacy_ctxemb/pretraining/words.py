@@ -10,33 +10,35 @@ from tqdm import tqdm
 
 from ..nn.embed.bilm import END, START
 from ..runtime.packing import Sentence
-from ..text.languages import blank_pipeline
 from ..text.sentences import split_sentences
 from .corpus import ShuffledCorpus
-from .distributed import Team
+from .distributed import Worker
 from .settings import Settings
+from .tokens import tokenizer_for
 
 UNKNOWN = "<unk>"
 _LONGEST_SENTENCE = 64
-# The most frequent words of a larger text are those of a sample this large.
+# A sample of this many words is enough to find the most frequent words of a larger text.
 _WORDS_COUNTED = 5_000_000
-_PASSAGES_PER_ZONE = 2000
+_PASSAGES_PER_BLOCK = 2000
 
 Reader = Callable[[Sequence[str]], list[Sentence]]
 
 
 def sentence_reader(settings: Settings) -> Reader:
-    """Passages to sentences, as the layers will see them. A long one is cut into equal parts."""
-    nlp = blank_pipeline(settings.lang)
+    """Returns a function that splits passages into sentences as the layers will see them.
+
+    A long sentence is cut into equal parts.
+    """
+    tokenizer = tokenizer_for(settings.lang)
 
     def whole_sentences(passages: Sequence[str]) -> list[list[str]]:
         if not settings.tokenize:
             return [passage.split() for passage in passages]
         found = []
-        with nlp.memory_zone():  # Or the vocabulary would grow with the corpus.
-            for doc in map(nlp.tokenizer, passages):
-                words, edges = [t.text for t in doc], sorted({0, *split_sentences(doc), len(doc)})
-                found += [words[start:end] for start, end in pairwise(edges)]
+        for doc in map(tokenizer, passages):
+            words, edges = [t.text for t in doc], sorted({0, *split_sentences(doc), len(doc)})
+            found += [words[start:end] for start, end in pairwise(edges)]
         return found
 
     def read(passages: Sequence[str]) -> list[Sentence]:
@@ -58,7 +60,7 @@ def frequent_words(corpus: ShuffledCorpus, read: Reader, size: int) -> list[str]
     counts: Counter[str] = Counter()
     passages, total = _sample(corpus), 0
     with tqdm(desc="Counting", unit=" words", unit_scale=True, delay=2) as progress:
-        while total < _WORDS_COUNTED and (block := list(islice(passages, _PASSAGES_PER_ZONE))):
+        while total < _WORDS_COUNTED and (block := list(islice(passages, _PASSAGES_PER_BLOCK))):
             words = [word for sentence in read(block) for word in sentence]
             counts.update(words)
             total += len(words)
@@ -68,6 +70,7 @@ def frequent_words(corpus: ShuffledCorpus, read: Reader, size: int) -> list[str]
 
 
 def planned_steps(corpus: ShuffledCorpus, settings: Settings, batch_words: int) -> int:
+    """Estimate from a sample how many batches the run's passes over the corpus will take."""
     sample = list(islice(_sample(corpus), 1000))
     words = sum(map(len, sentence_reader(settings)(sample)))
     density = words / sum(len(passage) + 1 for passage in sample)
@@ -82,30 +85,32 @@ class SentenceBatches:
     _passages: Iterator[tuple[int, str]]
 
     def __init__(
-        self, corpus: ShuffledCorpus, settings: Settings, batch_words: int, team: Team
+        self, corpus: ShuffledCorpus, settings: Settings, batch_words: int, worker: Worker
     ) -> None:
-        self._team = team
+        self._worker = worker
         self._corpus, self._seed, self._batch_words = corpus, settings.seed, batch_words
         self._read = sentence_reader(settings)
         self.held_out = self._read(corpus.summary.held_out)
         self.set_place({"position": 0, "unread": []})
 
     def next(self) -> tuple[list[Sentence], int]:
-        """This process's sentences, and the words and sentence ends of the whole batch."""
+        """Returns this process's sentences, and the count of words and sentence ends in all."""
         batch: list[Sentence] = []
         words = 0
-        while words < self._batch_words or len(batch) < self._team.size:
+        while words < self._batch_words or len(batch) < self._worker.world_size:
             if not self._unread:
                 positions, passages = zip(*islice(self._passages, 64), strict=True)
                 self._position, self._unread = positions[-1], self._read(passages)
             batch.append(self._unread.pop())
             words += len(batch[-1])
-        return batch[self._team.own(len(batch))], words + len(batch)
+        return batch[self._worker.shard(len(batch))], words + len(batch)
 
     def get_place(self) -> dict[str, Any]:
+        """The place in the corpus, as values that JSON can hold."""
         return {"position": self._position, "unread": self._unread}
 
     def set_place(self, place: dict[str, Any]) -> None:
+        """Go on from a place that `get_place` returned."""
         self._position = place["position"]
         self._unread = list(map(tuple, place["unread"]))
         self._passages = self._corpus.read(self._seed, self._position)

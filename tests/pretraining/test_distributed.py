@@ -1,31 +1,75 @@
-"""Two real processes under torchrun, on the loopback address."""
+"""Real processes under torchrun's agents, on the loopback address.
 
-import json
+Agents and workers are forked from one server process, so the library is imported only once.
+"""
+
+import multiprocessing
 import os
 import signal
-import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import psutil
 import pytest
 import torch
+from torch.distributed import HashStore, TCPStore
+from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
 from spacy_ctxemb.io.checkpoint import read_checkpoint
-from spacy_ctxemb.pretraining import optimizer
+from spacy_ctxemb.pretraining.distributed import _agree_on_a_name
+from spacy_ctxemb.pretraining.optimizer import RotatedAdam
 
-from ..helpers import ROOT, ctxemb
-from .test_flair import text  # noqa: F401
+from ..helpers import ctxemb
+from .tiny import KINDS, before_step, command, report
 
-# ruff: noqa: F811
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Needs fork, and 127.0.0.2.")
 
-KINDS = {
-    "flair": "--hidden-size=12 --embedding-size=4 --batch-size=7 --sequence-length=16",
-    "elmo": "--hidden-size=12 --width=6 --filters=8 --batch-words=60",
-    "nlm": "--hidden-size=5 --width=4 --batch-words=60",
-}
-COMMON = ["--dropout=0", "--max-steps=4", "--clip=0.1"]
+# Only a test that hangs waits this long.
+PATIENCE = 200
+
+
+def run_agent(machine, port, machines, processes, environment, work, arguments):
+    os.environ.update(environment, GLOO_SOCKET_IFNAME="lo")
+    config = LaunchConfig(
+        machines,
+        machines,
+        processes,
+        run_id="test",
+        rdzv_backend="c10d",
+        rdzv_endpoint=f"127.0.0.1:{port}",
+        rdzv_configs={"is_host": False, "keep_alive_interval": 1},
+        max_restarts=2,
+        start_method="fork",
+        local_addr=f"127.0.0.{machine + 1}",  # The addresses decide the order of the ranks.
+    )
+    elastic_launch(config, work)(*arguments)
+
+
+@contextmanager
+def torchrun(work, *arguments, machines, processes=1, **environment):
+    """Yields a function that starts one machine's agent, whose workers each call `work`."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, f"{__package__}.warm_up"])
+    rendezvous, agents = TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False), []
+
+    def start(machine):
+        settings = machine, rendezvous.port, machines, processes, environment, work, arguments
+        agents.append(context.Process(target=run_agent, args=settings))
+        agents[-1].start()
+        return agents[-1]
+
+    try:
+        yield start
+    finally:
+        for agent in agents:
+            agent.terminate()
+            agent.join()
+
+
+def exit_code(agent):
+    agent.join(PATIENCE)
+    return agent.exitcode
 
 
 def plain_step(self, number, rate):
@@ -35,94 +79,83 @@ def plain_step(self, number, rate):
         parameter.grad = None
 
 
-def train_all(text, folder):
-    for kind, options in KINDS.items():
-        assert not ctxemb(
-            "pretrain",
-            kind,
-            text,
-            "-o",
-            f"{folder}/{kind}",
-            *options.split(),
-            *COMMON[:2],
-            "--clip=9",
-        )
+def plain_command(kind, text, folder):
+    return command(
+        kind, text, folder / kind, "--dropout=0", "--max-steps=4", "--clip=9", "--resume"
+    )
 
 
-@contextmanager
-def torchrun(*arguments):
-    command = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--max-restarts=1",
-    ]
-    command += [
-        "--rdzv-backend=c10d",
-        "--rdzv-endpoint=127.0.0.1:0",
-        "--local-addr=127.0.0.1",
-        "-m",
-    ]
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    with subprocess.Popen([*command, *map(str, arguments)], env=environment, cwd=ROOT) as run:
-        try:
-            yield run
-        finally:
-            run.terminate()
+def train_all_with_a_ctrl_c(text, folder):
+    RotatedAdam.step = plain_step
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if os.environ["RANK"] == "1":
+        before_step(setattr, 2, lambda: signal.raise_signal(signal.SIGINT))
+    for kind in KINDS:
+        assert ctxemb(*plain_command(kind, text, folder)) == 130
+        assert not ctxemb(*plain_command(kind, text, folder))
 
 
-def test_two_processes_make_the_updates_of_one(text, tmp_path, monkeypatch):
-    with torchrun(__name__, text, tmp_path / "two") as run:
-        monkeypatch.setattr(optimizer.RotatedAdam, "step", plain_step)
-        train_all(text, tmp_path / "one")
-        assert run.wait(150) == 0
+def test_two_processes_stop_together_and_make_the_updates_of_one(text, tmp_path, monkeypatch):
+    monkeypatch.setattr(RotatedAdam, "step", plain_step)
+    with torchrun(
+        train_all_with_a_ctrl_c, text, tmp_path / "two", machines=1, processes=2
+    ) as start:
+        agent = start(0)
+        for kind in KINDS:
+            assert not ctxemb(*plain_command(kind, text, tmp_path / "one"))
+        assert exit_code(agent) == 0
     for kind in KINDS:
         one, two = (read_checkpoint(tmp_path / name / kind).tensors for name in ("one", "two"))
         torch.testing.assert_close(one, two, atol=1e-4, rtol=0)
 
 
-def test_the_run_goes_on_after_a_lost_worker(text, tmp_path):
-    options = [
-        "pretrain",
-        "flair",
-        text,
-        *KINDS["flair"].split(),
-        "--max-steps=60",
-        "--dropout=0",
-        "--resume",
-    ]
-    scores = tmp_path / "two" / "training" / "scores.json"
-
-    def held_out(path=scores):
-        return json.loads(path.read_text()) if path.exists() else {"steps": 0}
-
-    with torchrun("spacy_ctxemb", *options, "--save-minutes=0", "-o", tmp_path / "two") as run:
-        while held_out()["steps"] < 5 and run.poll() is None:
-            time.sleep(0.005)
-        psutil.Process(run.pid).children()[-1].send_signal(signal.SIGKILL)
-        assert held_out()["steps"] < 60
-        assert run.wait(150) == 0
-    assert not ctxemb(*options, "-o", tmp_path / "one")
-    alone = held_out(tmp_path / "one" / "training" / "scores.json")
-    assert held_out()["steps"] == 60
-    assert held_out()["held_out"]["forward"] == pytest.approx(
-        alone["held_out"]["forward"], rel=0.02
-    )
+def saving_command(text, output):
+    options = "--max-steps=6", "--dropout=0", "--resume", "--save-minutes=0"
+    return command("flair", text, output, *options)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_mixed_precision_scores_like_float32(kind, text, tmp_path, device):
-    for name, extra in (("exact", []), ("mixed", ["--mixed-precision"])):
-        options = [*KINDS[kind].split(), *COMMON, *extra, "--gpu-id", 0 if device == "cuda" else -1]
-        assert not ctxemb("pretrain", kind, text, "-o", tmp_path / name, *options)
-    exact, mixed = (
-        json.loads((tmp_path / n / "training" / "scores.json").read_text())["held_out"]
-        for n in ("exact", "mixed")
-    )
-    assert mixed != exact and mixed["forward"] == pytest.approx(exact["forward"], rel=0.02)
+def train_with_a_loss(text, folder, whole_machine):
+    """At step 4 of the first attempt, rank 1 dies. Each attempt notes its count of restarts."""
+    rank, notes = os.environ["RANK"], folder / f"rank-{os.environ['RANK']}"
+
+    def fail():
+        if rank == "1":
+            if whole_machine:
+                os.kill(os.getppid(), signal.SIGKILL)
+            os.kill(os.getpid(), signal.SIGKILL)
+        elif not whole_machine:
+            time.sleep(PATIENCE)  # In a long step, its agent stops it before it can fail.
+
+    if not notes.exists():
+        before_step(setattr, 4, fail)
+    with notes.open("a") as stream:
+        stream.write(os.environ["TORCHELASTIC_RESTART_COUNT"])
+    assert not ctxemb(*saving_command(text, folder / "two"))
 
 
-if __name__ == "__main__":
-    optimizer.RotatedAdam.step = plain_step
-    train_all(*sys.argv[1:])
+@pytest.mark.parametrize("whole_machine", [False, True], ids=["worker", "machine"])
+def test_two_machines_go_on_after_one_restarts(whole_machine, text, tmp_path):
+    # Without this setting, torchrun itself does not let a new agent join a job.
+    environment = {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": str(int(whole_machine))}
+    arguments = train_with_a_loss, text, tmp_path, whole_machine
+    with torchrun(*arguments, machines=2, **environment) as start:
+        first, second = start(0), start(1)
+        assert not ctxemb(*saving_command(text, tmp_path / "one"))
+        if whole_machine:
+            assert exit_code(second) == -signal.SIGKILL
+            second = start(1)
+        assert (exit_code(first), exit_code(second)) == (0, 0)
+    counts = [(tmp_path / f"rank-{rank}").read_text() for rank in (0, 1)]
+    assert counts == (["01", "00"] if whole_machine else ["00", "01"])
+    one, two = report(tmp_path / "one"), report(tmp_path / "two")
+    assert two["steps"] == 6
+    assert two["held_out"]["forward"] == pytest.approx(one["held_out"]["forward"], rel=1e-3)
+
+
+def test_each_attempt_gets_a_new_name_from_a_store_that_holds_the_old_ones():
+    store, names = HashStore(), []
+    store.set("ctxemb/question/2", "of a process that died while it waited")
+    for ranks in ([0, 1, 2], [2, 1, 0]):
+        with ThreadPoolExecutor(3) as pool:
+            names.append(set(pool.map(lambda rank: _agree_on_a_name(store, rank, 3), ranks)))
+    assert [len(agreed) for agreed in names] == [1, 1] and names[0] != names[1]

@@ -8,9 +8,7 @@ from spacy_ctxemb.nn.pretrained import load_bilm, load_word_softmax
 from spacy_ctxemb.pretraining.elmo import pretrain_elmo
 
 from ..helpers import ctxemb
-from .test_flair import text, weights  # noqa: F401
-
-# ruff: noqa: F811
+from .tiny import weights
 
 SMALL = {"hidden_size": 24, "width": 12, "filters": 16, "batch_words": 100}
 

@@ -2,9 +2,6 @@ import gzip
 import json
 import lzma
 import math
-import subprocess
-import sys
-import time
 import tracemalloc
 from itertools import islice
 
@@ -15,32 +12,16 @@ from spacy_ctxemb import CtxembError, CtxembWarning
 from spacy_ctxemb.corpora.text import MAX_PASSAGE, read_passages
 from spacy_ctxemb.io.checkpoint import read_checkpoint
 from spacy_ctxemb.nn.pretrained import load_char_lms
-from spacy_ctxemb.pretraining import char_lm_task
+from spacy_ctxemb.pretraining import char_lm_task, tokens
 from spacy_ctxemb.pretraining.corpus import ShuffledCorpus, spool
 from spacy_ctxemb.pretraining.flair import pretrain_flair
 from spacy_ctxemb.pretraining.loop import Progress, Schedule
 
 from ..helpers import ctxemb
+from .tiny import LINES, weights
 
-LINES = [
-    f"The {a} saw {n} {b}s, didn't it?"
-    for a in ("cat", "owl")
-    for b in ("rat", "bee")
-    for n in range(60)
-]
 SMALL = {"hidden_size": 24, "embedding_size": 8, "batch_size": 8, "sequence_length": 16}
 SMALL_OPTIONS = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items()]
-
-
-@pytest.fixture
-def text(tmp_path):
-    path = tmp_path / "text.txt"
-    path.write_text("\n".join(LINES))
-    return path
-
-
-def weights(folder):
-    return (folder / "model.safetensors").read_bytes()
 
 
 @pytest.mark.parametrize("shape", [{}, {"rank": 8}, {"cell": "gru", "layers": 2}], ids=str)
@@ -67,30 +48,6 @@ def test_score_is_that_of_a_plain_loop_over_what_the_layer_reads(tokenize, text,
             hidden, state = lm(ids[position : position + 1], [1], state)
             bits -= lm.decoder(hidden[0]).log_softmax(0)[ids[position + 1]].item() / math.log(2)
         assert scores[direction]["bits_per_character"] == pytest.approx(bits / (len(ids) - 1), 1e-4)
-
-
-def test_resume_after_a_kill_equals_an_unbroken_run(text, tmp_path):
-    options = ["pretrain", "flair", text, *SMALL_OPTIONS, "--epochs=3", "--dropout=0.2", "--output"]
-    command = [
-        sys.executable,
-        "-m",
-        "spacy_ctxemb",
-        *options,
-        tmp_path / "killed",
-        "--save-minutes=0",
-    ]
-    scores = tmp_path / "killed" / "training" / "scores.json"
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not (
-            scores.exists() and json.loads(scores.read_text())["steps"] > 10
-        ):
-            time.sleep(0.01)
-        process.kill()
-    assert not ctxemb(*options, tmp_path / "whole")
-    assert weights(tmp_path / "killed") != weights(tmp_path / "whole")
-    load_char_lms(tmp_path / "killed")
-    assert not ctxemb("pretrain", "flair", text, "--output", tmp_path / "killed", "--resume")
-    assert weights(tmp_path / "killed") == weights(tmp_path / "whole")
 
 
 def test_a_run_stopped_by_max_steps_can_go_on(text, tmp_path):
@@ -233,4 +190,12 @@ def test_memory_does_not_grow_with_the_corpus(tmp_path):
         tracemalloc.stop()
         return size
 
-    assert peak(60_000) < peak(10_000) + 500_000
+    assert peak(24_000) < peak(6_000) + 150_000
+
+
+def test_the_tokenizer_forgets_words_and_splits_alike(monkeypatch):
+    tokenizer = tokens.BoundedTokenizer("en")
+    monkeypatch.setattr(tokens, "_MOST_WORDS", len(tokenizer("").vocab) + 10)
+    first, second = (tokenizer("didn't, " + " ".join(f"{c}{n}" for n in range(20))) for c in "ab")
+    assert "a0" in first.vocab and "a0" not in second.vocab
+    assert [token.text for token in second[:4]] == ["did", "n't", ",", "b0"]
