@@ -101,6 +101,8 @@ def test_a_stored_pipeline_predicts_the_same(folder):
 def test_a_stored_config_trains_as_well(folder):
     found, expected = run_training(folder)[1], json.loads((folder / "expected.json").read_bytes())
     assert found.pop("score") >= expected.pop("score") - 1e-5
+    # A warm-up once began at zero, which wasted a step. It may begin anywhere up to the next rate.
+    assert expected["rates"].pop(0) - 1e-5 <= found["rates"].pop(0) <= found["rates"][0] + 1e-5
     assert_same(found, expected)
 
 
