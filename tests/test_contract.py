@@ -1,4 +1,9 @@
-"""Every embedder and component, held to the six guarantees of docs/architecture.md."""
+"""Every embedder and component, held to the six guarantees of docs/architecture.md.
+
+To add an embedder, give it a row in `embedder_configs`, and name it in `FROZEN` if it has nothing
+to train. A model that it reads from disk goes into the fixture `source`. Then run this file with
+`-k ITS_NAME`, which builds no other pipeline.
+"""
 
 import copy
 import pickle
@@ -7,6 +12,7 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,7 +25,7 @@ from spacy.training import Example
 from thinc.api import Adam, fix_random_seed, set_dropout_rate
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from spacy_ctxemb.layers.shim import TorchShim
+from spacy_ctxemb.layers.shim import TorchShim, shim_of
 from spacy_ctxemb.runtime import engine
 
 from .helpers import (
@@ -33,6 +39,7 @@ from .helpers import (
     stacked,
     tagger_config,
 )
+from .layers.embed.test_transformer import save_tiny_bert
 
 TEXTS = [
     "Bob met the cat in Oslo.",
@@ -82,6 +89,9 @@ def embedder_configs(lm):
         "window": arch(
             "Window", embed=flair, width=5, window=3, depth=2, reproject=4, activation="tanh"
         ),
+        "flair-words": arch("FlairWords", fine_tune=True),
+        "flair-chars": arch("FlairChars"),
+        "transformer": arch("TransformerLayers", name=f"{lm}-bert", layers=2),
         "bilstm": arch("BiLSTM", embed=flair, hidden_size=6),
         "bilstm-deep": arch(
             "BiLSTM",
@@ -96,7 +106,12 @@ def embedder_configs(lm):
 
 
 EMBEDDERS = list(embedder_configs(""))
-FROZEN = ["flair", "flair-int8", "flair-float16", "elmo-top", "vectors", "frozen"]
+FROZEN = ["flair", "flair-int8", "flair-float16", "elmo-top", "vectors", "frozen", "transformer"]
+# These layers get their weights only from an importer. The values build their modules.
+IMPORTED = {
+    "flair-words": {"words": ["Bob", "the", "cat"], "width": 5, "norm": "affine"},
+    "flair-chars": {"characters": ["<unk>", *"abcdehot"], "char_width": 3, "hidden_size": 4},
+}
 TAGGERS = {
     "ents": {},
     "spans": {"target": "spans", "spans_key": "found", "overwrite": True, "outside_penalty": 1.5},
@@ -116,9 +131,12 @@ def train_steps(model, docs, steps=2):
 
 def make_pipeline(name, lm):
     """A pipeline whose weights have moved from their initial values."""
+    fix_random_seed(0)
     nlp = blank_with_vectors()
     if name in EMBEDDERS:
         model = nlp.add_pipe("ctxemb", config={"model": embedder_configs(lm)[name]}).model
+        if name in IMPORTED:
+            shim_of(model).create(**IMPORTED[name])
         model.initialize(X=[nlp.make_doc(text) for text in TEXTS])
         train_steps(model, [nlp.make_doc(text) for text in TEXTS[:2]])
         return nlp
@@ -139,9 +157,22 @@ def make_pipeline(name, lm):
 
 
 @pytest.fixture(scope="module")
-def pipelines(lm_path):
-    fix_random_seed(0)
-    return {name: make_pipeline(name, lm_path) for name in COMPONENTS}
+def source(lm_path, tmp_path_factory):
+    """The path of a character LM. The same with -elmo and -bert added leads to those models."""
+    path = tmp_path_factory.mktemp("sources") / "tiny"
+    shutil.copytree(lm_path, path)
+    shutil.copytree(f"{lm_path}-elmo", f"{path}-elmo")
+    save_tiny_bert(Path(f"{path}-bert"))
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def pipelines(source):
+    class OnDemand(dict):
+        def __missing__(self, name):
+            return self.setdefault(name, make_pipeline(name, source))
+
+    return OnDemand()
 
 
 def result(doc):
@@ -313,16 +344,13 @@ DocBin(docs=en_tiny.load().pipe(texts), store_user_data=True).to_disk(root / "pa
 """
 
 
-def test_3_disk_and_package_in_a_fresh_process_without_the_source(lm_path, tmp_path, device):
+def test_3_disk_and_package_in_a_fresh_process_without_the_source(
+    pipelines, source, tmp_path, device
+):
     """That process is on the CPU, whichever device saved the pipeline."""
-    source = shutil.copytree(lm_path, tmp_path / "source")
-    shutil.copytree(f"{lm_path}-elmo", f"{source}-elmo")
-    pipelines = {name: make_pipeline(name, str(source)) for name in COMPONENTS}
     (tmp_path / "saved").mkdir()
-    for name, nlp in pipelines.items():
-        nlp.to_disk(tmp_path / "saved" / name)
-    shutil.rmtree(source)
-    shutil.rmtree(f"{source}-elmo")
+    for name in COMPONENTS:
+        pipelines[name].to_disk(tmp_path / "saved" / name)
     (tmp_path / "packages").mkdir()
     package(tmp_path / "saved" / "ents", tmp_path / "packages", name="tiny", create_sdist=False)
     folder = tmp_path / "packages" / "en_tiny-0.0.0"
@@ -332,7 +360,11 @@ def test_3_disk_and_package_in_a_fresh_process_without_the_source(lm_path, tmp_p
     assert any(line.replace("_", "-").startswith("spacy-ctxemb") for line in meta["requirements"])
 
     srsly.write_json(tmp_path / "texts.json", TEXTS)
-    subprocess.run([sys.executable, "-c", FRESH_PROCESS, tmp_path], check=True, timeout=600)
+    hidden = Path(source).parent.rename(tmp_path / "hidden")
+    try:
+        subprocess.run([sys.executable, "-c", FRESH_PROCESS, tmp_path], check=True, timeout=600)
+    finally:
+        hidden.rename(Path(source).parent)
     for name, nlp in {**pipelines, "package": pipelines["ents"]}.items():
         docs = list(
             DocBin(store_user_data=True).from_disk(tmp_path / f"{name}.spacy").get_docs(nlp.vocab)
@@ -353,12 +385,13 @@ def test_3_saving_and_loading_use_no_pickle(pipelines, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", FROZEN)
-def test_6_frozen_models_never_change(name, lm_path):
+def test_6_frozen_models_never_change(name, source):
     nlp = blank_with_vectors()
     docs = [nlp.make_doc(text) for text in TEXTS]
-    frozen = build(embedder_configs(lm_path)[name])
+    frozen = build(embedder_configs(source)[name])
     model = spacy.registry.architectures.get("spacy-ctxemb.BiLSTM.v1")(frozen).initialize(X=docs)
-    before, expected = frozen.to_bytes(), on_host(frozen.predict(docs))
+    # A transformer's tokenizer notes its settings at its first call, and saves them.
+    expected, before = on_host(frozen.predict(docs)), frozen.to_bytes()
     train_steps(model, docs)
     assert frozen.to_bytes() == before
     set_dropout_rate(model, 0.5)

@@ -1,6 +1,7 @@
-"""Between Thinc's arrays, one for each Doc, and one torch tensor for the batch.
+"""The bridge between Thinc's arrays, one for each Doc, and one torch tensor for the batch.
 
-Arrays cross through DLPack, so on a GPU they never visit the host.
+A layer's `forward` gets its children's vectors from `ChildVectors`, computes in torch, and returns
+`to_output(...)`. Arrays cross through DLPack, so on a GPU they never visit the host.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,19 +18,17 @@ from torch import Tensor
 
 from ..errors import CtxembError
 from ..runtime.packing import Indices
+from ..text.sentences import DocBatch
 from .options import LayerOptions, find_options
+from .shim import TorchShim
 
 Embedder = Model[list[Doc], list[Floats2d]]
 Backprop = Callable[[list[Floats2d]], list[Doc]]
 Output = tuple[list[Floats2d], Backprop]
 
 
-class _InnerDocs(list[Doc]):
-    """Docs that one of our layers hands to another, whose output no Doc will keep."""
-
-
 class _Views(list[Floats2d]):
-    """The arrays of one tensor, which `join` need not put together again."""
+    """Arrays that are views of one tensor, so that `join` need not copy them together again."""
 
     whole: Tensor
 
@@ -40,11 +39,12 @@ def _uses_views(model: Model[Any, Any]) -> bool:
 
 
 def no_backprop(d_vectors: list[Floats2d]) -> list[Doc]:
-    """The callback of a layer with nothing to learn. Our layers spare it the gradient."""
+    """The callback of a layer with nothing to learn. No gradient is computed for it."""
     return []
 
 
 def join(model: Model[Any, Any], arrays: Sequence[Floats2d]) -> Tensor:
+    """Lay arrays of (tokens, width) end to end, as one tensor."""
     if isinstance(arrays, _Views):
         return arrays.whole.detach()
     # spaCy's components can give an empty Doc's gradient any width.
@@ -53,7 +53,7 @@ def join(model: Model[Any, Any], arrays: Sequence[Floats2d]) -> Tensor:
 
 
 def split(model: Model[Any, Any], tensor: Tensor, lengths: Sequence[int]) -> list[Floats2d]:
-    """Views, one for each length."""
+    """Cut a tensor into views of these numbers of rows, as arrays of the model's kind."""
     whole = tensor.detach().contiguous()
     array = model.ops.xp.from_dlpack(whole)
     views = _Views(array[start:end] for start, end in pairwise(accumulate(lengths, initial=0)))
@@ -62,14 +62,14 @@ def split(model: Model[Any, Any], tensor: Tensor, lengths: Sequence[int]) -> lis
 
 
 def select_rows(vectors: Tensor, rows: Indices) -> Tensor:
-    """rows: rising positions, as from `word_rows`."""
+    """From (tokens, width) to (words, width). rows: the words' places, as from `word_rows`."""
     if len(rows) == len(vectors):
         return vectors
     return vectors.index_select(0, torch.as_tensor(rows, device=vectors.device))
 
 
 def spread_rows(vectors: Tensor, rows: Indices, docs: Sequence[Doc]) -> Tensor:
-    """The inverse of `select_rows`, with zeros for white space."""
+    """From (words, width) to (tokens, width), with zeros for white space."""
     total = sum(map(len, docs))
     if len(rows) == total:
         return vectors
@@ -91,19 +91,20 @@ def initialize_child(child: Embedder, docs: list[Doc] | None) -> int:
 
 
 def zeros_for(model: Embedder, docs: Sequence[Doc]) -> list[Floats2d]:
+    """An output of zeros, for a batch in which there is nothing to read."""
     return [model.ops.alloc2f(len(doc), model.get_dim("nO")) for doc in docs]
 
 
 class ChildVectors:
-    """The output of a child layer as one tensor, (tokens, width). The child sees no empty Doc."""
+    """The output of a child layer as one `tensor`, (tokens, width). The child sees no empty Doc."""
 
     def __init__(
         self, model: Model[Any, Any], child: Embedder, docs: list[Doc], is_train: bool
     ) -> None:
         self._uses_views = _uses_views(child)
-        kind = _InnerDocs if self._uses_views else list
-        arrays, self._backprop = child(kind(doc for doc in docs if len(doc)), is_train)
-        # Not the Docs' lengths: a listener answers for its whole batch, empty Docs included.
+        filled = DocBatch.without_empty(docs)
+        arrays, self._backprop = child(filled if self._uses_views else list(filled), is_train)
+        # A listener answers for its whole batch, with the empty Docs, so the lengths may differ.
         self._model, self._lengths = model, [len(array) for array in arrays]
         self.tensor = join(model, arrays)
         if len(self.tensor) != sum(map(len, docs)):
@@ -111,6 +112,7 @@ class ChildVectors:
         self.tensor.requires_grad_(is_train and self._backprop is not no_backprop)
 
     def backprop(self) -> None:
+        """Pass the gradient that torch has left on `tensor` down to the child."""
         if self.tensor.requires_grad:
             gradient, self.tensor.grad = self.tensor.grad, None
             gradient = torch.zeros_like(self.tensor) if gradient is None else gradient
@@ -121,16 +123,25 @@ class ChildVectors:
 def to_output(
     model: Embedder, docs: Sequence[Doc], vectors: Tensor, children: Sequence[ChildVectors] = ()
 ) -> Output:
-    """Turn (tokens, width) into a layer's output, with the callback that leads back to torch."""
+    """Turn (tokens, width) into a layer's output, with the callback that leads back to torch.
+
+    children: the layers from whose vectors these were computed.
+    """
     arrays = split(model, vectors, [len(doc) for doc in docs])
-    if not isinstance(docs, _InnerDocs):
-        arrays = [array.copy() for array in arrays]  # Keeping one Doc must not keep the batch.
+    if not isinstance(docs, DocBatch):
+        # These arrays may be stored on the Docs, and keeping one Doc must not keep its batch.
+        arrays = [array.copy() for array in arrays]
     if not vectors.requires_grad and not any(child.tensor.requires_grad for child in children):
         return arrays, no_backprop
+    shims = [shim for shim in model.shims if isinstance(shim, TorchShim)]
+    for shim in shims:
+        shim.expect_gradient()
 
     def backprop(d_arrays: list[Floats2d]) -> list[Doc]:
         if vectors.requires_grad:
-            vectors.backward(join(model, d_arrays))
+            torch.autograd.backward(vectors, join(model, d_arrays))
+        for shim in shims:
+            shim.receive_gradient()
         for child in children:
             child.backprop()
         return []

@@ -12,12 +12,13 @@ import safetensors.torch
 import srsly
 import torch
 from safetensors import SafetensorError
-from thinc.api import CupyOps, Model, Optimizer, Shim
+from thinc.api import CupyOps, Model, MPSOps, Optimizer, Shim
 from thinc.util import torch2xp
 from torch import nn
 
-from ..errors import CtxembError
+from ..errors import CtxembError, warn
 from ..io.checkpoint import FORMAT_VERSION, assign_weights, tensors_to_bytes
+from ..io.files import check_not_lfs_pointer
 
 Derived = TypeVar("Derived")
 Module = TypeVar("Module", bound=nn.Module)
@@ -28,11 +29,13 @@ _moving = threading.Lock()
 class MatrixOptimizer(Protocol):
     """An optimiser, such as `Muon`, that has its own rule for whole matrices."""
 
-    def takes(self, key: tuple[int, str], parameter: nn.Parameter) -> bool: ...
+    def takes(self, key: tuple[int, str], parameter: nn.Parameter) -> bool:
+        """Whether its own rule is to update this matrix now."""
 
     def update_matrix(
         self, key: tuple[int, str], weights: torch.Tensor, gradient: torch.Tensor, lr_scale: float
-    ) -> None: ...
+    ) -> None:
+        """Update the weights in place."""
 
 
 @runtime_checkable
@@ -43,7 +46,8 @@ class HasHiddenMatrices(Protocol):
     Each is (outputs, inputs), or a convolution's (width, outputs, inputs).
     """
 
-    def hidden_matrices(self) -> Iterable[torch.Tensor]: ...
+    def hidden_matrices(self) -> Iterable[torch.Tensor]:
+        """The weights that it offers."""
 
 
 class TorchShim(Shim):
@@ -62,10 +66,13 @@ class TorchShim(Shim):
         self.build, self.trainable, self.lr_scale = build, trainable, lr_scale
         self.spec: dict[str, Any] = {}
         self._device = torch.device("cpu")
+        self._expects_gradient = False
+        self._waiting_optimizer: Optimizer | None = None
         self._forget_derived()
 
     @property
     def is_built(self) -> bool:
+        """Whether it has a module yet."""
         return self._model is not None
 
     def create(self, **spec: Any) -> None:
@@ -73,6 +80,7 @@ class TorchShim(Shim):
         self.adopt(self.build(**spec), spec)
 
     def adopt(self, module: nn.Module, spec: dict[str, Any]) -> None:
+        """Take a module that has its weights. `build(**spec)` must give one of the same shape."""
         self._model, self.spec = module.requires_grad_(self.trainable).to(self._device), spec
         self._forget_derived()
 
@@ -93,16 +101,21 @@ class TorchShim(Shim):
         return module
 
     def derived(self, name: str, settings: Hashable, make: Callable[[], Derived]) -> Derived:
-        """Something computed from the weights, kept until they or `settings` change."""
+        """Something that `make` computes from the weights, kept until they or `settings` change.
+
+        It is not saved, and a forked process makes its own.
+        """
         if self._pid != os.getpid():
             self._forget_derived()
         with self._lock:
             if name not in self._derived or self._derived[name][0] != settings:
                 self._derived.pop(name, None)
                 self._derived[name] = settings, make()
-            return self._derived[name][1]
+            value: Derived = self._derived[name][1]
+            return value
 
     def has_derived(self, name: str) -> bool:
+        """Whether `derived` holds something under this name."""
         return name in self._derived
 
     def _forget_derived(self) -> None:
@@ -110,12 +123,30 @@ class TorchShim(Shim):
         self._lock, self._pid = threading.Lock(), os.getpid()
 
     def _parameters(self) -> Iterator[tuple[tuple[int, str], nn.Parameter]]:
-        """The trainable ones, each with its key in a Thinc optimiser."""
+        """The trainable parameters, each with its key in a Thinc optimiser."""
         if self.trainable and self._model is not None:
             for name, parameter in self._model.named_parameters():
                 yield (self.id, f"ctxemb.{name}"), parameter
 
+    def expect_gradient(self) -> None:
+        """Note that a forward pass in training has been made, and its backward pass has not."""
+        self._expects_gradient, self._waiting_optimizer = True, None
+
+    def receive_gradient(self) -> None:
+        """Note that the backward pass is done, and make the update if one has waited for it."""
+        optimizer = self._waiting_optimizer
+        self._expects_gradient, self._waiting_optimizer = False, None
+        if optimizer is not None:
+            self.finish_update(optimizer)
+
     def finish_update(self, optimizer: Optimizer) -> None:
+        """Apply the gradients, and clear them.
+
+        `nlp.update` asks this of a shared `tok2vec` before its listeners have sent their gradient.
+        The update then waits for that gradient, so that it is not made a whole batch late.
+        """
+        if self._expects_gradient:
+            self._waiting_optimizer = optimizer
         has_matrices = isinstance(self._model, HasHiddenMatrices)
         matrices = set(self._model.hidden_matrices() if has_matrices else ())
         for key, parameter in self._parameters():
@@ -137,6 +168,7 @@ class TorchShim(Shim):
 
     @contextmanager
     def use_params(self, params: Mapping[Any, Any]) -> Iterator[None]:
+        """Use other weights for a while, such as the optimiser's averages."""
         swapped = [(key, p, p.data) for key, p in self._parameters() if key in params]
         for key, parameter, own in swapped:
             parameter.data = torch.from_dlpack(params[key]).view_as(own)
@@ -149,6 +181,7 @@ class TorchShim(Shim):
                 self._forget_derived()
 
     def to_device(self, device_type: str, device_id: int) -> None:
+        """Move the module to the "cpu" or to a "gpu"."""
         self._move_to(torch.device(f"cuda:{device_id}" if device_type == "gpu" else "cpu"))
 
     def _move_to(self, device: torch.device) -> None:
@@ -157,14 +190,17 @@ class TorchShim(Shim):
                 if device != self._device and self._model is not None:
                     self._model.to(device)
                     self._forget_derived()
-                self._device = device  # Last, or another thread would use a half-moved module.
+                # This comes last, or another thread could use a half-moved module.
+                self._device = device
 
     def to_bytes(self) -> bytes:
+        """The spec and the weights, in msgpack and safetensors. There is no pickle in it."""
         weights = None if self._model is None else tensors_to_bytes(self._model.state_dict())
         saved = {"format_version": FORMAT_VERSION, "spec": self.spec, "weights": weights}
         return bytes(srsly.msgpack_dumps(saved))
 
     def from_bytes(self, data: bytes) -> "TorchShim":
+        """Build the module from a saved spec, and give it the saved weights."""
         saved = srsly.msgpack_loads(data)
         if saved["format_version"] > FORMAT_VERSION:
             raise CtxembError("A newer spacy-ctxemb saved this pipeline. Upgrade to load it.")
@@ -176,27 +212,34 @@ class TorchShim(Shim):
         return self
 
     def copy(self) -> "TorchShim":
+        """A shim with its own copy of the weights."""
         return copy.deepcopy(self)
 
     def __getstate__(self) -> tuple[Callable[..., nn.Module], bool, float, bytes]:
         return self.build, self.trainable, self.lr_scale, self.to_bytes()
 
     def __setstate__(self, state: tuple[Callable[..., nn.Module], bool, float, bytes]) -> None:
-        # A new id, or the copy would share the original's state in an optimiser.
+        # The copy needs a new id, or it would share the original's optimiser state.
         build, trainable, lr_scale, saved = state
         TorchShim.__init__(self, build, trainable=trainable, lr_scale=lr_scale)
         self.from_bytes(saved)
 
 
 def device_of(model: Model[Any, Any]) -> torch.device:
-    """Not `ops.device_id`, which stays 0 when `require_gpu` selects another GPU."""
+    """The device that a layer computes on.
+
+    `ops.device_id` is of no use here: it stays 0 when `require_gpu` selects another GPU.
+    """
     if isinstance(model.ops, CupyOps):
         return torch.device("cuda", model.ops.xp.cuda.Device().id)
+    if isinstance(model.ops, MPSOps):
+        warn("spacy-ctxemb does not use Apple's GPU (MPS), so its layers run on the CPU.")
     return torch.device("cpu")
 
 
 def load_model_file(model: Model[Any, Any], path: Path) -> None:
     """As `model.from_disk`, but the file's bytes are freed before the weights are built."""
+    check_not_lfs_pointer(path)
     try:
         model.from_dict(srsly.msgpack_loads(path.read_bytes()))
     except CtxembError:
@@ -209,6 +252,7 @@ def load_model_file(model: Model[Any, Any], path: Path) -> None:
 
 
 def shim_of(model: Model[Any, Any], index: int = 0) -> TorchShim:
+    """One of a layer's shims, which must be a `TorchShim`."""
     shim = model.shims[index]
     assert isinstance(shim, TorchShim)
     return shim

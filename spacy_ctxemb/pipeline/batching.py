@@ -1,4 +1,4 @@
-"""Batches bounded by the amount of text."""
+"""Batching Docs by their amount of text as well as by their number."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from spacy.tokens import Doc
 from spacy.training import Example
 
-# Enough to keep the language model's steps wide; its vectors are then tens of megabytes.
+# This keeps the language model's steps wide, and its vectors within tens of megabytes.
 _BATCH_CHARACTERS = 40_000
 _SAMPLE_TOKENS = 3000
 
@@ -38,8 +38,11 @@ def _batches(docs: Iterable[Doc], batch_size: int) -> Iterator[list[Doc]]:
 
 
 def characters_in(doc: Doc) -> int:
-    """Without building `doc.text`."""
-    return doc[-1].idx + len(doc[-1]) if len(doc) else 0
+    """The length of a Doc's text up to its last token, without building `doc.text`."""
+    if not len(doc):
+        return 0
+    last = doc[-1]
+    return last.idx + len(last)
 
 
 def sample_docs(examples: Iterable[Example]) -> list[Doc]:

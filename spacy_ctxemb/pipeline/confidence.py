@@ -10,11 +10,13 @@ from .extensions import StorageKey, is_same_token, register_getter, storage_key,
 
 
 def register_confidence(attr: str) -> None:
+    """Make `span._.<attr>` and `token._.<attr>` read the stored confidences."""
     register_getter(Span, attr, _span_confidence)
     register_getter(Token, attr, _token_confidence)
 
 
 def store_span_confidences(attr: str, component: str, scored: Iterable[tuple[Span, float]]) -> None:
+    """Store the confidence that a component has in each of some spans."""
     for span, score in scored:
         key = storage_key(f"{attr}/{span.label_}", span)
         _store_last(span.doc, key, component, score)
@@ -23,12 +25,13 @@ def store_span_confidences(attr: str, component: str, scored: Iterable[tuple[Spa
 def store_token_confidences(
     attr: str, component: str, doc: Doc, scores: NDArray[np.float32]
 ) -> None:
-    """scores: NaN where the token does not carry this component's answer."""
+    """Store a component's confidences, (tokens,), with NaN where a token has another's answer."""
     entry = {"scores": scores, "tokens": token_extents(doc)}
     _store_last(doc, storage_key(f"{attr}/tokens"), component, entry)
 
 
 def _store_last(doc: Doc, key: StorageKey, component: str, value: object) -> None:
+    """The getters read the last entry, so this component's goes to the end."""
     others = {name: v for name, v in doc.user_data.get(key, {}).items() if name != component}
     doc.user_data[key] = {**others, component: value}
 

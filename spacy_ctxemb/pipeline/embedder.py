@@ -43,6 +43,7 @@ class ContextualEmbedder(Pipe):
         return doc
 
     def pipe(self, stream: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
+        """Embed a stream of Docs, in batches that are also bounded by their amount of text."""
         return process_in_batches(self, stream, batch_size, self._embed)
 
     def initialize(
@@ -51,6 +52,7 @@ class ContextualEmbedder(Pipe):
         *,
         nlp: Language | None = None,
     ) -> None:
+        """Build the model, once. Random weights come out the same in every process."""
         if self._is_ready:
             return
         with _initializing:
@@ -78,18 +80,22 @@ class ContextualEmbedder(Pipe):
         register_getter(Token, self.attr, _token_vector)
 
     def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
+        """The model, which is initialised first if need be."""
         self.initialize()
         return self.model.to_bytes()
 
     def from_bytes(self, data: bytes, *, exclude: Iterable[str] = ()) -> "ContextualEmbedder":
+        """Load what `to_bytes` gave."""
         self.model.from_bytes(data)
         self._is_ready = True
         return self
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
+        """Save the model in a folder."""
         write_atomically(Path(path) / "model", self.to_bytes())
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> "ContextualEmbedder":
+        """Load what `to_disk` wrote."""
         load_model_file(self.model, Path(path) / "model")
         self._is_ready = True
         return self
@@ -105,7 +111,7 @@ class ContextualEmbedder(Pipe):
 
 @contextmanager
 def _local_seed() -> Iterator[None]:
-    """Equal weights in every process, and the caller's random numbers as they were."""
+    """Draw from a fixed seed, and leave the caller's random generators as they were."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng(devices=[]):
@@ -135,7 +141,7 @@ def _stored(attr: str, doc: Doc, fits: Callable[[Any], bool]) -> Floats | None:
             f"This Doc was retokenised after its ._.{attr} vectors were computed. Put the "
             "component after the one that merges or splits tokens, or call it on the Doc again."
         )
-    vectors = stored["vectors"].view()
+    vectors: Floats = stored["vectors"].view()
     vectors.flags.writeable = False
     return vectors
 

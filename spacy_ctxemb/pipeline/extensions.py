@@ -15,7 +15,7 @@ StorageKey = Any  # A tuple, though spaCy declares the keys of `user_data` to be
 
 
 def storage_key(name: str, span: Span | None = None) -> StorageKey:
-    """spaCy's own form of key. `Doc.from_docs` shifts the offsets in it."""
+    """A key for `doc.user_data` in spaCy's own form, whose offsets `Doc.from_docs` shifts."""
     return (
         ("._.", name, None, None) if span is None else ("._.", name, span.start_char, span.end_char)
     )
@@ -33,9 +33,10 @@ def register_getter(owner: type[Doc | Span | Token], attr: str, getter: Callable
 
 
 def token_extents(doc: Doc) -> NDArray[np.int32]:
-    """(tokens, 2): each token's offset and length, to notice retokenisation by."""
+    """(tokens, 2): each token's offset and length, which show later if the Doc was retokenised."""
     return doc.to_array([IDX, LENGTH]).astype(np.int32)
 
 
 def is_same_token(extents: Sequence[Any], token: Token) -> bool:
+    """Whether a token still has the place and extent that `token_extents` found."""
     return token.i < len(extents) and tuple(extents[token.i]) == (token.idx, len(token))

@@ -7,10 +7,17 @@ from spacy.language import Language
 from thinc.api import Model
 
 _FLAIR = {"@architectures": "spacy-ctxemb.Flair.v1", "source": "en-small"}
+# Dropout drowns the raw columns in noise. None standardises them whenever there are examples.
+_FLAIR_TO_LEARN_FROM = {**_FLAIR, "standardize": None}
 
 
-@Language.factory("ctxemb", default_config={"model": _FLAIR, "attr": "ctxemb"})
-def make_embedder(nlp: Language, name: str, model: Model, attr: str) -> Any:
+@Language.factory(
+    "ctxemb",
+    assigns=["doc._.ctxemb", "span._.ctxemb", "token._.ctxemb"],
+    default_config={"model": _FLAIR, "attr": "ctxemb"},
+)
+def make_embedder(nlp: Language, name: str, model: Model[Any, Any], attr: str) -> Any:
+    """Make the `ctxemb` component, which stores token vectors on each Doc."""
     from .embedder import ContextualEmbedder
 
     return ContextualEmbedder(nlp.vocab, model, name, attr=attr)
@@ -18,10 +25,12 @@ def make_embedder(nlp: Language, name: str, model: Model, attr: str) -> Any:
 
 @Language.factory(
     "ctxemb_tagger",
+    # spaCy takes one list for a factory, so this one covers every `target`.
+    assigns=["doc.ents", "token.ent_iob", "token.ent_type", "doc.spans", "token.tag", "token.pos"],
     default_config={
         "model": {
             "@architectures": "spacy-ctxemb.CRFTagger.v1",
-            "tok2vec": {"@architectures": "spacy-ctxemb.BiLSTM.v1", "embed": _FLAIR},
+            "tok2vec": {"@architectures": "spacy-ctxemb.BiLSTM.v1", "embed": _FLAIR_TO_LEARN_FROM},
         },
         "target": "ents",
         "spans_key": "sc",
@@ -38,16 +47,17 @@ def make_embedder(nlp: Language, name: str, model: Model, attr: str) -> Any:
 def make_tagger(
     nlp: Language,
     name: str,
-    model: Model,
+    model: Model[Any, Any],
     target: str,
     spans_key: str,
     overwrite: bool,
     outside_penalty: float,
     score_attr: str,
-    scorer: Callable | None,
+    scorer: Callable[..., Any] | None,
     confidence: str,
     threshold: float | None,
 ) -> Any:
+    """Make the `ctxemb_tagger` component, which labels spans or tokens."""
     from .tagger import SequenceTagger
 
     return SequenceTagger(
@@ -71,7 +81,7 @@ def make_tagger(
     default_config={
         "model": {
             "@architectures": "spacy-ctxemb.SentenceNetwork.v1",
-            "tok2vec": {"@architectures": "spacy-ctxemb.BiLSTM.v1", "embed": _FLAIR},
+            "tok2vec": {"@architectures": "spacy-ctxemb.BiLSTM.v1", "embed": _FLAIR_TO_LEARN_FROM},
         },
         "predicate_pos": ["VERB"],
         "scorer": None,
@@ -79,8 +89,13 @@ def make_tagger(
     default_score_weights={"srl_f": 1.0, "srl_p": 0.0, "srl_r": 0.0, "srl_per_type": None},
 )
 def make_srl(
-    nlp: Language, name: str, model: Model, predicate_pos: list[str], scorer: Callable | None
+    nlp: Language,
+    name: str,
+    model: Model[Any, Any],
+    predicate_pos: list[str],
+    scorer: Callable[..., Any] | None,
 ) -> Any:
+    """Make the `ctxemb_srl` component, which labels semantic roles."""
     from .srl import RoleLabeller
 
     return RoleLabeller(nlp.vocab, model, name, predicate_pos=predicate_pos, scorer=scorer)

@@ -1,4 +1,4 @@
-"""From annotated examples to one gold tag, or none, for each word."""
+"""Reading one gold tag, or none, for each word out of annotated examples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,8 +14,11 @@ from .targets import EntityTarget, TokenTarget
 
 @dataclass(frozen=True)
 class GoldTags:
-    """tags: "" where the annotation is missing.
-    crossing, dropped: gold spans lost to a sentence boundary, and to overlap or tokenisation.
+    """The gold tags of a batch.
+
+    tags: one for each word, and "" where the annotation is missing.
+    crossing: how many gold spans were lost to a sentence boundary.
+    dropped: how many were lost to an overlap or to the tokenisation.
     """
 
     tags: list[str]
@@ -26,6 +29,7 @@ class GoldTags:
 def gold_tags(
     target: TokenTarget | EntityTarget, examples: Sequence[Example], sequences: Sequences
 ) -> GoldTags:
+    """The tags of the words in `sequences`. Spans become BILUO tags."""
     if isinstance(target, TokenTarget):
         every = [tag or "" for example in examples for tag in target.gold(example)]
         return GoldTags([every[row] for row in sequences.rows.tolist()])

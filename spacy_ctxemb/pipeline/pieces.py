@@ -1,4 +1,4 @@
-"""Running a model over long Docs a few sentences at a time."""
+"""Running a model for a component, with long Docs cut into pieces of a few sentences."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 from spacy.attrs import IDX, NORM, ORTH, SPACY
+from spacy.pipeline.tok2vec import Tok2VecListener
 from spacy.tokens import Doc
 from thinc.types import Floats2d
 
+from ..errors import CtxembError
 from ..layers.bridge import Embedder
 from ..layers.options import reach_of
 from ..runtime.packing import bounded_groups
@@ -18,16 +20,35 @@ from .batching import characters_in
 _PIECE_CHARACTERS = 15_000
 
 
-def predict_in_pieces(model: Embedder, docs: Sequence[Doc]) -> list[Floats2d]:
-    """As `model.predict`, but its inner layers never hold the vectors of a whole long Doc."""
+def predict_in_pieces(model: Embedder, docs: list[Doc]) -> list[Floats2d]:
+    """As `model.predict`, but its inner layers never hold the vectors of a whole long Doc.
+
+    A Doc is cut only if every layer has declared that it reads no further than a sentence.
+    """
+    _check_listeners(model, docs)
     is_long = [characters_in(doc) > _PIECE_CHARACTERS for doc in docs]
     if not any(is_long) or reach_of(model) == "doc":
-        return model.predict(list(docs))
+        return model.predict(docs)
     short = iter(model.predict([doc for doc, long in zip(docs, is_long, strict=True) if not long]))
     return [
         _predict_long(model, doc) if long else next(short)
         for doc, long in zip(docs, is_long, strict=True)
     ]
+
+
+def _check_listeners(model: Embedder, docs: Sequence[Doc]) -> None:
+    """A listener reads `doc.tensor`, and spaCy gives it zeros in silence if there is none."""
+    for listener in (layer for layer in model.walk() if isinstance(layer, Tok2VecListener)):
+        width = listener.get_dim("nO")
+        for doc in filter(len, docs):
+            if (found := doc.tensor.shape[-1] if doc.tensor.size else 0) != width:
+                cause = f"another has set {found}" if found else "none has run before it"
+                raise CtxembError(
+                    f"This component listens to a `tok2vec` that gives {width} columns, and "
+                    f"{cause}. Add the `tok2vec` that it was trained with before it. Or, before "
+                    "you move it, give it its own copy: source_nlp.replace_listeners("
+                    "TOK2VEC_NAME, COMPONENT_NAME, ['model.tok2vec'])."
+                )
 
 
 def _predict_long(model: Embedder, doc: Doc) -> Floats2d:
@@ -41,7 +62,7 @@ def _predict_long(model: Embedder, doc: Doc) -> Floats2d:
 
 
 def _pieces(doc: Doc, starts: list[int]) -> Iterator[Doc]:
-    """With all that our layers read, and with the whole Doc's boundaries."""
+    """Short Docs with the words, spaces and norms of a long one, and its sentence boundaries."""
     values = doc.to_array([ORTH, SPACY, NORM, IDX])
     is_start: Any = np.isin(np.arange(len(doc)), starts)
     sizes = np.diff([*values[starts, 3].tolist(), characters_in(doc)]).tolist()

@@ -18,6 +18,8 @@ _AS_FLAIR_READS = {
 
 
 class SegtokTokenizer(DummyTokenizer):
+    """Cuts where segtok, Flair's tokenizer, does. Unlike Flair, it drops no character."""
+
     def __init__(self, vocab: Vocab) -> None:
         self.vocab = vocab
 
@@ -39,8 +41,8 @@ class SegtokTokenizer(DummyTokenizer):
 
 
 def _words(text: str) -> Iterator[str]:
-    """Together they are the text without its white space."""
-    # Late, as spaCy imports this file for every pipeline.
+    """segtok's words, which together are the text without its white space."""
+    # The import is late because spaCy imports this file for every pipeline.
     from segtok.segmenter import split_single
     from segtok.tokenizer import split_contractions, word_tokenizer
 
@@ -56,4 +58,5 @@ def _make(nlp: Language) -> SegtokTokenizer:
 
 
 def make_segtok_tokenizer() -> Callable[[Language], SegtokTokenizer]:
+    """The registered function, which spaCy calls to get a maker of tokenizers."""
     return _make

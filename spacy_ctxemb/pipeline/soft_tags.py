@@ -1,20 +1,25 @@
 """A teacher's tag probabilities, stored on a reference Doc for a tagger to learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from spacy.attrs import ORTH
 from spacy.tokens import Doc
+from spacy.training import Example
 
 from ..errors import CtxembError
+from ..layers.heads.tagger_head import UNKNOWN_TAG
+from ..runtime.packing import Floats, Indices
 from .extensions import storage_key
 
 _KEY = storage_key("ctxemb_soft_tags")
 
 
 class SoftTags(NamedTuple):
-    """probabilities: (tokens, tags), with a column for each of `tags`."""
+    """A teacher's tags, and their probabilities for one Doc as (tokens, tags)."""
 
     tags: Sequence[str]
     probabilities: NDArray[np.float16]
@@ -41,3 +46,24 @@ def get_soft_tags(doc: Doc) -> SoftTags | None:
     """What `set_soft_tags` stored, if anything."""
     stored = doc.user_data.get(_KEY)
     return None if stored is None else SoftTags(**stored)
+
+
+def soft_targets(
+    examples: Sequence[Example], tag_count: int, numbers_of: Callable[[Sequence[str]], Indices]
+) -> Floats | None:
+    """(tokens, tag_count): a batch's soft tags, with zeros for the examples that have none.
+
+    numbers_of: gives the student's column for each of a teacher's tags.
+    """
+    found = [get_soft_tags(example.reference) for example in examples]
+    if not any(found):
+        return None
+    arrays = [np.zeros((len(example), tag_count), np.float32) for example in examples]
+    numbers_of = cache(numbers_of)
+    for example, soft, array in zip(examples, found, arrays, strict=True):
+        if soft and np.array_equal(example.x.to_array(ORTH), example.y.to_array(ORTH)):
+            columns = numbers_of(tuple(soft.tags))
+            known = columns != UNKNOWN_TAG
+            # In a scheme with fewer tags than BILUO, several of the teacher's add up in one.
+            np.add.at(array.T, columns[known], soft.probabilities.T[known].astype(np.float32))
+    return np.concatenate(arrays)

@@ -1,4 +1,4 @@
-"""The `ctxemb_srl` component."""
+"""The `ctxemb_srl` component, which labels semantic roles: who did what to whom."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -25,6 +25,7 @@ from ..layers.shim import module_of
 from ..nn.heads.sentence_network import SentenceNetwork
 from ..runtime.packing import Indices, starts_of
 from ..text.frames import PREDICATE, SRL_KEY, Frame, group_frames
+from ..text.sentences import DocBatch
 from ..text.tags import OUTSIDE, biluo_tags, spans_from_tags, tags_for_span
 from ..training.srl_scorer import score_frames
 from .batching import sample_docs
@@ -61,6 +62,7 @@ class RoleLabeller(LabellingPipe):
         nlp: Language | None = None,
         labels: list[str] | None = None,
     ) -> None:
+        """Collect the roles from `labels` and the examples, and build the model's weights."""
         roles, longest = set(labels or ()), 0
         for example in get_examples():
             for frame in group_frames(example.reference.spans.get(SRL_KEY, ())):
@@ -81,6 +83,7 @@ class RoleLabeller(LabellingPipe):
     def get_loss(
         self, examples: Iterable[Example], scores: Sequence[Floats2d]
     ) -> tuple[float, list[Floats2d]]:
+        """The loss of a sentence, and its gradient for the model's output, `scores`."""
         examples = list(examples)
         docs = [example.predicted for example in examples]
         sequences = self._cut(docs)
@@ -124,7 +127,8 @@ class RoleLabeller(LabellingPipe):
         return role_loss(self.model, scores, sequences, scopes, allowed, is_annotated)
 
     def predict(self, docs: Iterable[Doc]) -> list[list[Frame]]:
-        docs = list(docs)
+        """Find each Doc's frames, without changing it."""
+        docs = DocBatch(docs)
         sequences = self._cut(docs)
         found: list[list[Frame]] = [[] for _ in docs]
         if not len(sequences.rows):
@@ -157,25 +161,30 @@ class RoleLabeller(LabellingPipe):
         return [doc[i : i + 1] for i in guessed]
 
     def set_annotations(self, docs: Iterable[Doc], scores: list[list[Frame]]) -> None:
+        """Write each predicate, followed by its arguments, to the span group."""
         _register_frames()  # An unpickled component has not run `__init__`.
         for doc, frames in zip(docs, scores, strict=True):
             doc.spans[SRL_KEY] = [span for f in frames for span in (f.predicate, *f.arguments)]
 
 
 class _WordPlaces:
-    """Between a Doc's tokens and places among the batch's words, which leave out white space."""
+    """Converts between a Doc's tokens and places among the batch's words."""
 
     def __init__(self, docs: Sequence[Doc], rows: Indices) -> None:
         self._docs, self._rows, self._edges = docs, rows, np.cumsum([0, *map(len, docs)])
 
     def of(self, number: int, span: Span) -> range:
+        """The places of a span's words. number: which Doc of the batch it is in."""
         return range(*self._rows.searchsorted(self._edges[number] + [span.start, span.end]))
 
     def tokens(self, number: int, chosen: np.ndarray) -> list[int]:
+        """The tokens of one Doc that `chosen`, a mask over the batch's words, picks."""
         own = slice(*self._rows.searchsorted(self._edges[number : number + 2]))
-        return (self._rows[own][chosen[own]] - self._edges[number]).tolist()
+        tokens: list[int] = (self._rows[own][chosen[own]] - self._edges[number]).tolist()
+        return tokens
 
     def span(self, number: int, start: int, end: int, label: str) -> Span:
+        """The span of one Doc that covers these places."""
         first, last = self._rows[[start, end - 1]] - self._edges[number]
         return Span(self._docs[number], first, last + 1, label)
 

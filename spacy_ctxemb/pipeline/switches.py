@@ -15,6 +15,7 @@ _VARIABLE = "${vars.precision}"
 
 
 def set_precision(nlp: Language, precision: str) -> None:
+    """Switch every layer that declares `PrecisionOptions`."""
     check_precision(precision)
     _switch(nlp, PrecisionOptions, "precision", precision)
     if "precision" in nlp.config.get("vars", {}):
@@ -22,10 +23,12 @@ def set_precision(nlp: Language, precision: str) -> None:
 
 
 def freeze_memory(nlp: Language, frozen: bool) -> None:
+    """Stop every `PooledFlair` layer from learning words, or let it go on."""
     _switch(nlp, PooledFlairOptions, "frozen", frozen)
 
 
 def elmo_mixes(nlp: Language) -> dict[str, list[Mix]]:
+    """By component, the learned mix of each `Elmo` layer."""
     return {name: mixes for name, model in _models(nlp) if (mixes := mixes_in(model))}
 
 

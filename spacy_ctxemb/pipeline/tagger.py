@@ -1,13 +1,15 @@
-"""The `ctxemb_tagger` component."""
+"""The `ctxemb_tagger` component, which labels entities, other spans, or each token.
+
+Its model scores the tags, its head (`TaggerHead`) chooses among them, and its target (`targets.py`)
+reads the gold labels and writes the result to the Doc.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from spacy.attrs import ORTH
 from spacy.language import Language
 from spacy.parts_of_speech import IDS as UNIVERSAL_TAGS
 from spacy.tokens import Doc, Span
@@ -21,19 +23,20 @@ from ..layers.bridge import Embedder
 from ..layers.heads.tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHead, TagTargets
 from ..layers.options import find_options, options_of
 from ..runtime.packing import Floats, Indices, starts_of
-from ..text.sentences import Sequences
+from ..text.sentences import DocBatch, Sequences, token_edges
 from ..text.tags import biluo_tags, numbers_of_biluo, span_labels, tags_for_label
 from .batching import sample_docs
 from .confidence import register_confidence, store_span_confidences, store_token_confidences
 from .gold import gold_tags
-from .soft_tags import get_soft_tags
-from .targets import EntityTarget, TokenTarget, make_target
+from .scored_spans import scored_spans
+from .soft_tags import get_soft_tags, soft_targets
+from .targets import EntityTarget, Mask, TokenTarget, make_target
 from .trainable import LabellingPipe
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """best: None when the batch has no word."""
+    """What `predict` gives to `set_annotations`. best: None when the batch has no word."""
 
     sequences: Sequences
     best: BestTags | None
@@ -127,7 +130,10 @@ class SequenceTagger(LabellingPipe):
         nlp: Language | None = None,
         labels: list[str] | None = None,
     ) -> None:
-        """labels: as `spacy init labels` writes them. By default, those of the examples."""
+        """Collect the labels, and build the model's weights. Weights that it has are kept.
+
+        labels: as `spacy init labels` writes them. By default, those of the examples.
+        """
         found = set(labels or ())
         if labels is None:
             found = self._survey(get_examples())
@@ -193,11 +199,15 @@ class SequenceTagger(LabellingPipe):
     def get_loss(
         self, examples: Iterable[Example], scores: Sequence[Floats2d]
     ) -> tuple[float, list[Floats2d]]:
+        """The mean loss of a sentence, and its gradient for the model's output, `scores`."""
         examples = list(examples)
         sequences = self._cut([example.predicted for example in examples])
         if not len(sequences.rows):
             return 0.0, [array * 0 for array in scores]
-        gold = TagTargets(self._gold(examples, sequences), self._soft_gold(examples, sequences))
+        soft = soft_targets(examples, len(self.tags), self._numbers_of)
+        gold = TagTargets(
+            self._gold(examples, sequences), None if soft is None else soft[sequences.rows]
+        )
         return self._head.loss(self.model, scores, sequences, gold)
 
     def _gold(self, examples: Sequence[Example], sequences: Sequences) -> Indices:
@@ -205,21 +215,6 @@ class SequenceTagger(LabellingPipe):
         gold = gold_tags(self.target, examples, sequences)
         self._report_crossing(gold.crossing, "one batch")
         return self._numbers_of(gold.tags)
-
-    def _soft_gold(self, examples: Sequence[Example], sequences: Sequences) -> Floats | None:
-        """(words, tags): a teacher's probabilities, with zeros in the examples that have none."""
-        found = [get_soft_tags(example.reference) for example in examples]
-        if not any(found):
-            return None
-        arrays = [np.zeros((len(example), len(self.tags)), np.float32) for example in examples]
-        columns_of = cache(self._numbers_of)
-        for example, soft, array in zip(examples, found, arrays, strict=True):
-            if soft and np.array_equal(example.x.to_array(ORTH), example.y.to_array(ORTH)):
-                columns = columns_of(tuple(soft.tags))
-                # In a scheme with fewer tags than BILUO, several columns add up in one.
-                known = columns != UNKNOWN_TAG
-                np.add.at(array.T, columns[known], soft.probabilities.T[known].astype(np.float32))
-        return np.concatenate(arrays)[sequences.rows]
 
     def _numbers_of(self, tags: Sequence[str]) -> Indices:
         """The model's column for each tag, or `UNKNOWN_TAG` for the empty string."""
@@ -235,7 +230,7 @@ class SequenceTagger(LabellingPipe):
 
         White space gets zeros. The Docs are not changed.
         """
-        docs = list(docs)
+        docs = DocBatch(docs)
         sequences = self._cut(docs)
         found = np.zeros((sum(map(len, docs)), len(self.tags)), np.float32)
         if len(sequences.rows):
@@ -246,7 +241,7 @@ class SequenceTagger(LabellingPipe):
     def gold_tag_numbers(self, examples: Iterable[Example]) -> list[Indices]:
         """For each example, (tokens,): each gold tag's place in `self.tags`, or -1 for none."""
         examples = list(examples)
-        docs = [example.predicted for example in examples]
+        docs = DocBatch(example.predicted for example in examples)
         sequences, found = self._cut(docs), np.full(sum(map(len, docs)), UNKNOWN_TAG)
         if len(sequences.rows):
             found[sequences.rows] = self._gold(examples, sequences)
@@ -255,18 +250,19 @@ class SequenceTagger(LabellingPipe):
     def gold_log_probabilities(self, examples: Iterable[Example]) -> list[float]:
         """For each example, the log probability that the model gives to all of its gold labels."""
         examples = list(examples)
-        docs = [example.predicted for example in examples]
+        docs = DocBatch(example.predicted for example in examples)
         sequences = self._cut(docs)
         if not len(sequences.rows):
             return [0.0] * len(docs)
         scores, gold = self._predict_scores(docs), self._gold(examples, sequences)
         by_sentence = self._head.log_likelihoods(self.model, scores, sequences, gold)
         firsts = sequences.rows[starts_of(sequences.lengths)]
-        owners = np.cumsum([len(doc) for doc in docs]).searchsorted(firsts, side="right")
+        owners = token_edges(docs).searchsorted(firsts, side="right") - 1
         return list(map(float, np.bincount(owners, by_sentence, minlength=len(docs))))
 
     def predict(self, docs: Iterable[Doc]) -> Prediction:
-        docs = list(docs)
+        """Choose a tag for each word, without changing the Docs."""
+        docs = DocBatch(docs)
         sequences = self._cut(docs)
         if not len(sequences.rows):
             return Prediction(sequences, None)
@@ -275,54 +271,46 @@ class SequenceTagger(LabellingPipe):
         return Prediction(sequences, best)
 
     def set_annotations(self, docs: Iterable[Doc], scores: Prediction) -> None:
+        """Write the tags or spans that `predict` found, and their confidences."""
         register_confidence(self.score_attr)  # An unpickled component has not run `__init__`.
-        docs, rows, best = list(docs), scores.sequences.rows, scores.best
-        edges = np.cumsum([0, *map(len, docs)])
-        confidences = np.full(edges[-1], np.nan, dtype=np.float32)
-        if best is not None:
-            confidences[rows] = best.probabilities
+        docs = list(docs)
         if isinstance(self.target, TokenTarget):
-            keys = np.zeros(edges[-1], dtype=np.uint64)
-            if best is not None:
-                tag_keys = [self.vocab.strings.add(tag) for tag in self.tags]
-                keys[rows] = np.array(tag_keys, dtype=np.uint64)[best.tags]
+            written = self._write_tags(self.target, docs, scores)
         else:
-            found = self._scored_spans(docs, edges, scores)
-        for number, doc in enumerate(docs):
-            tokens = slice(edges[number], edges[number + 1])
-            if isinstance(self.target, TokenTarget):
-                ours = self.target.write(doc, keys[tokens], overwrite=self.overwrite)
-            else:
-                spans, ours = self.target.write(doc, list(found[number]), overwrite=self.overwrite)
-                scored = [(span, found[number][span]) for span in spans]
-                store_span_confidences(self.score_attr, self.name, scored)
-            own_confidences = np.where(ours, confidences[tokens], np.nan)
-            store_token_confidences(self.score_attr, self.name, doc, own_confidences)
+            written = self._write_spans(self.target, docs, scores)
+        confidences = np.full(sum(map(len, docs)), np.nan, dtype=np.float32)
+        if scores.best is not None:
+            confidences[scores.sequences.rows] = scores.best.probabilities
+            confidences[~np.concatenate(written)] = np.nan
+        for doc, tokens in zip(docs, _token_slices(docs), strict=True):
+            store_token_confidences(self.score_attr, self.name, doc, confidences[tokens].copy())
 
-    def _scored_spans(
-        self, docs: Sequence[Doc], edges: np.ndarray, prediction: Prediction
-    ) -> list[dict[Span, float]]:
-        """For each Doc, its spans with the probability of each one's whole run of tags."""
-        found: list[dict[Span, float]] = [{} for _ in docs]
-        if (best := prediction.best) is None:
-            return found
-        rows, lengths = prediction.sequences.rows, prediction.sequences.lengths
-        decode, firsts = self._head.span_decoder, starts_of(lengths)
-        tags = np.array(self.tags, dtype=object)[best.tags].tolist()
-        owners = edges.searchsorted(rows[firsts], side="right") - 1
-        for first, length, owner in zip(
-            *map(np.ndarray.tolist, (firsts, lengths, owners)), strict=True
-        ):
-            for start, end, label in decode(tags[first : first + length]):
-                start, last = first + start, first + end - 1
-                score = best.probabilities[start] * best.conditionals[start + 1 : last + 1].prod()
-                if self.confidence == "flair":
-                    score = best.probabilities[start : last + 1].mean()
-                bounds = rows[start] - edges[owner], rows[last] - edges[owner] + 1
-                found[owner][Span(docs[owner], *bounds, label)] = float(score)
-        return found
+    def _write_tags(self, target: TokenTarget, docs: list[Doc], found: Prediction) -> list[Mask]:
+        """Returns, for each Doc, the tokens that carry this component's answer."""
+        keys = np.zeros(sum(map(len, docs)), dtype=np.uint64)
+        if found.best is not None:
+            tag_keys = np.array([self.vocab.strings.add(tag) for tag in self.tags], np.uint64)
+            keys[found.sequences.rows] = tag_keys[found.best.tags]
+        pairs = zip(docs, _token_slices(docs), strict=True)
+        return [target.write(doc, keys[own], overwrite=self.overwrite) for doc, own in pairs]
+
+    def _write_spans(self, target: EntityTarget, docs: list[Doc], found: Prediction) -> list[Mask]:
+        """The same for spans, whose confidences are stored here."""
+        by_doc: list[dict[Span, float]] = [{} for _ in docs]
+        if found.best is not None:
+            decode = self._head.span_decoder
+            by_doc = scored_spans(
+                docs, found.sequences, found.best, self.tags, decode, self.confidence
+            )
+        written = []
+        for doc, scores in zip(docs, by_doc, strict=True):
+            spans, ours = target.write(doc, list(scores), overwrite=self.overwrite)
+            store_span_confidences(self.score_attr, self.name, [(s, scores[s]) for s in spans])
+            written.append(ours)
+        return written
 
     def score(self, examples: Iterable[Example], **kwargs: Any) -> dict[str, Any]:
+        """Score the predictions, with the config's `scorer` or else the target's usual one."""
         if self.scorer is not None:
             return super().score(examples, **kwargs)
         return self.target.score(list(examples), self.labels)

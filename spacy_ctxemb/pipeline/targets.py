@@ -21,9 +21,10 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class GoldSpans:
-    """In the predicted Doc's tokens. A token in no span and not `outside` is unannotated.
+    """An example's spans, counted in the predicted Doc's tokens.
 
-    dropped: the spans that overlap a longer one, or do not fit the tokens.
+    outside: the tokens that are known to be in no span. The rest that are in none are unannotated.
+    dropped: how many spans overlap a longer one, or do not fit the tokens.
     """
 
     spans: list[LabelledSpan]
@@ -32,32 +33,39 @@ class GoldSpans:
 
 
 class TokenTarget:
-    """`token.tag_` or `token.pos_`."""
+    """One tag for each token, in `token.tag_` or `token.pos_`."""
 
     def __init__(self, attribute: str) -> None:
         self.attribute = attribute
         self.description = f"token.{attribute}_"
 
     def labels(self, reference: Doc) -> Iterable[str]:
+        """The tags that a gold Doc has."""
         keys = np.unique(reference.to_array(self.attribute)).tolist()
         return [reference.vocab.strings[key] for key in keys if key]
 
     def gold(self, example: Example) -> list[str | None]:
+        """The gold tag of each predicted token, or None where there is none."""
         return list(example.get_aligned(self.attribute.upper(), as_string=True))
 
     def write(self, doc: Doc, keys: NDArray[np.uint64], *, overwrite: bool) -> Mask:
-        """keys: 0 for white space. Returns the tokens that carry these tags afterwards."""
+        """Set the tags, and return the tokens that carry them afterwards.
+
+        keys: (tokens,), the tags' hashes, with 0 for white space.
+        """
         existing = doc.to_array(self.attribute)
         merged: Any = np.where((keys != 0) & (overwrite | (existing == 0)), keys, existing)
         doc.from_array(self.attribute.upper(), merged)
-        return (merged == keys) & (keys != 0)
+        ours: Mask = (merged == keys) & (keys != 0)
+        return ours
 
     def score(self, examples: Sequence[Example], labels: Sequence[str]) -> dict[str, Any]:
+        """The accuracy of the tags."""
         return Scorer.score_token_attr(examples, self.attribute)
 
 
 class EntityTarget:
-    """`doc.ents`."""
+    """Spans that do not overlap, in `doc.ents`."""
 
     description = "doc.ents"
 
@@ -66,9 +74,11 @@ class EntityTarget:
         return reference.ents, reference.to_array(ENT_IOB) == _IOB_OUTSIDE
 
     def labels(self, reference: Doc) -> Iterable[str]:
+        """The labels of a gold Doc's spans."""
         return [span.label_ for span in self.annotation(reference)[0]]
 
     def gold(self, example: Example) -> GoldSpans:
+        """The gold spans, aligned to the predicted Doc's tokens."""
         annotated, outside = self.annotation(example.reference)
         spans = filter_spans(span for span in annotated if len(span))
         if not np.array_equal(example.predicted.to_array(ORTH), example.reference.to_array(ORTH)):
@@ -81,12 +91,15 @@ class EntityTarget:
         return GoldSpans(triples, outside, len(annotated) - len(spans))
 
     def write(self, doc: Doc, spans: list[Span], *, overwrite: bool) -> tuple[list[Span], Mask]:
-        """Returns the spans that were written, and the tokens that carry our answer."""
+        """Add the spans to the Doc's entities. In an overlap, they win only with `overwrite`.
+
+        Returns the spans that were written, and the tokens that carry this component's answer.
+        """
+        if not doc.has_annotation(ENT_IOB):
+            doc.set_ents(spans)
+            return spans, np.ones(len(doc), dtype=bool)
         iob, types = doc.to_array([ENT_IOB, ENT_TYPE]).T
         taken = (iob == _IOB_BEGIN) | (iob == _IOB_INSIDE)
-        if not taken.any():
-            doc.set_ents(spans)
-            return spans, ~taken
         ours = ~taken
         if not overwrite:
             for span in spans:
@@ -99,25 +112,31 @@ class EntityTarget:
         return spans, ~_covered(doc, kept) if overwrite else ours
 
     def score(self, examples: Sequence[Example], labels: Sequence[str]) -> dict[str, Any]:
-        """Entities of another component, with labels that the data never has, are not errors."""
+        """Precision, recall and F1.
+
+        Another component's entities are no errors if neither the tagger nor the data has their
+        label.
+        """
         known = {*labels, *(ent.label_ for eg in examples for ent in eg.reference.ents)}
         return get_ner_prf([_with_labels_only(example, known) for example in examples])
 
 
 class SpanGroupTarget(EntityTarget):
-    """`doc.spans[key]`. A reference without that group gives its entities, as `convert` writes."""
+    """Spans in `doc.spans[key]`. A gold Doc without that group gives its entities instead."""
 
     def __init__(self, key: str) -> None:
         self.key = key
         self.description = f"doc.spans[{key!r}] or doc.ents"
 
     def annotation(self, reference: Doc) -> tuple[Sequence[Span], Mask]:
+        """The group's spans, and the tokens that are in none of them."""
         if self.key not in reference.spans:
             return super().annotation(reference)
         spans = list(reference.spans[self.key])
         return spans, ~_covered(reference, spans)
 
     def write(self, doc: Doc, spans: list[Span], *, overwrite: bool) -> tuple[list[Span], Mask]:
+        """Extend the group, or with `overwrite` replace it."""
         if overwrite or self.key not in doc.spans:
             doc.spans[self.key] = spans
         else:
@@ -128,6 +147,7 @@ class SpanGroupTarget(EntityTarget):
         return spans, np.ones(len(doc), dtype=bool)
 
     def score(self, examples: Sequence[Example], labels: Sequence[str]) -> dict[str, Any]:
+        """Precision, recall and F1, under the keys that spaCy's `spancat` uses."""
         references = {id(example.reference) for example in examples}
 
         def spans_of(doc: Doc, _: str) -> Iterable[Span]:
@@ -143,6 +163,7 @@ class SpanGroupTarget(EntityTarget):
 
 
 def make_target(target: str, spans_key: str) -> TokenTarget | EntityTarget:
+    """The target that the component's settings `target` and `spans_key` name."""
     if target in ("tag", "pos"):
         return TokenTarget(target)
     if target in ("ents", "spans"):

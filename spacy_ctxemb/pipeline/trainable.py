@@ -1,4 +1,4 @@
-"""What the tagger and the role labeller share."""
+"""The base of the components that learn labels: their labels, updates, batching and loading."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,13 +15,16 @@ from ..errors import CtxembError
 from ..layers.bridge import Embedder
 from ..layers.options import ContextOptions, options_of
 from ..layers.shim import load_model_file, shim_of
-from ..text.sentences import Sequences
+from ..text.sentences import DocBatch, Sequences
 from .batching import process_in_batches
 from .pieces import predict_in_pieces
 
 
 class LabellingPipe(TrainablePipe):
-    """Only the labels are saved in `cfg`. The settings come from the config at each load."""
+    """A subclass gives `initialize`, `get_loss`, `predict` and `set_annotations`, as in spaCy.
+
+    Only the labels are saved in `cfg`. The settings come from the config at each load.
+    """
 
     def __init__(
         self, vocab: Vocab, model: Embedder, name: str, scorer: Callable[..., dict[str, Any]] | None
@@ -31,13 +34,16 @@ class LabellingPipe(TrainablePipe):
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """The labels, in the order in which they were added."""
         return tuple(self.cfg["labels"])
 
     @property
     def label_data(self) -> tuple[str, ...]:
+        """What `spacy init labels` writes."""
         return self.labels
 
     def add_label(self, label: str) -> int:
+        """Add a label before initialisation, and return 1; or return 0 if it is there already."""
         if label in self.labels:
             return 0
         if shim_of(self.model).is_built:
@@ -60,7 +66,7 @@ class LabellingPipe(TrainablePipe):
     def _cut(self, docs: Sequence[Doc]) -> Sequences:
         return options_of(self.model, ContextOptions).context.cut(docs)
 
-    def _predict_scores(self, docs: Sequence[Doc]) -> list[Floats2d]:
+    def _predict_scores(self, docs: list[Doc]) -> list[Floats2d]:
         return predict_in_pieces(self.model, docs)
 
     def update(
@@ -71,12 +77,13 @@ class LabellingPipe(TrainablePipe):
         sgd: Optimizer | None = None,
         losses: dict[str, float] | None = None,
     ) -> dict[str, float]:
+        """Learn from a batch, and add its loss to `losses`. With `sgd`, the weights change too."""
         losses = {} if losses is None else losses
         losses.setdefault(self.name, 0.0)
         examples = list(examples)
         validate_examples(examples, f"{self.name}.update")
         set_dropout_rate(self.model, drop)
-        scores, backprop = self.model.begin_update([example.predicted for example in examples])
+        scores, backprop = self.model.begin_update(DocBatch(eg.predicted for eg in examples))
         loss, d_scores = self.get_loss(examples, scores)
         backprop(d_scores)
         if sgd not in (None, False):
@@ -85,11 +92,13 @@ class LabellingPipe(TrainablePipe):
         return losses
 
     def pipe(self, stream: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
+        """Annotate a stream of Docs, in batches that are also bounded by their amount of text."""
         return process_in_batches(
             self, stream, batch_size, lambda docs: self.set_annotations(docs, self.predict(docs))
         )
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
+        """Load the component, with a clear error for a damaged file."""
         super().from_disk(path, exclude=[*exclude, "model"])
         if "model" not in exclude:
             load_model_file(self.model, Path(path) / "model")

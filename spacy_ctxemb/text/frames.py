@@ -9,14 +9,17 @@ SRL_KEY, PREDICATE = "srl", "V"
 
 
 class Frame(NamedTuple):
-    """An argument's role is its `label_`."""
+    """A predicate and its arguments. An argument's role is its `label_`."""
 
     predicate: Span
     arguments: list[Span]
 
 
 def group_frames(spans: Iterable[Span]) -> list[Frame]:
-    """A span without a label is a predicate too, so that users can give `doc[i : i + 1]`."""
+    """Read the frames out of a span group.
+
+    A span without a label is a predicate too, so that users can give `doc[i : i + 1]`.
+    """
     frames: list[Frame] = []
     for span in spans:
         if span.label_ in (PREDICATE, ""):

@@ -1,4 +1,4 @@
-"""Getting a pipeline by its language or name, and models that do not fit one."""
+"""Getting a pipeline by its language or name, and warning of a model for another language."""
 
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from ..errors import CtxembError, warn
 
 
 def blank_pipeline(lang: str) -> Language:
+    """`spacy.blank`, with an error that the command line can show."""
     try:
         return spacy.blank(lang)
     except ImportError as error:
@@ -32,6 +33,7 @@ def load_pipeline(name: str | Path, **options: Any) -> Language:
 
 
 def warn_of_other_language(source: str, model_lang: str | None, pipeline_lang: str) -> None:
+    """Warn if a language model and a pipeline are each for one language, and not the same."""
     if model_lang and pipeline_lang and "xx" != model_lang != pipeline_lang != "xx":
         warn(
             f"The language model {source} is for '{model_lang}', and the pipeline is for "

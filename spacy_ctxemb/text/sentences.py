@@ -1,22 +1,59 @@
-"""Cutting Docs into the sequences that a model reads."""
+"""Finding the words of a batch of Docs, and cutting them into the sequences that a model reads.
 
-from collections.abc import Callable, Sequence
+A "word" is a token that is not white space. Models read only words, laid end to end in one array
+for the whole batch.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from spacy.attrs import IS_PUNCT, IS_SPACE, ORTH, SENT_START
+from spacy.strings import get_string_id
 from spacy.tokens import Doc, Token
 
 from ..errors import CtxembError
 
 CONTEXTS = ("sentences", "doc")
 Splitter = Callable[[Doc], Sequence[int]]
+Found = TypeVar("Found")
 
-_ASCII_ENDS = frozenset(".!?")
 _UNAMBIGUOUS_ENDS = frozenset("。！？।؟")  # noqa: RUF001
+_END_KEYS = np.array([get_string_id(mark) for mark in (*".!?", *_UNAMBIGUOUS_ENDS)], np.uint64)
 _LONGEST_ABBREVIATION = 4
+# The most quotes, brackets and spaces that may stand on either side of a boundary.
 _MOST_MARKS = 4
+
+
+class DocBatch(list[Doc]):
+    """Docs on their way through a model, which remember where their words and sentences are.
+
+    Every layer of a stack asks for those, and they are found once. So neither the list nor its
+    Docs may change while it is in use.
+    """
+
+    def __init__(self, docs: Iterable[Doc]) -> None:
+        super().__init__(docs)
+        self._found: dict[Hashable, Any] = {}
+
+    @classmethod
+    def without_empty(cls, docs: Sequence[Doc]) -> "DocBatch":
+        """The Docs that have tokens. No token changes its place, so what was found still holds."""
+        batch = cls(filter(len, docs))
+        if isinstance(docs, DocBatch):
+            batch._found = docs._found
+        return batch
+
+
+def _once(docs: Sequence[Doc], key: Hashable, find: Callable[[], Found]) -> Found:
+    if not isinstance(docs, DocBatch):
+        return find()
+    if key not in docs._found:
+        docs._found[key] = find()
+    found: Found = docs._found[key]
+    return found
 
 
 def split_sentences(doc: Doc) -> list[int]:
@@ -24,14 +61,26 @@ def split_sentences(doc: Doc) -> list[int]:
 
     Saved models depend on these rules. To change them, register a new version.
     """
-    marks, is_space, is_punct = doc.to_array([SENT_START, IS_SPACE, IS_PUNCT]).astype(np.int64).T
-    starts = set(np.flatnonzero(marks == 1).tolist())
-    if not marks.all():
-        for index in np.flatnonzero(is_space | is_punct).tolist():
-            start = _start_after(doc[index])
-            if start is not None and start < len(doc) and marks[start] == 0:
-                starts.add(start)
-    return sorted(starts)
+    return sorted(set(_sentence_starts([doc])))
+
+
+def _sentence_starts(docs: Sequence[Doc]) -> list[int]:
+    """The same for a batch, as places among all its tokens, in any order and perhaps repeated."""
+    attributes, edges = [SENT_START, IS_SPACE, IS_PUNCT, ORTH], token_edges(docs)
+    values = np.concatenate([np.empty((0, 4), np.uint64), *(d.to_array(attributes) for d in docs)])
+    marks, is_space, is_punct, keys = values.T
+    starts: list[int] = np.flatnonzero(marks == 1).tolist()
+    if marks.all():
+        return starts
+    # The rules are slow, so they see only the tokens that could end a sentence within a Doc.
+    places = np.flatnonzero(is_space | (is_punct & np.isin(keys, _END_KEYS)))
+    places = places[~np.isin(places + 1, edges)]
+    owners = edges.searchsorted(places, side="right") - 1
+    for place, owner, offset in np.stack([places, owners, edges[owners]], axis=1).tolist():
+        start = _start_after(docs[owner][place - offset])
+        if start is not None and start < len(docs[owner]) and marks[offset + start] == 0:
+            starts.append(offset + start)
+    return starts
 
 
 def make_sentence_splitter() -> Splitter:
@@ -40,10 +89,11 @@ def make_sentence_splitter() -> Splitter:
 
 
 def _start_after(mark: Token) -> int | None:
+    """Where the next sentence starts, if this white space or final mark ends one."""
     doc, text = mark.doc, mark.text
     if mark.is_space:
         return mark.i + 1 if text.count("\n") >= 2 or "\u2029" in text else None
-    if mark.i == 0 or text not in _ASCII_ENDS | _UNAMBIGUOUS_ENDS:
+    if mark.i == 0:
         return None
     start = mark.i + 1
     for token in doc[start : start + _MOST_MARKS]:
@@ -61,7 +111,7 @@ def _start_after(mark: Token) -> int | None:
 
 
 def _is_sure_end(mark: Token, first: Token) -> bool:
-    """mark: . ! or ?   first: the word that would open the next sentence."""
+    """Whether a full stop, ! or ? surely ends a sentence. first: the word that would come next."""
     last = mark.nbor(-1)
     if not first.text[0].isupper() or (len(last) == 1 and last.is_alpha and mark.text == "."):
         return False
@@ -90,7 +140,10 @@ class Sequences:
 
 @dataclass(frozen=True)
 class Context:
-    """How much text a model sees at once."""
+    """How much text a model sees at once.
+
+    extent: "sentences" or "doc". splitter: finds the sentences; by default `split_sentences`.
+    """
 
     extent: str = "sentences"
     splitter: Splitter | None = None
@@ -100,39 +153,58 @@ class Context:
             raise CtxembError(f"context is 'sentences' or 'doc', not {self.extent!r}.")
 
     def cut(self, docs: Sequence[Doc]) -> Sequences:
-        starts, total = [], 0
-        for doc in docs:
-            starts.append(total)
-            if self.extent == "sentences" and len(doc):
-                starts.extend(total + start for start in (self.splitter or split_sentences)(doc))
-            total += len(doc)
-        rows = word_rows(docs)
-        edges = np.unique(np.searchsorted(rows, [*starts, total]))
-        return Sequences(rows, np.diff(edges))
+        """Find the words of a batch, and cut them into sentences or whole Docs."""
+        return _once(docs, (self.extent, id(self.splitter)), lambda: self._cut(docs))
+
+    def _cut(self, docs: Sequence[Doc]) -> Sequences:
+        edges, rows = token_edges(docs).tolist(), word_rows(docs)
+        starts: list[int] = []
+        if self.extent == "sentences" and self.splitter in (None, split_sentences):
+            starts = _sentence_starts(docs)
+        elif self.extent == "sentences" and self.splitter is not None:
+            for offset, doc in zip(edges, docs, strict=False):
+                starts += [offset + start for start in self.splitter(doc)] if len(doc) else []
+        return Sequences(rows, np.diff(np.unique(rows.searchsorted(edges + starts))))
+
+
+def token_edges(docs: Sequence[Doc]) -> NDArray[np.int64]:
+    """(Docs + 1,): the place of each Doc's first token in the batch, and then their total."""
+    return np.cumsum([0, *map(len, docs)], dtype=np.int64)
 
 
 def token_attribute(docs: Sequence[Doc], attribute: int | str) -> NDArray[np.uint64]:
-    """One value for each token of the batch."""
+    """(tokens,): an attribute of each token of the batch."""
     return np.concatenate([np.empty(0, np.uint64), *(doc.to_array(attribute) for doc in docs)])
 
 
 def word_rows(docs: Sequence[Doc]) -> NDArray[np.int64]:
-    return np.flatnonzero(token_attribute(docs, IS_SPACE) == 0)
+    """(words,): the places of the tokens that are not white space, among all of the batch's."""
+    return _once(docs, "rows", lambda: np.flatnonzero(token_attribute(docs, IS_SPACE) == 0))
 
 
 def word_texts(docs: Sequence[Doc], attribute: int | str = ORTH) -> list[str]:
     """A string attribute of each token that is not white space."""
-    texts: list[str] = []
-    for doc in docs:
-        keys, is_space = doc.to_array([attribute, IS_SPACE]).T
-        texts.extend(map(doc.vocab.strings.__getitem__, keys[is_space == 0].tolist()))
-    return texts
+    texts, which = distinct_words(docs, attribute)
+    return [texts[number] for number in which.tolist()]
 
 
 def distinct_words(
     docs: Sequence[Doc], attribute: int | str = ORTH
 ) -> tuple[list[str], NDArray[np.int64]]:
-    """The different values of `word_texts`, and which of them each word has."""
-    numbers: dict[str, int] = {}
-    which = [numbers.setdefault(text, len(numbers)) for text in word_texts(docs, attribute)]
-    return list(numbers), np.array(which, dtype=np.int64)
+    """The different `word_texts` in the order of their first use, and which one each word has."""
+    texts, which = _once(docs, ("words", attribute), lambda: _distinct_words(docs, attribute))
+    return texts.copy(), which.copy()
+
+
+def _distinct_words(
+    docs: Sequence[Doc], attribute: int | str
+) -> tuple[list[str], NDArray[np.int64]]:
+    rows = word_rows(docs)
+    keys = token_attribute(docs, attribute)[rows]
+    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+    order = firsts.argsort()
+    # Each Doc may have a vocabulary of its own.
+    stores = [doc.vocab.strings for doc in docs]
+    owners = token_edges(docs).searchsorted(rows[firsts[order]], side="right") - 1
+    pairs = zip(owners.tolist(), keys[firsts[order]].tolist(), strict=True)
+    return [stores[owner][key] for owner, key in pairs], order.argsort()[which]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 OUTSIDE = "O"
 MISSING = "-"
@@ -15,6 +16,7 @@ _BRACKET = re.compile(r"(\([^()*\s]+)*\*?\)*")
 _AS_BILUO = {"B": "B", "I": "I", "M": "I", "E": "L", "L": "L", "S": "U", "U": "U"}
 
 
+@lru_cache(maxsize=8192)
 def split_tag(tag: str) -> tuple[str, str] | None:
     """The BILUO prefix and label of an IOB, BIOES, BMES or BILUO tag. None if it is no such tag."""
     if tag.upper() in (OUTSIDE, MISSING):
@@ -28,7 +30,10 @@ def spans_from_tags(tags: Sequence[str]) -> list[LabelledSpan]:
     spans: list[LabelledSpan] = []
     open_label = None
     for index, tag in enumerate(tags):
-        prefix, label = (OUTSIDE, "") if tag == OUTSIDE else split_tag(tag) or (OUTSIDE, "")
+        if tag == OUTSIDE:
+            open_label = None
+            continue
+        prefix, label = split_tag(tag) or (OUTSIDE, "")
         if prefix in "IL" and label == open_label:
             spans[-1] = (spans[-1][0], index + 1, label)
         elif label:
@@ -56,7 +61,7 @@ def is_bracket(value: str) -> bool:
 
 
 def brackets_as_tags(values: Sequence[str]) -> list[str]:
-    """IOB2 tags. Of nested brackets, the outer one counts."""
+    """Turn a column of brackets into IOB2 tags. Of nested brackets, the outer one counts."""
     tags, label, depth = [], "", 0
     for value in values:
         opened = re.findall(r"\(([^()*]+)", value)
@@ -73,7 +78,7 @@ def make_span_decoder() -> SpanDecoder:
 
 
 def biluo_tags(labels: Iterable[str]) -> list[str]:
-    """O, then four tags for each label."""
+    """The tag set for these labels: O, and then each label's B, I, L and U tags."""
     return [OUTSIDE, *(f"{prefix}-{label}" for label in labels for prefix in "BILU")]
 
 
@@ -85,6 +90,7 @@ def tags_for_label(label: str, like: Iterable[str]) -> list[str]:
 
 
 def tags_for_span(label: str, length: int) -> list[str]:
+    """The BILUO tags of one span of `length` tokens."""
     if length == 1:
         return [f"U-{label}"]
     return [f"B-{label}", *[f"I-{label}"] * (length - 2), f"L-{label}"]
@@ -115,11 +121,12 @@ def flair_spans(tags: Sequence[str]) -> list[LabelledSpan]:
 
 
 def make_flair_span_decoder() -> SpanDecoder:
-    """`spacy-ctxemb.flair_spans.v1`."""
+    """`spacy-ctxemb.flair_spans.v1`, the span decoder of imported Flair taggers."""
     return flair_spans
 
 
 def span_labels(tags: Iterable[str]) -> list[str]:
+    """The labels that a set of span tags has, sorted."""
     return sorted({parts[1] for tag in tags if (parts := split_tag(tag)) and parts[1]})
 
 

@@ -17,7 +17,8 @@ from ..runtime.matmul import has_bfloat16, matmul
 
 _MOMENTUM = 0.9
 _QUINTIC, _ROUNDS = (3.4445, -4.775, 2.0315), 4
-# Of a matrix's shorter side. Below, there is little to gain; above, a step takes too long.
+# Muon takes a matrix whose shorter side is in this range. A smaller one gains little, and for a
+# larger one a step takes too long.
 _SIDES = range(128, 1025)
 # The usual root mean square of Adam's update, per unit of learning rate.
 _ADAM_SIZE = 0.2
@@ -27,7 +28,7 @@ _ADAM_STEPS, _LONG_RUN = 50, 1000
 
 
 class Muon(Optimizer):
-    """Every other parameter, spaCy's own too, gets AdamW."""
+    """Updates the matrices that a module offers through `hidden_matrices`. The rest gets AdamW."""
 
     def __init__(
         self, learn_rate: Any, *, matrix_rate: float, adam_steps: int, **settings: Any
@@ -37,12 +38,14 @@ class Muon(Optimizer):
         self._momenta: dict[tuple[int, str], Tensor] = {}
 
     def takes(self, key: tuple[int, str], parameter: nn.Parameter) -> bool:
+        """Whether a matrix is of a size that suits Muon, and has had its first steps with Adam."""
         suits = parameter.dim() >= 2 and min(_matrix_shape(parameter)) in _SIDES
         return suits and self.nr_update[key] >= self.adam_steps
 
     def update_matrix(
         self, key: tuple[int, str], weights: Tensor, gradient: Tensor, lr_scale: float = 1.0
     ) -> None:
+        """Move the weights, in place, along the orthogonalised Nesterov momentum."""
         if key not in self._momenta:
             self._momenta[key] = torch.zeros_like(weights)
         momentum = self._momenta[key].lerp_(gradient, 1 - _MOMENTUM)
@@ -87,7 +90,10 @@ def make_muon(
     use_averages: bool = True,
     total_steps: int | str = 0,
 ) -> Optimizer:
-    """matrix_rate: the size of a matrix's update, as a multiple of Adam's. L2: weight decay.
+    """Make the optimiser.
+
+    matrix_rate: the size of a matrix's update, as a multiple of Adam's.
+    L2: the weight decay.
     total_steps: the length of the run, if known. It is a variable's name outside `spacy train`.
     """
     is_long = isinstance(total_steps, int) and total_steps >= _LONG_RUN

@@ -1,4 +1,4 @@
-"""Scoring semantic roles."""
+"""The scorer of `ctxemb_srl`: precision, recall and F1 of the arguments, in all and by role."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,9 +1,12 @@
 import pytest
 import spacy
+from hypothesis import given
+from hypothesis import strategies as st
 from spacy.tokens import Doc
+from spacy.vocab import Vocab
 
 from spacy_ctxemb import CtxembError
-from spacy_ctxemb.text.sentences import Context
+from spacy_ctxemb.text.sentences import Context, DocBatch, distinct_words, word_texts
 
 NLP = spacy.blank("en")
 
@@ -43,3 +46,25 @@ def test_the_docs_own_boundaries_win():
 def test_unknown_context():
     with pytest.raises(CtxembError, match="'sentences' or 'doc'"):
         Context("paragraph")
+
+
+PIECES = ["It", "rained", "The", "end", ".", "!", "。", '"', "\n\n", " ", "Dr", "a"]
+DOCS = st.lists(
+    st.lists(st.tuples(st.sampled_from(PIECES), st.booleans()), max_size=12), max_size=5
+)
+
+
+@given(DOCS)
+def test_a_batch_is_cut_and_read_as_its_docs_are_alone(tokens):
+    docs = [
+        Doc(Vocab(NLP.vocab.lex_attr_getters), *zip(*own, strict=True)) for own in tokens if own
+    ]
+    docs.insert(len(docs) // 2, NLP(""))
+    lengths = [length for doc in docs for length in Context().cut([doc]).lengths]
+    words = [token.text for doc in docs for token in doc if not token.is_space]
+    batch = DocBatch(docs)
+    for same in (docs, batch, DocBatch.without_empty(batch)):
+        assert Context().cut(same).lengths.tolist() == lengths
+        assert Context("doc").cut(same).lengths.sum() == len(words)
+        assert word_texts(same) == words
+        assert distinct_words(same)[0] == list(dict.fromkeys(words))

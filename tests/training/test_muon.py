@@ -7,7 +7,7 @@ from thinc.api import registry
 from spacy_ctxemb.layers.shim import module_of
 from spacy_ctxemb.training import muon
 
-from ..helpers import arch, entity_examples
+from ..helpers import arch, build, entity_examples
 
 
 @pytest.mark.parametrize("narrow", [False, True])
@@ -47,3 +47,15 @@ def test_only_a_short_run_begins_with_adam(total_steps, first):
     while not optimizer.takes(key, weights):
         optimizer(key, np.ones(4, "f"), np.ones(4, "f"))
     assert optimizer.nr_update[key] == first
+
+
+def test_a_window_encoders_filters_get_orthogonal_updates():
+    encoder = build(arch("Window", embed=arch("CharCNN", width=64), width=128, window=3))
+    docs, optimizer = [spacy.blank("en")("a b c")], muon.make_muon(0.01, L2=0, total_steps=1000)
+    weight = module_of(encoder.initialize(X=docs), torch.nn.Module).layers[0].weight
+    for _ in range(2):
+        before, weight.grad = weight.detach().clone(), torch.randn_like(weight).cumsum(dim=1)
+        encoder.finish_update(optimizer)
+    values = torch.linalg.svdvals((weight.detach() - before).transpose(0, 1).flatten(1))
+    assert {name for _, name in optimizer._momenta} == {"ctxemb.layers.0.weight"}
+    assert values[0] < 2 * values[20]

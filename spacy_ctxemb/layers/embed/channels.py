@@ -23,7 +23,11 @@ from ..options import LayerOptions, declare
 
 
 def build_channels(*layers: Embedder) -> Embedder:
-    """Kim (2014) applies a filter to each channel and adds the results: a filter on their sum."""
+    """Build an embedder that adds up the vectors of `layers`, which all have one width.
+
+    Kim (2014) applies a filter to each channel and adds the results. That is the same as one filter
+    on their sum.
+    """
     if not layers:
         raise CtxembError("Channels needs at least one layer, as a [....*.name] block.")
     return Model(
@@ -37,6 +41,7 @@ def build_channels(*layers: Embedder) -> Embedder:
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    """Add the layers' vectors."""
     if not any(map(len, docs)):
         return zeros_for(model, docs), no_backprop
     children, rows = [ChildVectors(model, x, docs, is_train) for x in model.layers], word_rows(docs)
@@ -46,6 +51,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Initialise the layers, and check that their widths agree."""
     widths = [initialize_child(layer, X) for layer in model.layers]
     if len(set(widths)) > 1:
         raise CtxembError(

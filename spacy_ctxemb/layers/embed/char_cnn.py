@@ -13,7 +13,7 @@ from ..options import (
     LayerOptions,
     declare,
 )
-from ..shim import TorchShim, shim_of
+from ..shim import TorchShim, module_of, shim_of
 from .word_level import embed_distinct
 
 
@@ -26,7 +26,10 @@ def build_char_cnn(
     highway_layers: int = 1,
     max_bytes: int = 50,
 ) -> Embedder:
-    """windows, filters: the width and the number of filters of each convolution."""
+    """Build an embedder that runs convolutions over the bytes of each word.
+
+    windows, filters: the width and the number of filters of each convolution.
+    """
     if not windows or len(windows) != len(filters):
         raise CtxembError(
             f"CharCNN needs a number of filters for each window: {windows}, {filters}."
@@ -52,9 +55,11 @@ def build_char_cnn(
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
-    return embed_distinct(model, docs, is_train, *distinct_words(docs))
+    """Embed each distinct word once."""
+    return embed_distinct(model, module_of(model, CharCNN), docs, is_train, *distinct_words(docs))
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Build the module, unless the layer has one."""
     if not shim_of(model).is_built:
         shim_of(model).create(**model.attrs["spec"])

@@ -23,12 +23,14 @@ from ..options import (
 from ..shim import TorchShim, module_of, shim_of
 from .language_model import LMOptions, group_words, run_model, source_config
 
-_MIX = 1  # The place of its shim.
+_MIX = 1  # The first shim holds the language model, and this one the mix.
 _SOURCE_ADVICE = "Set `source` to a folder from `ctxemb import elmo` or `ctxemb pretrain elmo`."
 
 
 @dataclass(kw_only=True)
 class ElmoOptions(LMOptions):
+    """The settings of `build_elmo` that are not saved with the weights."""
+
     architecture: ClassVar[str] = "spacy-ctxemb.Elmo"
     layers: str
     layer_norm: bool
@@ -47,7 +49,9 @@ def build_elmo(
     l2: float = 0.0,
     cache_mb: int = 2000,
 ) -> Embedder:
-    """layers: "mix", a trained weighted sum; "top"; or "all", side by side from the token layer up.
+    """Build an embedder from a pretrained ELMo model.
+
+    layers: "mix", a trained weighted sum; "top"; or "all", side by side from the token layer up.
     layer_norm: give each token's vector in each layer mean 0 and variance 1.
     l2: the penalty on the mix's scores, which draws it towards the plain mean.
     """
@@ -74,6 +78,7 @@ def build_elmo(
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    """Run the language model over each sentence, and combine its layers."""
     bilm, options = module_of(model, BiLM), options_of(model, ElmoOptions)
     sequences, words = options.context.cut(docs), word_texts(docs)
     if not words:
@@ -96,13 +101,14 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
 
     def backprop_with_penalty(d_arrays: list[Floats2d]) -> list[Doc]:
         with torch.enable_grad():
-            (options.l2 * mix.scores.square().sum()).backward()
+            torch.autograd.backward(options.l2 * mix.scores.square().sum())
         return backprop(d_arrays)
 
     return arrays, backprop_with_penalty
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Read the source, unless the layer has its weights already."""
     shim, options = shim_of(model), options_of(model, ElmoOptions)
     if not shim.is_built:
         source, config = source_config(model, X, "elmo", _SOURCE_ADVICE)
@@ -114,7 +120,10 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
 
 @dataclass(frozen=True)
 class Mix:
-    """weights: from the token layer up; they sum to 1. gamma: the scale of their sum."""
+    """How an `Elmo` layer has learned to mix its layers.
+
+    weights: from the token layer up; they sum to 1. gamma: the scale of their sum.
+    """
 
     weights: list[float]
     gamma: float

@@ -19,7 +19,7 @@ from ..options import (
 )
 from ..shim import TorchShim, module_of, shim_of
 from .language_model import LMOptions, group_words, run_model, source_config
-from .standardizing import measure_columns, standardize
+from .standardizing import measure_columns, measure_columns_if_possible, standardize
 
 _SOURCE_ADVICE = (
     "Set `source` (in the shipped configs, --paths.lm) to a checkpoint folder or a bundled name "
@@ -29,8 +29,10 @@ _SOURCE_ADVICE = (
 
 @dataclass(kw_only=True)
 class FlairOptions(LMOptions):
+    """The settings of `build_flair` that are not saved with the weights."""
+
     architecture: ClassVar[str] = "spacy-ctxemb.Flair"
-    standardize: bool
+    standardize: bool | None
     lower: bool
     rule: ReadingRule
 
@@ -42,14 +44,17 @@ def build_flair(
     precision: str = "float32",
     context: str = "sentences",
     splitter: Splitter | None = None,
-    standardize: bool = False,
+    standardize: bool | None = False,
     cache_mb: int = 2000,
     lower: bool = False,
     tokenized: bool = True,
     with_whitespace: bool = True,
 ) -> Embedder:
-    """source: a checkpoint folder or bundled name, read once, at initialisation.
-    standardize: centre and scale each column, by its values on the Docs given to `init`.
+    """Build an embedder from pretrained character language models, one for each direction.
+
+    source: a checkpoint folder or bundled name, read once, at initialisation.
+    standardize: centre and scale each column, by its values on the Docs given to `init`. None
+        does so if they are enough, and warns if they are not.
     cache_mb: the memory for a frozen model's vectors, from the first training step on.
     lower, tokenized, with_whitespace: Flair's `is_lower`, `tokenized_lm` and `with_whitespace`.
     """
@@ -75,6 +80,7 @@ def build_flair(
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    """Run the language models over each sentence, and take their states at each word."""
     module, options = module_of(model, CharLMs), options_of(model, FlairOptions)
     sequences, words = options.context.cut(docs), word_texts(docs)
     if not words:
@@ -92,20 +98,23 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
 
 
 def _with_own_spaces(words: list[str], docs: list[Doc], rows: Indices) -> list[str]:
-    """Any white space after a word counts as one space."""
+    """Give each word the space that follows it in the text. Any white space counts as one space."""
     is_spaced = token_attribute(docs, SPACY)[rows] != 0
     is_spaced[:-1] |= rows[1:] - rows[:-1] > 1
     return [word + " " * spaced for word, spaced in zip(words, is_spaced.tolist(), strict=True)]
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Read the source, unless the layer has its weights already, and measure the columns."""
     shim, options = shim_of(model), options_of(model, FlairOptions)
-    if not shim.is_built:
+    if is_new := not shim.is_built:
         source, config = source_config(model, X, "flair", _SOURCE_ADVICE)
         shim.adopt(CharLMs(load_char_lms(source)), config)
     model.set_dim("nO", module_of(model, CharLMs).width)
     if options.standardize:
         measure_columns(model, X or [])
+    elif options.standardize is None and is_new:
+        measure_columns_if_possible(model, X or [])
 
 
 def _build_module(**config: Any) -> CharLMs:

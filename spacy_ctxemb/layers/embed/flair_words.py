@@ -1,5 +1,7 @@
 """`spacy-ctxemb.FlairWords.v1`: the word table of an imported Flair tagger."""
 
+from functools import partial
+
 from spacy.tokens import Doc
 from thinc.api import Model
 
@@ -10,16 +12,19 @@ from ..options import (
     LayerOptions,
     declare,
 )
-from ..shim import TorchShim
+from ..shim import TorchShim, module_of
 from .word_level import embed_distinct, init_imported
 
 
 def build_flair_words(*, fine_tune: bool = False) -> Embedder:
-    """Tries a word as it is, in lower case, with # for digits, and with 0 for digits."""
+    """Build the layer. Its weights come from `ctxemb import flair-tagger`.
+
+    It looks for a word as it is, in lower case, with # for digits, and with 0 for digits.
+    """
     return Model(
         "ctxemb_flair_words",
         forward,
-        init=init_imported,
+        init=partial(init_imported, kind=FlairWordTable),
         dims={"nO": None},
         attrs=declare(LayerOptions(reach="word")),
         shims=[TorchShim(FlairWordTable, trainable=fine_tune)],
@@ -27,4 +32,7 @@ def build_flair_words(*, fine_tune: bool = False) -> Embedder:
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
-    return embed_distinct(model, docs, is_train, *distinct_words(docs))
+    """Look each distinct word up once."""
+    return embed_distinct(
+        model, module_of(model, FlairWordTable), docs, is_train, *distinct_words(docs)
+    )

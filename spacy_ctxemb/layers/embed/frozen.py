@@ -32,15 +32,17 @@ from .standardizing import measure_columns, standardize
 
 @dataclass(kw_only=True)
 class FrozenOptions(LayerOptions):
+    """The settings of `build_frozen`."""
+
     standardize: bool
     cache_mb: int
 
 
 def build_frozen(embed: Embedder, *, standardize: bool = False, cache_mb: int = 2000) -> Embedder:
-    """Only `embed.predict` is called, so it has no dropout, no gradient and no weight decay.
+    """Wrap an embedder so that it is only used to predict: no dropout, gradient or weight decay.
 
-    cache_mb: the memory for its vectors, from the first training step on. They are found by a
-    Doc's tokens, spaces and sentences, so set 0 for a layer that reads other annotation.
+    cache_mb: the memory for its vectors, from the first training step on. They are found by a Doc's
+        tokens, spaces and sentences, so set 0 for a layer that reads other annotation.
     """
     return Model(
         "ctxemb_frozen",
@@ -56,6 +58,7 @@ def build_frozen(embed: Embedder, *, standardize: bool = False, cache_mb: int = 
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    """Take each Doc's vectors from the cache, or else from the wrapped layer."""
     if not len(rows := word_rows(docs)):
         return zeros_for(model, docs), no_backprop
     shim, limit = shim_of(model), options_of(model, FrozenOptions).cache_mb * 10**6
@@ -79,10 +82,12 @@ def _predict(model: Embedder, docs: list[Doc]) -> torch.Tensor:
 
 
 def _key(doc: Doc) -> tuple[str, ...]:
+    """One string for each token, which holds all that the vectors are taken to depend on."""
     return tuple(row.tobytes().decode("latin-1") for row in doc.to_array([ORTH, SPACY, SENT_START]))
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Initialise the wrapped layer, and measure its columns."""
     model.set_dim("nO", initialize_child(model.layers[0], X))
     if options_of(model, FrozenOptions).standardize:
         measure_columns(model, X or [])

@@ -42,17 +42,22 @@ class LMOptions(PrecisionOptions, ContextOptions):
 class LanguageModel(Protocol[*Settings]):
     """A module that embeds sentences: with gradients, or quickly through an engine on a CPU."""
 
-    def embed(self, sentences: Sequence[Sentence], /, *settings: *Settings) -> Tensor: ...
+    def embed(self, sentences: Sequence[Sentence], /, *settings: *Settings) -> Tensor:
+        """(words, width), on the module's device."""
 
     def engine(
         self, precision: str, /, *settings: *Settings
-    ) -> Callable[[Sequence[Sentence]], Floats]: ...
+    ) -> Callable[[Sequence[Sentence]], Floats]:
+        """A function that gives the same vectors on a CPU, without gradients."""
 
 
 def source_config(
     model: Embedder, docs: list[Doc] | None, kind: str, advice: str
 ) -> tuple[str, dict[str, Any]]:
-    """The layer's source and that source's config. advice: what to set it to, if there is none."""
+    """The layer's source and its config, which must be of this kind.
+
+    advice: what to set `source` to, for the error if there is none.
+    """
     if (source := options_of(model, LMOptions).source) is None:
         raise CtxembError(f"The layer {model.name} has neither weights nor a source. {advice}")
     config = read_config(source)
@@ -65,6 +70,7 @@ def source_config(
 
 
 def group_words(words: Sequence[str], lengths: Indices) -> list[Sentence]:
+    """Cut the words of a batch into sentences of these lengths."""
     return [tuple(words[a:b]) for a, b in pairwise(accumulate(lengths.tolist(), initial=0))]
 
 
@@ -75,7 +81,10 @@ def run_model(
     is_train: bool,
     *settings: *Settings,
 ) -> Tensor:
-    """(tokens, width). `settings` go to the module's methods `embed` and `engine`."""
+    """Embed the sentences as (words, width), through the cache and the fastest path there is.
+
+    settings: passed on to the module's methods `embed` and `engine`.
+    """
     shim, options = shim_of(model), options_of(model, LMOptions)
     device, learns = device_of(model), is_train and shim.trainable
     precision = precision_of(model)

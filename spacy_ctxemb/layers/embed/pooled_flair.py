@@ -33,6 +33,8 @@ from ..options import (
 
 @dataclass(kw_only=True)
 class PooledFlairOptions(LayerOptions):
+    """The settings of `build_pooled_flair`. `freeze_memory` switches `frozen`."""
+
     architecture: ClassVar[str] = "spacy-ctxemb.PooledFlair"
     only_capitalized: bool
     frozen: bool
@@ -46,7 +48,10 @@ def build_pooled_flair(
     memory_mb: int = 200,
     frozen: bool = False,
 ) -> Embedder:
-    """Unless it is `frozen`, every batch changes the memory, at prediction too."""
+    """Build an embedder that adds to each vector a pool of all vectors that its word has had.
+
+    Unless it is `frozen`, every batch changes the memory, at prediction too.
+    """
     check_choice("pooling", pooling, POOLINGS)
     check_sizes(memory_mb=memory_mb)
     options = PooledFlairOptions(reach="word", only_capitalized=only_capitalized, frozen=frozen)
@@ -61,6 +66,7 @@ def build_pooled_flair(
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    """Put the batch's vectors into the memory, and set each word's pool beside its own."""
     options, (words, which) = options_of(model, PooledFlairOptions), distinct_words(docs)
     if not any(map(len, docs)):
         return zeros_for(model, docs), no_backprop
@@ -81,6 +87,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Initialise the wrapped layer. The output is twice as wide."""
     model.set_dim("nO", 2 * initialize_child(model.layers[0], X))
 
 

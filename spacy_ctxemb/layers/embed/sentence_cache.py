@@ -1,5 +1,6 @@
-"""Vectors of sentences that a frozen model has embedded before."""
+"""The vectors of sentences that a frozen model has embedded before, for the next epoch to reuse."""
 
+import threading
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
@@ -7,22 +8,26 @@ import numpy as np
 
 from ...runtime.packing import Floats, Sentence
 
-# What Python needs for a key's string, and for an entry besides its strings and numbers.
+# Python's own overhead for each string in a key, and for each entry of the cache.
 _BYTES_PER_WORD, _BYTES_PER_ENTRY = 80, 300
 
 
 class SentenceCache:
-    """Once it is full it keeps what it has: under repeated passes over a corpus that is too
-    large, any eviction would drop entries just before they are wanted again."""
+    """A cache of at most `max_bytes`, which several threads may share.
+
+    Once it is full, it keeps what it has. Training passes over the corpus again and again, so any
+    eviction would drop entries just before they are wanted.
+    """
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes, self.bytes = max_bytes, 0
         self._vectors: dict[Sentence, Floats] = {}
+        self._lock = threading.Lock()
 
     def embed(
         self, sentences: Sequence[Sentence], compute: Callable[[Sequence[Sentence]], Floats]
     ) -> Floats:
-        """(tokens, width). `compute` sees each sentence that is not known yet, once."""
+        """The vectors of the sentences, (words, width). `compute` sees each unknown one once."""
         new = [sentence for sentence in dict.fromkeys(sentences) if sentence not in self._vectors]
         found: dict[Sentence, Floats] = {}
         if new:
@@ -30,7 +35,8 @@ class SentenceCache:
             edges = pairwise(accumulate(map(len, new), initial=0))
             found = {key: computed[start:end] for key, (start, end) in zip(new, edges, strict=True)}
             if self.bytes < self.max_bytes:
-                self._keep(found)
+                with self._lock:
+                    self._keep(found)
             if len(new) == len(sentences):
                 return computed
         return np.concatenate([found[s] if s in found else self._vectors[s] for s in sentences])
@@ -39,6 +45,7 @@ class SentenceCache:
         for sentence, vectors in found.items():
             words = sum(map(len, sentence)) + _BYTES_PER_WORD * len(sentence)
             size = vectors.nbytes + words + _BYTES_PER_ENTRY
-            if self.bytes + size <= self.max_bytes:
+            # Another thread may have kept the same sentence meanwhile.
+            if sentence not in self._vectors and self.bytes + size <= self.max_bytes:
                 self._vectors[sentence] = vectors.copy()
                 self.bytes += size

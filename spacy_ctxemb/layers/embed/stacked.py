@@ -25,7 +25,7 @@ from ..shim import TorchShim, module_of, shim_of
 
 
 def build_stacked(*layers: Embedder, width: int | None = None) -> Embedder:
-    """Concatenate `layers` in order. With `width`, a trained linear map follows."""
+    """Build an embedder that concatenates `layers`. With `width`, a trained linear map follows."""
     if not layers:
         raise CtxembError("Stacked needs at least one layer, as a [....*.name] block.")
     check_sizes(width=width)
@@ -41,6 +41,7 @@ def build_stacked(*layers: Embedder, width: int | None = None) -> Embedder:
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    """Set the layers' vectors side by side."""
     if not any(map(len, docs)):
         return zeros_for(model, docs), no_backprop
     children = [ChildVectors(model, layer, docs, is_train) for layer in model.layers]
@@ -53,6 +54,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Initialise the layers, and the linear map if there is one."""
     total = sum(initialize_child(layer, X) for layer in model.layers)
     if not model.shims:
         model.set_dim("nO", total)

@@ -4,24 +4,40 @@ import torch
 from spacy.tokens import Doc
 from torch import Tensor
 
-from ...errors import CtxembError
+from ...errors import CtxembError, warn
 from ...text.sentences import word_rows, word_texts
 from ..bridge import Embedder
 
-# It leaves standardised columns about as large as those of common word vectors.
+# This leaves standardised columns about as large as those of common word vectors.
 _SPREAD = 0.5
+# Without examples, `nlp.initialize` makes up a Doc of three words.
+_LEAST_WORDS = 4
 
 
 def standardize(model: Embedder, vectors: Tensor) -> Tensor:
-    """In place, if the columns have been measured."""
+    """Centre and scale (words, width) in place, if the layer's columns have been measured."""
     if not model.has_param("mean"):
         return vectors
     mean, scale = (torch.from_dlpack(model.get_param(name)) for name in ("mean", "scale"))
     return vectors.sub_(mean).mul_(scale)
 
 
+def measure_columns_if_possible(model: Embedder, docs: list[Doc]) -> None:
+    """As `measure_columns`, but a sample that is too small gives a warning."""
+    if len(set(word_texts(docs))) >= _LEAST_WORDS:
+        measure_columns(model, docs)
+    else:
+        warn(
+            "The language model's columns cannot be standardised without sample text, so the "
+            "model learns slowly. Pass the training examples: nlp.initialize(lambda: examples)."
+        )
+
+
 def measure_columns(model: Embedder, docs: list[Doc]) -> None:
-    """An LM's units sit far from zero, and dropout would turn that offset into noise."""
+    """Set the params `mean` and `scale` from the layer's output for a sample of Docs.
+
+    A language model's units sit far from zero, and dropout would turn that offset into noise.
+    """
     if model.has_param("mean"):
         return
     if len(set(word_texts(docs))) < 2:

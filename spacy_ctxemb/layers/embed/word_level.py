@@ -1,4 +1,4 @@
-"""What the layers share whose module maps a list of words to their vectors."""
+"""Shared code for the layers whose module maps a list of words to their vectors."""
 
 from typing import Any
 
@@ -14,10 +14,14 @@ from ..shim import module_of, shim_of
 
 
 def embed_distinct(
-    model: Embedder, docs: list[Doc], is_train: bool, words: list[str], which: Indices
+    model: Embedder,
+    module: torch.nn.Module,
+    docs: list[Doc],
+    is_train: bool,
+    words: list[str],
+    which: Indices,
 ) -> Output:
-    """The module reads each of `words` once. which: the one for each word of the Docs."""
-    module = module_of(model, torch.nn.Module)
+    """Let the module embed each of `words` once. which: the one that each word of the Docs is."""
     if not words:
         return zeros_for(model, docs), no_backprop
     with torch.set_grad_enabled(is_train):
@@ -26,11 +30,17 @@ def embed_distinct(
         return to_output(model, docs, spread_rows(vectors, word_rows(docs), docs))
 
 
-def init_imported(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+def init_imported(
+    model: Embedder,
+    X: list[Doc] | None = None,
+    Y: Any = None,
+    *,
+    kind: type[FlairWordTable | FlairCharLSTM],
+) -> None:
+    """Set the width of a layer whose module, of the class `kind`, only an importer can give it."""
     if not shim_of(model).is_built:
         raise CtxembError(
             f"The layer {model.name} gets its weights only from `ctxemb import flair-tagger`. To "
             "train such a pipeline further, use `ctxemb init-config --base PIPELINE --continue`."
         )
-    is_table = shim_of(model).build is FlairWordTable
-    model.set_dim("nO", module_of(model, FlairWordTable if is_table else FlairCharLSTM).width)
+    model.set_dim("nO", module_of(model, kind).width)

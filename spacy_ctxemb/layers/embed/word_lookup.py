@@ -20,7 +20,10 @@ _ATTRIBUTES = ("ORTH", "LOWER", "NORM", "PREFIX", "SUFFIX", "SHAPE")
 def build_word_lookup(
     *, width: int = 64, attr: str = "LOWER", max_words: int = 100_000
 ) -> Embedder:
-    """Other words share one vector. It is trained on the tokens that `[training] dropout` hits."""
+    """Build an embedder with a row for each of the first `max_words` words seen in training.
+
+    All other words share one row, which is trained on the tokens that `[training] dropout` hits.
+    """
     check_sizes(width=width, max_words=max_words)
     if attr.upper() not in _ATTRIBUTES:
         raise CtxembError(f"attr is one of {', '.join(_ATTRIBUTES)}, not {attr!r}.")
@@ -37,6 +40,7 @@ def build_word_lookup(
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    """Look the words up. In training, new words get rows first."""
     table, (words, which) = module_of(model, WordTable), distinct_words(docs, model.attrs["attr"])
     if not words:
         return zeros_for(model, docs), no_backprop
@@ -50,6 +54,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Build the table, and give it the words of the sample."""
     shim, width = shim_of(model), model.get_dim("nO")
     if not shim.is_built:
         spread = (3 / width) ** 0.5

@@ -26,6 +26,8 @@ _HOW_TO_ADD = "Give them with --paths.vectors, such as en_core_web_lg"
 
 @dataclass(kw_only=True)
 class WordVectorsOptions(LayerOptions):
+    """The settings of `build_word_vectors` that are not saved with the weights."""
+
     optional: bool
     fine_tune: bool
     max_words: int
@@ -38,7 +40,9 @@ def build_word_vectors(
     max_words: int = 100_000,
     other_case: bool = False,
 ) -> Embedder:
-    """A word without a vector takes that of its lower-case form, or else zeros.
+    """Build an embedder that gives each word its vector from the pipeline's vocabulary.
+
+    A word without a vector takes that of its lower-case form, or else zeros.
 
     optional: without vectors, have width 0 instead of failing.
     fine_tune: learn an offset for each training word. The vectors themselves never change.
@@ -59,6 +63,7 @@ def build_word_vectors(
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    """Look each distinct word up once, and add its learned offset if it has one."""
     width, shim = model.get_dim("nO") // _spellings(model), shim_of(model)
     if not width or not len(rows := word_rows(docs)):
         return zeros_for(model, docs), no_backprop
@@ -116,6 +121,7 @@ def _look_up(vocab: Vocab, words: list[str]) -> Tensor:
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Take the width from the vectors of the sample's vocabulary."""
     options, shim = options_of(model, WordVectorsOptions), shim_of(model)
     if not model.has_dim("nO"):
         if not X:

@@ -23,6 +23,8 @@ from .encoding import EncoderOptions, encode_sentences, init_encoder
 
 @dataclass(kw_only=True)
 class BiLSTMOptions(EncoderOptions):
+    """The settings of `build_bilstm`."""
+
     dropouts: Dropouts
     follows_training_dropout: bool
     mixed_precision: bool
@@ -42,9 +44,10 @@ def build_bilstm(
     splitter: Splitter | None = None,
     mixed_precision: bool = False,
 ) -> Embedder:
-    """The output has 2 x `hidden_size` columns.
+    """Build an encoder that reads each sentence both ways, and gives 2 x `hidden_size` columns.
 
-    reproject: the width of a linear map before the LSTM. dropout: None follows `[training]`.
+    reproject: the width of a linear map before the LSTM.
+    dropout: None follows `[training] dropout`.
     mixed_precision: multiply in bfloat16 in training.
     """
     shape = {"hidden_size": hidden_size, "depth": depth, "reproject": reproject}
@@ -78,8 +81,8 @@ def _encode(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) 
         if options.follows_training_dropout:
             dropouts = replace(dropouts, plain=model.attrs["dropout_rate"] or 0.0)
         with torch.autocast(vectors.device.type, torch.bfloat16, enabled=options.mixed_precision):
-            return module(vectors, lengths, dropouts).float()
+            return module.forward(vectors, lengths, dropouts).float()
     if vectors.device.type != "cpu":
-        return module(vectors, lengths, Dropouts())
+        return module.forward(vectors, lengths, Dropouts())
     engine = shim_of(model).derived("engine", torch.get_num_threads(), lambda: BiLSTMEngine(module))
     return torch.from_numpy(engine(vectors.numpy(), lengths))

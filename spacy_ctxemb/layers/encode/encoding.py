@@ -1,4 +1,4 @@
-"""What the layers share that encode an embedder's vectors, sentence by sentence."""
+"""Shared code for the layers that encode an embedder's vectors, sentence by sentence."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,18 +27,19 @@ from ..options import (
 )
 from ..shim import require_weights, shim_of
 
-# (model, the words' vectors, the sentences' lengths, whether training) -> (words, nO)
+# Takes the model, the words' vectors, the sentences' lengths and is_train. Gives (words, nO).
 Encode = Callable[[Embedder, Tensor, Indices, bool], Tensor]
 
 
 @dataclass(kw_only=True)
 class EncoderOptions(ContextOptions):
-    """shape: the arguments that build the encoder's module, besides `input_size`."""
+    """An encoder's settings. shape: the arguments that build its module, besides `input_size`."""
 
     shape: dict[str, Any]
 
 
 def encode_sentences(model: Embedder, docs: list[Doc], is_train: bool, encode: Encode) -> Output:
+    """An encoder's `forward`: embed the Docs, and let `encode` read the words of each sentence."""
     require_weights(model)
     if not any(map(len, docs)):
         return zeros_for(model, docs), no_backprop
@@ -54,6 +55,7 @@ def encode_sentences(model: Embedder, docs: list[Doc], is_train: bool, encode: E
 
 
 def init_encoder(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """An encoder's `init`: initialise the embedder, and build the module for its width."""
     width, shim = initialize_child(model.layers[0], X), shim_of(model)
     check_sizes(**{f"The width of the layer under {model.name}": width})
     if not shim.is_built:

@@ -22,6 +22,8 @@ from .encoding import EncoderOptions, encode_sentences, init_encoder
 
 @dataclass(kw_only=True)
 class WindowOptions(EncoderOptions):
+    """The settings of `build_window`."""
+
     dropout: float | None
 
 
@@ -37,7 +39,11 @@ def build_window(
     context: str = "sentences",
     splitter: Splitter | None = None,
 ) -> Embedder:
-    """window: the words that a layer reads at once. dropout: None follows `[training]`."""
+    """Build a convolutional encoder, as in the window network of Collobert et al. (2011).
+
+    window: the words that a layer reads at once.
+    dropout: None follows `[training] dropout`.
+    """
     shape = {"width": width, "window": window, "depth": depth, "reproject": reproject}
     check_sizes(**shape)
     check_choice("activation", activation, ACTIVATIONS)
@@ -62,4 +68,4 @@ def build_window(
 def _encode(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
     dropout = options_of(model, WindowOptions).dropout
     dropout = model.attrs["dropout_rate"] or 0.0 if dropout is None else dropout
-    return module_of(model, WindowEncoder)(vectors, lengths, dropout * is_train)
+    return module_of(model, WindowEncoder).forward(vectors, lengths, dropout * is_train)

@@ -35,7 +35,7 @@ _GROUP_WORDS = 8192
 
 @dataclass(kw_only=True)
 class SentenceNetworkOptions(EncoderOptions):
-    """The component puts the tags in `shape`."""
+    """The settings of `build_sentence_network`. The component adds the tags to `shape`."""
 
     words_each_side: int
     dropout: float
@@ -54,7 +54,9 @@ def build_sentence_network(
     context: str = "sentences",
     splitter: Splitter | None = None,
 ) -> Embedder:
-    """word_clip, predicate_clip: the distances past which all are alike.
+    """Build the sentence network of Collobert et al. (2011), which labels a predicate's arguments.
+
+    word_clip, predicate_clip: the distances past which all are alike.
     reach: the most words read on either side of a predicate, which keeps the time linear.
     """
     shape = {"filters": filters, "window": window, "hidden_size": hidden_size}
@@ -82,13 +84,14 @@ def _convolve(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Build the module for the tags that the component has set."""
     if "tags" not in options_of(model, SentenceNetworkOptions).shape:
         raise CtxembError("SentenceNetwork has no roles. It is the model of ctxemb_srl.")
     init_encoder(model, X)
 
 
 def scopes_of(model: Embedder, sequences: Sequences, predicates: Indices) -> Scopes:
-    """predicates: their places among the batch's words."""
+    """The stretch of words that is read for each predicate. predicates: places among the words."""
     reach, firsts = (
         options_of(model, SentenceNetworkOptions).words_each_side,
         starts_of(sequences.lengths),
@@ -133,7 +136,9 @@ def role_loss(
 
 @torch.no_grad()
 def guess_predicates(model: Embedder, words: Tensor) -> NDArray[np.bool_]:
-    return (module_of(model, SentenceNetwork).is_predicate(words)[:, 0] > 0).cpu().numpy()
+    """(words,): whether each word is a predicate, from its features, (words, filters)."""
+    logits: Tensor = module_of(model, SentenceNetwork).is_predicate(words)
+    return (logits[:, 0] > 0).cpu().numpy()
 
 
 @torch.no_grad()

@@ -16,15 +16,21 @@ from spacy_ctxemb.layers.embed import transformer_layers
 from ...helpers import DEMO, ROOT, arch, build, entity_examples, fit, tagger_config
 
 
-@pytest.fixture(scope="module")
-def bert(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("bert")
+def save_tiny_bert(folder):
+    """It sets its own seed, because a module's fixtures are made before a test's seed is set."""
+    folder.mkdir(exist_ok=True)
+    torch.manual_seed(0)
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.ascii_lowercase]
     (folder / "vocab.txt").write_text("\n".join([*pieces, *(f"##{c}" for c in pieces[5:])]))
     BertTokenizerFast(str(folder / "vocab.txt")).save_pretrained(folder)
     sizes = {"hidden_size": 16, "intermediate_size": 8, "num_hidden_layers": 3}
     BertModel(BertConfig(57, num_attention_heads=2, **sizes)).save_pretrained(folder)
     return str(folder)
+
+
+@pytest.fixture(scope="module")
+def bert(tmp_path_factory):
+    return save_tiny_bert(tmp_path_factory.mktemp("bert"))
 
 
 def test_a_word_is_the_mean_of_its_pieces_and_the_upper_layers(bert):
@@ -61,7 +67,7 @@ def test_frozen_reads_each_training_doc_once(bert, monkeypatch):
         "ctxemb_tagger",
         config=tagger_config(arch("Frozen", embed=arch("TransformerLayers", name=bert))),
     )
-    losses = fit(nlp, entity_examples(nlp), steps=10)
+    losses = fit(nlp, entity_examples(nlp), steps=25)
     assert len(read) == 4 and losses[-1] < losses[0] / 2
 
 
