@@ -1,6 +1,6 @@
 """Every training run behind the manual's figures. `{out}` is the folder that holds all runs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
@@ -156,4 +156,22 @@ EXPERIMENTS = {
         for name in ("wnut17", "conll2000", "ewt", "trec", "sst2", "sst5")
     },
     **{f"{name}-spacy": Experiment(name, None, _NO_VECTORS) for name in ("dutch", "germeval")},
+}
+
+# The classifiers that name no preset are Kim's network alone, under spaCy's own component.
+_KIM = {
+    "components.textcat.factory": "textcat",
+    "components.textcat.balance": REMOVED,
+    "components.textcat.model.@architectures": "spacy-ctxemb.TextCNN.v1",
+    "components.textcat.model.widths": [3, 4, 5],
+    "components.textcat.model.reproject": REMOVED,
+    "training.before_to_disk": None,
+    "training.score_weights": {"cats_micro_f": 1.0, "cats_score": 0.0},
+}
+EXPERIMENTS |= {
+    name: replace(each, changes=_KIM | each.changes)
+    for name, each in EXPERIMENTS.items()
+    if each.corpus in ("trec", "sst2", "sst5")
+    and each.options is not None
+    and "preset" not in each.options
 }

@@ -85,7 +85,7 @@ TASKS = {
         Task("ner", "spans", "ctxemb_tagger", "tagger", "ents_f", _ENTITIES),
         Task("chunk", "spans", "ctxemb_tagger", "tagger", "ents_f", _CHUNKS),
         Task("pos", "tags", "ctxemb_tagger", "tagger", "tag_acc", _TAGS),
-        Task("textcat", "categories", "textcat", "textcat", "cats_micro_f", _CATEGORIES),
+        Task("textcat", "categories", "textcat", "textcat", "cats_score", _CATEGORIES),
         Task("srl", "roles", "ctxemb_srl", "srl", "srl_f", _ROLES),
         Task("spancat", "nested spans", "spancat", "spancat", "spans_sc_f", _NESTED_SPANS),
     )

@@ -78,8 +78,6 @@ def make_config(
         *(existing.scores if existing else ()),
     ]
     own = _tagger_scores(target) if row.is_tagging else {row.score: 1.0}
-    if task == "textcat":
-        own = {"cats_score": 1.0} if multilabel else own | {"cats_score": 0.0}
     values |= {
         "name": name,
         "pipeline": [*(existing.components if existing else ()), name],

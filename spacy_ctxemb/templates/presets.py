@@ -65,6 +65,7 @@ PRESETS = {
     "balanced": Preset(
         ("transformer", "charcnn", "vectors"),
         Transformer(*_SMALL_MODELS, depth=3, layers=2),
+        for_classes=Transformer(*_SMALL_MODELS, depth=4),
         precision="fastest",
         recipes={"ner": {"steps": 900}, "chunk": {"steps": 2400}, "pos": {"steps": 1500}},
     ),

@@ -12,8 +12,10 @@ from spacy.tokens import Doc, Span
 from spacy.training import Example
 
 from spacy_ctxemb import CtxembError, explain
+from spacy_ctxemb.layers.heads.classifier import predict_logits
 from spacy_ctxemb.layers.shim import module_of
 from spacy_ctxemb.nn.convolution import ACTIVATIONS
+from spacy_ctxemb.training.calibration import Calibration
 
 from ...helpers import arch, blank_with_vectors, build, fit
 
@@ -166,6 +168,65 @@ def test_scores_equal_the_formula_in_any_batch(settings):
     )
 
 
+HEADS = [
+    *(arch("TextCNN", **{"tok2vec": VECTORS, "filters": 3, **settings}) for settings in SETTINGS),
+    arch("TextMean", tok2vec=VECTORS, weighting="tfidf"),
+    arch("TextEnsemble", tok2vec=VECTORS, filters=3, reproject=4, buckets=50),
+]
+
+
+def random_head(config, docs):
+    model = build(config).initialize(X=docs, Y=np.zeros((1, 4), "f"))
+    for parameter in module_of(model, torch.nn.Module).parameters():
+        parameter.data.normal_(0, 0.2)
+    return model
+
+
+def set_piece_size(monkeypatch, characters):
+    for module in ("text.pieces", "layers.heads.classifier"):
+        monkeypatch.setattr(f"spacy_ctxemb.{module}.PIECE_CHARACTERS", characters)
+
+
+@pytest.mark.parametrize("config", HEADS, ids=lambda config: ",".join(list(config)[3:]))
+def test_a_doc_read_in_pieces_scores_as_it_does_whole(config, monkeypatch):
+    docs = make_docs(blank_with_vectors())
+    docs.append(Doc.from_docs([docs[0], docs[4], docs[3], docs[0]]))
+    model = random_head(config, docs)
+    whole = model.predict(docs)
+    for characters in (1, 20):
+        set_piece_size(monkeypatch, characters)
+        np.testing.assert_allclose(model.predict(docs), whole, atol=1e-5)
+
+
+@pytest.mark.parametrize("end", [".\n\n", ""], ids=["sentences", "one sentence"])
+def test_the_embedder_sees_a_long_doc_once_and_in_pieces(end, lm_path, monkeypatch):
+    doc = spacy.blank("en")(f"The cat met Bob in Oslo{end} " * 40)
+    model = random_head({**HEADS[-1], "tok2vec": arch("Flair", source=lm_path)}, [doc])
+    whole, embed, seen = model.predict([doc]), model.layers[0]._func, []
+
+    def watched(layer, docs, is_train):
+        seen.append(sum(map(len, docs)))
+        return embed(layer, docs, is_train)
+
+    model.layers[0]._func = watched
+    set_piece_size(monkeypatch, 100)
+    in_pieces = model.predict([doc])
+    assert sum(seen) == len(doc) and max(seen) < 30
+    if end:
+        np.testing.assert_allclose(in_pieces, whole, atol=1e-5)
+
+
+@pytest.mark.parametrize("config", [HEADS[0], HEADS[2], *HEADS[-2:]], ids=range(4))
+def test_a_new_label_leaves_the_other_logits_as_they_were(config):
+    docs = make_docs(blank_with_vectors())
+    model = random_head(config, docs)
+    before = predict_logits(model, docs)
+    model.attrs["resize_output"](model, 5)
+    after = predict_logits(pickle.loads(pickle.dumps(model)), docs)
+    np.testing.assert_allclose(after[:, :, :4], before, atol=1e-5)
+    assert (after[:, :, 4] < -1).all()
+
+
 @pytest.mark.parametrize(
     "settings, cause",
     [
@@ -254,6 +315,19 @@ def test_contributions_add_up_to_the_logit(settings):
     )
     total = sum(share for _, share in explain(nlp, doc, "B", top=None))
     assert total == pytest.approx(logits[1] - logits.mean(), abs=1e-4)
+
+
+def test_an_ensembles_contributions_add_up_to_its_logit_but_for_a_constant():
+    nlp = blank_with_vectors()
+    pipe, docs = nlp.add_pipe("ctxemb_textcat", config={"model": HEADS[-1]}), make_docs(nlp)
+    pipe.model, pipe.cfg["labels"] = random_head(HEADS[-1], docs), list("ABCD")
+    pipe.calibration = Calibration([0.5, 0.2, 0.1], {"B": 1.0})
+    rests = []
+    for doc in (docs[0], docs[1], docs[3]):
+        logits = np.log(pipe.predict([doc])[0])
+        total = sum(share for _, share in explain(nlp, doc, "B", top=None))
+        rests.append(logits[1] - logits.mean() - total)
+    assert rests == pytest.approx([rests[0]] * 3, abs=1e-4)
 
 
 @pytest.mark.parametrize("depth, window", [(1, 5), (2, 2)])
