@@ -43,7 +43,7 @@ def import_elmo(
     """
     tokenizer = blank_pipeline(lang).tokenizer
     with claim_folder(output, IMPORTED, force=force, inputs=[options, weights, warm_up]) as folder:
-        bilm = _read_elmo(options, weights)
+        bilm = read_elmo(options, weights)
         if warm_up is not None:
             lines = islice(read_passages([Path(warm_up)], encoding), _WARM_UP_LINES)
             if not (sentences := [tuple(token.text for token in tokenizer(x)) for x in lines]):
@@ -54,7 +54,8 @@ def import_elmo(
     return bilm
 
 
-def _read_elmo(options: Source, weights: Source) -> BiLM:
+def read_elmo(options: Source, weights: Source) -> BiLM:
+    """Convert an ELMo model in memory."""
     h5py = import_extra("h5py", "elmo")
     with foreign_file(options, "ELMo's options.json") as path:
         if h5py.is_hdf5(path):

@@ -21,7 +21,7 @@ def import_flair(
     files: paths, URLs, Hugging Face ids, or Flair's own names, such as `news-forward`.
     """
     sources = [locate(file, FLAIR_NAMES) for file in files]
-    if any("clef-hipe" in source for source in sources if isinstance(source, str)):
+    if any("/clef-hipe-2020/" in str(source) for source in sources):
         warn("These language models read lower-case text. Set `lower = true` on the Flair layer.")
     return import_char_lms(read_flair_lms, sources, output, lang, force)
 

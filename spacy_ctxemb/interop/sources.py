@@ -26,25 +26,22 @@ _DEFAULT_HUB_FILE = "pytorch_model.bin"
 
 
 def locate(source: Source, names: Mapping[str, str] | None = None) -> Source:
-    """Decide what a source means: a `Path` here, or else the URL or `hf://` address to fetch.
+    """The URL or `hf://` address of a source that must be fetched. A path is returned as it is.
 
     names: the addresses of models that their library knows by a short name.
 
     A folder of the same name hides a published model only if it holds a model file itself. So the
     output may be called `ner`, and a checkout called `flair` may lie beside it.
     """
-    if isinstance(source, str) and "://" in source:
+    if "://" in str(source) or _holds_a_model(Path(source).expanduser()):
         return source
-    path = Path(source).expanduser()
-    if isinstance(source, Path) or _holds_a_model(path):
-        return path
-    if address := (names or {}).get(source.lower()):
+    if isinstance(source, str) and (address := (names or {}).get(source.lower())):
         return address
-    # A mistyped path should not be sent to the hub, so what looks like a file's name stays here.
-    hub_id = _HUB_ID.fullmatch(source)
+    # A mistyped path should not be sent to the hub, so what looks like one stays here.
+    hub_id = _HUB_ID.fullmatch(str(source))
     if not hub_id or hub_id["repo"].lower().endswith(_FILE_SUFFIXES):
-        return path
-    return path if Path(hub_id["repo"]).is_dir() else f"hf://{source}"
+        return source
+    return source if Path(hub_id["repo"]).is_dir() else f"hf://{source}"
 
 
 @contextmanager
@@ -53,7 +50,7 @@ def foreign_file(source: Source, expected: str) -> Iterator[Path]:
 
     expected: what the file should be, for that error, such as "a Flair sequence tagger".
     """
-    with _local_copy(locate(source)) as path:
+    with _local_copy(str(locate(source))) as path:
         check_not_lfs_pointer(path)
         try:
             yield path
@@ -74,14 +71,14 @@ def _holds_a_model(path: Path) -> bool:
 
 
 @contextmanager
-def _local_copy(place: Source) -> Iterator[Path]:
-    if isinstance(place, Path):
-        if not place.exists():
+def _local_copy(place: str) -> Iterator[Path]:
+    if "://" not in place:
+        if not (path := Path(place).expanduser()).exists():
             raise CtxembError(f"{place} does not exist.")
-        if place.is_dir():
-            refuse_elmo_for_many_langs(place)
+        if path.is_dir():
+            refuse_elmo_for_many_langs(path)
             raise CtxembError(f"{place} is a folder. Name the model's file in it.")
-        yield place
+        yield path
     elif hub_id := _HUB_ID.fullmatch(place):
         yield _from_hub(place.removeprefix("hf://"), hub_id)
     else:

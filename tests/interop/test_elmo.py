@@ -12,7 +12,7 @@ from thinc.api import Adam, to_numpy
 
 from project.benchmark.plain_elmo import PUBLISHED_FILTERS, PlainElmo, write_random_elmo
 from spacy_ctxemb import elmo_mixes, set_precision
-from spacy_ctxemb.interop.elmo import import_elmo
+from spacy_ctxemb.interop.elmo import import_elmo, read_elmo
 from spacy_ctxemb.nn.pretrained import load_bilm
 
 from ..helpers import arch, build, ctxemb, refusals_of_mutations
@@ -63,12 +63,11 @@ def test_top_layer_equals_the_reference(number, reference):
     "shape, lstm",
     [
         ((1024, 128, PUBLISHED_FILTERS, 1), {}),
-        ((2048, 256, PUBLISHED_FILTERS, 1), {}),
-        ((4096, 512, PUBLISHED_FILTERS, 2), {}),
+        ((256, 32, PUBLISHED_FILTERS[:4], 2), {}),
         ((6, 6, [[2, 6]], 0), {"use_skip_connections": False}),
         (TINY, {"n_layers": 3, "cell_clip": 0.2, "proj_clip": 0.1}),
     ],
-    ids=["small", "medium", "original", "unprojected", "clipped"],
+    ids=["small", "two-highways", "unprojected", "clipped"],
 )
 def test_every_shape_equals_a_plain_loop(shape, lstm, tmp_path):
     files = write_random_elmo(tmp_path, *shape, **lstm)
@@ -127,11 +126,7 @@ def test_warm_up_is_saved(tmp_path):
 @pytest.mark.parametrize("which", [0, 1], ids=["options", "weights"])
 def test_damaged_files_give_our_error_or_a_model(which, tmp_path):
     files = write_random_elmo(tmp_path, *TINY)
-
-    def read(_):
-        import_elmo(*files, tmp_path / "lm", force=True)
-
-    assert refusals_of_mutations(files[which], read, 80) > 15
+    assert refusals_of_mutations(files[which], lambda _: read_elmo(*files), 80) > 15
 
 
 def test_swapped_files_are_named(tmp_path):

@@ -57,9 +57,9 @@ def test_a_name_is_fetched_into_a_folder_of_that_name(monkeypatch):
 def test_only_a_model_here_hides_a_published_one():
     Path("flair").mkdir()
     assert locate("flair/ner-english") == "hf://flair/ner-english"
-    assert locate("flair/typo.pt") == Path("flair/typo.pt")
+    assert locate("flair/typo.pt") == "flair/typo.pt"
     Path("flair/mine").mkdir()
-    assert locate("flair/mine/typo.pt") == Path("flair/mine/typo.pt")
+    assert locate("flair/mine/typo.pt") == "flair/mine/typo.pt"
     Path("ner").mkdir()
     Path("ner/final-model.pt").touch()
     assert "is a folder" in ctxemb("import", "flair-tagger", "ner", "-o", "out")

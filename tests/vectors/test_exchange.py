@@ -10,7 +10,6 @@ from gensim.models.fasttext import save_facebook_model
 
 from spacy_ctxemb import CtxembWarning
 from spacy_ctxemb.analysis.space.word_space import WordSpace, load_space, save_space
-from spacy_ctxemb.vectors.exchange import import_vectors
 from spacy_ctxemb.vectors.files import read_vector_table
 
 from ..helpers import ctxemb, refusals_of_mutations
@@ -32,7 +31,8 @@ def imported(path, folder, *options):
 def test_text_forms(name, change, tmp_path):
     path = tmp_path / (name + ".gz" * (change is gzip.compress))
     path.write_bytes(change((CASES / name).read_bytes()))
-    assert imported(path, tmp_path) == EXPECTED
+    space = read_vector_table(path, None, "utf-8")
+    assert dict(zip(space.words, space.matrix.tolist(), strict=True)) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -124,10 +124,9 @@ def test_export_comes_back_whole_and_gensim_reads_it(name, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 def test_damaged_files_give_our_error_or_vectors(tmp_path):
     (path := tmp_path / "a.vec").write_bytes((CASES / "fasttext.vec").read_bytes())
-    assert (
-        refusals_of_mutations(path, lambda p: import_vectors(p, tmp_path / "v", force=True), 40)
-        > 10
-    )
+    assert refusals_of_mutations(path, lambda p: read_vector_table(p, None, "utf-8")) > 30
+    path.write_bytes(binary(["a", "b c"], np.eye(2, 3, dtype="f")))
+    assert refusals_of_mutations(path, lambda p: read_vector_table(p, None, "utf-8")) > 30
 
 
 def test_a_shared_row_is_named_in_lower_case(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from itertools import dropwhile
 from pathlib import Path
@@ -31,12 +32,14 @@ _LIST_HEADINGS = {
     *("profession", "professions", "occupation", "occupations", "candidate", "candidates"),
 }
 _MOST_TITLE_ROWS = 10
+# `#tag` is a word. The backticks are the fence around a table that was copied from Markdown.
+_COMMENT = re.compile(r"#( |$)|```")
 # a, b, c and d, where a is to b as c is to d.
 Question = tuple[str, str, str, str]
 
 
 def _rows(path: Path, encoding: str, *, single: bool = False) -> list[Row]:
-    """A file's rows, without comments, a known header, or the index column that pandas adds.
+    """A file's rows, without comments, a known header, empty columns, or pandas' index.
 
     single: a line may be one field, so spaces alone do not split it.
     """
@@ -44,7 +47,9 @@ def _rows(path: Path, encoding: str, *, single: bool = False) -> list[Row]:
         rows = _json_rows(path, encoding)
     else:
         rows = [row for row in read_rows(path, encoding, single=single) if row.fields]
-        rows = [row for row in rows if row.fields[0][:2] not in ("#", "# ")]
+        rows = [row for row in rows if not _COMMENT.match(row.fields[0])]
+        used = sorted({i for row in rows for i, field in enumerate(row.fields) if field})
+        rows = [Row(row.line, [row.fields[i] for i in used if i < len(row.fields)]) for row in rows]
         if rows and not rows[0].fields[0] and all(row.fields[0].isdigit() for row in rows[1:]):
             rows = [Row(row.line, row.fields[1:]) for row in rows if row.fields[1:]]
         rows = _below_header(rows)
@@ -109,17 +114,10 @@ def read_words(path: Path, encoding: str) -> list[str]:
     if _is_json(path):
         return [row.fields[0] for row in rows]
     rows, column = _split_off_numbers(rows), None
-    for index, header in enumerate(rows[:-1][:_MOST_TITLE_ROWS]):
-        names = list(map(plain_name, header.fields))
-        # Below a title, only a table's header can be told from a word.
-        if index == 0 or len(names) > len(rows[index - 1].fields):
-            column = next((i for i, name in enumerate(names) if name in _LIST_HEADINGS), None)
-            if column is not None or _heads_numbers(header, rows[index + 1 :]):
-                warn(
-                    f"{path}, line {header.line}: {' '.join(header.fields)!r} is taken as a header."
-                )
-                rows = rows[index + 1 :]
-                break
+    if (index := _find_list_header(rows)) is not None:
+        header, rows = rows[index], rows[index + 1 :]
+        warn(f"{path}, line {header.line}: {' '.join(header.fields)!r} is taken as a header.")
+        column = _headed_column(header)
     width = max((len(row.fields) for row in rows), default=1)
     if column is None:
         column = next((i for i in range(width) if not _is_numeric(rows, i)), 0)
@@ -128,6 +126,22 @@ def read_words(path: Path, encoding: str) -> list[str]:
     if width > 1:
         warn(f"{path} has {width} columns. Only column {column + 1} is read, as in {words[0]!r}.")
     return words
+
+
+def _find_list_header(rows: list[Row]) -> int | None:
+    for index, row in enumerate(rows[:-1][:_MOST_TITLE_ROWS]):
+        is_named, below = _headed_column(row) is not None, rows[index + 1 :]
+        if index == 0 or len(row.fields) > len(rows[index - 1].fields):
+            if is_named or _heads_numbers(row, below):
+                return index
+        elif is_named and _heads_numbers(row, below):  # Further down, one sign is too few.
+            return index
+    return None
+
+
+def _headed_column(header: Row) -> int | None:
+    names = map(plain_name, header.fields)
+    return next((i for i, name in enumerate(names) if name in _LIST_HEADINGS), None)
 
 
 def _split_off_numbers(rows: list[Row]) -> list[Row]:

@@ -21,6 +21,7 @@ from spacy_ctxemb.analysis.space.word_space import WordSpace, save_space, unit
 
 from ...helpers import ctxemb
 
+PETS = [("cat", "animal"), ("dog", "pet"), ("fig", "fruit")]
 # The first column is gender.
 WORDS = {
     **{"she": [1, 1, 0, 0], "he": [-1, 1, 0, 0], "woman": [1, 1, 1, 0], "man": [-1, 1, 1, 0]},
@@ -191,6 +192,7 @@ def test_words_stay_text_in_the_picture(method, folder, tmp_path):
         (read_similarities, ",word1,word2,score\n0,tiger,cat,7.35\n", [("tiger", "cat", 7.35)]),
         (read_similarities, "score,word2,word1\n7,cat,tiger\n", [("tiger", "cat", 7)]),
         (read_pairs, "note,group,word\nx,animal,cat\n", [("cat", "animal")]),
+        (read_pairs, "```\n,cat,,animal\n,dog,,pet\n,fig,,fruit\n```\n", PETS),
         (read_words, "police officer\nnurse\n", ["police officer", "nurse"]),
         (
             read_pairs,
@@ -212,6 +214,8 @@ def test_lists_as_people_save_them(read, content, expected, tmp_path):
         ("nurse,female\npolice officer,male\n", "column 1"),
         ("job,count\nnurse,12\npolice officer,3\n", "header"),
         ("job count\nnurse 12\npolice officer 3\n", "header"),
+        (",word,,count\n,nurse,,12\n,police officer,,3\n", "header"),
+        ("Details,Size\nword,count\nnurse,12\npolice officer,3\n", "header"),
         ("1,nurse\n2,police officer\n", "column 2"),
         ("My list\nnote;term\nx;nurse\ny;police officer\n", "column 2"),
     ],
