@@ -17,6 +17,7 @@ from spacy_ctxemb.annotate import annotate, shards
 from ..helpers import ENTITIES, arch, ctxemb, entity_examples, fit, labelled, tagger_config
 
 TEXTS = [f"{ENTITIES[n % 4][0]} {n}" for n in range(600)]
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +33,9 @@ def pipeline(lm_path, tmp_path_factory):
 
 def test_a_killed_worker_loses_and_doubles_nothing(pipeline, tmp_path):
     (source := tmp_path / "a.txt.gz").write_bytes(gzip.compress("\n".join(TEXTS).encode()))
-    output, options = tmp_path / "out", {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    output = tmp_path / "out"
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         Client(cluster) as client,
         ThreadPoolExecutor() as background,
     ):
@@ -89,15 +90,26 @@ def test_bad_records_are_reported_and_the_job_goes_on(pipeline, tmp_path, capsys
         "line 5",
     ]
     assert "3 bad records" in capsys.readouterr().out
-    (tmp_path / "broken").mkdir()
-    (tmp_path / "broken" / "meta.json").write_text("{}")
-    options = ("-o", tmp_path / "out", "--force", "--workers=1")
-    assert "broken" in ctxemb("annotate", tmp_path / "broken", source, *options) and shard.exists()
-    source.write_text('{"text": "Bob"}', "utf-16-le")
-    assert "No record" in ctxemb("annotate", pipeline, source, *options)
-    assert "--encoding utf-16" in capsys.readouterr().out
-    (tmp_path / "out" / ".job.json").unlink()
-    assert "other files" in ctxemb("annotate", pipeline, source, "-o", tmp_path / "out", "--force")
+
+
+def test_force_starts_anew_and_replaces_only_shards(pipeline, tmp_path, capsys):
+    source, output, broken = tmp_path / "a.jsonl", tmp_path / "out", tmp_path / "broken"
+    source.write_text('{"text": "Bob"}')
+    broken.mkdir()
+    (broken / "meta.json").write_text("{}")
+    with LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOOPBACK) as cluster:
+        options = (source, "-o", output, "--force", "--scheduler", cluster.scheduler_address)
+        assert not ctxemb("annotate", pipeline, *options)
+        (shard,) = output.glob("*.spacy")
+        (notes := output / "notes.spacy").write_text("mine")
+        assert "broken" in ctxemb("annotate", broken, *options) and shard.exists()
+        assert not ctxemb("annotate", pipeline, *options, "--format=jsonl")
+        assert set(output.glob("[!.]*")) == {notes, shard.with_suffix(".jsonl")}
+        source.write_text('{"text": "Bob"}', "utf-16-le")
+        assert "No record" in ctxemb("annotate", pipeline, *options)
+        assert "--encoding utf-16" in capsys.readouterr().out
+        (output / ".job.json").unlink()
+        assert "other files" in ctxemb("annotate", pipeline, *options)
 
 
 def test_jsonl_has_the_score_under_any_score_attr(pipeline):
