@@ -10,6 +10,7 @@ from spacy.tokens import DocBin
 from thinc.api import Adam, fix_random_seed
 
 from spacy_ctxemb import CtxembError, CtxembWarning
+from spacy_ctxemb.training.schedules import make_warmup_linear
 
 from ..helpers import ENTITIES, arch, entity_examples, fit
 from .test_tagger import make
@@ -114,3 +115,10 @@ def test_the_default_tagger_still_initialises_without_examples(lm_path):
     before, nlp = tagger.model.layers[0].to_bytes(), pickle.loads(pickle.dumps(nlp))
     nlp.get_pipe("ctxemb_tagger").initialize(lambda: entity_examples(nlp), labels=["PER"])
     assert nlp.get_pipe("ctxemb_tagger").model.layers[0].to_bytes() == before
+
+
+@pytest.mark.parametrize("total", [1, 10, 1000, 0, "${training.max_steps}"])
+def test_no_step_has_a_learning_rate_of_zero(total):
+    schedule, steps = make_warmup_linear(0.01, 50, total), total if total in (1, 10) else 1000
+    rates = [next(schedule) for _ in range(steps)]
+    assert min(rates) > 0 and 0.005 <= max(rates) <= 0.01
