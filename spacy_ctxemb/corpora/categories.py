@@ -1,191 +1,118 @@
-"""Labelled texts, from tables, JSONL and `label text` lines, as Docs with categories."""
+"""Docs from entries whose labels are on the whole text, and the cells that hold such labels."""
 
-import re
-from ast import literal_eval
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from spacy.language import Language
-from spacy.tokens import Doc
 
 from ..errors import CtxembError, warn
-from ..io.files import read_all_lines
-from .jsonl import JsonRecord, is_jsonl, read_records
+from .agreement import merge_entries
+from .entries import Entry, Located, parse_cats
 from .options import ReadOptions, warn_of_like_labels
 from .origin import Origin
-from .tables import Cell, read_table
-from .tokens import check_label, tokenize
+from .records import decoded
+from .tokens import tokenize
 
-_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 MAX_LABELS = 10_000
 _SEPARATORS = "|;,#"
 
 
-@dataclass(frozen=True)
-class _Text:
-    """is_complete: the labels that `cats` leaves out do not apply. Otherwise they are unknown."""
-
-    path: Path
-    line: int
-    text: str
-    cats: dict[str, float]
-    is_complete: bool = True
-
-
-def read_categories(
-    files: Sequence[Path], nlp: Language, options: ReadOptions
-) -> Iterator[tuple[Doc, Origin]]:
-    """Each Doc has a value for every label of all the files."""
-    texts = _from_folders(files, options) or [
-        t for path in files for t in _read_file(path, options)
-    ]
-    absent = dict.fromkeys(sorted({label for text in texts for label in text.cats}), 0.0)
-    if len(absent) > MAX_LABELS:
-        raise CtxembError(
-            f"{files[0]} has {len(absent):,} labels, and {MAX_LABELS:,} are the most. Is the "
-            "right column read? Choose it with --column."
-        )
-    _refuse_token_tags(files[0], texts)
-    warn_of_like_labels(files[0], absent)
+def category_docs(
+    entries: Sequence[Entry], nlp: Language, options: ReadOptions
+) -> Iterator[Located]:
+    """A Doc for each text, with a value for every label of all the data."""
+    path, entries = entries[0].origin.path, merge_entries(entries, options)
+    absent = dict.fromkeys(sorted({label for entry in entries for label in entry.cats}), 0.0)
+    _check_labels(path, entries, list(absent))
     is_multilabel = options.multilabel
     if is_multilabel is None:
-        is_multilabel = any(sum(text.cats.values()) > 1.5 for text in texts)
-    for text in texts:
-        if not text.text.strip():
-            options.counts["rows without text, which were left out"] += 1
-            continue
-        if not text.cats and not (is_multilabel and absent):
-            cause = "the label is missing. If a text may have none, pass --multilabel."
-            raise CtxembError.at(text.path, text.line, cause)
-        if not is_multilabel and sum(text.cats.values()) > 1.5:
-            raise CtxembError.at(text.path, text.line, "several labels, against --no-multilabel.")
-        doc = tokenize(nlp, text.text, text.path, text.line)
-        doc.cats = (absent if text.is_complete else {}) | text.cats
-        yield doc, Origin(str(text.path), text.line)
+        is_multilabel = any(sum(entry.cats.values()) > 1.5 for entry in entries)
+    unlabelled = []
+    for entry in entries:
+        origin = entry.origin
+        if not entry.text.strip():
+            options.count("rows without text, which were left out")
+        elif not entry.cats and not is_multilabel and absent and entry.may_be_unlabelled:
+            unlabelled.append(origin)
+        elif not entry.cats and not (is_multilabel and absent):
+            raise origin.error("the label is missing. If a text may have none, pass --multilabel.")
+        elif not is_multilabel and sum(entry.cats.values()) > 1.5:
+            raise origin.error("several labels, against --no-multilabel.")
+        else:
+            doc = tokenize(nlp, entry.text, origin.path, origin.line, origin.unit)
+            doc.cats = (absent if entry.is_complete else {}) | entry.cats
+            yield doc, origin
+    if unlabelled:
+        options.count("texts without a label, which were left out", len(unlabelled))
+        warn(
+            f"{unlabelled[0]}: {len(unlabelled):,} texts have no label, and are left out. If a "
+            "text may have none, pass --multilabel."
+        )
 
 
-def _refuse_token_tags(path: Path, texts: Sequence[_Text]) -> None:
-    labels = {label for text in texts for label in text.cats}
-    are_words = all(len(text.text.split()) <= 1 for text in texts)
-    if are_words and "O" in labels and any(label[:2] in ("B-", "I-") for label in labels):
+def _check_labels(path: str, entries: Sequence[Entry], labels: Sequence[str]) -> None:
+    advice = "Is the right column read? Choose it with --column."
+    if len(labels) > MAX_LABELS:
+        raise CtxembError(
+            f"{path} has {len(labels):,} labels, and {MAX_LABELS:,} are the most. {advice}"
+        )
+    has_prefixes = "O" in labels and any(label[:2] in ("B-", "I-") for label in labels)
+    if has_prefixes and all(len(entry.text.split()) <= 1 for entry in entries):
         raise CtxembError(
             f"{path} has a tag for each token, and no labelled texts. Use --task ner, or a "
             "tagger's config."
         )
+    if len(entries) >= 10 and len(labels) > (0.5 if len(entries) >= 20 else 0.8) * len(entries):
+        warn(f"{path} has {len(labels):,} classes for {len(entries):,} texts. {advice}")
+    warn_of_like_labels(path, labels)
 
 
-def _from_folders(files: Sequence[Path], options: ReadOptions) -> list[_Text]:
-    """A folder for each class, with a file for each text. Nothing, if the files are otherwise."""
-    folders = {path.parent for path in files}
-    if not 2 <= len(folders) <= len(files) / 2 or any(p.suffix.lower() != ".txt" for p in files):
-        return []
-    texts = ["\n".join(read_all_lines(path, options.encoding)).strip() for path in files]
-    openers = ["".join(line.split()[:1]) for text in texts for line in text.splitlines() if line]
-    if len(set(openers)) <= len(folders):  # Each line begins with its label.
-        return []
-    warn(f"{files[0].parents[1]}: each file is read as one text, and its folder as its label.")
-    return [_Text(p, 1, text, {p.parent.name: 1.0}) for p, text in zip(files, texts, strict=True)]
+def cats_of_values(values: Sequence[tuple[Origin, Any]]) -> list[dict[str, float]]:
+    """The classes for each value of a field. Lists of 0 and 1 of one length are flags."""
+    shapes = {
+        len(value) if isinstance(value, list) and all(v in (0, 1) for v in value) else 0
+        for _, value in values
+    }
+    if len(values) < 2 or len(shapes) > 1 or min(shapes) < 2:
+        return [parse_cats(value, origin) for origin, value in values]
+    warn(
+        f"{values[0][0]}: {values[0][1]!r:.40} is read as a flag for each class, and the classes "
+        "are named by their places, from 0. To name them otherwise, list the names."
+    )
+    return [{str(place): float(flag) for place, flag in enumerate(flags)} for _, flags in values]
 
 
-def _read_file(path: Path, options: ReadOptions) -> list[_Text]:
-    if is_jsonl(path, options.encoding):
-        texts = _from_records(list(read_records(path, options.encoding)), options)
+def cats_of_cells(
+    cells: Sequence[tuple[Origin, str]], multilabel: bool | None
+) -> list[dict[str, float]]:
+    """The classes for each cell of a column: one label, a list, or several with a separator."""
+    distinct = {cell.strip() for _, cell in cells} - {""}
+    parsed = {cell: decoded(cell) for cell in distinct}
+    if multilabel is False:
+        parsed = {cell: value if _has_one_label(value) else cell for cell, value in parsed.items()}
+    elif all(cell[0] + cell[-1] == "[]" for cell in distinct):
+        for cell in [cell for cell in distinct if isinstance(parsed[cell], str)]:
+            parsed[cell] = _split(cell[1:-1], ",")
     else:
-        lines = [f"{line}\n" for line in read_all_lines(path, options.encoding)]
-        if _FASTTEXT_LABEL.search(next((line for line in lines if line.strip()), "")):
-            texts = _from_fasttext(path, lines)
-        else:
-            cells = read_table(path, lines, options.column)
-            cells = _label_first(path, lines, options.column) if cells is None else cells
-            texts = _from_cells(path, cells, options.multilabel)
-    if not any(text.text.strip() for text in texts):
-        raise CtxembError(f"{path} is empty: it holds no labelled text.")
-    return texts
+        plain = {cell for cell in distinct if isinstance(parsed[cell], str)}
+        if separator := _find_separator(cells[0][0].path, plain, multilabel):
+            parsed |= {cell: _split(cell, separator) for cell in plain}
+    return cats_of_values([(origin, parsed.get(cell.strip())) for origin, cell in cells])
 
 
-def _from_fasttext(path: Path, lines: Sequence[str]) -> list[_Text]:
-    return [
-        _Text(
-            path,
-            number,
-            _FASTTEXT_LABEL.sub("", line).strip(),
-            dict.fromkeys(_FASTTEXT_LABEL.findall(line), 1.0),
-        )
-        for number, line in enumerate(lines, start=1)
-        if line.strip()
-    ]
+def _has_one_label(value: Any) -> bool:
+    """Whether a cell's list or object gives one class, so that it is no label's own spelling."""
+    return isinstance(value, dict) or (isinstance(value, list) and len(value) == 1)
 
 
-def _label_first(path: Path, lines: Sequence[str], level: int | None) -> list[Cell]:
-    """level: the part of a label such as `HUM:ind`, counted from 1."""
-    cells = []
-    for number, line in enumerate(lines, start=1):
-        if not line.strip():
-            continue
-        label, *text = line.strip().split(maxsplit=1)
-        if not text:
-            raise CtxembError.at(path, number, "one word, where a label and a text are needed.")
-        if level is not None and not 1 <= level <= label.count(":") + 1:
-            raise CtxembError.at(path, number, f"the label {label!r} has no part {level}.")
-        cells.append(Cell(number, text[0], label.split(":")[level - 1] if level else label))
-    labels = {str(cell.label) for cell in cells}
-    if len(cells) >= 20 and len(labels) > len(cells) / 2:
-        raise CtxembError(
-            f"{path}: most lines begin with a word of their own, so that is no label. Each line "
-            "must be `label text`, or the file a table whose header names text and label."
-        )
-    if labels and all(":" in label for label in labels):
-        warn(f"{path}: labels such as {min(labels)} are kept whole. --column 1 takes one part.")
-    return cells
+def _split(cell: str, separator: str) -> list[str]:
+    return list(filter(None, map(str.strip, cell.split(separator))))
 
 
-def _from_cells(path: Path, cells: Sequence[Cell], multilabel: bool | None) -> list[_Text]:
-    values = {cell.label.strip() for cell in cells if isinstance(cell.label, str)}
-    separator = None if multilabel is False else _find_separator(path, values, multilabel)
-
-    def cats(cell: Cell) -> dict[str, float]:
-        if not isinstance(cell.label, str):
-            return {label: float(value) for label, value in cell.label.items()}
-        value = cell.label.strip()
-        if multilabel is not False and (listed := _as_list(value)) is not None:
-            return _listed_cats(listed, path, cell.line)
-        labels = value.split(separator) if separator else [value]
-        return dict.fromkeys(filter(None, map(str.strip, labels)), 1.0)
-
-    return [_Text(path, cell.line, cell.text, cats(cell)) for cell in cells]
-
-
-def _as_list(value: str) -> list[Any] | None:
-    """A list as pandas writes it into a cell."""
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        if value[:1] in ("[", "(", "{") and isinstance(
-            items := literal_eval(value), list | tuple | set
-        ):
-            return list(items)
-    return None
-
-
-def _listed_cats(labels: list[Any], path: Path, line: int) -> dict[str, float]:
-    if not all(isinstance(label, str | int | float) for label in labels):
-        raise CtxembError.at(
-            path, line, "a label is a string or a number. For spans, use --task ner."
-        )
-    if len(labels) > len(set(labels)) and set(labels) <= {0, 1}:
-        raise CtxembError.at(
-            path, line, "a list of 0 and 1 does not name its labels. List the names."
-        )
-    return {check_label(str(label), path, line): 1.0 for label in labels}
-
-
-def _find_separator(path: Path, values: set[str], multilabel: bool | None) -> str | None:
+def _find_separator(path: str, values: set[str], multilabel: bool | None) -> str | None:
     """Unasked, `a,b` is two labels only if one of them also occurs in other company."""
     for mark in _SEPARATORS:
-        joined = [
-            value for value in values if mark in value.strip(mark) and _as_list(value) is None
-        ]
+        joined = [value for value in values if mark in value.strip(mark)]
         parts = [part.strip() for value in values for part in set(value.split(mark))]
         if joined and multilabel:
             return mark
@@ -196,36 +123,3 @@ def _find_separator(path: Path, values: set[str], multilabel: bool | None) -> st
             )
             return mark
     return None
-
-
-def _from_records(records: Sequence[JsonRecord], options: ReadOptions) -> list[_Text]:
-    """Prodigy asks either for a choice, under "accept", or for a yes or no to one "label"."""
-    questions = [r for r in records if "answer" in r.fields and "options" not in r.fields]
-    is_binary = any(record.answer == "reject" for record in questions)
-    texts: list[_Text] = []
-    asked: dict[str, _Text] = {}
-    for record in records:
-        names = ("accept", "cats", "labels", "label", "categories", "category", "class")
-        cats = _cats_of(record, record.first_of(*names))
-        is_question = is_binary and isinstance(record.fields.get("label"), str)
-        if is_question and record.answer == "reject":
-            cats = dict.fromkeys(cats, 0.0)
-        elif record.answer != "accept":
-            options.counts["records that were rejected or ignored"] += 1
-            continue
-        text = _Text(record.path, record.line, record.text, cats, not is_question)
-        if "answer" in record.fields and asked.setdefault(text.text, text) is not text:
-            asked[text.text].cats.update(cats)  # Prodigy asks about a text once for each label.
-        else:
-            texts.append(text)
-    return texts
-
-
-def _cats_of(record: JsonRecord, value: Any) -> dict[str, float]:
-    if value in (None, ""):
-        return {}
-    if not isinstance(value, dict):
-        return _listed_cats(value if isinstance(value, list) else [value], record.path, record.line)
-    if not all(score in (0, 1) for score in value.values()):
-        raise record.error('each value under "cats" must be 0 or 1.')
-    return {check_label(k, record.path, record.line): float(v) for k, v in value.items()}

@@ -1,4 +1,4 @@
-"""`ctxemb convert` as a function."""
+"""`ctxemb convert` as a function: labelled data of any kind, written as a `.spacy` file."""
 
 import random
 from collections.abc import Iterable
@@ -9,14 +9,13 @@ from tqdm import tqdm
 
 from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING, list_files
-from ..io.outputs import check_file_output, check_inputs_survive, write_all_atomically
+from ..io.outputs import check_file_output, write_all_atomically
 from ..text.languages import blank_pipeline
 from .options import Column, ReadOptions
 from .reader import read_docs
 from .summary import Summary
-from .summary import labels_of as _labels
 
-__all__ = ["Summary", "_labels", "convert"]
+__all__ = ["Summary", "convert"]
 
 
 def convert(
@@ -35,7 +34,7 @@ def convert(
     text_column: Column = None,
     sentence_column: Column = None,
 ) -> Summary:
-    """Write a labelled file, or a folder of them, as one `.spacy` file.
+    """Write a labelled file, or a folder of them, as one `.spacy` file, and say how it was read.
 
     dev_fraction: the share of the documents that go to `<output>.dev.spacy` instead.
     """
@@ -44,41 +43,44 @@ def convert(
         raise CtxembError(f"The output must be a file whose name ends in .spacy, not {output}.")
     if not 0 <= dev_fraction < 1:
         raise CtxembError(f"--dev-fraction must be at least 0 and below 1, not {dev_fraction}.")
-    outputs = [output, output.with_suffix(".dev.spacy")] if dev_fraction else [output]
+    own = [output, output.with_suffix(".dev.spacy")]
+    outputs = own if dev_fraction else own[:1]
+    inputs = _inputs(source, own)
     for path in outputs:
-        check_file_output(path, force=force)
-        check_inputs_survive(path, [source] if source.is_file() else [])
-    ignored = [output, output.with_suffix(".dev.spacy")]
-    stored = {file.resolve() for file in list_files(source) if file.suffix.lower() == ".spacy"}
-    if stored - {path.resolve() for path in ignored}:  # Then all of them are input.
-        for path in outputs:
-            check_inputs_survive(path, stored)
+        check_file_output(path, force=force, inputs=inputs)
     options = ReadOptions(
         task,
         column,
         encoding,
         multilabel,
-        ignored=ignored,
+        ignored=own,
         format=format,
         text_column=text_column,
         sentence_column=sentence_column,
     )
-    summary = options.summary
     docs: Iterable[Doc] = read_docs(source, blank_pipeline(lang), options)
     docs = tqdm(docs, desc="Reading", unit=" documents", delay=2)
     held_out: set[str] = set()
     if dev_fraction:
         held_out = _choose_dev(source, docs := list(docs), dev_fraction, seed)
-    stores = [DocBin() for _ in outputs]
+    stores = {path: DocBin() for path in outputs}
     for doc in docs:
-        stores[bool(held_out) and doc.text in held_out].add(doc)
-    summary.files = {path: len(store) for path, store in zip(outputs, stores, strict=True)}
-    write_all_atomically({p: store.to_bytes() for p, store in zip(outputs, stores, strict=True)})
-    return summary
+        stores[outputs[bool(held_out) and doc.text in held_out]].add(doc)
+    options.summary.files = {path: len(store) for path, store in stores.items()}
+    write_all_atomically({path: store.to_bytes() for path, store in stores.items()})
+    return options.summary
+
+
+def _inputs(source: Path, own: list[Path]) -> list[Path]:
+    """The files that must survive. An earlier output in a folder of other data is not one."""
+    files, written = list_files(source), {path.resolve() for path in own}
+    others = [file for file in files if file.resolve() not in written]
+    is_stored = any(file.suffix.lower() == ".spacy" for file in others)
+    return files if is_stored or not source.is_dir() else others
 
 
 def _choose_dev(source: Path, docs: list[Doc], fraction: float, seed: int) -> set[str]:
-    """By their texts, so that a repeated document lies on one side only."""
+    """The dev documents are chosen by their texts, so that a repeated one lies on one side only."""
     texts = list(dict.fromkeys(doc.text for doc in docs))
     if len(texts) < 2:
         raise CtxembError(f"{source} has one document, which --dev-fraction cannot split.")

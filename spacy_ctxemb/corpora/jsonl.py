@@ -1,66 +1,105 @@
-"""The records of a JSONL file."""
+"""JSON files as records: one in each line, or all in one document."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..errors import CtxembError
-from ..io.files import read_lines
+from ..io.files import read_lines, read_text
+from ..io.tables import has_suffix
+from .origin import Origin
+from .records import Record, parse_literal, unwrap
 
-_SUFFIXES = {".jsonl", ".ndjson", ".json"}
-
-
-@dataclass(frozen=True)
-class JsonRecord:
-    """fields: by their names in lower case."""
-
-    path: Path
-    line: int
-    fields: dict[str, Any]
-
-    def first_of(self, *names: str) -> Any:
-        return next((self.fields[n] for n in names if self.fields.get(n) is not None), None)
-
-    @property
-    def text(self) -> str:
-        """Older doccano exports call it "data"."""
-        if not isinstance(text := self.first_of("text", "data", "sentence"), str):
-            raise self.error('the record has no string under "text".')
-        return text
-
-    @property
-    def answer(self) -> str:
-        """Prodigy's "accept", "reject" or "ignore"."""
-        return str(self.fields.get("answer") or "accept").lower()
-
-    def error(self, cause: str) -> CtxembError:
-        return CtxembError.at(self.path, self.line, cause)
+_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_OTHER_SUFFIXES = (".conll", ".conllu", ".iob", ".bio", ".csv", ".tsv")
+_JSON_OPENING = re.compile(r'(\[\s*)*(\{\s*"[^"\n]*"\s*:|\[\s*"(\\.|[^"\\\n])*"\s*,\s*[\[{"])')
+# spaCy 2's examples kept their data in a script, as `TRAIN_DATA = [("text", {...}), ...]`.
+_PYTHON_OPENING = re.compile(r"""(\w+\s*=\s*)?(?=\[\s*[(\[{]\s*u?['"])""")
+_FILLED = re.compile(r"\S")
 
 
 def has_jsonl_suffix(path: Path) -> bool:
-    return bool(_SUFFIXES.intersection(suffix.lower() for suffix in path.suffixes))
+    """Whether a file's name says that it is JSON, which `train.json.conll` does not."""
+    suffixes = [s.lower() for s in path.suffixes if s.lower() in (*_SUFFIXES, *_OTHER_SUFFIXES)]
+    return bool(suffixes) and suffixes[-1] in _SUFFIXES
 
 
-def is_jsonl(path: Path, encoding: str) -> bool:
-    """By its name, or else by its first line."""
-    first = next((line.strip() for _, line in read_lines(path, encoding) if line.strip()), "")
-    return has_jsonl_suffix(path) or (first.startswith('{"') and first.endswith("}"))
+def is_json(path: Path, head: Sequence[str]) -> bool:
+    """Whether a file holds JSON or a Python list, by its name or else by its first lines."""
+    opening = "\n".join(line[:100_000] for line in head[:20]).strip()
+    if has_jsonl_suffix(path) and (opening[:1] in "[{" or not has_suffix(path, ".txt")):
+        return True
+    return bool(_JSON_OPENING.match(opening) or _PYTHON_OPENING.match(opening))
 
 
-def parse_record(path: Path, number: int, line: str) -> JsonRecord:
-    try:
-        value = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        cause = f"not valid JSON ({getattr(error, 'msg', 'too deep or too large')})."
-        raise CtxembError.at(path, number, f"{cause} Each line must be one record.") from error
-    if not isinstance(value, dict):
+def parse_record(path: Path, number: int, line: str) -> Record:
+    """The record in one line of a JSONL file."""
+    if not isinstance(value := _parse_line(path, number, line), dict):
         raise CtxembError.at(path, number, 'each line must be one record, like {"text": "..."}.')
-    return JsonRecord(path, number, {key.strip().lower(): item for key, item in value.items()})
+    return Record(Origin(str(path), number), value)
 
 
-def read_records(path: Path, encoding: str) -> Iterator[JsonRecord]:
+def read_records(path: Path, encoding: str) -> Iterator[Record]:
+    """The records of a JSONL file, as a stream."""
     for number, line in read_lines(path, encoding):
         if line.strip():
             yield parse_record(path, number, line)
+
+
+def read_items(path: Path, encoding: str, head: Sequence[str]) -> Iterator[tuple[Origin, Any]]:
+    """The items of a JSONL file as a stream, or else those of a whole document."""
+    filled = [line for line in head if line.strip()]
+    if len(filled) > 1 and _is_one_value(filled[0]):
+        for number, line in read_lines(path, encoding):
+            if not line.strip():
+                continue
+            value = _parse_line(path, number, line)
+            # Exports that were joined have a whole list of records in each line.
+            is_list = isinstance(value, list) and all(isinstance(each, dict) for each in value)
+            for item in value if is_list else [value]:
+                yield Origin(str(path), number), item
+        return
+    values = _parse_document(path, read_text(path, encoding))
+    items = [item for value in values for item in unwrap(value)]
+    if len(filled) == 1 == len(items):
+        yield Origin(str(path), head.index(filled[0]) + 1), items[0]
+        return
+    for number, item in enumerate(items, start=1):
+        yield Origin(str(path), number, "record"), item
+
+
+def _is_one_value(line: str) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _parse_line(path: Path, number: int, line: str) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError) as error:
+        cause = f"{_describe(error)} Each line must be one record."
+        raise CtxembError.at(path, number, cause) from error
+
+
+def _parse_document(path: Path, text: str) -> list[Any]:
+    """The values that follow one another in a text. Usually there is one."""
+    values, place, decoder = [], 0, json.JSONDecoder()
+    try:
+        while start := _FILLED.search(text, place):
+            value, place = decoder.raw_decode(text, start.start())
+            values.append(value)
+    except (ValueError, RecursionError) as error:
+        opening = _PYTHON_OPENING.match(text := text.lstrip())
+        if opening and (value := parse_literal(text[opening.end() :])) is not None:
+            return [value]
+        raise CtxembError.at(path, getattr(error, "lineno", 1), _describe(error)) from error
+    return values
+
+
+def _describe(error: Exception) -> str:
+    return f"not valid JSON ({getattr(error, 'msg', 'too deep or too large')})."

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -56,6 +57,18 @@ class ReadOptions:
     def annotation(self) -> Annotation:
         """What the task needs the data to hold."""
         return get_task(self.task).annotation
+
+    @property
+    def column_names(self) -> list[str]:
+        """The columns that were given by name, which the file's header must therefore hold."""
+        columns = self.column, self.text_column, self.sentence_column
+        return [column for column in columns if isinstance(column, str)]
+
+    def with_columns(self, **columns: Column) -> "ReadOptions":
+        """A copy that reads other columns, and reports to the same summary."""
+        other = copy(self)
+        vars(other).update(columns)
+        return other
 
     def count(self, note: str, number: int = 1) -> None:
         """Note in the summary that something was mended or left out, unless `number` is 0."""

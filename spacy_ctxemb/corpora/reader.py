@@ -1,101 +1,118 @@
-"""`spacy-ctxemb.Corpus.v1`: training examples from labelled files of any kind."""
+"""Reading labelled data of any kind: as Docs, and as `spacy-ctxemb.Corpus.v1` for a config."""
 
-import json
-import tempfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from dataclasses import replace
+from functools import partial
+from itertools import groupby, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from spacy.language import Language
-from spacy.tokens import Doc, DocBin, Span
+from spacy.tokens import Doc, Span
 from spacy.training import Example
 from spacy.vocab import Vocab
+from tqdm import tqdm
 
 from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING, list_files, rereadable
 from ..text.frames import PREDICATE, SRL_KEY
-from .categories import read_categories
-from .columns import locate_columns
-from .jsonl import is_jsonl
-from .offsets import read_offsets
+from . import training_run
+from .categories import category_docs
+from .entries import Entry, Located
+from .formats import Format, find_format, folder_format
+from .offsets import span_docs
 from .options import SPANCAT_KEY, Column, ReadOptions
-from .origin import Origin
-from .roles import read_roles
+from .plausibility import summarized
+from .snapshots import DeferredExample, Snapshot, take_snapshot
+from .source import CLASS_FILES, IN_MEMORY, Memory, Source
 
 Corpus = Callable[[Language], Iterable[Example]]
+# A path, or records, pairs, Docs, Examples, a pandas frame or a `datasets.Dataset`.
 Data = str | PathLike[str] | Iterable[Any]
+
+_NOT_DATA_STEMS = ("readme", "license", "licence", "changelog")
+_NOT_DATA_NAMES = (*CLASS_FILES, "state.json", "dataset_dict.json", "thumbs.db", "desktop.ini")
+_NO_PATH = "The data has no path. Pass --paths.train and --paths.dev."
+# A corpus with more Docs than this makes each Example's Docs only when it is used.
+_MANY_DOCS = 10_000
+# For each pipeline and each way to read a path: the state of the files, and what they held.
+_kept: WeakKeyDictionary[Language, dict[str, tuple[object, list[Snapshot]]]] = WeakKeyDictionary()
 
 
 def read_docs(data: Data, nlp: Language, options: ReadOptions) -> Iterator[Doc]:
-    """The annotated Docs of a file, a folder, or data in memory."""
+    """The annotated Docs of a file, a folder, or data in memory.
+
+    In a folder, `.spacy` files hide all others. Afterwards `options.summary` says what was read.
+    """
     return (doc for doc, _ in read_docs_with_origins(data, nlp, options))
 
 
-def read_docs_with_origins(
-    data: Data, nlp: Language, options: ReadOptions
-) -> Iterator[tuple[Doc, Origin]]:
+def read_docs_with_origins(data: Data, nlp: Language, options: ReadOptions) -> Iterator[Located]:
     """As `read_docs`, with the place that each Doc came from."""
-    read = _read_path if isinstance(data, str | PathLike) else _read_memory
-    for doc, origin in read(data, nlp, options):
-        options.summary.add(doc, origin, options.task)
-        yield doc, origin
+    if not isinstance(data, str | PathLike):
+        found = _read_source(Memory(data, options), nlp)
+        yield from summarized(IN_MEMORY, _as_docs(found, nlp, options), nlp.lang, options)
+        return
+    with rereadable(path := Path(data)):
+        found = _read_path(path, nlp, options)
+        yield from summarized(str(path), _as_docs(found, nlp, options), nlp.lang, options)
 
 
-def _read_memory(data: Any, nlp: Language, options: ReadOptions) -> Iterator[tuple[Doc, Origin]]:
-    items = data.to_dict("records") if hasattr(data, "iloc") else list(data)
-    items = [item.reference if isinstance(item, Example) else item for item in items]
-    with tempfile.TemporaryDirectory() as folder:
-        if all(isinstance(item, Doc) for item in items):
-            DocBin(docs=items).to_disk(path := Path(folder, "data.spacy"))
-        else:
-            records = (r if isinstance(r, dict) else {"text": r[0], **r[1]} for r in items)
-            (path := Path(folder, "data.jsonl")).write_text("\n".join(map(json.dumps, records)))
-        for doc, origin in _read_path(path, nlp, options):
-            yield doc, origin._replace(path="the data", unit="record")
-
-
-def _read_path(data: Any, nlp: Language, options: ReadOptions) -> Iterator[tuple[Doc, Origin]]:
-    path = Path(data)
+def _read_path(path: Path, nlp: Language, options: ReadOptions) -> Iterator[Entry | Located]:
+    files = list_files(path)
+    if not path.is_dir():
+        yield from _read_source(Source(path, options), nlp)
+        return
     ignored = {file.resolve() for file in options.ignored}
-    if not (files := [file for file in list_files(path) if file.resolve() not in ignored]):
+    files = [file for file in files if file.resolve() not in ignored]
+    stored = [file for file in files if file.suffix.lower() == ".spacy"]
+    data = stored or [file for file in files if _may_be_data(file.relative_to(path))]
+    reason = "beside .spacy files" if stored else "such as a README"
+    options.count(f"files {reason}, which were left out", len(files) - len(data))
+    if not data:
         raise CtxembError(f"The folder {path} holds no data.")
-    with rereadable(path):
-        if stored := [file for file in files if file.suffix.lower() == ".spacy"]:
-            for file in stored:
-                for number, doc in enumerate(_read_stored(file, nlp.vocab), start=1):
-                    for part in _sentences_of(doc) if options.split_documents else [doc]:
-                        yield part, Origin(str(file), number, "record")
-        elif options.task == "textcat":
-            yield from read_categories(files, nlp, options)
+    folder = Source(path, options, files=data)
+    if not stored and (whole := folder_format(folder)):
+        yield from _read_source(folder, nlp, whole)
+        return
+    for file in data:
+        source = Source(file, options, is_one_of_many=len(data) > 1)
+        if source.is_empty:
+            options.count("empty files, which were left out")
         else:
-            for file in files:
-                if is_jsonl(file, options.encoding):
-                    yield from read_offsets(file, nlp, options)
-                else:
-                    read = read_roles if options.task == "srl" else locate_columns
-                    yield from read(file, nlp.vocab, options)
+            yield from _read_source(source, nlp)
 
 
-def _read_stored(file: Path, vocab: Vocab) -> Iterator[Doc]:
+def _may_be_data(file: Path) -> bool:
+    name = file.name.lower()
+    is_note = name.split(".")[0] in _NOT_DATA_STEMS or name in _NOT_DATA_NAMES
+    # Excel keeps a lock file, ~$name, beside a workbook that is open.
+    return not (is_note or name.startswith("~$") or "__MACOSX" in file.parts)
+
+
+def _read_source(
+    source: Source, nlp: Language, form: Format | None = None
+) -> Iterator[Entry | Located]:
+    if source.is_empty and source.path.suffix.lower() != ".ann":
+        raise CtxembError(f"{source.name} is empty: it holds no labelled text.")
+    form = form or find_format(source)
     try:
-        yield from DocBin().from_disk(file).get_docs(vocab)
-    except (ValueError, KeyError, TypeError, IndexError, zlib.error) as error:
-        raise CtxembError(f"{file} is damaged, or is not a DocBin file.") from error
+        yield from form.read(source, nlp)
+    finally:
+        reading = f"{form.name}: {source.reading}" if source.reading else form.name
+        source.options.summary.readings.setdefault(reading, []).append(source.name)
 
 
-def _sentences_of(doc: Doc) -> list[Doc]:
-    """A Doc stays whole if cutting it would lose annotation."""
-    inner_starts = [token for token in doc[1:] if token.is_sent_start]
-    if not inner_starts or doc.spans or doc.cats or any(t.ent_iob_ == "I" for t in inner_starts):
-        return [doc]
-    # Given the array, `as_doc` does not build it again for each sentence.
-    attributes: Any = doc._get_array_attrs()
-    array = doc.to_array(attributes)
-    sentences: list[Any] = list(doc.sents)
-    return [sentence.as_doc(array_head=attributes, array=array) for sentence in sentences]
+def _as_docs(
+    found: Iterable[Entry | Located], nlp: Language, options: ReadOptions
+) -> Iterator[Located]:
+    """Entries are taken together, since their labels and their annotators span the files."""
+    make_docs = category_docs if options.annotation == "categories" else span_docs
+    for are_entries, group in groupby(found, lambda item: isinstance(item, Entry)):
+        items: Iterator[Any] = group
+        yield from make_docs(list(items), nlp, options) if are_entries else items
 
 
 def make_corpus(
@@ -117,10 +134,11 @@ def make_corpus(
     text_column: Column = None,
     sentence_column: Column = None,
 ) -> Corpus:
-    """Each `gold_` setting says whether the pipeline is given that part of the annotation.
+    """`spacy-ctxemb.Corpus.v1`: training examples from a labelled file or folder.
 
-    gold_spans: the key of a span group. spans_key: move the entities to that group.
-    limit: the most Docs to read; 0 for all.
+    Each `gold_` setting says whether the pipeline is given that part of the annotation.
+    gold_spans: the key of a span group to give it. spans_key: move the entities to that group.
+    limit: the most Docs to read, or 0 for all. The other settings are those of `ReadOptions`.
     """
     options = ReadOptions(
         task,
@@ -132,12 +150,14 @@ def make_corpus(
         text_column=text_column,
         sentence_column=sentence_column,
     )
-    if path is not None:  # `spacy debug config` needs none.
-        # `spacy train` deletes its earlier model before it first reads the dev data.
-        list_files(Path(path))
+    with training_run.plain_errors():
+        if path is not None:
+            list_files(Path(path))
+        elif training_run.is_training():
+            raise CtxembError(_NO_PATH)
 
-    def example(nlp: Language, reference: Doc) -> Example:
-        if key := spans_key or (SPANCAT_KEY if task == "spancat" else None):
+    def pair(nlp: Language, reference: Doc) -> tuple[Doc, Doc]:
+        if key := spans_key or (SPANCAT_KEY if options.annotation == "nested spans" else None):
             _move_entities(reference, key)
         doc = (
             unannotated(reference, gold_sentences) if gold_tokens else nlp.make_doc(reference.text)
@@ -145,20 +165,51 @@ def make_corpus(
         if gold_parse and gold_tokens:
             parse: Any = reference.to_array(["HEAD", "DEP"])
             doc.from_array(["HEAD", "DEP"], parse)
-        if gold_predicates and task == "srl":
+        if gold_predicates and options.annotation == "roles":
             spans = reference.spans.get(SRL_KEY, ())
             doc.spans[SRL_KEY] = _copied(doc, [span for span in spans if span.label_ == PREDICATE])
         if gold_spans and gold_spans in reference.spans:
             doc.spans[gold_spans] = _copied(doc, reference.spans[gold_spans])
-        return Example(doc, reference)
+        return doc, reference
+
+    def restore(nlp: Language, snapshot: Snapshot) -> tuple[Doc, Doc]:
+        return pair(nlp, snapshot.restore(nlp.vocab))
 
     def read(nlp: Language) -> Iterator[Example]:
         if path is None:
-            raise CtxembError("The data has no path. Pass --paths.train and --paths.dev.")
-        for reference in islice(filter(len, read_docs(Path(path), nlp, options)), limit or None):
-            yield example(nlp, reference)
+            raise CtxembError(_NO_PATH)
+        # A run that streams its data must not hold it, and a memory zone would free its strings.
+        if nlp.config.get("training", {}).get("max_epochs") == -1 or nlp.vocab.in_memory_zone:
+            docs = filter(len, read_docs(path, nlp, _fresh(options)))
+            yield from (Example(*pair(nlp, doc)) for doc in islice(docs, limit or None))
+            return
+        with training_run.plain_errors():
+            snapshots = _snapshots(Path(path), nlp, options, limit)
+        make = partial(restore, nlp)
+        for snapshot in snapshots:
+            is_deferred = len(snapshots) > _MANY_DOCS
+            yield DeferredExample(make, snapshot) if is_deferred else Example(*make(snapshot))
 
     return read
+
+
+def _fresh(options: ReadOptions) -> ReadOptions:
+    return replace(options, counts=type(options.counts)())
+
+
+def _snapshots(path: Path, nlp: Language, options: ReadOptions, limit: int) -> list[Snapshot]:
+    """The Docs of a path, which is read once for each pipeline unless its files change."""
+    stats = [(file, file.stat()) for file in list_files(path) if file.is_file()]
+    state = id(nlp.tokenizer), [(f, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f, s in stats]
+    kept, key = _kept.setdefault(nlp, {}), repr((path.absolute(), options, limit))
+    if key not in kept or kept[key][0] != state:
+        docs = islice(filter(len, read_docs(path, nlp, options := _fresh(options))), limit or None)
+        progress = tqdm(docs, desc=f"Reading {path.name}", unit=" documents", delay=2)
+        kept[key] = state, list(map(take_snapshot, progress))
+        if training_run.wants_summary():
+            print(f"{path}: {options.summary}", flush=True)
+        training_run.read_dev_data(nlp)
+    return kept[key][1]
 
 
 def make_joint_corpus(*corpora: Corpus, least_share: float = 0.0) -> Corpus:
@@ -193,8 +244,12 @@ def _copied(doc: Doc, spans: Iterable[Span]) -> list[Span]:
 
 
 def unannotated(reference: Doc, keep_sentences: bool, vocab: Vocab | None = None) -> Doc:
-    words, spaces = [t.text for t in reference], [bool(t.whitespace_) for t in reference]
-    starts: Any = [token.is_sent_start for token in reference] if keep_sentences else None
-    return Doc(
-        reference.vocab if vocab is None else vocab, words=words, spaces=spaces, sent_starts=starts
-    )
+    """A Doc with the same tokens and no annotation, in another vocabulary if one is given."""
+    values: Any = reference.to_array(["ORTH", "SPACY", "SENT_START"])
+    words, spaces = values[:, :2].T.tolist()
+    if vocab is not None:
+        words = [token.text for token in reference]
+    doc = Doc(reference.vocab if vocab is None else vocab, words, spaces)
+    if keep_sentences and len(doc):
+        doc.from_array(["SENT_START"], values[:, 2:])
+    return doc

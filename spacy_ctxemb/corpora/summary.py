@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from spacy.tokens import Doc
@@ -35,17 +36,18 @@ class Summary:
     readings: dict[str, list[str]] = field(default_factory=dict)
     first: str = ""
 
-    def add(self, doc: Doc, origin: Origin, task: str) -> None:
-        """Count one Doc."""
+    def add(self, doc: Doc, origin: Origin, task: str) -> int:
+        """Count one Doc, and return the number of tokens in its longest sentence."""
         labelled = _labelled_parts(doc, task)
         if not self.documents or (labelled and not self.labels):
             shown = [f"{text} ({label})" if text else label for text, label in labelled[:5]]
             text = doc.text[:_LONGEST_TEXT] + "..." * (len(doc.text) > _LONGEST_TEXT)
             self.first = f'{origin}: "{text}" has {", ".join(shown)[:200] or "no label"}'
         self.documents += 1
-        self.sentences += len(split_sentences(doc))
+        self.sentences += len(starts := split_sentences(doc))
         self.tokens += len(doc)
         self.labels.update(label for _, label in labelled)
+        return max((end - start for start, end in pairwise([*starts, len(doc)])), default=0)
 
     def __str__(self) -> str:
         lines = [

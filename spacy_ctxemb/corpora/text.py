@@ -1,11 +1,15 @@
-"""Raw text as a stream of passages of bounded length."""
+"""Raw text, such as a language model learns from, as a stream of passages of bounded length."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..errors import CtxembError
-from ..io.files import DEFAULT_ENCODING, list_files, open_text
+from ..io.files import DEFAULT_ENCODING, is_pipe, list_files, open_text
+from ..io.tables import find_separator, split_lines
+from ..text.tags import split_tag
 from .jsonl import has_jsonl_suffix, read_records
+from .syntax import MISC, TOKEN_NUMBER
 
 MAX_PASSAGE = 2000
 
@@ -21,6 +25,41 @@ def read_passages(paths: Iterable[Path], encoding: str = DEFAULT_ENCODING) -> It
         for piece in _bounded_pieces(chunks):
             if passage := " ".join(piece.split()):
                 yield passage
+
+
+def check_is_prose(paths: Iterable[Path], encoding: str = DEFAULT_ENCODING) -> None:
+    """Refuse a column file, whose tags a language model would learn as if they were words."""
+    for file in [file for path in paths for file in list_files(path)]:
+        if is_pipe(file) or has_jsonl_suffix(file):
+            continue
+        with open_text(file, encoding) as stream:
+            lines = stream.read(100_000).splitlines()[:1000]
+        if _is_column_file(lines):
+            raise CtxembError(
+                f"{file} is a column file, with a token and its tags in each line. Raw text is "
+                "needed here, with a sentence or a paragraph in each line."
+            )
+
+
+def _is_column_file(lines: list[str]) -> bool:
+    """Whether the lines have one number of fields, and one field is a number or a tag."""
+    lines = [line for line in lines if line.strip() and line[0] != "#"]
+    rows = split_lines("", lines, find_separator(lines, is_table=False)).rows
+    if len(rows) < 3:
+        return False
+    width, count = Counter(map(len, rows)).most_common(1)[0]
+    columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
+    has_prose = any(2 * sum(" " in cell for cell in column) > count for column in columns)
+    if width < 2 or count < 0.9 * len(rows) or has_prose:
+        return False
+    is_conllu = width > MISC and all(map(TOKEN_NUMBER.fullmatch, columns[0]))
+    has_span_tags = any(all(map(split_tag, column)) and "O" in column for column in columns)
+    has_tags = count >= 20 and width <= 4 and all(tag == tag.upper() for tag in columns[-1])
+    return (
+        is_conllu
+        or has_span_tags
+        or (has_tags and any(map(str.isalpha, columns[-1])) and "".join(columns[-1]).isascii())
+    )
 
 
 def _text_chunks(path: Path, encoding: str) -> Iterator[str]:

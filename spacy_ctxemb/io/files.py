@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -52,16 +53,19 @@ def check_not_lfs_pointer(path: Path) -> None:
 
 @contextmanager
 def open_text(
-    path: Path, encoding: str = DEFAULT_ENCODING, errors: str = "strict"
+    path: Path, encoding: str = DEFAULT_ENCODING, errors: str = "strict", newline: str | None = None
 ) -> Iterator[TextIO]:
     """Open a plain or compressed file. Faults while reading become errors that name it."""
     local = local_file(path)
     try:
-        with _reading(path), smart_open.open(local, encoding=encoding, errors=errors) as stream:
+        with (
+            _reading(path),
+            smart_open.open(local, encoding=encoding, errors=errors, newline=newline) as stream,
+        ):
             yield stream
     except UnicodeError as error:
         if local.is_file() and zipfile.is_zipfile(local):
-            advice = "Unpack it, or save the workbook as CSV UTF-8."
+            advice = "Unpack it, or save the workbook as CSV in UTF-8."
             raise CtxembError(f"{path} is a zip archive or a workbook. {advice}") from error
         raise CtxembError(
             f"{path} is not {encoding.removesuffix('-sig')} text. Name its encoding with "
@@ -148,6 +152,16 @@ def read_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> Iterator[tuple[i
             yield number, line.rstrip("\r\n").removeprefix("\ufeff")
 
 
+def read_text(path: Path, encoding: str = DEFAULT_ENCODING) -> str:
+    """The whole text of a file, with its line ends as they are."""
+    with open_text(path, encoding, newline="") as stream:
+        text = "".join(islice(iter(lambda: stream.read(2**16), ""), MAX_CHARACTERS // 2**16 + 1))
+    if len(text) > MAX_CHARACTERS:
+        raise CtxembError(f"{path} holds over {MAX_CHARACTERS:,} characters. Split it.")
+    check_is_text(path, 1, text)
+    return text
+
+
 def check_is_text(path: Path, number: int, line: str) -> None:
     """Refuse a line that is largely NUL characters."""
     if "\0" in line and line.count("\0") * 3 > len(line):
@@ -158,13 +172,14 @@ def check_is_text(path: Path, number: int, line: str) -> None:
 def read_all_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> list[str]:
     """All the lines, up to a limit, since a small archive can unpack to any size."""
     lines, size = [], 0
+    distinct: dict[str, str] = {}  # The lines of a column file repeat, and can share their memory.
     for number, line in read_lines(path, encoding):
         if (size := size + len(line)) > MAX_CHARACTERS or number > MAX_LINES:
             raise CtxembError(
                 f"{path} holds over {MAX_CHARACTERS:,} characters or {MAX_LINES:,} lines. Split it "
                 "into several files in one folder."
             )
-        lines.append(line)
+        lines.append(distinct.setdefault(line, line))
     return lines
 
 

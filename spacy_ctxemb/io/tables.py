@@ -1,78 +1,321 @@
-"""Splitting a column file into rows of fields."""
+"""Tables as rows of strings: from delimited text, from workbooks and from Parquet files."""
 
 import csv
+import json
 import re
+import sys
+import threading
+import warnings
+import zipfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
-from ..errors import CtxembError
-from ..io.files import read_all_lines
+from ..errors import CtxembError, warn
+from . import files
+from .extras import import_extra
 
-# Not `str.split`, which would also cut a token at a no-break space.
+Fields = tuple[str, ...]
+MOST_TITLE_ROWS = 10
+# A line of XML in a column file, such as <s id="1">.
+MARKUP = re.compile(r"</?([A-Za-z][\w.-]*)(\s[^<>]*)?/?>")
+QUOTED = re.compile(r'"([^"]|"")*"')
+
+_SEPARATORS = "\t,;|"
+_SAMPLE_LINES = 1000
+# This leaves a no-break space inside its token, which `str.split` would not.
 _GAP = re.compile(r"[ \t]+")
-_QUOTED = re.compile(r'"([^"]|"")*"')
+_EXCEL_HINT = re.compile(r'"?sep=([\t,;|])"?')
+_field_limit_lock = threading.RLock()
+
+
+class Row(NamedTuple):
+    """One row, with the number of the line on which it begins. A blank row has no fields."""
+
+    line: int
+    fields: Sequence[str]
 
 
 @dataclass(frozen=True)
-class Row:
-    """fields: none for a blank line."""
+class Table:
+    """Rows without their trailing empty cells, and the line on which each begins.
 
-    line: int
-    fields: list[str]
+    Equal rows of a column file are one object, so a million tokens take a few megabytes.
+    is_spaced: white space separates the cells, so no cell can hold a space.
+    """
 
-    @property
-    def starts_with_hash(self) -> bool:
-        return self.fields[0].startswith("#")
+    lines: Sequence[int]
+    rows: Sequence[Fields]
+    is_spaced: bool = False
 
-
-def read_rows(path: Path, encoding: str, *, single: bool = False) -> list[Row]:
-    """single: a line may be one field, so spaces alone do not split it."""
-    lines = read_all_lines(path, encoding)
-    is_csv = ".csv" in [suffix.lower() for suffix in path.suffixes]
-    split = _choose_splitter(
-        [line for line in lines if line.strip() and line[0] != "#"] or lines, is_csv, single
-    )
-    rows = []
-    for number, line in enumerate(lines, start=1):
-        try:
-            fields = [field.strip(" \t") for field in split(line)] if line.strip() else []
-        except csv.Error as error:
-            raise CtxembError.at(path, number, f"cannot be split ({error}).") from error
-        while fields and not fields[-1].strip():
-            fields.pop()
-        rows.append(Row(number, fields))
-    return rows
+    def __iter__(self) -> Iterator[Row]:
+        return map(Row, self.lines, self.rows)
 
 
 def plain_name(field: str) -> str:
-    """A column's name, without what people vary in it."""
+    """A column's name without the case, spaces and dashes that people vary in it."""
     return re.sub(r"[\s_-]", "", field.lower())
 
 
-def _choose_splitter(lines: list[str], is_csv: bool, single: bool) -> Callable[[str], list[str]]:
-    """The separator that most lines have. With tabs, a token may hold spaces."""
-    counts = Counter(mark for line in lines for mark in "\t,; " if mark in line.strip())
-    if counts["\t"] * 2 > len(lines) and _has_quoted_fields(lines):
-        return lambda line: next(csv.reader([line], delimiter="\t"))
-    if counts["\t"] * 2 > len(lines):
-        return lambda line: line.split("\t") if "\t" in line.strip(" ") else _split_at_gaps(line)
-    mark = max(",;", key=counts.__getitem__)
-    if counts[mark] * 2 > len(lines) and (is_csv or counts[mark] > counts[" "]):
-        return lambda line: next(csv.reader([line], delimiter=mark))
-    return (lambda line: [line]) if single else _split_at_gaps
+def has_suffix(path: Path, *suffixes: str) -> bool:
+    """Whether a file's name has one of the suffixes, also before another as in `a.csv.gz`."""
+    return any(suffix.lower() in suffixes for suffix in path.suffixes)
 
 
-def _has_quoted_fields(lines: list[str]) -> bool:
-    """In a column file a quote is a token. A spreadsheet quotes every field, or those that hold
-    a quote or a comma."""
-    opened = [
-        field for line in lines if '"' in line for field in line.split("\t") if field[:1] == '"'
-    ]
-    is_wanted = len(opened) > len(lines) or any('"' in f[1:-1] or "," in f for f in opened)
-    return is_wanted and all(map(_QUOTED.fullmatch, opened))
+def read_rows(path: Path, encoding: str, *, single: bool = False) -> list[Row]:
+    """The rows of a workbook, or of a text file that has one row in each line.
+
+    single: a line may be one cell, so spaces alone do not split it.
+    """
+    if is_workbook(path):
+        return list(read_workbook(path))
+    lines = files.read_all_lines(path, encoding)
+    separator = find_separator(lines, is_table=has_suffix(path, ".csv"))
+    return list(split_lines(path, lines, separator or ("\n" if single else None)))
 
 
-def _split_at_gaps(line: str) -> list[str]:
-    return _GAP.split(line.strip(" \t"))
+def find_separator(
+    lines: Sequence[str],
+    *,
+    is_table: bool,
+    is_header: Callable[[Sequence[str]], bool] | None = None,
+) -> str | None:
+    """The tab, comma, semicolon or bar between a file's cells, or None if it has none.
+
+    is_table: the file's name says that it is a table, so prose in its cells is no doubt.
+    is_header: a separator wins if it turns one of the first lines into such a row.
+    """
+    if lines and (hint := _EXCEL_HINT.fullmatch(lines[0].strip())):
+        return hint[1]
+    tops = {mark: first_rows(lines, mark) for mark in _SEPARATORS}
+    for mark, top in tops.items():
+        if is_header and any(len(row) > 1 and is_header(row) for row in top[:MOST_TITLE_ROWS]):
+            return mark
+    filled = [line for line in lines if line and line[0] not in "#<" and not line.isspace()]
+    filled = filled or [line for line in lines if line.strip()]
+    sample = [line.strip() for line in filled[:: len(filled) // (10 * _SAMPLE_LINES) + 1]]
+
+    def share(mark: str) -> float:
+        in_lines = sum(mark in line for line in sample) / max(len(sample), 1)
+        # A quoted text may run over many lines that have no separator.
+        top = tops.get(mark, []) if is_table else []
+        return max(in_lines, sum(len(row) > 1 for row in top) / max(len(top), 1))
+
+    def regularity(mark: str) -> tuple[float, float]:
+        widths = Counter(len(row) for row in tops[mark] if len(row) > 1)
+        # In prose, a space follows a comma.
+        in_prose = sum(f"{mark} " in line for line in sample) / max(len(sample), 1)
+        return max(widths.values(), default=0) / max(len(tops[mark]), 1), -in_prose
+
+    if share("\t") > 0.5:
+        return "\t"
+    least = 0.5 if is_table else max(0.5, share(" "))
+    return max((mark for mark in ",;|" if share(mark) > least), key=regularity, default=None)
+
+
+def first_rows(lines: Sequence[str], separator: str) -> list[Fields]:
+    """The filled rows of a file's first lines, up to any that is broken."""
+    rows: list[tuple[int, Fields]] = []
+    with suppress(csv.Error), _long_fields():
+        rows.extend(_quoted_rows(lines[:_SAMPLE_LINES], separator))
+    return [fields for _, fields in rows]
+
+
+def split_lines(path: str | Path, lines: Sequence[str], separator: str | None) -> Table:
+    """A row for each line, blank ones too. Without a separator, white space splits the line."""
+    is_quoted = separator in (",", ";", "|") or (separator == "\t" and _has_quoted_cells(lines))
+
+    @cache
+    def split(line: str) -> Fields:
+        if not line.strip() or _EXCEL_HINT.fullmatch(line):
+            return ()
+        if is_quoted:
+            cells = next(csv.reader([line], delimiter=separator or ""))
+        elif separator is None or (separator == "\t" and "\t" not in line.strip(" ")):
+            cells = _GAP.split(line.strip(" \t"))
+        else:
+            cells = line.split(separator)
+        return _trimmed(sys.intern(cell.strip(" \t")) for cell in cells)
+
+    rows: list[Fields] = []
+    try:
+        with _long_fields():
+            rows.extend(map(split, lines))
+    except csv.Error as error:
+        raise CtxembError.at(path, len(rows) + 1, f"cannot be split ({error}).") from error
+    return Table(range(1, len(rows) + 1), rows, is_spaced=separator is None)
+
+
+def split_quoted(path: str | Path, lines: Sequence[str], separator: str) -> Table:
+    """The filled rows of a CSV or TSV file, in which a quoted cell may run over several lines."""
+    found: list[tuple[int, Fields]] = []
+    try:
+        with _long_fields():
+            found.extend(_quoted_rows(lines, separator))
+    except csv.Error as error:
+        fault, line = error.args
+        cause = f"a quoted field is broken ({fault}). Inside one, write a quote twice."
+        raise CtxembError.at(path, line, cause) from error
+    return Table([line for line, _ in found], [fields for _, fields in found])
+
+
+def _quoted_rows(lines: Sequence[str], separator: str) -> Iterator[tuple[int, Fields]]:
+    """A `csv.Error` from here has the line as its second argument."""
+    quoting: Any = csv.QUOTE_NONE if separator == "\t" and _is_bare(lines) else csv.QUOTE_MINIMAL
+    ended = (f"{line}\n" for line in lines)
+    reader = csv.reader(
+        ended, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True
+    )
+    number = 1
+    try:
+        for cells in reader:
+            if (fields := _trimmed(cells)) and not (number == 1 and _EXCEL_HINT.match(lines[0])):
+                yield number, fields
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise csv.Error(str(error), number) from error
+
+
+def _is_bare(lines: Sequence[str]) -> bool:
+    """Whether the quotes of a TSV file are part of its text, as many writers leave them.
+
+    They are if the file would otherwise break, or a cell would swallow whole rows.
+    """
+    try:
+        rows = csv.reader((f"{line}\n" for line in lines), delimiter="\t", strict=True)
+        swallowing = [cell for row in rows for cell in row if "\t" in cell]
+    except csv.Error as error:
+        # A sample may end inside a quoted cell.
+        return len(lines) != _SAMPLE_LINES or "end of data" not in str(error)
+    tabs = {line.count("\t") for line in lines if line.strip()}
+    return any(len(tabs) == 1 or (0 not in tabs and "\n" in cell) for cell in swallowing)
+
+
+def _has_quoted_cells(lines: Sequence[str]) -> bool:
+    """In a column file a quote is a token, but a spreadsheet quotes its cells.
+
+    It quotes either all of them, or those that hold a quote or a comma.
+    """
+    opened = [cell for line in lines if '"' in line for cell in line.split("\t") if cell[:1] == '"']
+    is_wanted = len(opened) > sum(map(bool, lines)) or any(
+        '"' in cell[1:-1] or "," in cell for cell in opened
+    )
+    return is_wanted and all(map(QUOTED.fullmatch, opened))
+
+
+def _trimmed(cells: Iterable[str]) -> Fields:
+    fields = list(cells)
+    while fields and not fields[-1].strip():
+        fields.pop()
+    return tuple(fields)
+
+
+@contextmanager
+def _long_fields() -> Iterator[None]:
+    """Lift the csv module's limit on a cell, which the whole process shares, for one block."""
+    with _field_limit_lock:
+        former = csv.field_size_limit(max(csv.field_size_limit(), files.MAX_LINE))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(former)
+
+
+def as_fields(values: Iterable[Any]) -> Fields:
+    """Typed cells as a CSV file would hold them. Lists and dicts become JSON."""
+    return _trimmed(map(_as_text, values))
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else str(value)
+
+
+def is_workbook(path: Path) -> bool:
+    """Whether a file is one of Excel's, by its name or else its contents."""
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise CtxembError(f"{path} is a kind of workbook that we do not read. Save it as .xlsx.")
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        return True
+    local = files.local_file(path)
+    with suppress(OSError, zipfile.BadZipFile):
+        if local.is_file():
+            with zipfile.ZipFile(local) as archive:
+                return "xl/workbook.xml" in archive.namelist()
+    return False
+
+
+def read_workbook(path: Path) -> Table:
+    """The visible sheet that has the most filled cells. A formula gives its saved value."""
+    openpyxl, escape = (
+        import_extra(name, "xlsx") for name in ("openpyxl", "openpyxl.utils.escape")
+    )
+    local, sheets = files.local_file(path), {}
+    # openpyxl warns of the styles that it drops, and fails on a damaged file in many ways.
+    with (
+        _damage(path, "workbook"),
+        warnings.catch_warnings(action="ignore"),
+        local.open("rb") as file,
+    ):
+        if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > files.MAX_CHARACTERS:
+            raise CtxembError(f"{path} holds over {files.MAX_CHARACTERS:,} bytes. Save it as CSV.")
+        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+            sheet.reset_dimensions()  # Some writers state a size that is too small.
+            rows = [
+                as_fields(escape.unescape(v) if isinstance(v, str) else v for v in values)
+                for values in islice(sheet.values, files.MAX_LINES)
+            ]
+            if any(rows) and sheet.sheet_state == "visible":
+                sheets[sheet.title] = rows
+    if not sheets:
+        raise CtxembError(f"{path} is empty: no sheet holds anything.")
+    title = max(sheets, key=lambda name: sum(len(row) for row in sheets[name] if len(row) > 1))
+    if others := [repr(name) for name in sheets if name != title]:
+        warn(
+            f"{path}: the sheet {title!r} is read, and {', '.join(others)} left out. To read "
+            "another, save it as a file of its own."
+        )
+    return Table(range(1, len(sheets[title]) + 1), sheets[title])
+
+
+def arrow_kind(path: Path) -> Literal["parquet", "arrow"] | None:
+    """Whether a file is Parquet, or the Arrow stream that Hugging Face's `save_to_disk` writes."""
+    if path.suffix.lower() == ".arrow":
+        return "arrow"
+    return (
+        "parquet"
+        if has_suffix(path, ".parquet") or files.read_start(path, 5) == b"PAR1\x15"
+        else None
+    )
+
+
+def read_arrow(path: Path) -> tuple[list[dict[str, Any]], dict[bytes, bytes]]:
+    """The rows of a Parquet or Arrow file, and the metadata of its schema."""
+    parquet, ipc = (import_extra(f"pyarrow.{name}", "parquet") for name in ("parquet", "ipc"))
+    kind, local = arrow_kind(path), files.local_file(path)
+    with _damage(path, f"{str(kind).title()} file"), local.open("rb") as file:
+        if kind == "arrow":
+            table = ipc.open_stream(file).read_all()
+        elif (stored := parquet.ParquetFile(file)).metadata.num_rows > files.MAX_LINES:
+            raise CtxembError(f"{path} holds over {files.MAX_LINES:,} rows. Split it.")
+        else:
+            table = stored.read()
+        return table.to_pylist(), table.schema.metadata or {}
+
+
+@contextmanager
+def _damage(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except CtxembError:
+        raise
+    except Exception as error:
+        raise CtxembError(f"{path} is damaged, or is no {kind} ({str(error)[:200]}).") from error

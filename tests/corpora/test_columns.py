@@ -12,13 +12,13 @@ from spacy.tokens import DocBin
 from spacy.vocab import Vocab
 
 from spacy_ctxemb import CtxembError, CtxembWarning
-from spacy_ctxemb.corpora.columns import read_columns
 from spacy_ctxemb.corpora.options import ReadOptions
-from spacy_ctxemb.corpora.reader import make_corpus
+from spacy_ctxemb.corpora.reader import make_corpus, read_docs
 from spacy_ctxemb.text.tags import spans_from_tags
 
 from ..helpers import ctxemb, labelled
 
+NLP = spacy.blank("en")
 CASES = Path(__file__).parent / "cases"
 GOOD = [path for path in sorted(CASES.glob("ner*/*")) if path.name != "expected.json"]
 ENCODED = [("latin1.conll", "latin-1"), ("utf16.txt", "utf-16")]
@@ -55,7 +55,7 @@ def expected_in(folder):
 
 def read(tmp_path, content, task="ner", **options):
     (path := tmp_path / "data.txt").write_text(content, encoding="utf-8")
-    return list(read_columns(path, Vocab(), ReadOptions(task, **options)))
+    return list(read_docs(path, NLP, ReadOptions(task, **options)))
 
 
 @pytest.mark.parametrize("path", GOOD, ids=lambda path: path.name)
@@ -227,7 +227,7 @@ def test_real_corpora_give_seqevals_entities(data, name, token, tag):
         (" ".join(row[token] for row in rows[first : last + 1]), label)
         for label, first, last in get_entities([row[tag] if row else "O" for row in rows])
     ]
-    docs = list(read_columns(data / name, Vocab(), ReadOptions("ner", tag + 1)))
+    docs = list(read_docs(data / name, NLP, ReadOptions("ner", tag + 1)))
     assert [entity for doc in docs for entity in labelled(doc.ents)] == expected
     assert sum(map(len, docs)) == sum(map(bool, rows))
 
@@ -236,7 +236,7 @@ def test_real_conllu_gives_back_its_text(data):
     path = data / "ewt" / "en_ewt-ud-dev.conllu"
     lines = path.read_text(encoding="utf-8").split("\n")
     expected = [line.removeprefix("# text = ") for line in lines if line.startswith("# text = ")]
-    docs = read_columns(path, Vocab(), ReadOptions("pos", split_documents=True))
+    docs = read_docs(path, NLP, ReadOptions("pos", split_documents=True))
     assert [doc.text.split() for doc in docs] == [text.split() for text in expected]
 
 
@@ -252,7 +252,7 @@ def test_real_conllu_gives_back_its_text(data):
 )
 def test_tables_from_pandas_and_excel(content, tmp_path):
     (path := tmp_path / "a.txt").write_text(content)
-    docs = list(read_columns(path, Vocab(), ReadOptions("ner")))
+    docs = list(read_docs(path, NLP, ReadOptions("ner")))
     assert [(doc.text, doc.ents[0].text) for doc in docs] == [
         ('" , Ann', "Ann"),
         ("Bob left", "Bob"),
@@ -263,7 +263,7 @@ def test_range_rows_need_no_tag_column(tmp_path):
     rest = "\t_\t_\t_\t_\t_\t_\t_\t_"
     rows = [f"1-2\tim{rest}", f"1\tin{rest}\tO", f"2\tdem{rest}\tO", f"3\tHarz{rest}\tB-LOC"]
     (path := tmp_path / "a.conllu").write_text("\n".join(rows))
-    (doc,) = read_columns(path, Vocab(), ReadOptions("ner"))
+    (doc,) = read_docs(path, NLP, ReadOptions("ner"))
     assert labelled(doc.ents) == [("Harz", "LOC")]
 
 

@@ -1,176 +1,273 @@
-"""Column files (IOB1, IOB2, BIOES, BILUO) and CoNLL-U, as Docs."""
+"""Column files: a token in each row, with its tags beside it. CoNLL files are the best known."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from enum import Enum, auto
+from itertools import chain, groupby, islice
+from typing import NamedTuple
 
-from spacy.tokens import Doc, Span
-from spacy.vocab import Vocab
+from spacy.language import Language
+from spacy.tokens import Doc
 
-from ..errors import CtxembError, warn
-from ..text.tags import (
-    MISSING,
-    LabelledSpan,
-    count_repairs,
-    span_labels,
-    spans_from_tags,
-    split_tag,
-)
-from .conllu import annotate_syntax, conllu_words
-from .layout import (
-    CONLLU_MISC,
-    DOCUMENT_MARKER,
-    TOKEN_NUMBER,
-    Layout,
-    find_layout,
-    simplify_conll2012,
-    split_at_sentence_ids,
-)
-from .options import SPANCAT_KEY, ReadOptions, warn_of_like_labels
-from .origin import Origin
-from .rows import Row, read_rows
+from ...errors import CtxembError, warn
+from ...io.tables import Fields, Table
+from ...text.tags import OUTSIDE, split_tag
+from ..entries import Located
+from ..layout import Layout, find_layout, is_document_marker, markup_name
+from ..records import listing
+from ..source import Source
+from ..syntax import MISC, TOKEN_NUMBER, annotate_syntax, conllu_words
+from ..tagged import UNKNOWN_TAG, survey_tags, tagged_doc
 
-Sentence = list[Row]
+# If the mean sentence has this many tokens, the file does not mark its sentences.
+_ENDLESS = 500
+_SENTENCE_ENDS = (".", "!", "?", "\u3002", "\uff01", "\uff1f", "\u0964")
+_BREAKING_MARKUP, _DOCUMENT_MARKUP = ("s", "sent", "sentence", "p"), ("doc", "text", "document")
 
 
-def read_columns(path: Path, vocab: Vocab, options: ReadOptions) -> Iterator[Doc]:
-    """A Doc for each of several marked documents, or else each sentence."""
-    return (doc for doc, _ in locate_columns(path, vocab, options))
+class _Kind(Enum):
+    TOKEN, BLANK, BREAK, DOCUMENT, COMMENT = auto(), auto(), auto(), auto(), auto()
 
 
-def locate_columns(path: Path, vocab: Vocab, options: ReadOptions) -> Iterator[tuple[Doc, Origin]]:
-    rows = split_at_sentence_ids(simplify_conll2012(read_rows(path, options.encoding)))
-    task = options.task
-    layout = find_layout(path, rows, task, options.column)
-    if layout.other_tag_columns and task != "spancat":
-        others = ", ".join(str(index + 1) for index in layout.other_tag_columns)
-        warn(
-            f"{path}: using column {layout.tag + 1} for the tags. Column {others} would fit too; "
-            "choose with --column (in a config, the reader's `column`)."
-        )
-    parser = _Parser(path, rows[layout.first_row :], layout, task)
-    documents = parser.documents()
-    if not any(documents):
-        raise CtxembError(f"{path} is empty: it holds no tokens.")
-    if task != "pos":
-        tags = [
-            [row.fields[layout.tag] for row in s if not layout.is_conllu or row.fields[0].isdigit()]
-            for document in documents
-            for s in document
-        ]
-        warn_of_like_labels(path, span_labels({tag for sentence in tags for tag in sentence}))
-        options.counts["tags repaired"] += count_repairs(tags)
-    is_marked = sum(map(bool, documents)) > 1
-    for document in filter(None, documents):
-        first = document[0][0].line if is_marked else None
-        for part in (
-            [document] if is_marked and not options.split_documents else ([s] for s in document)
-        ):
-            yield parser.make_doc(vocab, part), Origin(str(path), part[0][0].line, "line", first)
+class _Sentence(NamedTuple):
+    """document: how many document markers precede it. lines: the line of each row."""
+
+    document: int
+    lines: Sequence[int]
+    rows: list[Fields]
 
 
-class _Parser:
-    def __init__(self, path: Path, rows: list[Row], layout: Layout, task: str) -> None:
-        self.path, self.rows, self.layout, self.task = path, rows, layout, task
+def recognises(source: Source) -> bool:
+    """Any table may be one, so this format is tried last, and its errors explain the most."""
+    return source.container != "folder"
+
+
+def read(source: Source, nlp: Language) -> Iterator[Located]:
+    """A Doc for each of several marked documents, or else for each sentence."""
+    return read_table(source, source.token_table(), nlp)
+
+
+def read_table(source: Source, table: Table, nlp: Language) -> Iterator[Located]:
+    """Read rows that another format has brought into the shape of a column file."""
+    options = source.options
+    if table.is_spaced and options.annotation != "tags":
+        table = _join_spaced_labels(source, table)
+    layout = find_layout(source, table)
+    sentences = _cut_endless(source, list(_Rows(source, table, layout).sentences()), layout)
+    if not sentences:
+        raise CtxembError(f"{source.name} is empty: it holds no tokens.")
+    if options.annotation == "tags":
+        _warn_of_header_tag(source, sentences, layout)
+    else:
+        words = [s.rows for s in sentences]
+        if layout.is_conllu:
+            words = [[row for row in rows if row[0].isdigit()] for rows in words]
+        survey_tags(source.name, [_tags(rows, layout, layout.tag) for rows in words], options)
+    is_marked = sentences[0].document != sentences[-1].document
+    first_lines: dict[object, int] = {}
+    for number, group in groupby(sentences, lambda sentence: sentence.document):
+        is_whole = is_marked and not options.split_documents
+        for part in [list(group)] if is_whole else ([sentence] for sentence in group):
+            origin = source.origin(line := part[0].lines[0])
+            name = "" if layout.document is None else part[0].rows[0][layout.document]
+            if is_marked or name:
+                origin = origin._replace(first_line=first_lines.setdefault((number, name), line))
+            yield _make_doc(source, nlp, [sentence.rows for sentence in part], layout), origin
+
+
+class _Rows:
+    """Sorts the rows into tokens, comments and breaks, and refuses a row that is none of them."""
+
+    def __init__(self, source: Source, table: Table, layout: Layout) -> None:
+        self.source, self.table, self.layout = source, table, layout
+        self.is_pos = source.options.annotation == "tags"
         self._plain_tags = {
-            row.fields[layout.tag]
-            for row in rows
-            if len(row.fields) == layout.width and not row.starts_with_hash
+            row[layout.tag]
+            for row in set(table.rows)
+            if len(row) == layout.width and not row[0].startswith("#")
         }
 
-    def documents(self) -> list[list[Sentence]]:
-        """The first list holds the sentences before any document marker."""
-        documents: list[list[Sentence]] = [[]]
-        sentence: Sentence = []
-        for row in [*self.rows, Row(0, [])]:
-            is_marker = bool(row.fields) and self._is_document_marker(row)
-            if is_marker or not row.fields or row.fields == self.layout.header:
-                if sentence:
-                    documents[-1].append(sentence)
-                    sentence = []
-                if is_marker:
-                    documents.append([])
-            elif not self._is_comment(row):
-                self._check(row)
-                sentence.append(row)
-        return documents
+    def sentences(self) -> Iterator[_Sentence]:
+        layout, kinds = self.layout, dict[Fields, _Kind]()
+        numbered = islice(
+            zip(self.table.lines, self.table.rows, strict=True), layout.first_row, None
+        )
+        # Token numbers that start again mark the sentences, if nothing else does.
+        has_blanks = () in self.table.rows[layout.first_row + 1 : -1]
+        number = None if has_blanks or layout.ids or layout.is_conllu else layout.number
+        document, ids, wide = 0, [""] * len(layout.ids), 0
+        lines: list[int] = []
+        rows: list[Fields] = []
+        for line, row in chain(numbered, [(0, ("</s>",))]):
+            if (kind := kinds.get(row)) is None:
+                kind = kinds[row] = self._kind(line, row)
+            if kind is _Kind.COMMENT or (kind is _Kind.BLANK and layout.has_sentence_ids):
+                continue
+            is_break = kind is not _Kind.TOKEN
+            if layout.ids and not is_break:
+                own = [
+                    _cell(row, index) or last for index, last in zip(layout.ids, ids, strict=True)
+                ]
+                is_break, ids = own != ids, own
+            elif number is not None and rows and not is_break:
+                is_break = row[number] in ("0", "1") and rows[-1][number] != "0"
+            if is_break and rows:
+                is_run = lines[-1] - lines[0] == len(lines) - 1
+                yield _Sentence(document, range(lines[0], lines[-1] + 1) if is_run else lines, rows)
+                lines, rows = [], []
+            if kind is _Kind.TOKEN:
+                lines.append(line)
+                rows.append(row)
+                wide += len(row) > layout.width
+            document += kind is _Kind.DOCUMENT
+        self.source.options.count("rows whose extra columns were left out", wide)
 
-    def _is_document_marker(self, row: Row) -> bool:
-        if row.starts_with_hash:
-            return " ".join(row.fields).lower().split()[:2] == ["#", "newdoc"]
-        return DOCUMENT_MARKER in (field.upper() for field in row.fields[: self.layout.token + 1])
+    def _kind(self, line: int, row: Fields) -> _Kind:
+        if not row:
+            return _Kind.BLANK
+        if row == self.layout.header:
+            return _Kind.BREAK
+        if element := markup_name(row):
+            if element in _DOCUMENT_MARKUP and not row[0].startswith("</"):
+                return _Kind.DOCUMENT
+            return _Kind.BREAK if element in _BREAKING_MARKUP else _Kind.COMMENT
+        if is_document_marker(row) or is_document_marker(row[self.layout.token :]):
+            return _Kind.DOCUMENT
+        if row[0].startswith("#"):
+            if " ".join(row).lower().split()[:2] == ["#", "newdoc"]:
+                return _Kind.DOCUMENT
+            if self._is_comment(row):
+                return _Kind.COMMENT
+        if cause := self._fault(row):
+            raise self.source.origin(line).error(cause)
+        return _Kind.TOKEN
 
-    def _is_comment(self, row: Row) -> bool:
+    def _is_comment(self, row: Fields) -> bool:
         """A line that starts with # is data if it has the shape of the other rows."""
-        if not row.starts_with_hash:
-            return False
-        if self.layout.is_numbered or len(row.fields) != self.layout.width:
+        if self.layout.number == 0 or len(row) != self.layout.width:
             return True
-        token, tag = row.fields[0], row.fields[self.layout.tag]
-        if self.task != "pos":
+        token, tag = row[0], row[self.layout.tag]
+        if not self.is_pos:
             # "#tag Q-LOC" is data with a broken tag, which must not vanish as a comment.
-            return split_tag(tag) is None and (token == "#" or tag[1:2] != "-")
+            return not self._is_tag(tag) and (token == "#" or tag[1:2] != "-")
         return tag not in self._plain_tags and token == "#" and tag != "#" and not tag.isupper()
 
-    def _check(self, row: Row) -> None:
-        layout, fields, cause = self.layout, row.fields, None
-        has_tag = len(fields) > max(layout.tag, layout.token) and fields[layout.tag]
-        is_tag_valid = has_tag and (self.task == "pos" or split_tag(fields[layout.tag]))
-        if layout.is_numbered and not TOKEN_NUMBER.fullmatch(fields[0]):
-            cause = f"{fields[0]!r} is not a token number, which the other lines begin with."
-        elif layout.is_conllu and len(fields) > CONLLU_MISC and not fields[0].isdigit():
-            return
-        elif layout.is_conllu and len(fields) <= CONLLU_MISC:
-            cause = f"{len(fields)} columns, where CoNLL-U has 10."
-        elif not has_tag:
-            cause = f"the tag is missing: column {layout.tag + 1} of {' '.join(fields)!r} is empty."
-        elif len(fields) != layout.width and (
-            self.task == "pos" or not is_tag_valid or any(map(split_tag, fields[layout.width :]))
-        ):
-            cause = (
-                f"{len(fields)} columns, where the other lines have {layout.width}. If a token "
+    def _is_tag(self, value: str) -> bool:
+        return self.is_pos or value in self.layout.tags[self.layout.tag] or bool(split_tag(value))
+
+    def _fault(self, row: Fields) -> str | None:
+        layout = self.layout
+        tag = _cell(row, layout.tag) if len(row) > layout.token else ""
+        if layout.number is not None and not TOKEN_NUMBER.fullmatch(_cell(row, layout.number)):
+            found = _cell(row, layout.number)
+            return f"{found!r:.80} is not a token number, which the other lines begin with."
+        if layout.is_conllu and len(row) <= MISC:
+            return f"{len(row)} columns, where CoNLL-U has 10."
+        if layout.is_conllu and not row[0].isdigit():
+            return None
+        if not tag:
+            return f"the tag is missing: column {layout.tag + 1} of {' '.join(row)!r:.80} is empty."
+        is_shifted = (
+            self.is_pos or not self._is_tag(tag) or any(map(split_tag, row[layout.width :]))
+        )
+        if len(row) != layout.width and is_shifted:
+            return (
+                f"{len(row)} columns, where the other lines have {layout.width}. If a token "
                 "holds a space, separate the columns with tabs."
             )
-        elif not is_tag_valid:
-            cause = (
-                f"unknown tag {fields[layout.tag]!r}. A tag is O, or a label with the prefix "
-                "B-, I-, E-, S-, L- or U-."
-            )
-        elif not fields[layout.token]:
-            cause = "the token is empty."
-        if cause:
-            raise CtxembError.at(self.path, row.line, cause)
+        if not self._is_tag(tag):
+            return f"unknown tag {tag!r:.80}. {UNKNOWN_TAG}"
+        return None if row[layout.token] else "the token is empty."
 
-    def make_doc(self, vocab: Vocab, document: list[Sentence]) -> Doc:
-        layout = self.layout
-        words = [conllu_words(s) if layout.is_conllu else [(r, True) for r in s] for s in document]
-        sentences = [[row for row, _ in sentence] for sentence in words if sentence]
-        rows = [row for sentence in sentences for row in sentence]
-        spaces = [space for sentence in words for _, space in sentence]
-        doc = Doc(
-            vocab,
-            words=[row.fields[layout.token] for row in rows],
-            spaces=[*spaces[:-1], False][: len(rows)],
-            sent_starts=[i == 0 for sentence in sentences for i in range(len(sentence))],
+
+def _cell(row: Fields, index: int) -> str:
+    return row[index] if index < len(row) else ""
+
+
+def _join_spaced_labels(source: Source, table: Table) -> Table:
+    """Mend `B-Product Name`, which Label Studio writes into a file that spaces separate.
+
+    The words after a tag belong to its label only if no row tagged O has any. They are a remark
+    if the label also occurs alone and those words do not recur.
+    """
+    distinct = Counter(row for row in table.rows if row and not row[0].startswith("#"))
+    widths = {len(row) for row in distinct if OUTSIDE in row[1:] and not is_document_marker(row)}
+    if len(widths) != 1:
+        return table
+    tag = widths.pop() - 1
+    labels: Counter[Fields] = Counter()
+    for row, count in distinct.items():
+        if (parts := split_tag(_cell(row, tag))) and parts[1]:
+            labels[parts[1], *row[tag + 1 :]] += count
+    joined = {}
+    for row in [row for row in distinct if len(row) > tag + 1]:
+        parts, rest = split_tag(row[tag]), row[tag + 1 :]
+        if parts and parts[1] and rest[0][0] != "#" and not any(map(split_tag, rest)):
+            is_remark = (parts[1],) in labels and labels[parts[1], *rest] == 1 and "-X-" not in row
+            if not is_remark:
+                joined[row] = (*row[:tag], " ".join(row[tag:]))
+    if not joined:
+        return table
+    warn(
+        f"{source.name}: these labels are read with their spaces: "
+        f"{listing(sorted({row[-1][2:] for row in joined.values()}))}. If the last words are no "
+        "part of a label, separate the columns with tabs."
+    )
+    return replace(table, rows=[joined.get(row, row) for row in table.rows])
+
+
+def _cut_endless(source: Source, sentences: list[_Sentence], layout: Layout) -> list[_Sentence]:
+    """If a file does not mark its sentences, end one at each full stop outside a span."""
+    is_marked = layout.is_conllu or layout.has_sentence_ids
+    if is_marked or sum(len(s.rows) for s in sentences) < _ENDLESS * len(sentences):
+        return sentences
+    cut = []
+    for document, lines, rows in sentences:
+        start = 0
+        for end, row in enumerate(rows, start=1):
+            is_free = not layout.tags[layout.tag] or row[layout.tag] == OUTSIDE
+            is_stop = row[layout.token] in _SENTENCE_ENDS and is_free
+            if end == len(rows) or (is_stop and rows[end][layout.token] not in _SENTENCE_ENDS):
+                cut.append(_Sentence(document, lines[start:end], rows[start:end]))
+                start = end
+    if len(cut) > len(sentences):
+        source.reading += ", sentences by their last punctuation"
+        warn(
+            f"{source.name} does not mark its sentences, so it is cut into {len(cut):,} after each "
+            ". ! and ?. To mark them, put blank lines between them, or pass --sentence-column."
         )
-        tags = [row.fields[layout.tag] for row in rows]
-        if self.task == "pos":
-            for token, tag in zip(doc, tags, strict=True):
-                token.tag_ = "" if tag == "_" else tag
-            if layout.is_conllu:
-                annotate_syntax(doc, sentences)
-        elif self.task == "spancat":
-            columns = [*layout.other_tag_columns, layout.tag]
-            found = (span for column in columns for span in _spans(sentences, column))
-            doc.spans[SPANCAT_KEY] = [Span(doc, *span) for span in dict.fromkeys(found)]
-        else:
-            missing = [doc[i : i + 1] for i, tag in enumerate(tags) if tag == MISSING]
-            doc.set_ents([Span(doc, *s) for s in _spans(sentences, layout.tag)], missing=missing)
-        return doc
+    return cut
 
 
-def _spans(sentences: list[Sentence], column: int) -> Iterator[LabelledSpan]:
-    offset = 0
-    for sentence in sentences:
-        for start, end, label in spans_from_tags([row.fields[column] for row in sentence]):
-            yield offset + start, offset + end, label
-        offset += len(sentence)
+def _warn_of_header_tag(source: Source, sentences: Sequence[_Sentence], layout: Layout) -> None:
+    """Any word can be a part-of-speech tag, so a header of unknown names passes for a token."""
+    tags = Counter(_cell(row, layout.tag) for sentence in sentences for row in sentence.rows)
+    first = _cell(sentences[0].rows[0], layout.tag)
+    if not layout.header and tags[first] == 1 and tags.total() > 10 * len(tags):
+        warn(
+            f"{source.origin(sentences[0].lines[0])}: no other row has the tag {first!r}. If this "
+            f"row is a header, pass --column {first}."
+        )
+
+
+def _tags(rows: Sequence[Fields], layout: Layout, column: int) -> list[str]:
+    scheme = layout.tags[column]
+    values = [row[column] if column < len(row) else OUTSIDE for row in rows]
+    return list(map(scheme.get, values, values))
+
+
+def _make_doc(source: Source, nlp: Language, sentences: list[list[Fields]], layout: Layout) -> Doc:
+    options = source.options
+    if layout.is_conllu:
+        found = [conllu_words(rows, options) for rows in sentences]
+        sentences = [rows for rows, _ in found if rows]
+        spaces = [space for _, spaces in found for space in spaces]
+    else:
+        spaces = [True] * sum(map(len, sentences))
+    words = [row[layout.token] for rows in sentences for row in rows]
+    columns = [[_tags(rows, layout, column) for rows in sentences] for column in layout.tags]
+    doc = tagged_doc(nlp.vocab, words, spaces, columns, options)
+    if layout.is_conllu and options.annotation == "tags":
+        annotate_syntax(doc, sentences)
+    return doc

@@ -1,0 +1,87 @@
+"""Making one entry of a text that was annotated several times."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+
+from ..errors import warn
+from .entries import Entry, Mark
+from .options import ReadOptions
+
+# Returns the entries that take a group's place, and whether its members contradict each other.
+_Merge = Callable[[Sequence[Entry], ReadOptions], tuple[list[Entry], bool]]
+
+
+def merge_entries(entries: Sequence[Entry], options: ReadOptions) -> list[Entry]:
+    """Count the votes on each question, and then join the passes over each text."""
+    voted = _merge(entries, lambda entry: entry.votes, _vote, options)
+    return _merge(voted, lambda entry: entry.passes, _join, options)
+
+
+def _merge(
+    entries: Sequence[Entry], key: Callable[[Entry], Hashable], merge: _Merge, options: ReadOptions
+) -> list[Entry]:
+    groups: dict[Hashable, list[Entry]] = defaultdict(list)
+    for index, entry in enumerate(entries):
+        groups[index if key(entry) is None else (key(entry), entry.text)].append(entry)
+    merged, disputed = [], []
+    for group in groups.values():
+        found, is_disputed = merge(group, options) if len(group) > 1 else (group, False)
+        merged += found
+        disputed += [group[0].origin] * is_disputed
+    options.count(
+        "annotations that were merged with another of their text", len(entries) - len(merged)
+    )
+    options.count("texts whose annotations disagree", len(disputed))
+    if disputed:
+        outcome = (
+            "Without a majority, each answer is kept as an example."
+            if options.annotation == "categories"
+            else "Spans without a majority count as missing annotation."
+        )
+        warn(f"{disputed[0]}: the annotations of {len(disputed):,} texts disagree. {outcome}")
+    return merged
+
+
+def _vote(group: Sequence[Entry], options: ReadOptions) -> tuple[list[Entry], bool]:
+    """Keep what more than half say. A span that only half marked is neither right nor wrong."""
+    group = [e for e in group if e.marks or e.cats or not e.may_be_unlabelled] or group
+    if options.annotation == "categories":
+        answers = [frozenset(entry.cats.items()) for entry in group]
+        best, count = Counter(answers).most_common(1)[0]
+        kept = [best] if 2 * count > len(group) else dict.fromkeys(answers)
+        # Answers that stay apart must not be joined as passes afterwards.
+        passes = group[0].passes if len(kept) == 1 else None
+        return [replace(group[answers.index(a)], passes=passes) for a in kept], count < len(group)
+    votes = Counter(mark for entry in group for mark in dict.fromkeys(_bare(entry.marks)))
+    marks = [
+        mark if 2 * count > len(group) else mark._replace(label="")
+        for mark, count in votes.items()
+        if 2 * count >= len(group) or count == max(votes.values())
+    ]
+    return [replace(group[0], marks=marks)], any(count < len(group) for count in votes.values())
+
+
+def _join(group: Sequence[Entry], options: ReadOptions) -> tuple[list[Entry], bool]:
+    """Take all that the passes found, but for spans that contradict one of another pass."""
+    cats = {label: value for entry in group for label, value in entry.cats.items()}
+    is_disputed = any(entry.cats.items() - cats.items() for entry in group)
+    passes = [dict.fromkeys(_bare(entry.marks)) for entry in group]
+    votes = Counter(mark for marks in passes for mark in marks)
+    marks = []
+    for mark, count in votes.items():
+        rivals = [
+            votes[other]
+            for others in passes
+            if mark not in others and options.annotation != "nested spans"
+            for other in others
+            if other.start < mark.end and mark.start < other.end
+        ]
+        is_disputed |= bool(rivals)
+        marks.append(mark if count > max(rivals, default=0) else mark._replace(label=""))
+    is_complete = any(entry.is_complete for entry in group)
+    return [replace(group[0], marks=marks, cats=cats, is_complete=is_complete)], is_disputed
+
+
+def _bare(marks: Iterable[Mark]) -> list[Mark]:
+    return [Mark(mark.start, mark.end, mark.label) for mark in marks]

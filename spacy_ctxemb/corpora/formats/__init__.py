@@ -1,0 +1,113 @@
+"""The table of formats. To add one, write its file here and give it a row.
+
+A format has two functions. `recognises` looks at the start of a source, and says whether it is of
+this format. `read` yields finished Docs with their origins if the file gives tokens and tags, and
+otherwise entries, which shared code merges, checks and tokenises.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from spacy.language import Language
+
+from ...errors import CtxembError, check_choice
+from ...tasks import Annotation
+from ..entries import Entry, Located
+from ..source import Source
+from . import (
+    brat,
+    columns,
+    conll2012,
+    conllu,
+    dataturks,
+    doccano,
+    docs,
+    fasttext,
+    folders,
+    label_lines,
+    label_studio,
+    prodigy,
+    pubtator,
+    records,
+    roles,
+    table,
+    token_lists,
+    webanno,
+    word_tag,
+)
+
+
+class Format(NamedTuple):
+    """One way to write labelled data.
+
+    name: its value for `--format`. holds: the annotations that can be read from it.
+    takes_folders: it reads a folder as a whole, and not file by file.
+    """
+
+    name: str
+    holds: tuple[Annotation, ...]
+    recognises: Callable[[Source], bool]
+    read: Callable[[Source, Language], Iterable[Entry | Located]]
+    takes_folders: bool = False
+
+
+_SPANS: tuple[Annotation, ...] = ("spans", "nested spans")
+_ON_WORDS: tuple[Annotation, ...] = (*_SPANS, "tags")
+_CLASSES: tuple[Annotation, ...] = ("categories",)
+_ON_TEXTS = (*_ON_WORDS, *_CLASSES)
+
+# The first that recognises a source reads it, so the most particular come first.
+FORMATS = {
+    row.name: row
+    for row in (
+        Format("spacy", (*_ON_TEXTS, "roles"), docs.recognises, docs.read),
+        Format("brat", _ON_WORDS, brat.recognises, brat.read, takes_folders=True),
+        Format("folders", _CLASSES, folders.recognises, folders.read, takes_folders=True),
+        Format("webanno", _ON_WORDS, webanno.recognises, webanno.read),
+        Format("pubtator", _SPANS, pubtator.recognises, pubtator.read),
+        Format("label-studio", _ON_TEXTS, label_studio.recognises, label_studio.read),
+        Format("dataturks", _ON_TEXTS, dataturks.recognises, dataturks.read),
+        Format("prodigy", _ON_TEXTS, prodigy.recognises, prodigy.read),
+        Format("token-lists", _ON_WORDS, token_lists.recognises, token_lists.read),
+        Format("doccano", _ON_TEXTS, doccano.recognises, doccano.read),
+        Format("records", _ON_TEXTS, records.recognises, records.read),
+        Format("fasttext", _CLASSES, fasttext.recognises, fasttext.read),
+        Format("table", _CLASSES, table.recognises, table.read),
+        Format("label-last", _CLASSES, label_lines.recognises_last, label_lines.read_last),
+        Format("label-first", _CLASSES, label_lines.recognises_first, label_lines.read_first),
+        Format("roles", ("roles",), roles.recognises, roles.read),
+        Format("conll2012", _ON_WORDS, conll2012.recognises, conll2012.read),
+        Format("conllu", _ON_WORDS, conllu.recognises, conllu.read),
+        Format("word-tag", _ON_WORDS, word_tag.recognises, word_tag.read),
+        Format("columns", _ON_WORDS, columns.recognises, columns.read),
+    )
+}
+
+
+def folder_format(folder: Source) -> Format | None:
+    """The format that reads this folder as a whole, if there is one."""
+    rows = [_given(folder)] if folder.options.format else _holding(folder)
+    wanted = (row for row in rows if row.takes_folders)
+    return next((row for row in wanted if folder.options.format or row.recognises(folder)), None)
+
+
+def find_format(source: Source) -> Format:
+    """The format that the user named, or else the first that recognises the source."""
+    if source.options.format:
+        return _given(source)
+    task, holding = source.options.task, _holding(source)
+    found = next((row for row in holding if row.recognises(source)), None)
+    if found is None:
+        names = ", ".join(row.name for row in holding)
+        raise CtxembError(f"{source.name} is in none of the formats for --task {task}: {names}.")
+    return found
+
+
+def _holding(source: Source) -> list[Format]:
+    return [row for row in FORMATS.values() if source.options.annotation in row.holds]
+
+
+def _given(source: Source) -> Format:
+    name, names = str(source.options.format), [row.name for row in _holding(source)]
+    check_choice(f"For --task {source.options.task}, --format", name, names)
+    return FORMATS[name]

@@ -1,0 +1,34 @@
+"""doccano's JSON and JSONL. They are plain records, but for the offsets.
+
+doccano's editor counts UTF-16 units, and it hands imported offsets back as they came. So the file
+decides how they are read, unless the user names this format.
+"""
+
+from collections.abc import Iterator
+
+from spacy.language import Language
+
+from ..entries import Entry
+from ..source import Source
+from . import records
+
+
+def recognises(source: Source) -> bool:
+    """Whether the records have a field that only doccano adds."""
+    has_own_field = any(
+        "Comments" in record.names or "annotation_approver" in record.names
+        for record in source.sample
+    )
+    return has_own_field and source.container == "records" and records.recognises(source)
+
+
+def read(source: Source, nlp: Language) -> Iterator[Entry]:
+    """An entry for each record. In a folder, each file holds one user's answers."""
+    for record, entry in records.read_entries(source, source.records()):
+        if source.options.format and entry.counts_utf16 is None:
+            entry.counts_utf16 = True
+        if source.is_one_of_many and "id" in record.fields:
+            entry.votes = ("doccano", str(record.fields["id"]))
+        # Each user's file lists all the texts, also those that the user never saw.
+        entry.may_be_unlabelled = True
+        yield entry

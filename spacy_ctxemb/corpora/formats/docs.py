@@ -1,0 +1,55 @@
+"""spaCy's own Docs, in a `.spacy` file or in memory."""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from spacy.language import Language
+from spacy.tokens import Doc, DocBin
+from spacy.vocab import Vocab
+
+from ...errors import CtxembError
+from ...io.files import local_file
+from ..entries import Located
+from ..origin import Origin
+from ..source import Memory, Source
+
+
+def recognises(source: Source) -> bool:
+    """Whether the source holds Docs."""
+    return source.container == "docs"
+
+
+def read(source: Source, nlp: Language) -> Iterator[Located]:
+    """Copies of the Docs, with the pipeline's vocabulary."""
+    for number, doc in enumerate(_docs(source, nlp.vocab), start=1):
+        for part in _sentences_of(doc) if source.options.split_documents else [doc]:
+            yield part, Origin(source.name, number, "record")
+
+
+def _docs(source: Source, vocab: Vocab) -> Iterator[Doc]:
+    if isinstance(source, Memory):
+        if source.container != "docs":
+            raise CtxembError("With the format spacy, the data must be Docs or Examples.")
+        for doc in source.items:
+            (copy,) = DocBin(docs=[doc]).get_docs(vocab)
+            copy.cats, copy.user_data = dict(doc.cats), dict(doc.user_data)
+            yield copy
+        return
+    local = local_file(source.path)
+    try:
+        yield from DocBin().from_disk(local).get_docs(vocab)
+    except (ValueError, KeyError, TypeError, IndexError, zlib.error) as error:
+        raise CtxembError(f"{source.name} is damaged, or is not a DocBin file.") from error
+
+
+def _sentences_of(doc: Doc) -> list[Doc]:
+    """A Doc stays whole if cutting it would lose annotation."""
+    inner_starts = [token for token in doc[1:] if token.is_sent_start]
+    if not inner_starts or doc.spans or doc.cats or any(t.ent_iob_ == "I" for t in inner_starts):
+        return [doc]
+    # Given the array, `as_doc` does not build it again for each sentence.
+    attributes: Any = doc._get_array_attrs()
+    array = doc.to_array(attributes)
+    sentences: list[Any] = list(doc.sents)
+    return [sentence.as_doc(array_head=attributes, array=array) for sentence in sentences]

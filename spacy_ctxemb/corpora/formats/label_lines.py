@@ -1,0 +1,143 @@
+"""A text in each line, with its label first or last, after a space or a mark such as `;`.
+
+Nothing in such a file says which word is the label, so each reading is tried on all of its lines.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from spacy.language import Language
+
+from ...errors import CtxembError, warn
+from ...io.tables import QUOTED
+from ..categories import cats_of_cells
+from ..entries import Entry
+from ..source import Source
+
+_MARKS = ";,|@"
+# Fewer lines than this are too few to show whether a word recurs as a label would.
+_FEW_LINES = 20
+
+
+class _Reading(NamedTuple):
+    """mark: between the label and the text. A space stands for any white space."""
+
+    is_last: bool
+    mark: str
+
+    def split(self, line: str) -> tuple[str, str]:
+        """The label and the text. The text is empty if the line has no mark."""
+        mark = None if self.mark == " " else self.mark
+        parts = line.strip().rsplit(mark, 1)[::-1] if self.is_last else line.strip().split(mark, 1)
+        label, text = [*parts, ""][:2]
+        if mark:  # A bar may be written as |||.
+            text = (text.rstrip("|") if self.is_last else text.lstrip("|")) if mark == "|" else text
+            label, text = map(_unquoted, (label.strip(), text.strip()))
+        return label, text
+
+
+def recognises_last(source: Source) -> bool:
+    """Whether the lines end with their labels. If they could also begin with them, this stops."""
+    if source.container != "text":
+        return False
+    lines = [line for line in source.lines() if line.strip()]
+    fitting = [found for is_last in (False, True) if (found := _find_reading(lines, is_last))]
+    # A mark that no space follows is not prose, so it settles the matter.
+    glued = [reading for reading in fitting if _is_glued(lines, reading)]
+    if len(fitting := glued or fitting) > 1:
+        first, last = ({reading.split(line)[0] for line in lines} for reading in fitting)
+        if len(last) > 3 * len(first) or len(first) > 3 * len(last) or len(lines) < 4:
+            return len(last) < len(first)
+        raise CtxembError(
+            f"{source.name}: the labels could begin the lines ({_some(first)}) or end them "
+            f"({_some(last)}). Pass --format label-first or --format label-last."
+        )
+    return any(reading.is_last for reading in fitting)
+
+
+def recognises_first(source: Source) -> bool:
+    """Any text file may be one, so this format is tried last."""
+    return source.container == "text"
+
+
+def read_first(source: Source, nlp: Language) -> Iterator[Entry]:
+    """An entry for each line, whose label comes first."""
+    return _read(source, is_last=False)
+
+
+def read_last(source: Source, nlp: Language) -> Iterator[Entry]:
+    """An entry for each line, whose label comes last."""
+    return _read(source, is_last=True)
+
+
+def _find_reading(lines: Sequence[str], is_last: bool) -> _Reading | None:
+    """A reading under which nearly every line has a short label, and the labels recur."""
+    for mark in f"{_MARKS} ":
+        if sum(mark in line.strip() for line in lines) < 0.9 * len(lines):
+            continue
+        reading = _Reading(is_last, mark)
+        labels = [label for label, text in map(reading.split, lines) if text]
+        distinct = set(labels)
+        # A label does not end as a sentence does.
+        are_names = all(
+            len(label.split()) <= 3 and re.search(r"[\w)\]+]$", label) for label in distinct - {""}
+        )
+        recur = 2 * len(distinct) <= len(labels) and (len(distinct) > 1 or not is_last)
+        if (
+            labels
+            and are_names
+            and (recur or (len(lines) < _FEW_LINES and _is_glued(lines, reading)))
+        ):
+            return reading
+    return None
+
+
+def _is_glued(lines: Sequence[str], reading: _Reading) -> bool:
+    """Whether one word is joined to each text by the mark alone, as in `so low;sad`."""
+    mark = re.escape(reading.mark)
+    pattern = rf"{mark}[^\s{mark}]+$" if reading.is_last else rf"^[^\s{mark}]+{mark}\S"
+    found = sum(bool(re.search(pattern, line.strip())) for line in lines)
+    return reading.mark != " " and found >= 0.9 * len(lines)
+
+
+def _read(source: Source, is_last: bool) -> Iterator[Entry]:
+    lines = [(source.origin(n), line) for n, line in enumerate(source.lines(), 1) if line.strip()]
+    reading = _find_reading([line for _, line in lines], is_last) or _Reading(is_last, " ")
+    where = "after the last" if is_last else "before the first"
+    source.reading = f"the label {where} {'space' if reading.mark == ' ' else reading.mark}"
+    # A label such as `HUM:ind` has parts, of which `--column` takes one.
+    part, texts, labels = source.options.column, [], []
+    for origin, line in lines:
+        label, text = reading.split(line)
+        if not text and reading.mark == " ":
+            raise origin.error("one word, where a label and a text are needed.")
+        if not text and reading.mark not in line:
+            raise origin.error(f"no {reading.mark} stands between the text and its label.")
+        if part is not None and not (isinstance(part, int) and 1 <= part <= label.count(":") + 1):
+            raise origin.error(f"the label {label!r:.80} has no part {part}. Check --column.")
+        texts.append(text)
+        labels.append((origin, label.split(":")[part - 1] if isinstance(part, int) else label))
+    distinct = {label for _, label in labels}
+    if len(lines) >= _FEW_LINES and len(distinct) > len(lines) / 2 and not source.options.format:
+        raise CtxembError(
+            f"{source.name}: most lines begin with a word of their own, so that is no label. Each "
+            "line must be `label text`, or the file a table whose header names text and label. "
+            "If they are labels after all, pass --format label-first."
+        )
+    if distinct and all(":" in label for label in distinct):
+        warn(
+            f"{source.name}: labels such as {min(distinct)} are kept whole. --column 1 takes one "
+ "part."
+        )
+    found = cats_of_cells(labels, source.options.multilabel)
+    for (origin, _), text, cats in zip(labels, texts, found, strict=True):
+        yield Entry(origin, text, cats=cats)
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if QUOTED.fullmatch(cell) else cell
+
+
+def _some(labels: set[str]) -> str:
+    return ", ".join(f"{label:.30}" for label in sorted(labels)[:4])

@@ -1,0 +1,250 @@
+"""Label Studio's exports: JSON, JSON-MIN, CSV and TSV, and the files of its cloud storage.
+
+In full JSON, a task has its `data` and a list of annotations, each with results from named
+controls. The other exports have a flat record for each annotation, and are first brought into that
+shape. Predictions and drafts are not labels, and are never read.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from spacy.language import Language
+
+from ...errors import CtxembError
+from ...io.tables import plain_name
+from ..entries import Entry, is_span, parse_cats, parse_marks
+from ..origin import Origin
+from ..records import LABEL_NAMES, TEXT_NAMES, Record, decoded, first_named, listing
+from ..source import Source
+
+_TASK_FIELDS = {"annotations", "completions", "predictions"}
+_BOOKKEEPING = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"}
+_BOOKKEEPING |= {"agreement", "was_cancelled"}
+_CLASS_KINDS = ("choices", "taxonomy", "rating")
+_CANCELLED = "annotations that were skipped or cancelled"
+_UNLABELLED = "tasks without an annotation, which were left out"
+
+
+@dataclass(frozen=True)
+class _Answer:
+    """One annotation of one task.
+
+    values: each result's control and value. targets: the names of what the controls point at.
+    """
+
+    origin: Origin
+    task: Hashable
+    data: Mapping[str, Any]
+    values: list[tuple[str, Mapping[str, Any]]]
+    targets: Sequence[str] = ()
+
+
+def recognises(source: Source) -> bool:
+    """Whether the records are tasks, or have the fields or the spans of a flat export."""
+    if {"annotation_id", "annotator"} <= set(source.names) or any(map(_is_task, source.sample)):
+        return True
+    values = (decoded(value) for record in source.sample for value in record.fields.values())
+    return any(_is_value(each) for value in values for each in _listed(value)[:1])
+
+
+def read(source: Source, nlp: Language) -> Iterator[Entry]:
+    """An entry for each annotation. Those of one task are votes, unless one is the ground truth."""
+    options, records = source.options, list(source.records())
+    if any(map(_is_task, records)):
+        answers = [answer for record in records for answer in _of_task(source, record)]
+    else:
+        answers = list(_of_flat_records(source, records))
+    if not answers:
+        raise CtxembError(
+            f"{source.name}: no task has an annotation. Predictions become annotations when "
+            "someone submits them in Label Studio."
+        )
+    wants_classes = options.annotation == "categories"
+    controls = _choose_controls(source, answers, wants_classes)
+    field = _choose_text(source, answers)
+    source.reading = f"texts from {field}, labels from {listing(controls)}"
+    for answer in answers:
+        origin, text = answer.origin, answer.data.get(field)
+        if not isinstance(text, str | int | float):
+            raise origin.error(f"the task has no text under {field!r}.")
+        entry = Entry(origin, str(text), may_be_unlabelled=wants_classes, votes=answer.task)
+        for control, value in answer.values:
+            if control not in controls or not _fits(value, wants_classes):
+                what = "relations" if control == "relation" else f"results of {control}"
+                options.count(f"{what}, which were left out")
+            elif wants_classes:
+                entry.cats |= parse_cats(_classes(value), origin)
+            else:
+                entry.marks += parse_marks({"labels": [], **value}, origin)
+        yield entry
+
+
+def _is_task(record: Record) -> bool:
+    if isinstance(record.fields.get("task"), Mapping):
+        return "result" in record.fields
+    return isinstance(record.fields.get("data"), Mapping) and not _TASK_FIELDS.isdisjoint(
+        record.fields
+    )
+
+
+def _is_value(value: Any) -> bool:
+    """Whether something is the value of a result: a span with a list of labels, or choices."""
+    if not isinstance(value, Mapping):
+        return False
+    is_marked = "start" in value and isinstance(value.get("labels"), list)
+    return is_marked or set(value) in ({"choices"}, {"taxonomy"})
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value in (None, "") else [value]
+
+
+def _of_task(source: Source, record: Record) -> Iterator[_Answer]:
+    if isinstance(task := record.fields.get("task"), Mapping):
+        given: list[Any] = [record.fields]
+    else:
+        task, given = record.fields, _listed(record.first_of("annotations", "completions"))
+    if not isinstance(task.get("data"), Mapping) or not all(isinstance(a, Mapping) for a in given):
+        raise record.origin.error('a task needs its "data", and "annotations" with their results.')
+    done = [each for each in given if not (each.get("was_cancelled") or each.get("skipped"))]
+    source.options.count(_CANCELLED, len(given) - len(done))
+    source.options.count(_UNLABELLED, not given)
+    kept = [each for each in done if each.get("ground_truth")] or done
+    source.options.count("annotations that gave way to the ground truth", len(done) - len(kept))
+    data = {str(name).lower(): value for name, value in task["data"].items()}
+    for annotation in kept:
+        results = [each for each in _listed(annotation.get("result")) if isinstance(each, Mapping)]
+        values = [
+            (str(each.get("from_name") or each.get("type")), each.get("value") or {})
+            for each in results
+        ]
+        if not all(isinstance(value, Mapping) for _, value in values):
+            raise record.origin.error('the "value" of a result must be an object.')
+        targets = [str(each.get("to_name")).lower() for each in results]
+        # Cloud storage has a file for each annotation, so there the task's id must join them.
+        key = str(task.get("id")) if task is not record.fields else record.origin
+        yield _Answer(record.origin, key, data, values, targets)
+
+
+def _of_flat_records(source: Source, records: Sequence[Record]) -> Iterator[_Answer]:
+    names = [
+        name
+        for name in dict.fromkeys(n for r in records for n in r.fields)
+        if name not in _BOOKKEEPING
+    ]
+    controls = [
+        name
+        for name in names
+        if any(map(_is_value, (v for r in records for v in _listed(decoded(r.fields.get(name))))))
+    ]
+    if source.options.annotation == "categories":
+        controls = list(
+            dict.fromkeys([*controls, *_plain_choices(source, records, names, controls)])
+        )
+    for record in records:
+        fields = record.fields
+        values = [
+            (name, value if isinstance(value, Mapping) else {"choices": [value]})
+            for name in controls
+            for value in _listed(decoded(fields.get(name)))
+        ]
+        if str(fields.get("was_cancelled")).lower() == "true":
+            source.options.count(_CANCELLED)
+        elif "annotation_id" in fields and fields["annotation_id"] in (None, "") and not values:
+            source.options.count(_UNLABELLED)
+        else:
+            data = {name: fields.get(name) for name in names if name not in controls}
+            task = (source.name, str(fields["id"])) if "id" in fields else record.origin
+            yield _Answer(record.origin, task, data, values)
+
+
+def _plain_choices(
+    source: Source, records: Sequence[Record], names: Sequence[str], controls: Sequence[str]
+) -> list[str]:
+    """A single choice is exported as a bare string, which looks like the task's own data."""
+    if given := source.field("--column", source.options.column):
+        return [given]
+    if named := [
+        name for name in names if plain_name(name) in LABEL_NAMES and name not in controls
+    ]:
+        return named
+    filled = {name: [str(v) for r in records if (v := r.fields.get(name))] for name in names}
+    longest = max(names, key=lambda name: sum(map(len, filled[name])), default=None)
+    others = [
+        name for name in names if name not in (*controls, first_named(names, TEXT_NAMES) or longest)
+    ]
+    recurring = [name for name in others if len(set(filled[name])) < len(filled[name])]
+    return recurring or ([] if controls else others)
+
+
+def _fits(value: Mapping[str, Any], wants_classes: bool) -> bool:
+    if wants_classes:  # A choice with offsets is about one span, and not about the text.
+        return not is_span(value) and any(kind in value for kind in _CLASS_KINDS)
+    return is_span(value) and "labels" in value
+
+
+def _classes(value: Mapping[str, Any]) -> list[Any]:
+    found = _listed(next(value[kind] for kind in _CLASS_KINDS if kind in value))
+    return ["/".join(map(str, path)) if isinstance(path, list) else path for path in found]
+
+
+def _choose_controls(source: Source, answers: Sequence[_Answer], wants_classes: bool) -> list[str]:
+    """Spans come from all the controls that make them, but classes from one."""
+    column = source.options.column
+    controls = list(
+        dict.fromkeys(c for a in answers for c, v in a.values if _fits(v, wants_classes))
+    )
+    if isinstance(column, int) and not any(map(_is_task, source.sample)):
+        column = source.field("--column", column)
+    chosen = [c for c in controls if column is None or plain_name(c) == plain_name(str(column))]
+    if not chosen:
+        wanted = "Choices" if wants_classes else "Labels on a Text"
+        found = listing(dict.fromkeys(control for a in answers for control, _ in a.values))
+        raise CtxembError(
+            f"{source.name}: no annotation has {wanted}{f' named {column}' if column else ''}. "
+            f"Its results come from {found or 'no control'}. Check --task and --column."
+        )
+    if wants_classes and len(chosen) > 1:
+        raise CtxembError(
+            f"{source.name}: each of {listing(chosen)} could be the labels. Choose one, as with "
+            f"--column {chosen[0]}."
+        )
+    return chosen
+
+
+def _choose_text(source: Source, answers: Sequence[_Answer]) -> str:
+    """The field of the data that the spans quote, that the controls point at, or the only prose."""
+    names = list(dict.fromkeys(n for a in answers for n, v in a.data.items() if isinstance(v, str)))
+    if (column := source.options.text_column) is not None:
+        if isinstance(column, int) and not any(map(_is_task, source.sample)):
+            column = source.field("--text-column", column)
+        if found := first_named(names, [plain_name(str(column))]):
+            return found
+        raise CtxembError(f"{source.name}: --text-column {column} is none of {listing(names)}.")
+
+    def quotes(name: str) -> int:
+        pairs = ((a.data.get(name), v) for a in answers[:200] for _, v in a.values)
+        return sum(
+            isinstance(text, str)
+            and isinstance(v.get("start"), int)
+            and isinstance(v.get("text"), str)
+            and text.startswith(v["text"], v["start"])
+            for text, v in pairs
+        )
+
+    scores = {name: quotes(name) for name in names}
+    quoted = [name for name in names if scores[name] == max(scores.values())]
+    targets = [plain_name(target) for answer in answers for target in answer.targets]
+    if found := first_named(quoted, [*targets, *TEXT_NAMES]):
+        return found
+    sizes = {
+        name: sum(len(str(a.data.get(name) or "").split()) for a in answers) for name in quoted
+    }
+    prose = [name for name in quoted if 2 * sizes[name] > max(sizes.values())]
+    if len(prose) != 1:
+        raise CtxembError(
+            f"{source.name}: which field of a task is its text ({listing(prose or names)})? "
+ "Name it with --text-column."
+        )
+    return prose[0]

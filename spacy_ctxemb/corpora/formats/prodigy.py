@@ -1,0 +1,68 @@
+"""Prodigy's `db-out`: records with an answer, of which several may be about one text."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from spacy.language import Language
+
+from ..entries import Entry
+from ..records import Record
+from ..source import Source
+from . import records
+
+_ANSWERS = ("accept", "reject", "ignore")
+_OWN_FIELDS = {"_input_hash", "_task_hash", "_view_id"}
+
+
+def recognises(source: Source) -> bool:
+    """Whether the records have Prodigy's answers or hashes."""
+    answers = {str(record.fields.get("answer")).lower() for record in source.sample}
+    has_answers = not answers.isdisjoint(_ANSWERS) and source.container == "records"
+    return source.has_header and (has_answers or not _OWN_FIELDS.isdisjoint(source.names))
+
+
+def read(source: Source, nlp: Language) -> Iterator[Entry]:
+    """An entry for each record that was accepted, and for each no to a class."""
+    if source.options.annotation == "categories":
+        yield from _classes(source)
+        return
+    accepted = (record for record in source.records() if _is_kept(source, record, "accept"))
+    for record, entry in records.read_entries(source, accepted):
+        # A yes to one highlighted span says nothing about the other tokens.
+        entry.is_complete = record.fields.get("_view_id") != "ner"
+        if "_input_hash" in record.fields:
+            entry.passes = str(record.fields["_input_hash"])
+        yield entry
+
+
+def _answer(record: Record) -> str:
+    return str(record.fields.get("answer") or "accept").lower()
+
+
+def _is_kept(source: Source, record: Record, *answers: str) -> bool:
+    source.options.count("records that were rejected or ignored", _answer(record) not in answers)
+    return _answer(record) in answers
+
+
+def _classes(source: Source) -> Iterator[Entry]:
+    """Prodigy asks either for a choice among "options", or for a yes or no to one "label"."""
+    everything = list(source.records())
+    is_binary = any(_answer(r) == "reject" and "options" not in r.fields for r in everything)
+    has_several = any(
+        isinstance(a := r.fields.get("accept"), list) and len(a) > 1 for r in everything
+    )
+
+    def is_question(record: Record) -> bool:
+        return is_binary and isinstance(record.fields.get("label"), str)
+
+    kept = [r for r in everything if _is_kept(source, r, *_ANSWERS[: 1 + is_question(r)])]
+    for record, entry in records.read_entries(source, kept):
+        if _answer(record) == "reject":
+            entry.cats = dict.fromkeys(entry.cats, 0.0)
+        config = record.fields.get("config")
+        style = config.get("choice_style") if isinstance(config, Mapping) else None
+        is_single = style == "single" or (style is None and not has_several)
+        if is_single and not source.options.multilabel and record.fields.get("options"):
+            entry.votes = str(record.fields["options"])
+        passes = "prodigy" if "answer" in record.fields else None
+        yield replace(entry, is_complete=not is_question(record), passes=passes)

@@ -1,0 +1,153 @@
+"""Records of a text with its spans or classes, under the names that most tools give them.
+
+This covers spaCy 2's `(text, {"entities": [...]})`, `Doc.to_json()`, and what people write
+themselves. The formats of Prodigy and doccano build on it.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from spacy.language import Language
+
+from ...errors import CtxembError
+from ..categories import cats_of_values
+from ..entries import Entry, Mark, is_span, parse_marks
+from ..records import TEXT_NAMES, TOKEN_NAMES, Record, decoded, first_named, listing
+from ..source import Source
+
+_SPAN_FIELDS = ("spans", "entities", "ents", "label", "labels", "annotations", "annotation")
+_CLASS_FIELDS = ("accept", "cats", "labels", "label", "categories", "category", "class")
+_USUAL_TEXT_FIELDS = ("text", "data", "sentence")
+_OFFSET_UNITS = {"utf-16": True, "code-points": False}
+
+
+def recognises(source: Source) -> bool:
+    """Whether records hold spans, or a text and its classes. Other records are read as a table."""
+    names, options = source.names, source.options
+    if options.annotation == "categories":
+        has_text = options.text_column or any(name in names for name in _USUAL_TEXT_FIELDS)
+        has_label = options.column or any(name in names for name in _CLASS_FIELDS)
+        return source.container == "records" and bool(has_text and has_label)
+    if _holding_spans(source):
+        return True
+    # Records with a word in each are the rows of a column file.
+    are_words = first_named(names, TOKEN_NAMES) or options.text_column or options.sentence_column
+    return source.container == "records" and not are_words
+
+
+def read(source: Source, nlp: Language) -> Iterator[Entry]:
+    """An entry for each record."""
+    return (entry for _, entry in read_entries(source, source.records()))
+
+
+def read_entries(source: Source, records: Iterable[Record]) -> Iterator[tuple[Record, Entry]]:
+    """Each of the records with its entry, for a format to add what is its own."""
+    options = source.options
+    if "paragraphs" in source.names:
+        advice = f"python -m spacy convert {source.name} ."
+        raise CtxembError(f"{source.name} is spaCy 2's training format. First run: {advice}")
+    texts, labels = _text_fields(source), source.field("--column", options.column)
+    if options.annotation == "categories":
+        fields = [labels] if labels else [*_CLASS_FIELDS]
+        kept = list(records)
+        values = [(r.origin, _decoded(source, r.first_of(*fields))) for r in kept]
+        for record, (_, value), cats in zip(kept, values, cats_of_values(values), strict=True):
+            entry = Entry(record.origin, _text(record, texts), cats=cats)
+            entry.may_be_unlabelled = value == []
+            _count_left_out(source, record, "spans", "entities", "relations")
+            yield record, entry
+    else:
+        known = [name for name in _SPAN_FIELDS if name in source.names]
+        fields = [labels] if labels else [*_SPAN_FIELDS] if known else _holding_spans(source)[:1]
+        for record in records:
+            entry = Entry(
+                record.origin, _text(record, texts), _marks(source, record, fields or _SPAN_FIELDS)
+            )
+            entry.words, entry.spaces = _tokens(record, entry.text)
+            entry.counts_utf16 = _OFFSET_UNITS.get(str(record.fields.get("offsets")).lower())
+            _count_left_out(source, record, "relations")
+            yield record, entry
+    used = [listing(name for name in names if name in source.names) for names in (texts, fields)]
+    source.reading = f"texts from {used[0]}, labels from {used[1] or 'no field'}"
+
+
+def _holding_spans(source: Source) -> list[str]:
+    """The fields in which the first records have spans."""
+    found = (
+        name
+        for record in source.sample
+        for name, value in record.fields.items()
+        if name not in ("tokens", "sents") and any(map(is_span, _spans_in(decoded(value))[:1]))
+    )
+    return list(dict.fromkeys(found))
+
+
+def _text_fields(source: Source) -> list[str]:
+    if given := source.field("--text-column", source.options.text_column):
+        return [given]
+    other = first_named(source.names, TEXT_NAMES)
+    return list(dict.fromkeys([*_USUAL_TEXT_FIELDS, other or "text"]))
+
+
+def _text(record: Record, fields: list[str]) -> str:
+    if not isinstance(text := record.first_of(*fields), str):
+        if text is None and any(name in record.fields for name in fields):
+            return ""
+        raise record.origin.error(
+            f'the record has no string under "{fields[0]}". Its fields are '
+            f"{listing(record.names)}. Name that of the text with --text-column."
+        )
+    return text
+
+
+def _decoded(source: Source, value: Any) -> Any:
+    """In a table, a list or an object is spelled out in a cell."""
+    return value if source.container == "records" else decoded(value)
+
+
+def _spans_in(value: Any) -> list[Any]:
+    """The items of a list of spans, which may also be grouped, or stored column by column."""
+    if isinstance(value, Mapping):
+        lists = [each for each in value.values() if isinstance(each, list | tuple)]
+        if is_span(value) and len(lists) == len(value):
+            return [dict(zip(value, row, strict=True)) for row in zip(*lists, strict=False)]
+        return [value] if is_span(value) else [s for each in lists for s in each if is_span(s)]
+    return list(value) if isinstance(value, list | tuple) else []
+
+
+def _marks(source: Source, record: Record, fields: Iterable[str]) -> list[Mark]:
+    given = {name: decoded(record.fields[name]) for name in fields if name in record.fields}
+    for name, value in given.items():
+        if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+            raise record.origin.error(f"the list under {name!r} is broken: {value[:60]!r}.")
+    lists = [_spans_in(value) for value in given.values()]
+    spans = next((found for found in lists if found and is_span(found[0])), None)
+    if spans is None:
+        # Beside an empty list of spans, a list of something else holds the text's classes.
+        spans = [] if [] in given.values() else next(filter(None, lists), [])
+    kept = [s for s in spans if not isinstance(s, Mapping) or s.get("answer", "accept") == "accept"]
+    source.options.count("spans that were rejected", len(spans) - len(kept))
+    return [mark for span in kept for mark in parse_marks(span, record.origin)]
+
+
+def _tokens(record: Record, text: str) -> tuple[list[str] | None, list[bool] | None]:
+    """The tokens that the annotator saw, as Prodigy and `Doc.to_json` keep them."""
+    tokens = record.fields.get("tokens")
+    if not (isinstance(tokens, list) and all(isinstance(token, Mapping) for token in tokens)):
+        return None, None
+    words = []
+    for token in tokens:
+        word, start, end = token.get("text"), token.get("start"), token.get("end")
+        if word is None and isinstance(start, int) and isinstance(end, int):
+            word = text[start:end]
+        if not (word and isinstance(word, str)):
+            return None, None
+        words.append(sys.intern(word))
+    return words, [bool(token.get("ws", True)) for token in tokens]
+
+
+def _count_left_out(source: Source, record: Record, *fields: str) -> None:
+    for name in fields:
+        if isinstance(value := record.fields.get(name), list):
+            source.options.count(f"{name}, which were left out", len(value))

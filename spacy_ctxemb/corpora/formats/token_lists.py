@@ -1,0 +1,130 @@
+"""A record for each sentence, with a list of its tokens and a list of their tags.
+
+The Hugging Face Hub keeps its tagged corpora in this way, often with numbers for the tags.
+"""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from spacy.language import Language
+
+from ...errors import CtxembError
+from ...io.tables import plain_name
+from ...text.tags import MISSING, OUTSIDE, split_tag
+from ..entries import Located
+from ..layout import TAG_NAMES, TASK_COLUMNS
+from ..records import TEXT_NAMES, TOKEN_NAMES, Record, decoded, listing
+from ..source import Source
+from ..tagged import TaggedWords, sentence_docs
+from ..tokens import check_text
+
+
+def recognises(source: Source) -> bool:
+    """Whether a field holds lists of tokens, and another as many tags."""
+    return bool((tokens := _token_field(source)) and _tag_fields(source, tokens))
+
+
+def read(source: Source, nlp: Language) -> Iterator[Located]:
+    """A Doc for each record."""
+    options, token_field = source.options, _token_field(source)
+    if token_field is None:
+        raise CtxembError(f"{source.name}: name the field of the tokens with --text-column.")
+    tag_field = source.field("--column", options.column) or _choose_tags(source, token_field)
+    is_pos = options.annotation == "tags"
+    sentences = []
+    for record in source.records():
+        words, tags = _sentence(record, token_field, tag_field, "_" if is_pos else MISSING)
+        options.count(
+            "empty tokens, which were left out",
+            len(_items(record.fields.get(token_field))) - len(words),
+        )
+        options.count("records without tokens, which were left out", not words)
+        sentences += [TaggedWords(record.origin, words, tags)] if words else []
+    found = {tag for sentence in sentences for tag in sentence.tags}
+    if found and all(tag.lstrip("-").isdigit() or tag in ("_", MISSING) for tag in found):
+        raise CtxembError(
+            f"{source.name}: the tags under {tag_field} are numbers, and nothing names them. Put "
+            'a label.json beside the file, such as ["O", "B-PER", "I-PER"], or export the data as '
+            "Parquet, which keeps the names."
+        )
+    source.reading = f"tokens from {token_field}, tags from {tag_field}"
+    yield from sentence_docs(source, sentences, nlp.vocab)
+
+
+def _items(value: Any) -> list[Any]:
+    """A list, or a string that has spaces between its items."""
+    found = decoded(value)
+    return found.split() if isinstance(found, str) else list(found) if _is_list(found) else []
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def _token_field(source: Source) -> str | None:
+    if not source.sample:
+        return None
+    if source.options.text_column is not None:
+        return source.field("--text-column", source.options.text_column)
+    names = {plain_name(name): name for name in source.names}
+    for name in (names[n] for n in ("tokens", "words", *TOKEN_NAMES, *TEXT_NAMES) if n in names):
+        values = [_items(record.fields.get(name)) for record in source.sample]
+        if any(values) and all(
+            isinstance(word, str | int | float | None) for v in values for word in v
+        ):
+            return name
+    return None
+
+
+def _tag_fields(source: Source, token_field: str) -> list[str]:
+    """The fields that mostly have one plain item for each token."""
+
+    def fits(record: Record, name: str) -> bool:
+        value, words = decoded(record.fields.get(name)), _items(record.fields.get(token_field))
+        if isinstance(value, str):  # Only span tags can be told from prose.
+            return len(value.split()) == len(words) > 1 and all(map(split_tag, value.split()))
+        is_plain = _is_list(value) and all(
+            isinstance(tag, str | int | float | None) for tag in value
+        )
+        is_listed = _is_list(decoded(record.fields.get(token_field)))
+        return is_plain and bool(value) and (is_listed or len(value) == len(words) > 1)
+
+    filled = [record for record in source.sample if _items(record.fields.get(token_field))]
+    names = [name for name in source.names if name != token_field]
+    return [name for name in names if 2 * sum(fits(r, name) for r in filled) >= max(len(filled), 1)]
+
+
+def _choose_tags(source: Source, token_field: str) -> str:
+    """The field with the task's own name for its tags, or else the only one that fits."""
+    task, fields = source.options.task, _tag_fields(source, token_field)
+    own = TASK_COLUMNS.get(task, TASK_COLUMNS["ner"])
+    foreign = {name for names in TASK_COLUMNS.values() for name in names} - set(own)
+    for names in (own, TAG_NAMES):
+        if named := [f for name in names for f in fields if plain_name(f) == name]:
+            return named[0]
+    fitting = [field for field in fields if plain_name(field) not in foreign]
+    if source.options.annotation != "tags" and len(fitting) > 1:
+        fitting = [
+            f for f in fitting if any(OUTSIDE in _items(r.fields.get(f)) for r in source.sample)
+        ]
+    if len(fitting) != 1:
+        raise CtxembError(
+            f"{source.name}: which field holds the tags for --task {task}? It has "
+            f"{listing(fields or source.names)}. Name one with --column."
+        )
+    return fitting[0]
+
+
+def _sentence(
+    record: Record, token_field: str, tag_field: str, missing: str
+) -> tuple[list[str], list[str]]:
+    words, tags = (_items(record.fields.get(field)) for field in (token_field, tag_field))
+    if len(words) != len(tags):
+        raise record.origin.error(f"{len(words)} tokens, and {len(tags)} tags under {tag_field}.")
+    # Corpora that were cut at single spaces have empty tokens, which a Doc cannot hold.
+    pairs = [(w, t) for w, t in zip(words, tags, strict=True) if w not in (None, "")]
+    words = [sys.intern(str(word)) for word, _ in pairs]
+    tags = [missing if tag in (None, "") else sys.intern(str(tag).strip()) for _, tag in pairs]
+    check_text("".join(words + tags), record.origin)
+    return words, tags

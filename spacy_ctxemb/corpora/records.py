@@ -1,0 +1,220 @@
+"""Records: the named fields of a JSON object, of a table's row, or of a Python object."""
+
+import json
+import re
+import warnings
+from ast import literal_eval
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from ..errors import CtxembError
+from ..io.tables import plain_name
+from .options import Column
+from .origin import Origin
+
+# What people call their columns, as `plain_name` writes it, the likeliest first.
+TEXT_NAMES: tuple[str, ...] = (
+    "text",
+    "texts",
+    "sentence",
+    "content",
+    "review",
+    "comment",
+    "commenttext",
+    "message",
+)
+TEXT_NAMES += ("body", "document", "question", "tweet", "utterance", "data")
+LABEL_NAMES: tuple[str, ...] = (
+    "label",
+    "labels",
+    "category",
+    "categories",
+    "class",
+    "classes",
+    "cats",
+    "tag",
+)
+LABEL_NAMES += ("tags", "target", "intent", "topic", "topics", "sentiment", "y")
+TOKEN_NAMES = ("token", "tokens", "word", "words", "form")
+
+_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_NUMPY_ITEM = re.compile(rf"{_STRING}|-?\d+(?:\.\d*)?")
+_NUMPY_LIST = re.compile(rf"\[\s*(?:{_NUMPY_ITEM.pattern})(?:\s+(?:{_NUMPY_ITEM.pattern}))+\s*\]")
+
+
+class Record:
+    """One item of the data.
+
+    fields: its values, by their names in lower case. names: those names as they were written.
+    """
+
+    def __init__(self, origin: Origin, values: Mapping[Any, Any]) -> None:
+        self.origin = origin
+        self.names = list(map(str, values))
+        self.fields = {str(name).strip().lower(): value for name, value in values.items()}
+
+    @property
+    def line(self) -> int:
+        """Its line in the file, counted from 1."""
+        return self.origin.line
+
+    @property
+    def text(self) -> str:
+        """The text under its usual name. Older doccano exports call it "data"."""
+        if not isinstance(text := self.first_of("text", "data", "sentence"), str):
+            raise self.origin.error('the record has no string under "text".')
+        return text
+
+    def first_of(self, *names: str) -> Any:
+        """The value of the first of these fields that has one."""
+        return next((self.fields[n] for n in names if self.fields.get(n) is not None), None)
+
+
+def make_record(origin: Origin, item: Any) -> Record:
+    """A record from a mapping, or from one of the pairs that stand for one.
+
+    Those are a text with its annotations or its label, words with their tags, and tagged words.
+    """
+    match item:
+        case Mapping():
+            return Record(origin, item)
+        case [str(text), Mapping() as annotations]:
+            return Record(origin, {"text": text, **annotations})
+        case [str(text), label]:
+            return Record(origin, {"text": text, "label": label})
+        case [[*words], Mapping() as annotations]:
+            return Record(origin, {"tokens": words, **annotations})
+        case [*pairs] if pairs and _are_tagged_words(pairs):
+            return Record(origin, {"tokens": [p[0] for p in pairs], "tags": [p[1] for p in pairs]})
+        case [[*words], [*tags]]:
+            return Record(origin, {"tokens": words, "tags": tags})
+    raise origin.error(f'a record is like {{"text": "...", "label": ...}}, not {item!r:.60}.')
+
+
+def _are_tagged_words(items: Sequence[Any]) -> bool:
+    """Two lists of two could be either form. Then tuples mean tagged words, as NLTK has them."""
+    kind = tuple if len(items) == 2 else list | tuple
+    return all(isinstance(item, kind) and len(item) == 2 for item in items)
+
+
+def unwrap(value: Any, depth: int = 3) -> Sequence[Any]:
+    """The items of a JSON document: a list, an object around one, or an object of columns."""
+    if isinstance(value, list | tuple):
+        return [value] if value and isinstance(value[0], str) else value
+    if not isinstance(value, Mapping) or not value:
+        return [value]
+    fields = {plain_name(str(name)): each for name, each in value.items()}
+    is_task = isinstance(fields.get("data"), Mapping) or isinstance(fields.get("task"), Mapping)
+    if is_task and fields.keys() & {"annotations", "completions", "predictions", "result"}:
+        return [value]
+    for name in (*TEXT_NAMES, *TOKEN_NAMES):
+        found = fields.get(name)
+        is_words = name in TOKEN_NAMES and isinstance(found, list) and not _holds_items(found)
+        if is_words or isinstance(found, str):
+            return [value]
+    columns = [list(c.values()) if isinstance(c, Mapping) else c for c in value.values()]
+    are_even = all(isinstance(c, list) and len(c) == len(columns[0]) for c in columns)
+    if are_even and len(columns) > 1 and fields.keys() & {*TEXT_NAMES, *TOKEN_NAMES} - {"data"}:
+        return [dict(zip(value, row, strict=True)) for row in zip(*columns, strict=True)]
+    inner = [each for each in value.values() if _holds_items(each)]
+    if len(inner) == 1:
+        return list(inner[0])
+    if len(value) == 1 and depth and isinstance(only := next(iter(value.values())), Mapping):
+        return unwrap(only, depth - 1)
+    return [value]
+
+
+def _holds_items(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(v, Mapping | list | tuple) for v in value)
+
+
+def decoded(value: Any) -> Any:
+    """The list or dict that a cell spells out as JSON, Python or NumPy would. Others stay."""
+    if not isinstance(value, str) or (cell := value.strip())[:1] not in ("[", "(", "{"):
+        return value
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    # NumPy leaves out the commas, and Python would then join the strings into one.
+    source = f"[{','.join(_NUMPY_ITEM.findall(cell))}]" if _NUMPY_LIST.fullmatch(cell) else cell
+    found = parse_literal(source)
+    if isinstance(found, list | tuple | set):
+        return list(found)
+    return found if isinstance(found, dict) else value
+
+
+def parse_literal(source: str) -> Any:
+    """The value of a Python literal, or None if it is not one. No code is run."""
+    with (
+        suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        return literal_eval(source)
+    return None
+
+
+def find_column(path: str, option: str, column: Column, names: Sequence[str]) -> int | None:
+    """The index of the column that an option asks for.
+
+    names: one for each column, and empty where the file has no header.
+    """
+    if column is None:
+        return None
+    if isinstance(column, int):
+        if 1 <= column <= len(names):
+            return column - 1
+    else:
+        for spell in (str, plain_name):
+            if spell(column) in (spelled := list(map(spell, names))):
+                return spelled.index(spell(column))
+    listed = f": {listing(names)}" if any(names) else ", and no header"
+    raise CtxembError(
+        f"{path}: {option} {column} is not one of its columns. It has columns 1 to "
+        f"{len(names)}{listed}."
+    )
+
+
+def name_column(index: int, names: Sequence[str]) -> str:
+    """A column as the user sees it, such as `column 2 (Tag)`."""
+    return f"column {index + 1}" + (f" ({names[index]:.40})" if names[index] else "")
+
+
+def listing(names: Iterable[str], most: int = 12) -> str:
+    """Names for a message, cut short if there are many."""
+    shown = [f"{name:.40}" for name in names if name]
+    return ", ".join(shown[:most]) + ", ..." * (len(shown) > most)
+
+
+def class_names(features: Any) -> dict[str, list[str]]:
+    """For each column of numbered classes, their names, from Hugging Face's `features`."""
+    found = {}
+    for column, feature in features.items() if isinstance(features, Mapping) else ():
+        while isinstance(feature, list) or (isinstance(feature, Mapping) and "feature" in feature):
+            feature = next(iter(feature), None) if isinstance(feature, list) else feature["feature"]
+        if isinstance(feature, Mapping) and isinstance(feature.get("names"), list):
+            found[column] = list(map(str, feature["names"]))
+    return found
+
+
+def with_class_names(record: Record, names: Mapping[str, Sequence[str]]) -> Record:
+    """Put names in place of a record's class numbers. A negative number means no label."""
+
+    def named(value: Any, classes: Sequence[str]) -> Any:
+        if isinstance(value, list):
+            return [named(each, classes) for each in value]
+        if not isinstance(value, int):
+            return value
+        if value >= len(classes):
+            raise record.origin.error(f"class {value}, where {len(classes)} classes have names.")
+        return classes[value] if value >= 0 else None
+
+    for column, classes in names.items():
+        if (key := column.lower()) in record.fields:
+            record.fields[key] = named(record.fields[key], classes)
+    return record
+
+
+def first_named(names: Collection[str], wanted: Iterable[str]) -> str | None:
+    """The field whose plain name comes first among the wanted ones."""
+    plain = {plain_name(name): name for name in names}
+    return next((plain[name] for name in wanted if name in plain), None)

@@ -1,0 +1,149 @@
+"""Docs from words that each have a tag, in any of the schemes that mark spans."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from spacy.tokens import Doc, Span
+from spacy.util import filter_spans
+from spacy.vocab import Vocab
+
+from ..text.tags import (
+    MISSING,
+    OUTSIDE,
+    LabelledSpan,
+    count_repairs,
+    span_labels,
+    spans_from_tags,
+    split_tag,
+)
+from .entries import Located
+from .options import SPANCAT_KEY, ReadOptions, warn_of_like_labels
+from .origin import Origin
+from .source import Source
+
+UNKNOWN_TAG = "A tag is O, or a label with the prefix B-, I-, E-, S-, L- or U-."
+NAMELESS = "ENTITY"
+_SUFFIXED = re.compile(r"(.+)[-_]([BIES])")
+# A letter and a dash are a prefix, though perhaps a mistyped one.
+_PREFIX_LIKE = re.compile(r"[A-Za-z][-_]")
+_LAYER_MARK = re.compile(r"[#|](?=[BIES]-)")
+
+
+class TaggedWords(NamedTuple):
+    """A sentence with a tag for each word, as the file has it."""
+
+    origin: Origin
+    words: list[str]
+    tags: list[str]
+
+
+def span_scheme(values: Mapping[str, int]) -> dict[str, str] | None:
+    """For a column of span tags, each value as a tag with a prefix. None for any other column.
+
+    values: how often each occurs. One that is a mistake is left out of the result.
+    """
+    total = sum(values.values())
+    valid = {value: value for value in values if split_tag(value)}
+    outside = {value: value for value in valid if value.upper() in (OUTSIDE, MISSING)}
+    prefixed = sum(values[value] for value in valid.keys() - outside.keys())
+    others = values.keys() - valid.keys() - {""}
+    if prefixed and others == {"_"} and OUTSIDE not in values:
+        return valid | {"_": OUTSIDE}
+    has_outside = values.get(OUTSIDE, 0) >= 0.1 * total
+    if others and not prefixed and others <= set("BIES") and ("B" in others or has_outside):
+        return outside | {value: f"{value}-{NAMELESS}" for value in others}
+    suffixed = {value: _SUFFIXED.fullmatch(value) for value in values.keys() - outside.keys()}
+    if others and outside and all(suffixed.values()):
+        return outside | {value: f"{m[2]}-{m[1]}" for value, m in suffixed.items() if m}
+    names = {v for v in others if any(map(str.isalpha, v)) and not _PREFIX_LIKE.match(v)}
+    if has_outside and len(names) <= 200 and sum(map(values.__getitem__, names)) > 3 * prefixed:
+        # Without prefixes, neighbours with one label are one span.
+        return outside | {v: f"I-{v}" for v in names | (valid.keys() - outside.keys())}
+    is_tagged = any(value != MISSING for value in valid)
+    return valid if is_tagged and 2 * sum(map(values.__getitem__, valid)) >= total else None
+
+
+def describe_scheme(scheme: Mapping[str, str]) -> str:
+    """Words for the summary if the tags have no prefix, and otherwise none."""
+    is_bare = any(tag == f"I-{value}" for value, tag in scheme.items())
+    return ", where neighbours with one label are one span" if is_bare else ""
+
+
+def survey_tags(path: str, sentences: Sequence[Sequence[str]], options: ReadOptions) -> None:
+    """Count the span tags that break their scheme, and warn of labels that look like slips."""
+    tags = {tag for sentence in sentences for tag in sentence}
+    warn_of_like_labels(path, span_labels(part for tag in tags for part in _layers(tag)))
+    if not any(len(_layers(tag)) > 1 for tag in tags):
+        options.counts["tags repaired"] += count_repairs(sentences)
+
+
+def sentence_docs(
+    source: Source, sentences: Sequence[TaggedWords], vocab: Vocab
+) -> Iterator[Located]:
+    """A Doc for each sentence, once all the tags are known to suit the task."""
+    if source.options.annotation != "tags":
+        counts = Counter(tag for sentence in sentences for tag in sentence.tags)
+        scheme = span_scheme(counts) or {tag: tag for tag in counts if split_tag(tag)}
+        source.reading += describe_scheme(scheme)
+        for origin, _, tags in sentences:
+            if unknown := [tag for tag in tags if tag not in scheme]:
+                raise origin.error(f"unknown tag {unknown[0]!r:.80}. {UNKNOWN_TAG}")
+            tags[:] = map(scheme.__getitem__, tags)
+        survey_tags(source.name, [sentence.tags for sentence in sentences], source.options)
+    for origin, words, tags in sentences:
+        yield tagged_doc(vocab, words, [True] * len(words), [[tags]], source.options), origin
+
+
+def tagged_doc(
+    vocab: Vocab,
+    words: Sequence[str],
+    spaces: Sequence[bool],
+    columns: Sequence[Sequence[Sequence[str]]],
+    options: ReadOptions,
+) -> Doc:
+    """A Doc with the annotation of the task.
+
+    columns: for each column of tags, the tags of each sentence. Only `spancat` has several.
+    """
+    sentences = columns[-1]
+    starts: list[bool | int | None] = [i == 0 for tags in sentences for i in range(len(tags))]
+    doc = Doc(vocab, list(words), [*spaces[:-1], False][: len(words)], sent_starts=starts)
+    tags = [tag for sentence in sentences for tag in sentence]
+    if options.annotation == "tags":
+        for token, tag in zip(doc, tags, strict=True):
+            token.tag_ = "" if tag == "_" else tag
+        return doc
+    found = dict.fromkeys(span for column in columns for span in _spans(column))
+    spans = [Span(doc, *span) for span in found]
+    if options.annotation == "nested spans":
+        doc.spans[SPANCAT_KEY] = spans
+        return doc
+    entities = filter_spans(spans)
+    options.count("spans that overlap a longer one", len(spans) - len(entities))
+    doc.set_ents(entities, missing=[doc[i : i + 1] for i, t in enumerate(tags) if t == MISSING])
+    return doc
+
+
+@lru_cache(maxsize=4096)
+def _layers(tag: str) -> Sequence[str]:
+    """The tags of nested spans, which some corpora join as in `B-ORG#B-LOC`."""
+    return _LAYER_MARK.split(tag)
+
+
+def _spans(sentences: Sequence[Sequence[str]]) -> Iterator[LabelledSpan]:
+    offset = 0
+    for tags in sentences:
+        layers = [tags]
+        if any(len(_layers(tag)) > 1 for tag in set(tags)):
+            labels = span_labels(part for tag in tags for part in _layers(tag))
+            layers = [
+                [next((p for p in _layers(tag) if p[2:] == label), OUTSIDE) for tag in tags]
+                for label in labels
+            ]
+        for layer in layers:
+            for start, end, label in spans_from_tags(layer):
+                yield offset + start, offset + end, label
+        offset += len(tags)
