@@ -17,7 +17,9 @@ from tqdm import tqdm
 
 from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING, list_files, rereadable
+from ..io.spacy_train import lock_output_of_spacy_train
 from ..text.frames import PREDICATE, SRL_KEY
+from ..training.cats_scorer import mend_spacy_scorers
 from . import training_run
 from .categories import category_docs
 from .entries import Entry, Located
@@ -27,6 +29,7 @@ from .options import SPANCAT_KEY, Column, ReadOptions
 from .plausibility import summarized
 from .snapshots import DeferredExample, Snapshot, take_snapshot
 from .source import CLASS_FILES, IN_MEMORY, Memory, Source
+from .sparse_cats import drop_zero_cats, has_exclusive_classes
 
 Corpus = Callable[[Language], Iterable[Example]]
 # A path, or records, pairs, Docs, Examples, a pandas frame or a `datasets.Dataset`.
@@ -151,6 +154,8 @@ def make_corpus(
         sentence_column=sentence_column,
     )
     with training_run.plain_errors():
+        # spaCy resolves the readers before it deletes the earlier models, so these stop it in time.
+        lock_output_of_spacy_train()
         if path is not None:
             list_files(Path(path))
         elif training_run.is_training():
@@ -178,10 +183,11 @@ def make_corpus(
     def read(nlp: Language) -> Iterator[Example]:
         if path is None:
             raise CtxembError(_NO_PATH)
+        mend_spacy_scorers(nlp)
         # A run that streams its data must not hold it, and a memory zone would free its strings.
         if nlp.config.get("training", {}).get("max_epochs") == -1 or nlp.vocab.in_memory_zone:
-            docs = filter(len, read_docs(path, nlp, _fresh(options)))
-            yield from (Example(*pair(nlp, doc)) for doc in islice(docs, limit or None))
+            docs = _references(Path(path), nlp, _fresh(options), limit)
+            yield from (Example(*pair(nlp, doc)) for doc in docs)
             return
         with training_run.plain_errors():
             snapshots = _snapshots(Path(path), nlp, options, limit)
@@ -197,13 +203,19 @@ def _fresh(options: ReadOptions) -> ReadOptions:
     return replace(options, counts=type(options.counts)())
 
 
+def _references(path: Path, nlp: Language, options: ReadOptions, limit: int) -> Iterator[Doc]:
+    docs: Iterable[Doc] = filter(len, read_docs(path, nlp, options))
+    return islice(drop_zero_cats(docs) if has_exclusive_classes(nlp) else docs, limit or None)
+
+
 def _snapshots(path: Path, nlp: Language, options: ReadOptions, limit: int) -> list[Snapshot]:
     """The Docs of a path, which is read once for each pipeline unless its files change."""
     stats = [(file, file.stat()) for file in list_files(path) if file.is_file()]
-    state = id(nlp.tokenizer), [(f, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f, s in stats]
+    files = [(file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats]
+    state = files, id(nlp.tokenizer), has_exclusive_classes(nlp)
     kept, key = _kept.setdefault(nlp, {}), repr((path.absolute(), options, limit))
     if key not in kept or kept[key][0] != state:
-        docs = islice(filter(len, read_docs(path, nlp, options := _fresh(options))), limit or None)
+        docs = _references(path, nlp, options := _fresh(options), limit)
         progress = tqdm(docs, desc=f"Reading {path.name}", unit=" documents", delay=2)
         kept[key] = state, list(map(take_snapshot, progress))
         if training_run.wants_summary():
@@ -217,6 +229,8 @@ def make_joint_corpus(*corpora: Corpus, least_share: float = 0.0) -> Corpus:
 
     least_share: a corpus is repeated until it has this share of the largest one's examples.
     """
+    with training_run.plain_errors():
+        lock_output_of_spacy_train()
 
     def read(nlp: Language) -> Iterator[Example]:
         parts = [list(corpus(nlp)) for corpus in corpora]

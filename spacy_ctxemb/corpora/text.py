@@ -18,33 +18,37 @@ def read_passages(paths: Iterable[Path], encoding: str = DEFAULT_ENCODING) -> It
     """Each line of text in the files and folders, with its white space made single spaces.
 
     A JSONL record's text is its "text" field. Lines are cut, at a space where there is one,
-    into pieces of at most `MAX_PASSAGE` characters.
+    into pieces of at most `MAX_PASSAGE` characters. A column file is refused.
     """
-    for file in [file for path in paths for file in list_files(path)]:
+    files = [file for path in paths for file in list_files(path)]
+    for file in files:
+        _check_is_prose(file, encoding)
+    for file in files:
         chunks = (_jsonl_lines if has_jsonl_suffix(file) else _text_chunks)(file, encoding)
         for piece in _bounded_pieces(chunks):
             if passage := " ".join(piece.split()):
                 yield passage
 
 
-def check_is_prose(paths: Iterable[Path], encoding: str = DEFAULT_ENCODING) -> None:
+def _check_is_prose(file: Path, encoding: str) -> None:
     """Refuse a column file, whose tags a language model would learn as if they were words."""
-    for file in [file for path in paths for file in list_files(path)]:
-        if is_pipe(file) or has_jsonl_suffix(file):
-            continue
-        with open_text(file, encoding) as stream:
-            lines = stream.read(100_000).splitlines()[:1000]
-        if _is_column_file(lines):
-            raise CtxembError(
-                f"{file} is a column file, with a token and its tags in each line. Raw text is "
-                "needed here, with a sentence or a paragraph in each line."
-            )
+    if is_pipe(file) or has_jsonl_suffix(file):
+        return
+    advice = "Raw text is needed here, with a sentence or a paragraph in each line."
+    if file.suffix.lower() in (".spacy", ".parquet", ".xlsx"):
+        raise CtxembError(f"{file} is not a text file. {advice}")
+    with open_text(file, encoding) as stream:
+        lines = stream.read(20_000).split("\n")[:1000]
+    if _is_column_file(file, lines):
+        raise CtxembError(
+            f"{file} is a column file, with a token and its tags in each line. {advice}"
+        )
 
 
-def _is_column_file(lines: list[str]) -> bool:
+def _is_column_file(file: Path, lines: list[str]) -> bool:
     """Whether the lines have one number of fields, and one field is a number or a tag."""
     lines = [line for line in lines if line.strip() and line[0] != "#"]
-    rows = split_lines("", lines, find_separator(lines, is_table=False)).rows
+    rows = split_lines(file, lines, find_separator(lines, is_table=False)).rows
     if len(rows) < 3:
         return False
     width, count = Counter(map(len, rows)).most_common(1)[0]
@@ -54,12 +58,10 @@ def _is_column_file(lines: list[str]) -> bool:
         return False
     is_conllu = width > MISC and all(map(TOKEN_NUMBER.fullmatch, columns[0]))
     has_span_tags = any(all(map(split_tag, column)) and "O" in column for column in columns)
-    has_tags = count >= 20 and width <= 4 and all(tag == tag.upper() for tag in columns[-1])
-    return (
-        is_conllu
-        or has_span_tags
-        or (has_tags and any(map(str.isalpha, columns[-1])) and "".join(columns[-1]).isascii())
-    )
+    # Parts of speech are in capitals, where the words are not.
+    are_capitals = "".join(columns[-1]).isupper() and not "".join(columns[0]).isupper()
+    has_tags = count >= 20 and are_capitals and 2 * sum(map(str.isupper, columns[-1])) > count
+    return is_conllu or has_span_tags or has_tags
 
 
 def _text_chunks(path: Path, encoding: str) -> Iterator[str]:

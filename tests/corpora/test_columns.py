@@ -12,6 +12,7 @@ from spacy.tokens import DocBin
 from spacy.vocab import Vocab
 
 from spacy_ctxemb import CtxembError, CtxembWarning
+from spacy_ctxemb.corpora.columns import read_columns
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import make_corpus, read_docs
 from spacy_ctxemb.text.tags import spans_from_tags
@@ -55,7 +56,7 @@ def expected_in(folder):
 
 def read(tmp_path, content, task="ner", **options):
     (path := tmp_path / "data.txt").write_text(content, encoding="utf-8")
-    return list(read_docs(path, NLP, ReadOptions(task, **options)))
+    return list(read_columns(path, NLP.vocab, ReadOptions(task, **options)))
 
 
 @pytest.mark.parametrize("path", GOOD, ids=lambda path: path.name)

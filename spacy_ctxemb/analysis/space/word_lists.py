@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...corpora.rows import Row, plain_name, read_rows
 from ...errors import CtxembError, warn
 from ...io.files import open_text
+from ...io.tables import Row, plain_name, read_rows
 from ...runtime.packing import Floats
 
 _WORD_HEADINGS = ("word", "words", "term", "word1", "from", "source", "country")

@@ -128,7 +128,7 @@ def _read(source: Source, is_last: bool) -> Iterator[Entry]:
     if distinct and all(":" in label for label in distinct):
         warn(
             f"{source.name}: labels such as {min(distinct)} are kept whole. --column 1 takes one "
- "part."
+            "part."
         )
     found = cats_of_cells(labels, source.options.multilabel)
     for (origin, _), text, cats in zip(labels, texts, found, strict=True):

@@ -245,6 +245,6 @@ def _choose_text(source: Source, answers: Sequence[_Answer]) -> str:
     if len(prose) != 1:
         raise CtxembError(
             f"{source.name}: which field of a task is its text ({listing(prose or names)})? "
- "Name it with --text-column."
+            "Name it with --text-column."
         )
     return prose[0]

@@ -165,7 +165,7 @@ class _Columns:
             ):
                 warn(
                     f"{self.source.name}: several columns hold prose. The texts come from "
-f"{name_column(longest, self.names)} alone. {advice}"
+                    f"{name_column(longest, self.names)} alone. {advice}"
                 )
             return longest
         is_dwarfed = sizes[longest] > 2 * sizes[named] and "id" not in self.plain[longest]
@@ -189,7 +189,7 @@ f"{name_column(longest, self.names)} alone. {advice}"
             used = listing(self.names[index] for index in flags)
             warn(
                 f"{self.source.name}: the labels are the columns {used}. For another, "
-"pass --column."
+                "pass --column."
             )
         return flags if len(flags) > 1 else []
 
@@ -230,7 +230,7 @@ f"{name_column(longest, self.names)} alone. {advice}"
         if is_rare and sorted(counts.values())[1] > 1:
             warn(
                 f"{origin}: no other row has the label {labels[0]!r:.40}. If this is a header, "
-"remove it, or name its columns with --column and --text-column."
+                "remove it, or name its columns with --column and --text-column."
             )
         return False
 
