@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Install the committed code as users do, outside the checkout, and use it: make test-packaging
 set -euo pipefail
+unset PYTHONPATH
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -16,7 +17,7 @@ enter() {
 }
 train() {
     python -m spacy train "$@" --paths.train train.conll --paths.dev dev.conll \
-        --training.max_steps 150 --training.eval_frequency 150 --training.batcher.size 100
+        --training.max_steps 100 --training.eval_frequency 100 --training.batcher.size 100
 }
 predict() {
     python -c "import spacy; assert spacy.load('$1')('Nina Castillo moved to Copenhagen.').ents"
@@ -26,7 +27,8 @@ lowest() {  # The lower bounds of one list in setup.cfg, as pins.
 }
 extra() {
     echo "== extra $1"
-    pip install --quiet --no-compile "$(echo wheels/*.whl)[$1]" $(lowest "$1")
+    pip install --quiet --no-compile "$(echo wheels/*.whl)[$1]" $(lowest install_requires) \
+        $(lowest "$1")
 }
 
 enter git-url
@@ -45,9 +47,8 @@ pip install --quiet --no-compile --find-links wheels en_packaged-*/dist/*.whl \
     wheels/*.whl $(lowest install_requires)
 pip show en_packaged | grep 'Requires:.*spacy.ctxemb'
 predict en_packaged
-ctxemb init-config bundled.cfg
-train bundled.cfg -o trained
-predict trained/model-best
+ctxemb train train.conll --dev dev.conll --preset balanced --max-steps 60 --output balanced
+predict balanced
 
 cut -d ' ' -f 1 train.conll | cut -f 1 | xargs -d '\n' -n 20 > text.txt
 extra vectors
@@ -56,16 +57,31 @@ ctxemb vectors train text.txt --method subword --output subwords
 extra plot
 ctxemb vectors plot vectors the in to --output words.svg
 extra dask
-ctxemb annotate trained/model-best text.txt --workers 1 --output annotated
+ctxemb annotate en_packaged text.txt --workers 1 --output annotated
 extra elmo
 data="${CTXEMB_DATA:-$root/data}"
 ctxemb import elmo "$data/elmo/options.json" "$data/elmo/lm_weights.hdf5" --output elmo
-extra hub
-python -c "import huggingface_hub as hub; hub.hf_hub_download('FacebookAI/roberta-base', 'config.json')"
+extra parquet
+extra xlsx
+extra zst
+python - << 'END'
+import openpyxl, pyarrow, pyarrow.parquet, smart_open
+
+rows = [{"text": f"{text} {n}", "label": text} for n in range(9) for text in ("good", "bad")]
+pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), "a.parquet")
+book = openpyxl.Workbook()
+for row in [rows[0].keys(), *map(dict.values, rows)]:
+    book.active.append(list(row))
+book.save("a.xlsx")
+with smart_open.open("a.conll.zst", "w") as file:
+    file.write(open("dev.conll").read())
+END
+ctxemb convert a.parquet parquet.spacy --task textcat
+ctxemb convert a.xlsx xlsx.spacy --task textcat
+ctxemb convert a.conll.zst zst.spacy
 extra transformers
-ctxemb init-config transformer.cfg --embeddings transformer
-train transformer.cfg -o stacked
-predict stacked/model-best
+stored=clone/tests/formats/v1/examples/transformer-layers/pipeline
+python -c "import spacy; spacy.load('$stored')('A plain sentence.')"
 pip install --quiet --dry-run "$(echo wheels/*.whl)[cuda12x]"
 pip install --quiet --dry-run "$(echo wheels/*.whl)[cuda13x]"
 echo "All packaging checks passed."

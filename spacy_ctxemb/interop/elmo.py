@@ -180,7 +180,7 @@ def _lstm_layer(shape: BiLMShape, datasets: _Datasets, group: str) -> dict[str, 
     """TensorFlow has the candidate before the forget gate, and adds 1 to the latter."""
     width, cells = shape.width, shape.hidden_size
     weight = datasets.read(f"{group}/W_0", 2 * width, 4 * cells).t()
-    weight = weight.unflatten(0, (4, cells))[[0, 2, 1, 3]].flatten(0, 1)
+    weight = weight.reshape(4, cells, -1)[[0, 2, 1, 3]].flatten(0, 1)
     write, candidate, keep, read = datasets.read(f"{group}/B", 4 * cells).chunk(4)
     tensors = {
         "weight_ih": weight[:, :width],

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..errors import CtxembError
 from .char_lms import Directed, assemble_char_lm, direction_name
-from .torch_file import StandIn, StoredTensor, load_array, load_tensors, read_torch_file
+from .torch_file import StandIn, StoredTensor, as_text, load_array, load_tensors, read_torch_file
 
 # What Flair's files are known to name. None of it is ever imported.
 _STAND_INS = (
@@ -40,7 +40,7 @@ def dictionary_items(dictionary: StandIn) -> list[str]:
 
 def convert_lm(settings: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Directed:
     """Build our language model from the settings and weights of one of Flair's."""
-    delimiter = "" + settings.get("document_delimiter", "\n")
+    delimiter = as_text(settings.get("document_delimiter", "\n"))
     lm = assemble_char_lm(dictionary_items(settings["dictionary"]), tensors, delimiter=delimiter)
     return direction_name(settings["is_forward_lm"]), lm
 
@@ -80,7 +80,7 @@ class SavedEmbedding:
             return f"{self.place}{self.pooled().name}-context"
         if self.kind == "CharacterEmbeddings" and "name" not in self.settings:
             return f"{self.place}Char"
-        return "" + self.settings["name"]
+        return as_text(self.settings["name"])
 
     def leaves(self) -> Iterator["SavedEmbedding"]:
         """This embedding, or if it is a stack, every embedding in it."""

@@ -18,6 +18,7 @@ from ..nn.embed.flair_words import FlairCharLSTM, FlairWordTable
 from ..nn.pretrained import pack_char_lms
 from ..runtime.packing import Indices, starts_of
 from .flair_file import SavedEmbedding, dictionary_items
+from .torch_file import as_text
 
 _LM_KINDS = ("FlairEmbeddings", "PooledFlairEmbeddings")
 
@@ -80,7 +81,7 @@ def _words(embedding: SavedEmbedding) -> Part:
         raise ValueError("its words do not fit their table")
     norm = "affine" if "layer_norm.weight" in tensors else "plain"
     spec: dict[str, Any] = {
-        "words": ["" + word for word in words],
+        "words": [as_text(word) for word in words],
         "width": table.shape[1],
         "norm": norm if embedding.settings.get("stable") else None,
     }
@@ -152,7 +153,7 @@ def _pairs(embeddings: Sequence[SavedEmbedding]) -> list[_Pair]:
             config = architecture(
                 "PooledFlair",
                 embed=config,
-                pooling="" + embedding.settings["pooling"],
+                pooling=as_text(embedding.settings["pooling"]),
                 only_capitalized=bool(embedding.settings["only_capitalized"]),
             )
         pair = next((p for p in pairs if p.config == config and direction not in p.members), None)
@@ -165,7 +166,7 @@ def _pairs(embeddings: Sequence[SavedEmbedding]) -> list[_Pair]:
 def _memory(embeddings: Sequence[SavedEmbedding], width: int) -> dict[str, Any] | None:
     """The pooled memory, which only files from before 0.12 keep. For a mean they hold sums."""
     first = embeddings[0].settings
-    if not (words := ["" + word for word in first.get("word_embeddings", ())]):
+    if not (words := [as_text(word) for word in first.get("word_embeddings", ())]):
         return None
     counts = [max(1, int(first["word_count"][word])) for word in words]
     rows = [[e.settings["word_embeddings"][word].load() for e in embeddings] for word in words]

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+import huggingface_hub
 import smart_open
 from tqdm import tqdm
 
 from ..errors import CtxembError
 from ..io.checkpoint import refuse_elmo_for_many_langs
-from ..io.extras import import_extra
 from ..io.files import check_not_lfs_pointer
 
 Source = str | Path
@@ -87,10 +87,11 @@ def _local_copy(place: str) -> Iterator[Path]:
 
 
 def _from_hub(source: str, hub_id: re.Match[str]) -> Path:
-    hub = import_extra("huggingface_hub", "hub")
     file = hub_id["file"] or _DEFAULT_HUB_FILE
     try:
-        return Path(hub.hf_hub_download(hub_id["repo"], file, revision=hub_id["revision"]))
+        return Path(
+            huggingface_hub.hf_hub_download(hub_id["repo"], file, revision=hub_id["revision"])
+        )
     except Exception as error:  # The error's type depends on the hub client's version.
         raise CtxembError(
             f"{source} is no file here, and {file} could not be fetched from {hub_id['repo']} on "

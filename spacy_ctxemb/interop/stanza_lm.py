@@ -11,7 +11,7 @@ from ..io.outputs import is_vacant
 from ..nn.embed.char_lm import DIRECTIONS, CharLM
 from .char_lms import Directed, assemble_char_lm, direction_name, import_char_lms
 from .sources import Source, foreign_file, locate
-from .torch_file import load_tensors, read_torch_file
+from .torch_file import as_text, load_tensors, read_torch_file
 
 REVISION = "v1.15.0"
 _LANGUAGES_BY_DEFAULT_NAME = {
@@ -92,6 +92,6 @@ def read_stanza_lm(source: Source) -> list[Directed]:
             tensors[key] = tensor
         start = [tensors.pop(f"charlstm_{part}_init") for part in "hc"]
         tensors["initial_state"] = torch.stack(start, dim=1)
-        characters = ["" + unit for unit in vocab["_id2unit"]]
+        characters = [as_text(unit) for unit in vocab["_id2unit"]]
         lm = assemble_char_lm(characters, tensors, unknown_id=characters.index("<UNK>"))
         return [(direction_name(saved["is_forward_lm"]), lm)]

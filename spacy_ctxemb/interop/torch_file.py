@@ -96,6 +96,13 @@ def finite(tensor: Tensor) -> Tensor:
     return tensor
 
 
+def as_text(value: Any) -> str:
+    """Return a saved value that must be a string, or refuse it."""
+    if not isinstance(value, str):
+        raise ValueError(f"a {type(value).__name__} stands where a string is needed")
+    return value
+
+
 def load_tensors(state_dict: Mapping[str, StoredTensor]) -> dict[str, Tensor]:
     """Load every tensor as float32."""
     return {name: stored.load() for name, stored in state_dict.items()}

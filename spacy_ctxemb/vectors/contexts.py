@@ -50,7 +50,8 @@ class _Vocabulary:
         self.kept = (np.sqrt(ratio) + ratio) * frequent
 
     def survivors(self, ids: Indices, generator: np.random.Generator) -> np.ndarray:
-        return generator.random(len(ids)) < self.kept[ids]
+        """Draw which of the words survive subsampling, as a mask."""
+        return np.asarray(generator.random(len(ids)) < self.kept[ids])
 
 
 class _Parts:

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from spacy.util import minibatch
 from tqdm import tqdm
-from wasabi import table
+from wasabi.tables import table
 
 from ...errors import CtxembError
 from ...io.extras import import_extra
@@ -114,8 +113,8 @@ def _answer(lexicon: Lexicon, questions: np.ndarray) -> np.ndarray:
         is_same = torch.from_numpy(asked[:, None] == groups[rows])
         # These values make a word of the question lose under both formulas.
         wanted, unwanted = near.masked_fill(is_same, -1e6), near.masked_fill(is_same, 1e6) + 1e-6
-        for part in minibatch(range(len(questions)), _QUESTIONS_AT_ONCE):
-            own = slice(part[0], part[-1] + 1)
+        for first in range(0, len(questions), _QUESTIONS_AT_ONCE):
+            own = slice(first, first + _QUESTIONS_AT_ONCE)
             x, y, z = unwanted[a[own]], wanted[b[own]], wanted[c[own]]
             is_answer = is_same[d[own]] if is_same.any() else None
             for method, scores in enumerate((y + z - x, y.clamp_(min=0) * z.clamp_(min=0) / x)):

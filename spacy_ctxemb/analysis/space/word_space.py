@@ -9,7 +9,7 @@ import numpy as np
 from spacy.attrs import LOWER
 from spacy.language import Language
 from spacy.vectors import Vectors
-from thinc.api import to_numpy
+from thinc.api import NumpyOps
 
 from ...errors import CtxembError
 from ...io.checkpoint import CONFIG_FILE, bundled_names, check_pipeline_files, read_config
@@ -60,13 +60,12 @@ class WordSpace:
             raise CtxembError(f"There is no vector for {', '.join(map(repr, unknown[:10]))}.")
         if self.compose is not None and words:
             return self.compose(list(words))
-        return self.matrix[np.array([self.find(word) for word in words], dtype=int)]
+        return self.matrix.take(np.array([self.find(word) for word in words], dtype=int), axis=0)
 
 
 def unit(vectors: Floats) -> Floats:
     """The vectors along the last axis, scaled to length 1. Zeros stay zeros."""
-    lengths: Floats = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors / lengths.clip(1e-12)
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12))
 
 
 def load_space(source: str | Path) -> WordSpace:
@@ -87,6 +86,7 @@ def load_space(source: str | Path) -> WordSpace:
     check_pipeline_files(source)
     vocab = load_pipeline(source, config={"nlp.pipeline": [], "nlp.disabled": []}).vocab
     table, words_file = vocab.vectors, Path(source) / _WORDS_FILE
+    to_numpy = NumpyOps().asarray2f  # The table may be on a GPU.
     if not table.size:
         raise CtxembError(f"The pipeline {source} has no static vectors.")
     if table.mode != "default":
