@@ -1,1 +1,1 @@
-"""Files of other libraries."""
+"""Importing the models of Flair, Stanza and AllenNLP, and exporting ours for Flair."""

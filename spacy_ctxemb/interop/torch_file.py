@@ -51,7 +51,7 @@ class StandIn:
         pass
 
     def extend(self, items: Any) -> None:
-        pass
+        """Drop the items of a pickled list subclass, as `__setitem__` drops those of a dict."""
 
 
 class _PlainDict(dict[Any, Any]):

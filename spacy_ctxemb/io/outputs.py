@@ -8,6 +8,7 @@ A command that writes a folder holds `claim_folder` while it works. One that wri
 """
 
 import ctypes
+import glob
 import json
 import os
 import shutil
@@ -109,6 +110,7 @@ def claim_folder(
             check_inputs_survive(file, inputs)
         for folder in {path, *(file.parent for file in earlier)}:
             remove_drafts(folder)
+        _remove_drafts_beside(path.resolve())
         yield OutputFolder(path, kind, is_new)
 
 
@@ -246,6 +248,12 @@ def lock_folder(folder: Path) -> Iterator[bool]:
         if is_new:
             with suppress(OSError):  # This succeeds only if the run wrote nothing.
                 folder.rmdir()
+
+
+def _remove_drafts_beside(folder: Path) -> None:
+    """A run that was killed inside `_swap` has left a whole folder next to this one."""
+    for draft in folder.parent.glob(f".{glob.escape(folder.name)}.????????.partial"):
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _holds_only(folder: Path, files: list[Path]) -> bool:

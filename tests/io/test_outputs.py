@@ -137,6 +137,13 @@ def test_a_failed_run_leaves_no_folder(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_the_drafts_of_a_killed_run_are_removed(tmp_path):
+    drafts = [".out.0123abcd.partial/a.out", "out/.out.0123abcd.partial/a.out"]
+    put(tmp_path, dict.fromkeys([*drafts, "out/.ctxemb.partial.lock"], ""))
+    write(tmp_path / "out", {"a.out": "1"})
+    assert contents(tmp_path) == {"out/a.out": b"1"}
+
+
 def test_kept_files_stay_and_are_not_overwritten(tmp_path):
     write(tmp_path, {"a.out": "1", "part/b.out": "1"})
     write(tmp_path, {"c.out": "2"}, keep=["part"])
