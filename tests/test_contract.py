@@ -20,7 +20,7 @@ import spacy
 import srsly
 import torch
 from spacy.cli.package import package
-from spacy.tokens import Doc, DocBin
+from spacy.tokens import Doc, DocBin, Span
 from spacy.training import Example
 from thinc.api import Adam, fix_random_seed, set_dropout_rate
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -118,7 +118,7 @@ TAGGERS = {
     "tag": {"target": "tag", "model": {"crf": False, "constrained": False, "context": "doc"}},
     "pos": {"target": "pos"},
 }
-COMPONENTS = [*EMBEDDERS, *TAGGERS, "srl"]
+COMPONENTS = [*EMBEDDERS, *TAGGERS, "srl", "textcat"]
 
 
 def train_steps(model, docs, steps=2):
@@ -148,12 +148,23 @@ def make_pipeline(name, lm):
         nlp.add_pipe("ctxemb_srl", config={"model": model, "predicate_pos": []})
         fit(nlp, frame_examples(nlp), steps=30)
         return nlp
-    nlp.add_pipe("ctxemb_tagger", config=tagger_config(embed, **TAGGERS[name]))
-    examples = entity_examples(nlp)
-    for token in (token for example in examples for token in example.reference):
-        token.tag_ = token.pos_ = "PROPN" if token.is_title else "X"
-    fit(nlp, examples, steps=12)
+    if name == "textcat":
+        model = arch("TextEnsemble", tok2vec=embed, filters=4, reproject=8, buckets=64, dropout=0.0)
+        nlp.add_pipe("ctxemb_textcat", config={"model": model})
+    else:
+        nlp.add_pipe("ctxemb_tagger", config=tagger_config(embed, **TAGGERS[name]))
+    fit(nlp, labelled_examples(nlp), steps=12)
     return nlp
+
+
+def labelled_examples(nlp):
+    """Examples with entities, tags and classes."""
+    examples = entity_examples(nlp)
+    for gold in (example.reference for example in examples):
+        gold.cats = {"NAMES": float(bool(gold.ents)), "NONE": float(not gold.ents)}
+        for token in gold:
+            token.tag_ = token.pos_ = "PROPN" if token.is_title else "X"
+    return examples
 
 
 @pytest.fixture(scope="module")
@@ -179,9 +190,12 @@ def result(doc):
     """All that any of our components wrote: labels, and numbers."""
     spans = [*doc.ents, *doc.spans.get("found", []), *doc.spans.get("srl", [])]
     labels = [(s.start, s.end, s.label_) for s in spans] + [(t.tag_, t.pos_) for t in doc]
-    if doc._.ctxemb is not None:
+    if doc.cats:
+        return list(doc.cats), np.array(list(doc.cats.values()))
+    if Doc.has_extension("ctxemb") and doc._.ctxemb is not None:
         return labels, doc._.ctxemb
-    return labels, np.array([item._.ctxemb_score or 0.0 for item in [*doc, *spans]])
+    scored = [*doc, *spans] if Span.has_extension("ctxemb_score") else []
+    return labels, np.array([item._.ctxemb_score or 0.0 for item in scored])
 
 
 def assert_same(docs, expected, error=1e-5):
@@ -212,6 +226,8 @@ class TestEveryComponent:
         docs = list(nlp.pipe(["", TEXTS[0], "", TEXTS[2], ""]))
         assert_same(docs[1::2], [nlp(TEXTS[0]), nlp(TEXTS[2])])
         model = nlp.pipeline[0][1].model
+        if name == "textcat":
+            model = model.get_ref("tok2vec")
         for batch in ([nlp.make_doc("")], [nlp.make_doc(""), nlp.make_doc("a")]):
             assert model.predict(batch)[0].shape == (0, model.get_dim("nO"))
         assert model.predict([]) == []
@@ -241,7 +257,7 @@ class TestEveryComponent:
     def test_5_a_doc_owns_its_arrays(self, name, pipelines):
         for doc in pipelines[name].pipe(TEXTS):
             arrays = list(arrays_in(doc.user_data))
-            assert arrays or name == "srl"
+            assert arrays or name in ("srl", "textcat")
             assert all(a.base is None or a.base.nbytes == a.nbytes for a in arrays)
 
 
@@ -293,16 +309,14 @@ def test_white_space_gets_zeros_and_is_not_read(name, pipelines):
     assert not spaced[::2].any()
 
 
-@pytest.mark.parametrize("name", [name for name in COMPONENTS if name not in FROZEN])
+@pytest.mark.parametrize("name", [name for name in COMPONENTS if name not in (*FROZEN, "textcat")])
 def test_2_empty_docs_disturb_no_gradient(name, pipelines):
     def gradients(with_empty):
         nlp = pickle.loads(pickle.dumps(pipelines[name]))
         component, examples = (
             nlp.pipeline[0][1],
-            (frame_examples if name == "srl" else entity_examples)(nlp)[:2],
+            (frame_examples if name == "srl" else labelled_examples)(nlp)[:2],
         )
-        for example in examples:
-            example.reference[0].tag_ = example.reference[0].pos_ = "X"
         if with_empty:
             empty = Example(nlp.make_doc(""), nlp.make_doc(""))
             examples = [empty, examples[0], empty, examples[1], empty]

@@ -15,6 +15,7 @@ from spacy.vocab import Vocab
 from thinc.api import Model
 from thinc.types import Floats2d
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from ..errors import CtxembError
 from ..runtime.packing import Indices
@@ -49,7 +50,7 @@ def join(model: Model[Any, Any], arrays: Sequence[Floats2d]) -> Tensor:
         return arrays.whole.detach()
     # spaCy's components can give an empty Doc's gradient any width.
     filled = [array for array in arrays if len(array)]
-    return torch.from_dlpack(model.ops.xp.concatenate(filled or arrays, dtype="float32"))
+    return from_dlpack(model.ops.xp.concatenate(filled or arrays, dtype="float32"))
 
 
 def split(model: Model[Any, Any], tensor: Tensor, lengths: Sequence[int]) -> list[Floats2d]:
@@ -88,6 +89,21 @@ def initialize_child(child: Embedder, docs: list[Doc] | None) -> int:
         return child.get_dim("nO")
     # The "nO" of spaCy's composite layers can be missing, or that of an inner layer.
     return int(child.predict(sample[:1] or [Doc(Vocab(), words=["word"])])[0].shape[1])
+
+
+def check_listeners(model: Model[Any, Any], docs: Sequence[Doc]) -> None:
+    """Refuse Docs without the `doc.tensor` that a listener reads. spaCy would give it zeros."""
+    for listener in (layer for layer in model.walk() if isinstance(layer, Tok2VecListener)):
+        width = listener.get_dim("nO")
+        for doc in filter(len, docs):
+            if (found := doc.tensor.shape[-1] if doc.tensor.size else 0) != width:
+                cause = f"another has set {found}" if found else "none has run before it"
+                raise CtxembError(
+                    f"This component listens to a `tok2vec` that gives {width} columns, and "
+                    f"{cause}. Add the `tok2vec` that it was trained with before it. Or, before "
+                    "you move it, give it its own copy: source_nlp.replace_listeners("
+                    "TOK2VEC_NAME, COMPONENT_NAME, ['model.tok2vec'])."
+                )
 
 
 def zeros_for(model: Embedder, docs: Sequence[Doc]) -> list[Floats2d]:

@@ -15,6 +15,7 @@ from safetensors import SafetensorError
 from thinc.api import CupyOps, Model, MPSOps, Optimizer, Shim
 from thinc.util import torch2xp
 from torch import nn
+from torch.utils.dlpack import from_dlpack
 
 from ..errors import CtxembError, warn
 from ..io.checkpoint import FORMAT_VERSION, assign_weights, tensors_to_bytes
@@ -162,7 +163,7 @@ class TorchShim(Shim):
                 weights, gradient = parameter.data.view(-1), parameter.grad.reshape(-1)
                 arrays: list[Any] = [torch2xp(weights), torch2xp(gradient)]
                 updated, _ = optimizer(key, *arrays, lr_scale=self.lr_scale)
-                weights.copy_(torch.from_dlpack(updated))
+                weights.copy_(from_dlpack(updated))
             parameter.grad = None
             self._forget_derived()
 
@@ -171,7 +172,7 @@ class TorchShim(Shim):
         """Use other weights for a while, such as the optimiser's averages."""
         swapped = [(key, p, p.data) for key, p in self._parameters() if key in params]
         for key, parameter, own in swapped:
-            parameter.data = torch.from_dlpack(params[key]).view_as(own)
+            parameter.data = from_dlpack(params[key]).view_as(own)
             self._forget_derived()
         try:
             yield

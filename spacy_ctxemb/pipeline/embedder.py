@@ -14,6 +14,7 @@ from spacy.pipeline import Pipe
 from spacy.tokens import Doc, Span, Token
 from spacy.training import Example
 from spacy.vocab import Vocab
+from thinc.api import CupyOps
 
 from ..errors import CtxembError
 from ..io.outputs import write_atomically
@@ -65,8 +66,8 @@ class ContextualEmbedder(Pipe):
     def _embed(self, docs: list[Doc]) -> None:
         self.initialize()
         ops, arrays = self.model.ops, list[Any](predict_in_pieces(self.model, docs))
-        if docs and ops.device_type != "cpu":
-            whole = ops.to_numpy(ops.xp.concatenate(arrays))  # One transfer for the batch.
+        if docs and isinstance(ops, CupyOps):
+            whole = ops.xp.concatenate(arrays).get()  # One transfer for the batch.
             arrays = np.split(whole, np.cumsum([len(doc) for doc in docs])[:-1])
         for doc, vectors in zip(docs, arrays, strict=True):
             # Another library's layer may return views of one array for the batch.

@@ -169,7 +169,7 @@ class SequenceTagger(LabellingPipe):
         """Collect the labels, and report the gold spans that training cannot use."""
         labels: set[str] = set()
         crossing = dropped = 0
-        for batch in minibatch(examples, 256):
+        for batch in minibatch(examples, 256):  # type: ignore[no-untyped-call]
             labels.update(label for eg in batch for label in self._labels_in(eg.reference))
             if isinstance(self.target, EntityTarget):
                 gold = gold_tags(self.target, batch, self._cut([eg.predicted for eg in batch]))
@@ -312,7 +312,7 @@ class SequenceTagger(LabellingPipe):
     def score(self, examples: Iterable[Example], **kwargs: Any) -> dict[str, Any]:
         """Score the predictions, with the config's `scorer` or else the target's usual one."""
         if self.scorer is not None:
-            return super().score(examples, **kwargs)
+            return dict(super().score(examples, **kwargs))
         return self.target.score(list(examples), self.labels)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from spacy.pipeline import TrainablePipe
 from spacy.tokens import Doc
@@ -20,7 +20,7 @@ from .batching import process_in_batches
 from .pieces import predict_in_pieces
 
 
-class LabellingPipe(TrainablePipe):
+class LabellingPipe(TrainablePipe):  # type: ignore[misc]
     """A subclass gives `initialize`, `get_loss`, `predict` and `set_annotations`, as in spaCy.
 
     Only the labels are saved in `cfg`. The settings come from the config at each load.
@@ -74,7 +74,7 @@ class LabellingPipe(TrainablePipe):
         examples: Iterable[Example],
         *,
         drop: float = 0.0,
-        sgd: Optimizer | None = None,
+        sgd: Optimizer | Literal[False] | None = None,
         losses: dict[str, float] | None = None,
     ) -> dict[str, float]:
         """Learn from a batch, and add its loss to `losses`. With `sgd`, the weights change too."""
@@ -86,7 +86,7 @@ class LabellingPipe(TrainablePipe):
         scores, backprop = self.model.begin_update(DocBatch(eg.predicted for eg in examples))
         loss, d_scores = self.get_loss(examples, scores)
         backprop(d_scores)
-        if sgd not in (None, False):
+        if sgd:
             self.finish_update(sgd)
         losses[self.name] += loss
         return losses

@@ -58,7 +58,8 @@ class Muon(Optimizer):
         if self.averages is not None:
             flat: Any = torch2xp(weights.view(-1))
             # The first step is always Adam's, and has started the average.
-            get_array_ops(flat).update_averages(self.averages[key], flat, self.nr_update[key])
+            ops = get_array_ops(flat)  # type: ignore[no-untyped-call]
+            ops.update_averages(self.averages[key], flat, self.nr_update[key])
 
 
 def _matrix_shape(weights: Tensor) -> tuple[int, int]:
@@ -71,7 +72,7 @@ def orthogonalize(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalize(matrix.t()).t()
     linear, cubic, quintic = _QUINTIC
-    result = matrix / (matrix.norm() + 1e-12)
+    result: Tensor = matrix / (matrix.norm() + 1e-12)
     if matrix.device.type == "cpu" and has_bfloat16():
         result = result.bfloat16()
     for _ in range(_ROUNDS):

@@ -17,10 +17,10 @@ from thinc.api import Adam, Model, MPSOps
 from spacy_ctxemb import CtxembWarning, set_precision
 from spacy_ctxemb.layers import api
 from spacy_ctxemb.layers.options import layers_with, reach_of
-from spacy_ctxemb.pipeline import pieces
 from spacy_ctxemb.pipeline.embedder import ContextualEmbedder
 
 from ..helpers import ROOT, arch, build, entity_examples, fit, stacked, tagger_config
+from ..pipeline.test_load import cut_docs_at
 
 OUTSIDER = {"@architectures": "my-package.WordLength.v1"}
 LONG = "One sentence ends here. The next one follows. " * 10
@@ -73,7 +73,7 @@ def test_an_outside_embedder_learns_and_gets_long_docs_in_pieces(my_package, mon
     fit(nlp, entity_examples(nlp), steps=2)
     assert layer.to_bytes() != untrained
     expected, sizes, texts = [t._.ctxemb_score for t in nlp(LONG)], [], api.word_texts
-    monkeypatch.setattr(pieces, "_PIECE_CHARACTERS", 100)
+    cut_docs_at(100, monkeypatch)
     monkeypatch.setattr(api, "word_texts", lambda d: sizes.append(sum(map(len, d))) or texts(d))
     assert [t._.ctxemb_score for t in nlp(LONG)] == pytest.approx(expected, abs=1e-5)
     assert max(sizes) == 20 and sum(sizes) == 100
@@ -92,7 +92,7 @@ def test_a_layer_that_reads_spans_keeps_them_whatever_its_name(attrs, monkeypatc
     model = spacy.registry.architectures.get("spacy-ctxemb.Stacked.v1")(layer)
     doc = nlp(LONG)
     doc.spans["marked"] = [Span(doc, 77, 78)]
-    monkeypatch.setattr(pieces, "_PIECE_CHARACTERS", 100)
+    cut_docs_at(100, monkeypatch)
     assert ContextualEmbedder(nlp.vocab, model)(doc)._.ctxemb.nonzero()[0].tolist() == [77]
 
 

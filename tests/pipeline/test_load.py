@@ -11,7 +11,6 @@ from spacy.tokens import Doc
 from spacy_ctxemb.layers.embed import flair
 from spacy_ctxemb.nn.heads import crf
 from spacy_ctxemb.nn.pretrained import load_char_lms
-from spacy_ctxemb.pipeline import pieces
 
 from ..helpers import ENTITIES, arch, entity_examples, fit, labelled, stacked, tagger_config
 
@@ -39,6 +38,11 @@ def nlp(lm_path):
     return nlp
 
 
+def cut_docs_at(characters, monkeypatch):
+    for module in ("text.pieces", "pipeline.pieces"):
+        monkeypatch.setattr(f"spacy_ctxemb.{module}.PIECE_CHARACTERS", characters)
+
+
 def assert_same(doc, expected):
     assert labelled(doc.ents) == labelled(expected.ents)
     np.testing.assert_allclose(doc._.ctxemb, expected._.ctxemb, atol=1e-5)
@@ -54,7 +58,7 @@ def test_a_long_doc_is_read_in_pieces_with_the_same_result(nlp, monkeypatch):
         "word " * 50,
     ]
     expected, seen, run = list(nlp.pipe(texts)), [], flair.run_model
-    monkeypatch.setattr(pieces, "_PIECE_CHARACTERS", 200)
+    cut_docs_at(200, monkeypatch)
     monkeypatch.setattr(crf, "_SCORES_PER_LATTICE", 300)
     monkeypatch.setattr(flair, "run_model", lambda *a: seen.append(sum(map(len, a[2]))) or run(*a))
     for doc, other in zip(nlp.pipe(texts), expected, strict=True):
@@ -68,7 +72,7 @@ def test_a_model_that_reads_whole_docs_is_not_cut(lm_path, monkeypatch):
         "ctxemb", config={"model": stacked(lm=arch("Flair", source=lm_path, context="doc"))}
     )
     expected = nlp(text)._.ctxemb
-    monkeypatch.setattr(pieces, "_PIECE_CHARACTERS", 50)
+    cut_docs_at(50, monkeypatch)
     np.testing.assert_array_equal(nlp(text)._.ctxemb, expected)
 
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 import pickle
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -10,14 +11,17 @@ import spacy
 import torch
 from spacy.tokens import Doc, DocBin
 from spacy.training import Example
-from thinc.api import Adam, fix_random_seed
+from thinc.api import Adam, Softmax, chain, fix_random_seed, with_array
 
 from spacy_ctxemb import CtxembError
+from spacy_ctxemb.layers.api import Context, declare
+from spacy_ctxemb.layers.heads.tagger_head import BestTags, TaggerHead
 from spacy_ctxemb.layers.shim import module_of
 from spacy_ctxemb.nn.heads.tag_head import TagHead
 from spacy_ctxemb.pipeline.soft_tags import set_soft_tags
+from spacy_ctxemb.pipeline.tagger import SequenceTagger
 
-from ..helpers import ENTITIES, entity_examples, fit, labelled
+from ..helpers import ENTITIES, arch, build, entity_examples, fit, labelled
 from .test_tagger import make
 
 TEXTS = [text for text, _ in ENTITIES]
@@ -37,11 +41,11 @@ def tagger_of(nlp):
 
 def path_probabilities(tagger, doc):
     emissions = tagger.model.predict([doc])[0]
-    chain = module_of(tagger.model, TagHead).chain(learned=True, constrained=True)
+    crf = module_of(tagger.model, TagHead).chain(learned=True, constrained=True)
     weights = {}
     for path in itertools.product(range(len(tagger.tags)), repeat=len(doc)):
-        edges = chain.start[path[0]] + chain.end[path[-1]]
-        moves = (edges + chain.transitions[path[:-1], path[1:]].sum()).item()
+        edges = crf.start[path[0]] + crf.end[path[-1]]
+        moves = (edges + crf.transitions[path[:-1], path[1:]].sum()).item()
         weights[path] = math.exp(emissions[range(len(doc)), path].sum() + moves)
     total = sum(weights.values())
     return {path: weight / total for path, weight in weights.items()}
@@ -145,6 +149,45 @@ def test_initialising_again_with_more_labels_keeps_the_weights(unsure):
     nlp.initialize(lambda: [new])
     assert tagger_of(nlp).labels == ("LOC", "PER", "DAY")
     assert [nlp(text).to_json() for text in TEXTS] == [unsure(text).to_json() for text in TEXTS]
+
+
+@dataclass(kw_only=True)
+class SoftmaxHead(TaggerHead):
+    """A head that has nothing to do with the CRF, over a model that gives probabilities."""
+
+    def marginals(self, model, scores, sequences):
+        return np.concatenate(scores)[sequences.rows]
+
+    def loss(self, model, scores, sequences, gold):
+        gradient = np.zeros_like(np.concatenate(scores))
+        truths = np.eye(gradient.shape[1])[gold.tags]
+        gradient[sequences.rows] = self.marginals(model, scores, sequences) - truths
+        return float((gradient**2).sum()), np.split(gradient, np.cumsum([*map(len, scores)])[:-1])
+
+    def decode(self, model, scores, sequences, how):
+        chances = self.marginals(model, scores, sequences)
+        return BestTags(chances.argmax(axis=1), chances.max(axis=1), chances.max(axis=1))
+
+    def log_likelihoods(self, model, scores, sequences, tags):
+        logs = np.log(self.marginals(model, scores, sequences)[range(len(tags)), tags])
+        return np.add.reduceat(logs, sequences.lengths.cumsum() - sequences.lengths)
+
+
+def test_the_tagger_works_with_another_head(device):
+    if device != "cpu":
+        pytest.skip("This head is written in NumPy.")
+    nlp, embed = spacy.blank("en"), build(arch("WordLookup", width=16))
+    model = chain(embed, with_array(Softmax(nO=9, nI=16)))
+    model.attrs.update(declare(SoftmaxHead(context=Context())))
+    tagger, examples, optimizer = SequenceTagger(nlp.vocab, model), entity_examples(nlp), Adam(0.1)
+    tagger.initialize(lambda: examples)
+    for _ in range(20):
+        tagger.update(examples, sgd=optimizer)
+    doc = tagger(nlp.make_doc(TEXTS[1]))
+    assert labelled(doc.ents) == [("Bob", "PER"), ("Oslo", "LOC")]
+    confidences = [token._.ctxemb_score for token in doc]
+    assert tagger.tag_probabilities([doc])[0].max(axis=1) == pytest.approx(confidences)
+    assert tagger.gold_log_probabilities(examples)[1] == pytest.approx(np.log(confidences).sum())
 
 
 def test_too_many_tags_are_refused_before_any_memory_is_taken():

@@ -88,7 +88,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
         _mix(model),
     )
     with torch.set_grad_enabled(is_train):
-        layers = layers.unflatten(1, (bilm.shape.layers + 1, -1))
+        layers = torch.unflatten(layers, 1, (bilm.shape.layers + 1, -1))
         if options.layer_norm:
             layers = functional.layer_norm(layers, layers.shape[2:])
         if options.layers == "mix":

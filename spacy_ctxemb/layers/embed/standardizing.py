@@ -1,8 +1,8 @@
 """Centring and scaling a layer's columns, by its params `mean` and `scale`."""
 
-import torch
 from spacy.tokens import Doc
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from ...errors import CtxembError, warn
 from ...text.sentences import word_rows, word_texts
@@ -18,7 +18,7 @@ def standardize(model: Embedder, vectors: Tensor) -> Tensor:
     """Centre and scale (words, width) in place, if the layer's columns have been measured."""
     if not model.has_param("mean"):
         return vectors
-    mean, scale = (torch.from_dlpack(model.get_param(name)) for name in ("mean", "scale"))
+    mean, scale = (from_dlpack(model.get_param(name)) for name in ("mean", "scale"))
     return vectors.sub_(mean).mul_(scale)
 
 

@@ -9,6 +9,7 @@ from spacy.tokens import Doc
 from spacy.vocab import Vocab
 from thinc.api import Model, get_array_module
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from ...errors import CtxembError, warn
 from ...nn.embed.word_table import UNKNOWN_ROW, WordTable
@@ -108,16 +109,16 @@ def _width_of(vocab: Vocab) -> int:
 def _look_up(vocab: Vocab, words: list[str]) -> Tensor:
     table = vocab.vectors
     if table.mode != "default":
-        return torch.from_dlpack(table.get_batch(words)).float()
+        return from_dlpack(table.get_batch(words)).float()
     row_of, keys = table.key2row.get, vocab.strings
     found = [row_of(keys[word], -1) for word in words]
     found = [
         r if r >= 0 else row_of(keys[w.lower()], -1) for r, w in zip(found, words, strict=True)
     ]
-    rows = get_array_module(table.data).asarray(found)
+    rows = get_array_module(table.data).asarray(found)  # type: ignore[no-untyped-call]
     vectors = table.data[rows]
     vectors[rows < 0] = 0
-    return torch.from_dlpack(vectors).float()
+    return from_dlpack(vectors).float()
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
