@@ -1,7 +1,8 @@
 """The LSTM recurrence for training, with its gradient written out.
 
-torch's LSTM multiplies by the input matrix at every position, and builds a graph node per
-step for packed batches. Here the caller supplies the input term, from a table if it can.
+torch's LSTM multiplies by the input matrix at every position, and for a packed batch it records
+several autograd nodes for each step. Here the caller supplies the input terms, from a table if
+it can, and the whole recurrence is one node.
 """
 
 from collections.abc import Sequence
@@ -41,18 +42,22 @@ def lstm_recurrence(
     projection: Tensor | None = None,
     clips: Clips = Clips(),  # noqa: B008
 ) -> tuple[Tensor, Tensor]:
-    """Run an LSTM over a packed batch.
+    """Run an LSTM of size H over a packed batch.
 
-    inputs: (positions, 4H), the input term with both biases, step by step. It is overwritten.
-    weight: (4H, what is fed back). Both it and `inputs` have been through `double_candidate`.
+    inputs: (positions, 4H), the input terms with both biases, step by step. It is overwritten.
+    weight: (4H, the size of what is fed back). It and `inputs` come from `double_candidate`.
     sizes: the number of rows in each step, never rising.
-    state: the initial hidden and cell states, of `sizes[0]` rows, which get no gradient.
+    state: the initial hidden and cell states, of `sizes[0]` rows. They get no gradient.
     bottleneck: (rank, H), applied to the hidden state before `weight`.
-    projection: (P, H), which makes the hidden state itself narrower.
-    Returns the hidden and cell states at all positions. Only the first has a gradient.
+    projection: (P, H), which narrows the hidden state itself to P.
+
+    Returns the hidden states, (positions, H or P), and the cell states, (positions, H). Only the
+    hidden states have a gradient.
     """
-    inputs = inputs.to(weight.dtype)  # In mixed precision, only the products are narrow.
-    return _Recurrence.apply(inputs, weight, bottleneck, projection, list(sizes), state, clips)
+    inputs = inputs.to(weight.dtype)  # In mixed precision, only the products use bfloat16.
+    arguments = inputs, weight, bottleneck, projection, list(sizes), state, clips
+    hiddens, cells = _Recurrence.apply(*arguments)  # type: ignore[no-untyped-call]
+    return hiddens, cells
 
 
 class _Recurrence(torch.autograd.Function):
@@ -67,6 +72,7 @@ class _Recurrence(torch.autograd.Function):
         state: Tensor | Sequence[Tensor],
         clips: Clips,
     ) -> tuple[Tensor, Tensor]:
+        # Each step turns its rows of `inputs` into the gates' activations, in place.
         gates, kind = inputs.data, autocast_kind(inputs)
         ctx.autocast = kind, torch.get_autocast_dtype(kind), torch.is_autocast_enabled(kind)
         hidden, cell = ctx.initial = state
@@ -75,12 +81,13 @@ class _Recurrence(torch.autograd.Function):
         widen = packed_product(weight)
         narrow, project = (x if x is None else packed_product(x) for x in (bottleneck, projection))
         fed_backs = []
-        steps = (whole.split(sizes) for whole in (gates, outputs, hiddens, cells, squashed))
+        steps = (torch.split(whole, sizes) for whole in (gates, outputs, hiddens, cells, squashed))
         for rows, step, output, new_hidden, new_cell, tanh_cell in zip(sizes, *steps, strict=True):
             fed_backs.append(narrow(hidden[:rows]) if narrow else hidden[:rows].contiguous())
             step.add_(widen(fed_backs[-1])).sigmoid_()
             write, keep, candidate, read = step.chunk(4, dim=1)
             cell = torch.mul(keep, cell[:rows], out=new_cell)
+            # The candidate holds sigmoid(2x), so this adds write * tanh(x).
             cell.addcmul_(write, candidate, value=2).sub_(write)
             if clips.cell:
                 cell.clamp_(-clips.cell, clips.cell)
@@ -108,7 +115,7 @@ class _Recurrence(torch.autograd.Function):
     def differentiate(ctx: Any, d_hiddens: Tensor) -> tuple[Tensor | None, ...]:
         weight, bottleneck, projection, fed_backs, outputs, hiddens, cells = ctx.saved_tensors
         sizes, gates, clips = ctx.sizes, ctx.gates, ctx.clips
-        ctx.gates = None  # It becomes the gradient, so a second pass must fail.
+        ctx.gates = None  # The gates are overwritten with their gradient, so no second pass works.
         d_hiddens = d_hiddens.clone(memory_format=torch.contiguous_format)
         # Entry t is the state before step t.
         hidden_steps = [ctx.initial[0], *hiddens.split(sizes)]
@@ -152,6 +159,7 @@ class _Recurrence(torch.autograd.Function):
 
 
 def _stop_at_bound(gradient: Tensor, clipped: Tensor, bound: float | None) -> None:
+    """Zero the gradient, in place, of every value that was clipped."""
     if bound:
         torch.ops.aten.hardtanh_backward.grad_input(
             gradient, clipped, -bound, bound, grad_input=gradient

@@ -1,4 +1,4 @@
-"""Pooling the rows of each segment. An empty segment, or an unfilled place, gives zeros."""
+"""Pooling the rows of each segment, such as a word or a text. An empty segment gives zeros."""
 
 import math
 
@@ -7,14 +7,20 @@ from torch import Tensor
 
 
 def pool(features: Tensor, segments: Tensor, count: int, reduction: str) -> Tensor:
-    """(count, filters). segments: each row's. reduction: "amax", "amin" or "mean"."""
+    """(rows, filters) to (count, filters), by the reduction "amax", "amin" or "mean".
+
+    segments: (rows,), the segment that each row belongs to, from 0 to `count` - 1.
+    """
     index = segments[:, None].expand_as(features)
     pooled = features.new_zeros(count, features.shape[1])
     return pooled.scatter_reduce(0, index, features, reduction, include_self=False)
 
 
 def k_max_pool(features: Tensor, segments: Tensor, count: int, k: int) -> Tensor:
-    """(count, k x filters): each filter's k largest values, in their order in the text."""
+    """(rows, filters) to (count, k x filters): each filter's k largest values, in text order.
+
+    `segments` is as for `pool`. A segment of fewer than k rows is filled up with zeros.
+    """
     rows, filters = features.shape
     with torch.no_grad():
         left, chosen = features.clone(), []

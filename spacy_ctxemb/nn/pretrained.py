@@ -24,7 +24,10 @@ from .embed.word_softmax import WordSoftmax
 
 
 def pack_char_lms(models: Mapping[str, CharLM], lang: str | None) -> Checkpoint:
-    """models: by direction. lang: None where the language is not known."""
+    """The checkpoint of character language models, which are given by direction.
+
+    lang: the code of their language, or None where that is not known.
+    """
     config = {
         "kind": "flair",
         "format_version": FORMAT_VERSION,
@@ -72,6 +75,7 @@ def load_char_lms(source: str | Path) -> dict[str, CharLM]:
 
 
 def pack_bilm(bilm: BiLM, lang: str | None, softmax: WordSoftmax | None = None) -> Checkpoint:
+    """The checkpoint of an ELMo model. With its softmax, it can be trained further at once."""
     config = {
         "kind": "elmo",
         "format_version": FORMAT_VERSION,
@@ -84,6 +88,7 @@ def pack_bilm(bilm: BiLM, lang: str | None, softmax: WordSoftmax | None = None) 
 
 
 def load_bilm(source: str | Path) -> BiLM:
+    """The ELMo model of a checkpoint, without its softmax."""
     with _reading(source, "elmo") as checkpoint:
         with torch.device("meta"):
             bilm = BiLM(BiLMShape(**checkpoint.config["hyperparameters"]))
@@ -92,7 +97,7 @@ def load_bilm(source: str | Path) -> BiLM:
 
 
 def load_word_softmax(source: str | Path) -> WordSoftmax | None:
-    """The output layer of an ELMo checkpoint. An imported one has none."""
+    """The softmax of an ELMo checkpoint, or None for an imported one, which has none."""
     with _reading(source, "elmo") as checkpoint:
         if not (vocabulary := checkpoint.config["vocabulary"]):
             return None
@@ -103,6 +108,7 @@ def load_word_softmax(source: str | Path) -> WordSoftmax | None:
 
 
 def pack_nlm(nlm: NeuralLM, lang: str | None) -> Checkpoint:
+    """The checkpoint of a feed-forward word language model."""
     config = {
         "kind": "nlm",
         "format_version": FORMAT_VERSION,
@@ -114,6 +120,7 @@ def pack_nlm(nlm: NeuralLM, lang: str | None) -> Checkpoint:
 
 
 def load_nlm(source: str | Path) -> NeuralLM:
+    """The feed-forward word language model of a checkpoint."""
     with _reading(source, "nlm") as checkpoint:
         config = checkpoint.config
         with torch.device("meta"):

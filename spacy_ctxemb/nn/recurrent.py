@@ -1,26 +1,27 @@
 """One recurrent layer in one direction, as it is stored and trained."""
 
 from collections.abc import Sequence
-from functools import cache
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ..runtime.cells import CELLS, Multiplier, Step, Value
+from ..runtime.cudnn import exact_float32, recurrent_dtype
 from ..runtime.matmul import autocast_kind, linear
 from .lstm_autograd import double_candidate, lstm_recurrence
 
 GATES = {"lstm": 4, "gru": 3}
-_MOST_STEPS = 16_384  # cuDNN refuses more than 65,535.
-_CUDNN_WITH_BFLOAT16 = 91300
+_MOST_STEPS = 16_384  # cuDNN refuses more than 65,535 steps in one call.
 
 
 class RecurrentLayer(nn.Module):
-    """An LSTM or GRU layer with torch's gate order.
+    """An LSTM or GRU layer of size H, with its gates in torch's order.
 
-    With a `rank`, the recurrent matrix is the product `weight_hh @ bottleneck`, which takes
-    a fraction of the arithmetic. A state is (2, rows, H): hidden, then cell, which a GRU ignores.
+    With a `rank`, the recurrent matrix is the product `weight_hh @ bottleneck`, which takes a
+    fraction of the arithmetic. A state is (2, rows, H): the hidden state, then the cell state,
+    which a GRU ignores.
     """
 
     def __init__(
@@ -40,13 +41,18 @@ class RecurrentLayer(nn.Module):
         self.bias_hh = parameter(gates)
 
     def recurrent_matrix(self) -> Tensor:
+        """(gates, H): the whole recurrent matrix, multiplied out if it has a rank."""
         return self.weight_hh if self.bottleneck is None else self.weight_hh @ self.bottleneck
 
     def input_bias(self) -> Tensor:
-        """What belongs in the input term. A GRU's recurrent bias lies inside its reset gate."""
+        """(gates,): the biases that can be added to the input term in advance.
+
+        A GRU's recurrent bias cannot, because its reset gate multiplies that bias.
+        """
         return self.bias_ih + self.bias_hh if self.cell == "lstm" else self.bias_ih
 
     def step_formula(self, multiplier: Multiplier) -> Step:
+        """The function for one step at prediction, with `multiplier` for its matrix products."""
         narrow = None if self.bottleneck is None else multiplier(self.bottleneck, None, True)
         bias = self.bias_hh if self.cell == "gru" else None
         widen, formula = multiplier(self.weight_hh, bias, narrow is None), CELLS[self.cell]
@@ -61,8 +67,11 @@ class RecurrentLayer(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Read a packed batch, with gradients.
 
-        inputs: (positions, D) step by step, or a table whose rows `ids` picks in that order.
-        sizes: the rows in each step, never rising.
+        inputs: (positions, input_size) in packed order. With `ids`, it is a table instead.
+        ids: (positions,), the row of that table for each position, or None.
+        sizes: the number of rows in each step, never rising.
+        state: (2, sizes[0], H), the state to start from.
+
         Returns the hidden states, (positions, H), and the detached state of the last step's rows.
         """
         if self.cell == "lstm" and inputs.device.type == "cpu":
@@ -78,45 +87,28 @@ class RecurrentLayer(nn.Module):
     def run_native(
         self, inputs: Tensor, sizes: Sequence[int], state: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The same through torch's own operator, which is cuDNN on a GPU."""
+        """The same as `forward` without `ids`, through torch's own operator: on a GPU, cuDNN."""
         weights = [self.weight_ih, self.recurrent_matrix(), self.bias_ih, self.bias_hh]
-        dtype, outputs, done = _native_dtype(self.weight_ih), [], 0
+        dtype, learns = recurrent_dtype(self.weight_ih), torch.is_grad_enabled()
         # cuDNN wants its weights as views of one buffer.
         flat = torch.cat([weight.flatten().to(dtype) for weight in weights])
-        parts = flat.split([weight.numel() for weight in weights])
+        parts = torch.split(flat, [weight.numel() for weight in weights])
         views = [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)]
-        options = (True, 1, 0.0, torch.is_grad_enabled(), False)  # bias, layers, dropout, train, bi
-        with torch.autocast(autocast_kind(inputs), enabled=False):
+        options = (True, 1, 0.0, learns, False)  # Biases, layers, dropout, training, both ways.
+        # Training keeps torch's own setting, since its backward pass runs outside this call.
+        exactly = nullcontext() if learns or inputs.is_cpu else exact_float32
+        outputs, done = [], 0
+        with exactly, torch.autocast(autocast_kind(inputs), enabled=False):
             for start in range(0, len(sizes), _MOST_STEPS):
                 own = sizes[start : start + _MOST_STEPS]
-                x, steps = (
-                    inputs[done : (done := done + sum(own))].to(dtype),
-                    torch.tensor(own, device="cpu"),
-                )
-                hidden, cell = state[:, : own[0]].to(dtype).contiguous().split(1)
+                x = inputs[done : (done := done + sum(own))].to(dtype)
+                steps = torch.tensor(own, device="cpu")
+                hidden, cell = torch.split(state[:, : own[0]].to(dtype).contiguous(), 1)
                 if self.cell == "lstm":
                     hiddens, hidden, cell = torch.lstm(x, steps, (hidden, cell), views, *options)
                 else:
                     hiddens, hidden = torch.gru(x, steps, hidden, views, *options)
                 state = torch.cat([hidden, cell])
                 outputs.append(hiddens)
-        return torch.cat(outputs) if len(outputs) > 1 else outputs[0], state.detach()[
-            :, : sizes[-1]
-        ]
-
-
-def _native_dtype(weight: Tensor) -> torch.dtype:
-    """Left to autocast, cuDNN may get float16 where bfloat16 was asked for."""
-    if not weight.is_cuda:
-        return weight.dtype
-    _turn_off_tf32()
-    dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else weight.dtype
-    is_too_old = (torch.backends.cudnn.version() or 0) < _CUDNN_WITH_BFLOAT16
-    return weight.dtype if dtype == torch.bfloat16 and is_too_old else dtype
-
-
-@cache
-def _turn_off_tf32() -> None:
-    """By default cuDNN rounds to TF32, and a GPU's vectors would not be the CPU's. The switch is
-    global, so turning it for each call would race with other threads."""
-    torch.backends.cudnn.allow_tf32 = False
+        hiddens = torch.cat(outputs) if len(outputs) > 1 else outputs[0]
+        return hiddens, state.detach()[:, : sizes[-1]]

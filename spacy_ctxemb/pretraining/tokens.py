@@ -20,6 +20,7 @@ class BoundedTokenizer:
         self._lang, self._nlp = lang, blank_pipeline(lang)
 
     def __call__(self, passage: str) -> Doc:
+        """Split a passage into tokens."""
         if len(self._nlp.vocab) > _MOST_WORDS:
             self._nlp = blank_pipeline(self._lang)
         return self._nlp.make_doc(passage)

@@ -1,4 +1,7 @@
-"""The formulas of recurrent cells. They run on torch tensors, and trace into ONNX graphs."""
+"""The formulas of recurrent cells.
+
+Each is written once. It runs on torch tensors, and on ONNX symbols it builds a graph.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,22 +9,28 @@ from typing import Any
 from torch import Tensor
 
 Value = Any  # A torch tensor, or an `onnx_graph.Symbol`.
-Cell = Callable[[Value, Value, Value, Value], tuple[Value, Value]]
-# (input term, hidden, cell) -> (hidden, cell)
+# Takes the input term, the recurrent term and both states. Returns the new states.
+CellFormula = Callable[[Value, Value, Value, Value], tuple[Value, Value]]
+# Takes the input term, the hidden state and the cell state. Returns the new states.
 Step = Callable[[Value, Value, Value], tuple[Value, Value]]
-# (weight, bias, whether the inputs lie in [-1, 1]) -> the function `inputs @ weight.T + bias`
+# Takes a weight, a bias, and whether the inputs lie in [-1, 1]. Returns a function that computes
+# `inputs @ weight.T + bias`. Each kernel has its own.
 Multiplier = Callable[[Tensor, Tensor | None, bool], Callable[[Value], Value]]
 
 
 def _tanh(value: Value) -> Value:
-    """torch's sigmoid is three times as fast as its tanh."""
+    """On torch tensors this goes through the sigmoid, which is three times as fast as tanh."""
     return (value + value).sigmoid_().mul_(2).sub_(1) if isinstance(value, Tensor) else value.tanh()
 
 
 def lstm_cell(
     inputs: Value, recurrent: Value, hidden: Value, cell: Value, clip: float | None = None
 ) -> tuple[Value, Value]:
-    """inputs, recurrent: (rows, 4H), the two affine terms. Returns the new hidden and cell."""
+    """One LSTM step. Returns the new hidden and cell states, each (rows, size).
+
+    inputs, recurrent: (rows, 4 x size), the products with the input and with the hidden state.
+    clip: the bound on the cell state, if it has one.
+    """
     write, keep, candidate, read = (inputs + recurrent).chunk(4, 1)
     cell = keep.sigmoid() * cell + write.sigmoid() * _tanh(candidate)
     if clip:
@@ -30,11 +39,14 @@ def lstm_cell(
 
 
 def gru_cell(inputs: Value, recurrent: Value, hidden: Value, cell: Value) -> tuple[Value, Value]:
-    """inputs, recurrent: (rows, 3H). The cell state passes through."""
+    """One GRU step. Returns the new hidden state, (rows, size), and `cell` unchanged.
+
+    inputs, recurrent: (rows, 3 x size), the products with the input and with the hidden state.
+    """
     x_reset, x_keep, x_candidate = inputs.chunk(3, 1)
     h_reset, h_keep, h_candidate = recurrent.chunk(3, 1)
     candidate = _tanh(x_candidate + (x_reset + h_reset).sigmoid() * h_candidate)
     return candidate + (x_keep + h_keep).sigmoid() * (hidden - candidate), cell
 
 
-CELLS: dict[str, Cell] = {"lstm": lstm_cell, "gru": gru_cell}
+CELLS: dict[str, CellFormula] = {"lstm": lstm_cell, "gru": gru_cell}

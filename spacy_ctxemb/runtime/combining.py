@@ -3,55 +3,73 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 
 from .packing import Floats, Sentence
 
+# Takes sentences, and returns (tokens, width).
 Embed = Callable[[Sequence[Sentence]], Floats]
 _MOST_CALLS = 16
 
 
-class Combiner:
-    """One call runs at a time, and takes along all that are waiting.
+@dataclass
+class _Call:
+    """A caller's sentences. If the call is done and has no vectors, its batch has failed."""
 
-    A step over one sentence takes as long as loading the weights, and one over several hardly
-    longer. Calls that ran apart would each load them, and evict each other's from the cache.
+    sentences: Sequence[Sentence]
+    vectors: Floats | None = None
+    is_done: bool = False
+
+
+class Combiner:
+    """Runs one call at a time, which takes along the calls that are waiting.
+
+    A step over one sentence takes as long as loading the weights, and a step over several takes
+    hardly longer. Calls that ran apart would each load the weights, and would evict each other's
+    from the cache.
+
+    If a shared batch fails, each caller runs its own sentences again. So an exception reaches
+    only the thread that caused it.
     """
 
     def __init__(self) -> None:
-        self._waiting: deque[tuple[Sequence[Sentence], Future[Floats]]] = deque()
-        self._running = threading.Condition()
+        self._waiting: deque[_Call] = deque()
+        self._changed = threading.Condition()
         self._is_busy = False
 
     def __call__(self, sentences: Sequence[Sentence], embed: Embed) -> Floats:
-        answer: Future[Floats] = Future()
-        self._waiting.append((sentences, answer))
-        while self._take_turn(answer):
-            calls = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_CALLS))]
+        """Returns `embed(sentences)`. All callers must pass the same function."""
+        own = _Call(sentences)
+        self._waiting.append(own)
+        while calls := self._take_turn(own):
             try:
-                vectors = embed([sentence for part, _ in calls for sentence in part])
-                edges = list(accumulate(sum(map(len, part)) for part, _ in calls))
-                for (_, future), own in zip(calls, np.split(vectors, edges[:-1]), strict=True):
-                    future.set_result(own)
-            except BaseException as error:
-                for _, future in calls:
-                    if not future.done():
-                        future.set_exception(error)
-                raise
+                _fill(calls, embed)
+            except Exception:
+                if len(calls) == 1 and calls[0] is own:
+                    raise
             finally:
-                with self._running:
+                with self._changed:
+                    for call in calls:
+                        call.is_done = True
                     self._is_busy = False
-                    self._running.notify_all()
-        return answer.result()
+                    self._changed.notify_all()
+        return embed(sentences) if own.vectors is None else own.vectors
 
-    def _take_turn(self, answer: Future[Floats]) -> bool:
-        """Wait until another call has brought the answer (false), or none is running (true)."""
-        with self._running:
-            self._running.wait_for(lambda: answer.done() or not self._is_busy)
-            if answer.done():
-                return False
+    def _take_turn(self, own: _Call) -> list[_Call]:
+        """Wait for a turn, and return the calls to run. There are none once `own` is done."""
+        with self._changed:
+            self._changed.wait_for(lambda: own.is_done or not self._is_busy)
+            if own.is_done:
+                return []
             self._is_busy = True
-            return True
+            return [self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_CALLS))]
+
+
+def _fill(calls: Sequence[_Call], embed: Embed) -> None:
+    vectors = embed([sentence for call in calls for sentence in call.sentences])
+    ends = list(accumulate(sum(map(len, call.sentences)) for call in calls))
+    for call, part in zip(calls, np.split(vectors, ends[:-1]), strict=True):
+        call.vectors = part

@@ -1,4 +1,7 @@
-"""Matrix products and runs of recurrent steps on a CPU, in each precision."""
+"""The kernels for prediction on a CPU: matrix products and runs of recurrent steps.
+
+Most are ONNX graphs. torch is used for half-precision weights, and where oneDNN is faster.
+"""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -14,28 +17,34 @@ from .matmul import has_avx512, has_onednn, packed_product
 from .onnx_graph import Graph, Session, Symbol
 from .packing import Floats, Indices
 
-# AVX2 adds pairs of byte products in 16 bits, which 8-bit weights could overflow.
+# Weights use only 7 bits, because AVX2 adds pairs of byte products in 16 bits and could overflow.
 _WEIGHT_LEVELS, _INPUT_LEVELS, _INPUT_ZERO = 63, 127, 128
 _LINEAR_ROWS = 1024
 _WIDE_LAYER = 1024
 
 
-# (terms, ids, hidden, cell) -> (hidden, cell, hiddens): every row advances by the same steps.
-# terms: (entries, gates), input terms. ids: (steps, rows), the entry for each step and row.
-# hidden, cell: (rows, H). hiddens: (steps, rows, H).
-Steps = Callable[[Floats, Indices, Floats, Floats], list[np.ndarray]]
+# Advances every row of a batch by the same number of steps. It takes a table of input terms,
+# (entries, gates); the entry for each step and row, (steps, rows); and the hidden and cell states,
+# (rows, size). It returns the new states, and the hidden states of all steps, (steps, rows, width).
+Steps = Callable[[Floats, Indices, Floats, Floats], list[Floats]]
 
 
 class Steppable(Protocol):
-    """A recurrent layer. width: of its hidden state. hidden_size: of its cell state."""
+    """A recurrent layer for which a kernel can be made.
+
+    width: the size of its hidden state.
+    hidden_size: the size of its cell state.
+    """
 
     width: int
     hidden_size: int
 
-    def step_formula(self, multiplier: Multiplier) -> Step: ...
+    def step_formula(self, multiplier: Multiplier) -> Step:
+        """The function for one step, with `multiplier` for its matrix products."""
 
 
 def make_steps(layer: Steppable, precision: str, threads: int) -> Steps:
+    """Pack a layer's weights into the fastest kernel for "float32", "float16" or "int8"."""
     if precision == "float16" and _has_half_kernel():
         return partial(_torch_steps, layer.step_formula(_half_product))
     if precision != "int8" and _onednn_is_faster(layer):
@@ -46,6 +55,7 @@ def make_steps(layer: Steppable, precision: str, threads: int) -> Steps:
         times = partial(product, weight=weight, precision=precision, bounded=bounded)
         return times if bias is None else lambda x: times(x) + x.graph.constant(bias.data.numpy())
 
+    # ONNX's Scan runs all the steps of a call, so Python and its lock are not involved in them.
     graph = Graph()
     terms, ids, hidden, cell = graph.input(2), graph.input(2, np.int64), *map(graph.input, (2, 2))
     body = Graph(graph)
@@ -60,13 +70,16 @@ def make_steps(layer: Steppable, precision: str, threads: int) -> Steps:
 
 
 def _onednn_is_faster(layer: Steppable) -> bool:
-    """With AVX-512, its products gain more on wide layers than a Python loop loses."""
+    """On a wide layer with AVX-512, oneDNN saves more time than its Python loop costs."""
     is_wide = min(layer.width, layer.hidden_size) >= _WIDE_LAYER
     return is_wide and has_avx512() and has_onednn()
 
 
 class PackedLinear:
-    """`inputs @ weight.T + bias`, with the weight packed once."""
+    """Computes `inputs @ weight.T + bias` from a weight, (outputs, inputs), that is packed once.
+
+    Any precision but "int8" is float32 here.
+    """
 
     def __init__(self, weight: Tensor, bias: Tensor, precision: str, threads: int) -> None:
         graph = Graph()
@@ -75,6 +88,7 @@ class PackedLinear:
         self._bias = bias.detach().numpy().copy()
 
     def __call__(self, inputs: Floats) -> Floats:
+        """(rows, inputs) to (rows, outputs)."""
         outputs = np.empty((len(inputs), len(self._bias)), dtype=np.float32)
         for start in range(0, len(inputs), _LINEAR_ROWS):
             rows = slice(start, start + _LINEAR_ROWS)
@@ -82,13 +96,15 @@ class PackedLinear:
         return outputs
 
     def on_tensor(self, inputs: Tensor) -> Tensor:
+        """The same as a call, for a torch tensor without gradients."""
         return torch.from_numpy(self(inputs.numpy()))
 
 
 def product(inputs: Symbol, weight: Tensor, precision: str, *, bounded: bool) -> Symbol:
-    """`inputs @ weight.T`. bounded: the inputs lie in [-1, 1].
+    """Add `inputs @ weight.T` to a graph. The weight is (outputs, inputs).
 
-    In int8 the inputs' scale is fixed, or else found row by row: never from the batch.
+    bounded: whether the inputs lie in [-1, 1]. In int8, such inputs have a fixed scale, and others
+        are scaled row by row. So a row's result never depends on its batch.
     """
     graph, weight = inputs.graph, weight.detach()
     if precision != "int8":
@@ -128,7 +144,7 @@ def _has_half_kernel() -> bool:
 
 
 def _half_product(weight: Tensor, bias: Tensor | None, bounded: bool) -> Callable[[Value], Value]:
-    """Half-precision weights with float32 arithmetic, which FBGEMM has and ONNX Runtime lacks."""
+    """Multiply by half-precision weights in float32, which FBGEMM can and ONNX Runtime cannot."""
     operators = torch.ops.quantized
     packed = operators.linear_prepack_fp16(weight.detach(), None if bias is None else bias.detach())
     return lambda inputs: operators.linear_dynamic_fp16(inputs, packed)
@@ -137,7 +153,7 @@ def _half_product(weight: Tensor, bias: Tensor | None, bounded: bool) -> Callabl
 @torch.inference_mode()
 def _torch_steps(
     step: Step, terms: Floats, ids: Indices, hidden: Floats, cell: Floats
-) -> list[np.ndarray]:
+) -> list[Floats]:
     table, h, c = map(torch.from_numpy, (terms, hidden, cell))
     hiddens = []
     for step_ids in torch.from_numpy(ids):

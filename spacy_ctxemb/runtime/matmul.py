@@ -1,24 +1,25 @@
-"""Large float32 matrix products for torch tensors, through oneDNN where torch has it.
+"""Large float32 matrix products of torch tensors, through oneDNN where that is faster.
 
-torch's own product on a CPU is MKL's, which leaves AVX-512 unused on AMD processors.
+On a CPU, torch's own product uses MKL, which leaves AVX-512 unused on AMD processors.
 """
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-# oneDNN compiles a kernel for each new shape, which smaller products do not repay.
+# oneDNN compiles a kernel for each new shape. For smaller products that costs more than it saves.
 _LEAST_WEIGHTS, _LEAST_MULTIPLICATIONS = 2**17, 2**26
 _USUAL_ROWS = 64
 
 
 @cache
 def has_onednn() -> bool:
+    """Whether this build of torch has the oneDNN operators that are used here."""
     try:
         _onednn(torch.ones(1, 1), torch.ops.mkldnn._reorder_linear_weight(torch.ones(1, 1)), None)
     except (AttributeError, RuntimeError):
@@ -27,7 +28,8 @@ def has_onednn() -> bool:
 
 
 def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return outputs
 
 
 def _suits(weight: Tensor) -> bool:
@@ -36,6 +38,7 @@ def _suits(weight: Tensor) -> bool:
 
 
 def autocast_kind(tensor: Tensor) -> str:
+    """The device type under which autocast keeps its settings for this tensor."""
     return "cuda" if tensor.is_cuda else "cpu"
 
 
@@ -45,16 +48,21 @@ def _repays(multiplications: int, weight: Tensor) -> bool:
 
 @cache
 def has_avx512() -> bool:
+    """Whether torch uses AVX-512 on this processor."""
     return torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 @cache
 def has_bfloat16() -> bool:
+    """Whether this processor multiplies in bfloat16 natively."""
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def packed_product(weight: Tensor, bias: Tensor | None = None) -> Callable[[Tensor], Tensor]:
-    """`inputs @ weight.T + bias` for many calls with few rows, without gradients."""
+    """Returns a function for `inputs @ weight.T + bias`, without gradients.
+
+    The weight, (outputs, inputs), is prepared once, which suits many calls with few rows each.
+    """
     weight, bias = weight.detach(), None if bias is None else bias.detach()
     if bias is None and torch.is_autocast_enabled(kind := autocast_kind(weight)):
         narrow = weight.t().to(torch.get_autocast_dtype(kind))
@@ -71,22 +79,28 @@ def matmul(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     if not _repays(left.numel() * right.shape[1], right):
         return left @ right if bias is None else bias.addmm(left, right)
     if bias is None and not left.is_contiguous() and left.numel() > right.numel():
-        return _onednn(right.t(), left, None).t()  # The first operand is copied, if transposed.
+        # oneDNN copies a transposed first operand, so the smaller matrix goes there.
+        return _onednn(right.t(), left, None).t()
     return _onednn(left, right.t(), bias)
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`functional.linear` for a matrix of inputs, with its gradients."""
+    """`functional.linear` with its gradients, for `inputs` of shape (rows, in_features)."""
     if not _repays(len(inputs) * weight.numel(), weight):
         return functional.linear(inputs, weight, bias)
-    return _Linear.apply(inputs, weight, bias)
+    outputs: Tensor = _Linear.apply(inputs, weight, bias)  # type: ignore[no-untyped-call]
+    return outputs
 
 
 class Linear(torch.nn.Linear):
-    """`nn.Linear` for a matrix of inputs, through `linear`."""
+    """An `nn.Linear` that goes through `linear`, and so takes only matrices."""
 
     def forward(self, input: Tensor) -> Tensor:
+        """(rows, in_features) to (rows, out_features)."""
         return linear(input, self.weight, self.bias)
+
+    if TYPE_CHECKING:  # torch gives a module's call the type `Any`.
+        __call__ = forward
 
 
 class _Linear(torch.autograd.Function):

@@ -8,9 +8,11 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-# Read at import. The telemetry would report on users, and its thread hangs a forked child's exit.
+# ONNX Runtime reads this when it starts up. Its telemetry would report on our users, and its
+# thread would hang the exit of a forked child.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
@@ -22,7 +24,7 @@ _LARGEST_INLINE_CONSTANT = 4096
 
 @dataclass(frozen=True)
 class Symbol:
-    """A value in a graph, with the few tensor methods that `cells` uses."""
+    """A value in a graph. It has the few methods of a tensor that the formulas in `cells` use."""
 
     graph: "Graph"
     name: str
@@ -37,49 +39,61 @@ class Symbol:
         return self.graph.apply("Mul", self, other)
 
     def sigmoid(self) -> "Symbol":
+        """The logistic function of each element."""
         return self.graph.apply("Sigmoid", self)
 
     def tanh(self) -> "Symbol":
+        """The hyperbolic tangent of each element."""
         return self.graph.apply("Tanh", self)
 
     def clamp(self, least: float, most: float) -> "Symbol":
+        """Each element, kept between the two bounds."""
         return self.graph.apply("Clip", self, self.graph.constant(least), self.graph.constant(most))
 
     def chunk(self, parts: int, axis: int) -> list["Symbol"]:
+        """Split into equal parts along an axis."""
         return self.graph.apply_many("Split", [self], parts, axis=axis, num_outputs=parts)
 
 
 class Graph:
-    """A graph under construction. A loop's body shares names and constants with its `outer`."""
+    """A graph under construction.
+
+    outer: for the body of a loop, the graph that holds the loop. Both share their constants.
+    """
 
     def __init__(self, outer: "Graph | None" = None) -> None:
         self._numbers: count[int] = outer._numbers if outer else count()
-        self.constants: dict[str, np.ndarray] = outer.constants if outer else {}
+        self.constants: dict[str, NDArray[Any]] = outer.constants if outer else {}
         self.inputs: list[Any] = []
         self._nodes: list[Any] = []
 
     def input(self, rank: int, dtype: type = np.float32) -> Symbol:
+        """Add an input with `rank` axes of any sizes. A session takes its inputs in this order."""
         symbol, kind = self._symbol(), helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self.inputs.append(helper.make_tensor_value_info(symbol.name, kind, [None] * rank))
         return symbol
 
     def constant(self, value: Any, dtype: type = np.float32) -> Symbol:
+        """Add a constant, such as a weight matrix."""
         symbol = self._symbol()
         self.constants[symbol.name] = np.asarray(value, dtype=dtype, order="C")
         return symbol
 
     def apply(self, operator: str, *inputs: Symbol, **attributes: Any) -> Symbol:
+        """Add a node for an ONNX operator that has one output."""
         return self.apply_many(operator, inputs, 1, **attributes)[0]
 
     def apply_many(
         self, operator: str, inputs: Sequence[Symbol], outputs: int, **attributes: Any
     ) -> list[Symbol]:
+        """Add a node for an ONNX operator that has several outputs."""
         results = [self._symbol() for _ in range(outputs)]
         names = [symbol.name for symbol in inputs], [symbol.name for symbol in results]
         self._nodes.append(helper.make_node(operator, *names, **attributes))
         return results
 
     def finish(self, outputs: Sequence[Symbol]) -> Any:
+        """Returns ONNX's `GraphProto`, with these float32 outputs and without the constants."""
         results = [helper.make_tensor_value_info(s.name, TensorProto.FLOAT, None) for s in outputs]
         return helper.make_graph(self._nodes, self._symbol().name, self.inputs, results)
 
@@ -88,7 +102,10 @@ class Graph:
 
 
 class Session:
-    """A finished graph with its weights packed. Many threads may call it at once."""
+    """A finished graph with its weights packed, ready to run. Many threads may call it at once.
+
+    threads: how many cores one call uses.
+    """
 
     def __init__(self, graph: Graph, outputs: Sequence[Symbol], threads: int) -> None:
         self._pid = os.getpid()
@@ -98,6 +115,7 @@ class Session:
         options.log_severity_level = 3
         # Shapes change from call to call, so a memory plan for each would only pile up.
         options.enable_mem_pattern = False
+        # Its idle threads would otherwise spin, and take the cores from torch's.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         proto = graph.finish(outputs)
         large = _declare_constants(proto, graph.constants)
@@ -110,17 +128,22 @@ class Session:
         )
         self._handle = ctypes.py_object(self._session)
 
-    def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
+    def __call__(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
+        """Run the graph on one array for each input, and return one for each output."""
         return list(self._session.run(None, dict(zip(self._input_names, inputs, strict=True))))
 
     def __del__(self, getpid: Any = os.getpid, leak: Any = ctypes.pythonapi.Py_IncRef) -> None:
-        # A forked child must never destroy its parent's session: it would wait for absent threads.
+        # A forked child must never destroy its parent's session, which would wait for threads that
+        # the child does not have. The two functions are bound early, to survive Python's exit.
         if self._pid != getpid():
             leak(self._handle)
 
 
-def _declare_constants(proto: Any, constants: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """Large constants stay outside the protobuf, which would copy them three times over."""
+def _declare_constants(proto: Any, constants: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
+    """Add the constants to a graph, and return the large ones, which ONNX Runtime gets directly.
+
+    Inside the protobuf, they would be copied three times.
+    """
     large = {}
     for name, array in constants.items():
         if array.size <= _LARGEST_INLINE_CONSTANT:

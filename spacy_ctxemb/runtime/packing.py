@@ -1,4 +1,9 @@
-"""Index arithmetic between sequences laid end to end and the same ones step by step."""
+"""Index arithmetic for batches of sequences without padding.
+
+A batch is one array with its sequences laid end to end, and `lengths`, (sequences,). A recurrent
+layer needs the same rows step by step: every sequence's first row, then every second row, and so
+on. That order is called packed.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,25 +13,26 @@ from torch import Tensor
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
-Sentence = tuple[str, ...]
+Sentence = tuple[str, ...]  # The words of a sentence.
 
 
 def starts_of(lengths: Indices) -> Indices:
+    """(sequences,): the position at which each sequence starts."""
     return np.cumsum(lengths) - lengths
 
 
 def positions_within(lengths: Indices) -> Indices:
-    """0, 1, ... for each sequence in turn."""
+    """(positions,): each position's place in its own sequence, counted from 0."""
     return np.arange(lengths.sum()) - np.repeat(starts_of(lengths), lengths)
 
 
 def reversal(lengths: Indices) -> Indices:
-    """The index that reverses each sequence in its place."""
+    """(positions,): the index that reverses each sequence in its place."""
     return np.repeat(np.cumsum(lengths) - 1, lengths) - positions_within(lengths)
 
 
 def bounded_groups(sizes: Sequence[int], budget: int) -> Iterator[slice]:
-    """Runs of items that add up to at most `budget`. A larger item stands alone."""
+    """Cut items into runs whose sizes add up to at most `budget`. A larger item stands alone."""
     start = total = 0
     for index, size in enumerate(sizes):
         if total and total + size > budget:
@@ -38,12 +44,16 @@ def bounded_groups(sizes: Sequence[int], budget: int) -> Iterator[slice]:
 
 
 def group_bytes(on_a_cpu: int, weight: Tensor) -> int:
-    """A GPU needs wide steps, and has the memory for them."""
+    """The memory for one group of work on the weight's device. A GPU needs larger groups."""
     return on_a_cpu * (32 if weight.is_cuda else 1)
 
 
 def alike_groups(lengths: Indices, budget: int) -> Iterator[slice]:
-    """Runs of falling lengths, padded to their first: `budget` in all, at most half padding."""
+    """Cut sequences that are sorted longest first into runs that can be padded cheaply.
+
+    Padded to its first length, a run has about `budget` positions at most, and no sequence in it
+    is more than half padding.
+    """
     done = 0
     while done < len(lengths):
         candidates = lengths[done : done + budget // int(lengths[done]) + 1]
@@ -51,11 +61,12 @@ def alike_groups(lengths: Indices, budget: int) -> Iterator[slice]:
 
 
 class Packing:
-    """The layout of torch's `PackedSequence`, for sequences that are not empty.
+    """The order of torch's `PackedSequence`, for sequences that are not empty.
 
-    sizes: the rows in each step.
-    pack[0], pack[1]: the flat position at each packed one, reading forward and backward.
-    unpack: their inverses.
+    sizes: the number of rows in each step.
+    pack: (2, positions). `x[pack[0]]` is x in packed order. `x[pack[1]]` is the same with each
+        sequence reversed.
+    unpack: (2, positions), the indices that undo those two.
     """
 
     def __init__(self, lengths: Indices) -> None:

@@ -16,14 +16,15 @@ _WORKERS = 2
 
 
 def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-    """Run CPU tasks two at a time, each on half of torch's threads.
+    """Run tasks two at a time, each on half of torch's threads, and return their results.
 
-    A recurrent step is too short to split well between cores, while two directions never
-    wait for each other. Tasks set their own autograd mode, which is local to a thread.
+    A recurrent step is too short to split well between cores, while the two directions of a model
+    never wait for each other. A task must set its own autograd mode, which is local to a thread.
     """
     threads = torch.get_num_threads()
     can_spread = len(tasks) >= _WORKERS and threads >= _WORKERS
-    # Pools stop with the main thread. And no caller should wait behind another's batch.
+    # The caller does the work itself if the pool has stopped with the main thread, or if another
+    # caller is using it. A short text should not wait behind another caller's batch.
     if not (can_spread and threading.main_thread().is_alive() and _in_use.acquire(blocking=False)):
         return [task() for task in tasks]
     try:
@@ -37,7 +38,7 @@ def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
 
 
 def thread_share(tasks: int) -> int:
-    """The threads that each of that many tasks has in `side_by_side`."""
+    """The number of threads that each task gets when `side_by_side` runs that many tasks."""
     return max(1, torch.get_num_threads() // min(tasks, _WORKERS))
 
 
@@ -47,19 +48,24 @@ def _pool(threads: int) -> ThreadPoolExecutor:
         all_started = threading.Barrier(_WORKERS)
 
         def take_share() -> None:
-            torch.get_num_threads()  # Or torch's lazy set-up would undo the next line.
+            # This triggers torch's lazy set-up of the thread, which would undo the next line.
+            torch.get_num_threads()
             torch.set_num_threads(threads // _WORKERS)
             all_started.wait()
 
         wait([pool.submit(take_share) for _ in range(_WORKERS)])
-        # The workers' calls also changed the default for threads started later.
+        # The workers' calls also changed the default for new threads, so it is put back.
         torch.set_num_threads(threads)
         _pools[threads] = pool
     return _pools[threads]
 
 
 def _reset_after_fork() -> None:
-    """A child has none of its parent's threads, and OpenMP would wait for them for ever."""
+    """Make a forked child, such as one of `nlp.pipe(n_process=2)`, use one thread.
+
+    The child has none of its parent's threads, and OpenMP would wait for them for ever. Any torch
+    operation can start that wait, so this cannot be left to our own calls.
+    """
     global _in_use
     _in_use = threading.Lock()
     _pools.clear()

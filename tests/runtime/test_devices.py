@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import spacy
 import torch
-from thinc.api import use_ops
-from thinc.compat import has_cupy
+from thinc.api import MPSOps, use_ops
+from thinc.compat import has_cupy, has_torch_mps_gpu
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from spacy_ctxemb import CtxembWarning, set_precision
+from spacy_ctxemb import CtxembError, CtxembWarning, set_precision
 from spacy_ctxemb.layers.heads.pooling import k_max_pooling, region_pooling
 from spacy_ctxemb.nn.convolution import sliding_windows
 from spacy_ctxemb.nn.embed.char_cnn import CharCNN
@@ -22,10 +22,12 @@ from spacy_ctxemb.nn.embed.flair_words import FlairCharLSTM, FlairWordTable
 from spacy_ctxemb.nn.embed.word_table import WordTable
 from spacy_ctxemb.nn.encode.bilstm import BiLSTM, Dropouts
 from spacy_ctxemb.nn.encode.window import WindowEncoder
-from spacy_ctxemb.nn.heads import crf
 from spacy_ctxemb.nn.heads.sentence_network import Scopes, SentenceNetwork
 from spacy_ctxemb.nn.heads.tag_head import TagHead
 from spacy_ctxemb.nn.heads.text_cnn import TextCNN
+from spacy_ctxemb.nn.recurrent import RecurrentLayer
+from spacy_ctxemb.runtime import devices
+from spacy_ctxemb.runtime.cudnn import exact_float32
 from spacy_ctxemb.text.tags import biluo_tags
 
 from ..helpers import arch, ctxemb, entity_examples, fit, random_bilm, random_lms, tagger_config
@@ -38,8 +40,8 @@ class OneDevice(TorchDispatchMode):
     """The meta device alone lets some operators take an index from the CPU."""
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        devices = {t.device.type for t in tree_leaves(args) if torch.is_tensor(t) and t.dim()}
-        assert len(devices) <= 1, function
+        kinds = {t.device.type for t in tree_leaves(args) if torch.is_tensor(t) and t.dim()}
+        assert len(kinds) <= 1, function
         return function(*args, **(kwargs or {}))
 
 
@@ -47,13 +49,6 @@ def text_cnn(module, x):
     windows = sliding_windows(LENGTHS, 2, "wide")
     pooling = region_pooling(2, k_max_pooling(2))
     return pooling(module(x, 0, [windows]), SENTENCES, windows.counts, windows.centres)
-
-
-def tag(head, x):
-    chain, layout = head.chain(learned=True, constrained=True), crf.Layout(LENGTHS, x.device)
-    tags = crf.viterbi(scores := head(x), chain, layout)
-    confidences = crf.Posterior(scores, chain, layout).along(tags)
-    return crf.negative_log_likelihood(scores, scores > 0, chain, layout) + confidences
 
 
 def roles(module, x):
@@ -76,7 +71,6 @@ MODULES = {
     "lookup": (lambda: WordTable(list(WORDS), 3, 9, 0.1), lambda m, _: m(m.find(WORDS))),
     "window": (lambda: WindowEncoder(4, 3, 3, 2, 5, "tanh"), lambda m, x: m(x, LENGTHS, 0.1)),
     "text-cnn": (lambda: TextCNN(4, [2], [3], 1, "relu", 4, 2), text_cnn),
-    "crf": (lambda: TagHead(4, TAGS, True), tag),
     "srl": (lambda: SentenceNetwork(4, TAGS, 4, 3, 3, 2, 2), roles),
 }
 
@@ -91,7 +85,58 @@ def test_modules_stay_on_their_device_and_read_no_value(name):
     assert outputs.is_meta and any(p.grad is not None for p in module.parameters())
 
 
-@pytest.mark.skipif(has_cupy, reason="CuPy is installed.")
+class CountCopies(OneDevice):
+    """Lets a tensor be copied to the host, where it arrives as zeros."""
+
+    copies = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function is torch.ops.aten._to_copy.default and str(kwargs.get("device")) == "cpu":
+            self.copies += 1
+            return torch.zeros(args[0].shape, dtype=args[0].dtype)
+        return super().__torch_dispatch__(function, types, args, kwargs)
+
+
+def test_the_crf_copies_its_four_scores_to_the_host_and_its_gradients_back():
+    head = TagHead(4, TAGS, True).to("meta")
+    scores = head(torch.zeros(5, 4, device="meta"))
+    chain = head.chain(learned=True, constrained=True)
+    with CountCopies() as decoding:
+        assert chain.best_path(scores, LENGTHS).shape == (5,)
+    with CountCopies() as training:
+        loss = chain.negative_log_likelihood(scores, np.ones(scores.shape, bool), LENGTHS)
+        loss.backward()
+    assert decoding.copies == training.copies == 4
+    assert loss.is_meta and all(p.grad.is_meta for p in head.parameters())
+
+
+def test_tf32_is_off_only_while_a_recurrent_layer_predicts(monkeypatch):
+    switch, seen, lstm = torch.backends.cudnn.rnn, [], torch.lstm
+    monkeypatch.setattr(torch, "lstm", lambda *a: seen.append(switch.fp32_precision) or lstm(*a))
+    layer, inputs = RecurrentLayer(3, 3).to("meta"), torch.zeros(2, 1, 3, device="meta")
+    for learns in (False, True):
+        with torch.set_grad_enabled(learns):
+            layer(inputs[0], None, [1], inputs)
+    assert seen == ["ieee", "tf32"]
+    with exact_float32:
+        with exact_float32:  # This stands for a second thread that ends first.
+            pass
+        assert switch.fp32_precision == "ieee"
+    assert switch.fp32_precision == "tf32" and torch.backends.cudnn.allow_tf32
+
+
+def test_apples_gpu_is_not_passed_over_in_silence(monkeypatch):
+    with pytest.warns(CtxembWarning, match=r"\(MPS\), so its layers run on the CPU"):
+        assert devices.device_of_ops(MPSOps()).type == "cpu"
+    monkeypatch.setattr(devices, "has_torch_mps_gpu", True)
+    monkeypatch.setattr(devices, "has_cupy", False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    for select in (devices.select_device, devices.torch_device):
+        with pytest.raises(CtxembError, match="MPS"):
+            select(0)
+
+
+@pytest.mark.skipif(has_cupy or has_torch_mps_gpu, reason="This machine has a GPU.")
 def test_gpu_id_without_cupy_names_the_extra(tmp_path):
     assert "[cuda12x]" in ctxemb("errors", "x", "y", "--gpu-id", 0)
     assert "[cuda12x]" in ctxemb("pretrain", "nlm", "x", "-o", tmp_path / "a", "--gpu-id", 0)

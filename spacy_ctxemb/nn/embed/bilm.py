@@ -27,14 +27,20 @@ from .elmo_cnn import ElmoCNN
 from .projected_lstm import ProjectedLSTM
 
 START, END = "<S>", "</S>"
-# The most that the input terms of one group of sentences may take up, in each direction.
+# The input terms of one group of sentences may take up this much, in each direction.
 _GROUP_BYTES = 2**26
 _WORDS_PER_CALL = 1024
 
 
 @dataclass(frozen=True)
 class BiLMShape:
-    """hidden_size: of the cells. width: of the token layer, and of each direction's output."""
+    """All that is needed to build a `BiLM` for saved weights.
+
+    filters: the window and the number of filters of each convolution over a word's bytes.
+    hidden_size: the size of an LSTM's cell state.
+    width: the size of a token's vector, and of each direction's output.
+    residual: whether each layer above the first adds its input to its output.
+    """
 
     char_width: int
     filters: list[list[int]]
@@ -55,7 +61,10 @@ class BiLMShape:
 class Framed:
     """Sentences between their start and end tokens, laid end to end.
 
-    words: the distinct ones. ids: which of them is at each position. inner: the real tokens.
+    words: the distinct words.
+    ids: (positions,), which of them is at each position.
+    lengths: (sequences,), with the two added tokens.
+    inner: (tokens,), the positions of the sentences' own tokens.
     """
 
     words: list[str]
@@ -65,6 +74,7 @@ class Framed:
 
     @classmethod
     def of(cls, sentences: Sequence[Sentence]) -> "Framed":
+        """Put each sentence between `START` and `END`, and number the words."""
         numbers: dict[str, int] = {}
         ids = [numbers.setdefault(w, len(numbers)) for s in sentences for w in (START, *s, END)]
         lengths = np.fromiter(map(len, sentences), np.int64) + 2
@@ -74,8 +84,11 @@ class Framed:
 
 
 class BiLM(nn.Module):
-    """A token's vector holds every layer in turn: the token layer twice over, then each LSTM
-    layer's forward and backward state."""
+    """A character CNN under a forward and a backward stack of LSTMs.
+
+    A token's vector holds every layer in turn. It has the CNN's output twice, and then the forward
+    and the backward state of each LSTM layer.
+    """
 
     def __init__(self, shape: BiLMShape) -> None:
         super().__init__()
@@ -108,7 +121,10 @@ class BiLM(nn.Module):
         sizes: Sequence[int],
         drop: Callable[[Tensor], Tensor] = lambda vectors: vectors,
     ) -> list[Tensor]:
-        """Each layer's output for a packed batch of token vectors."""
+        """Run one direction over token vectors, (positions, shape.width), in packed order.
+
+        Returns each layer's output, in the same shape.
+        """
         outputs: list[Tensor] = []
         for layer in self.stack(side):
             hiddens, _ = layer(drop(inputs), sizes)
@@ -117,7 +133,7 @@ class BiLM(nn.Module):
         return outputs
 
     def embed(self, sentences: Sequence[Sentence]) -> Tensor:
-        """(tokens, width), on the model's device, with gradients if they are on."""
+        """Returns (tokens, width), on the model's device, with gradients if they are on."""
         parts = []
         for group in self.groups(sentences):
             framed = Framed.of(sentences[group])
@@ -132,17 +148,18 @@ class BiLM(nn.Module):
         return torch.cat(parts)
 
     def engine(self, precision: str) -> "BiLMEngine":
+        """Pack the weights for prediction on a CPU."""
         return BiLMEngine(self, precision)
 
     def groups(self, sentences: Sequence[Sentence]) -> list[slice]:
-        budget = group_bytes(_GROUP_BYTES, self.cnn.embedding.weight) // (
-            4 * 4 * self.shape.hidden_size
-        )
+        """Cut sentences into runs that can each be read in bounded memory."""
+        bytes_per_word = 4 * 4 * self.shape.hidden_size  # Four gates in float32.
+        budget = group_bytes(_GROUP_BYTES, self.cnn.embedding.weight) // bytes_per_word
         return list(bounded_groups([len(sentence) + 2 for sentence in sentences], budget))
 
     @torch.no_grad()
     def warm_up(self, sentences: Sequence[Sentence]) -> None:
-        """Start every sentence, from now on, in the state that reading these in turn leaves."""
+        """Read these sentences in turn, and make the state that they leave the initial state."""
         framed = Framed.of(sentences)
         table = self.cnn(framed.words)
         for side, ids in enumerate((framed.ids, framed.ids[reversal(framed.lengths)])):
@@ -155,7 +172,7 @@ class BiLM(nn.Module):
 
 
 class BiLMEngine:
-    """`BiLM.embed` on a CPU, without gradients, from weights that are packed once."""
+    """Computes `BiLM.embed` on a CPU and without gradients, from weights that are packed once."""
 
     @torch.no_grad()
     def __init__(self, bilm: BiLM, precision: str) -> None:
@@ -177,6 +194,7 @@ class BiLMEngine:
         ]
 
     def __call__(self, sentences: Sequence[Sentence]) -> Floats:
+        """Returns (tokens, width)."""
         shape, framed = self._bilm.shape, Framed.of(sentences)
         table = self._token_layer(framed.words)
         vectors = np.empty((len(framed.inner), shape.layers + 1, 2, shape.width), np.float32)
@@ -197,13 +215,16 @@ class BiLMEngine:
                 for start in range(0, len(share), _WORDS_PER_CALL)
             ]
 
-        # A few words take as long as loading the weights, which two threads would do twice.
+        # For a few words the time goes into loading the weights, so a second thread would not help.
         cut = len(words) // 2 if len(words) > 64 else len(words)
         shares = side_by_side([partial(encode, s) for s in (words[:cut], words[cut:]) if s])
         return np.concatenate([part for share in shares for part in share])
 
     def _fill(self, side: int, table: Floats, ids: Indices, lengths: Indices, out: Floats) -> None:
-        """The token that ends a reading changes no output, so it is left out."""
+        """Write one direction's states into `out`, (tokens, layers, 2, shape.width).
+
+        The token that ends a reading changes no output, so it is left out.
+        """
         order = reversal(lengths) if side else np.arange(len(ids))
         distinct, ids = np.unique(
             np.delete(ids[order], np.cumsum(lengths) - 1), return_inverse=True

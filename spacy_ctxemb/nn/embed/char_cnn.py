@@ -11,13 +11,17 @@ from ...runtime.packing import bounded_groups, positions_within, starts_of
 from ..embedding import embedding_table
 from ..pooling import pool
 
-# Bytes that UTF-8 never uses.
+# The markers are bytes that UTF-8 never uses.
 _BEGIN, _END, _PAD = b"\xfd", b"\xfe", b"\xff"
 _GROUP_BYTES = 32_768
 
 
 class CharCNN(nn.Module):
-    """A word is its UTF-8 bytes between markers; of a long one, the first and last bytes."""
+    """Reads a word's UTF-8 bytes, between a begin and an end marker.
+
+    windows, filters: the width and the number of filters of each convolution.
+    max_bytes: of a longer word, only the first and the last bytes are read.
+    """
 
     def __init__(
         self,
@@ -40,7 +44,7 @@ class CharCNN(nn.Module):
         self.projection = nn.Linear(pooled, width)
 
     def forward(self, words: Sequence[str]) -> Tensor:
-        """(words, width)"""
+        """Returns (words, width)."""
         spellings = [self._spell(word) for word in words]
         groups = bounded_groups([len(spelling) for spelling in spellings], _GROUP_BYTES)
         vectors = torch.cat([self._pool(spellings[group]) for group in groups]).relu()
@@ -48,8 +52,8 @@ class CharCNN(nn.Module):
             change, gate = highway(vectors).chunk(2, dim=1)
             # The offset makes a fresh layer mostly carry its input.
             vectors = torch.lerp(vectors, change.relu(), (gate - 2).sigmoid())
-        # Pooled features are all positive, and would soon saturate an LSTM above them.
-        return self.projection(functional.layer_norm(vectors, vectors.shape[1:]))
+        # Pooled features are all positive. Without the norm they would saturate an LSTM above.
+        return self.projection.forward(functional.layer_norm(vectors, vectors.shape[1:]))
 
     def _spell(self, word: str) -> bytes:
         spelling = word.encode(errors="replace")
@@ -59,7 +63,10 @@ class CharCNN(nn.Module):
         return _BEGIN + spelling + _END
 
     def _pool(self, spellings: Sequence[bytes]) -> Tensor:
-        """One window starts at each byte of a word, so no other word's length plays a part."""
+        """Returns (words, filters), the largest value of each filter.
+
+        One window starts at each byte of a word, so the lengths of other words play no part.
+        """
         device, widest = self.embedding.weight.device, max(self.windows)
         lengths = np.fromiter(map(len, spellings), np.int64)
         stream = np.frombuffer(b"".join(s + _PAD * widest for s in spellings), np.uint8)

@@ -31,6 +31,7 @@ class CharLMShape:
 
 
 def code_points(text: str) -> NDArray[np.uint32]:
+    """(characters,): the Unicode number of each character."""
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), dtype="<u4")
 
 
@@ -44,14 +45,16 @@ class CharacterIds:
         self._ids[list(known)] = list(known.values())
 
     def __call__(self, text: str) -> NDArray[np.int32]:
+        """(characters,): the id of each character, or the unknown id."""
         return self._ids.take(code_points(text), mode="clip")
 
 
 class CharLM(nn.Module):
-    """Embedding, recurrent layers, an optional projection and a softmax over characters.
+    """An embedding, recurrent layers, an optional projection and a softmax over characters.
 
-    characters: the item for each id. Items such as "<unk>" never match text.
-    A state is one tensor, (layers, 2, rows, H).
+    characters: the item for each id. A longer item, such as "<unk>", matches no text.
+
+    The state of all layers is one tensor, (layers, 2, rows, hidden_size).
     """
 
     initial_state: Tensor
@@ -72,17 +75,21 @@ class CharLM(nn.Module):
         self.encode = CharacterIds(characters, shape.unknown_id)
 
     def start(self, rows: int) -> Tensor:
+        """The initial state for that many rows."""
         return self.initial_state.repeat(1, 1, rows, 1)
 
     def project(self, hiddens: Tensor) -> Tensor:
+        """(rows, hidden_size) to (rows, width), through the projection if there is one."""
         return hiddens if self.proj is None else self.proj(hiddens)
 
     def forward(self, ids: Tensor, sizes: Sequence[int], state: Tensor) -> tuple[Tensor, Tensor]:
-        """Read a packed batch, with gradients.
+        """Read a packed batch from `state`, with gradients.
 
-        ids: (positions,), step by step; sizes: the rows in each step.
-        Returns the top layer's states, (positions, H), and the detached state of the rows
-        that are still there in the last step.
+        ids: (positions,), in packed order.
+        sizes: the number of rows in each step.
+
+        Returns the top layer's states, (positions, hidden_size), and the detached state of the
+        rows that are still there in the last step.
         """
         hiddens: Tensor = self.encoder.weight
         last = []

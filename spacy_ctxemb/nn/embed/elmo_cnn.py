@@ -19,7 +19,11 @@ _GROUP_POSITIONS = 2048
 
 
 class ElmoCNN(nn.Module):
-    """filters: (window, count) for each convolution. width: None leaves the projection out."""
+    """Turns each word into a vector, as the published ELMo models do.
+
+    filters: the window and the number of filters of each convolution.
+    width: the size of the projection, or None for no projection.
+    """
 
     def __init__(
         self,
@@ -38,14 +42,14 @@ class ElmoCNN(nn.Module):
             nn.Linear(char_width * window, count) for window, count in filters
         )
         pooled = sum(count for _, count in filters)
-        # Each gives the change, then the gate that lets it in.
+        # The output of a highway layer is a change to its input, then the gate that lets it in.
         self.highways = nn.ModuleList(Linear(pooled, 2 * pooled) for _ in range(highway_layers))
         self.projection = Linear(pooled, width) if width else None
 
     def forward(
         self, words: Sequence[str], highways: Sequence[Callable[[Tensor], Tensor]] | None = None
     ) -> Tensor:
-        """(words, width). highways: faster stand-ins for the module's own."""
+        """Returns (words, width). `highways` are faster stand-ins for the module's own layers."""
         vectors = self._activation(self._pool(words))
         for highway in highways or self.highways:
             change, gate = highway(vectors).to(vectors.dtype).chunk(2, dim=1)
@@ -58,8 +62,11 @@ class ElmoCNN(nn.Module):
         return _WORD_START, *word.encode(errors="ignore")[: self.max_characters - 2], _WORD_END
 
     def _pool(self, words: Sequence[str]) -> Tensor:
-        """Words are padded to `max_characters`, and the padding is convolved too. But one window
-        of nothing but padding stands for all, so words of like length share a short array."""
+        """Returns (words, filters), the largest value of each filter.
+
+        ELMo pads every word to `max_characters`, and convolves the padding too. But all windows of
+        nothing but padding give the same value, so one is enough, and the arrays can be short.
+        """
         spellings = [self._spell(word) for word in words]
         lengths = np.fromiter(map(len, spellings), np.int64)
         order, device = np.argsort(-lengths, kind="stable"), self.embedding.weight.device

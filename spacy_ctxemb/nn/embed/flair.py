@@ -13,6 +13,7 @@ from typing import cast
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -32,21 +33,24 @@ from ...runtime.threads import side_by_side, thread_share
 from ..recurrent import RecurrentLayer
 from .char_lm import CharLM
 
-# The most that one group of sentences may take up in states kept for every character.
+# A group of sentences may take up this much, where a state is kept for every character.
 _GROUP_BYTES = 2**27
-# With few rows, a step's time is that of loading the weights. If a last-level cache holds one
-# direction's but not both, the directions take turns, each on all cores.
+# With few rows, a step takes as long as loading the weights. If the processor's cache can hold
+# the weights of one direction but not of both, the directions take turns, each on all cores.
 _FEW_SENTENCES = 4
 _ONE_FITS_THE_CACHE = range(10 * 2**20, 24 * 2**20)
-# Small calls to a large model wait for each other, but never for a long text.
+# Threads' calls share a batch if the weights have this many bytes, and no sentence has more than
+# this many characters. So no caller waits for another's long text.
 _WORTH_COMBINING, _SHORT_SENTENCE = 2**21, 1000
 _BYTES_PER_WEIGHT = {"float32": 4, "float16": 2, "int8": 1}
 
 
 @dataclass(frozen=True)
 class ReadingRule:
-    """tokenized: false takes each word to bring its own trailing space, or none.
-    with_whitespace: false takes a token's state one character earlier.
+    """The variants of Flair's rule.
+
+    tokenized: if false, words are not joined by spaces, and each brings its own space or none.
+    with_whitespace: if false, a token's state is taken one character earlier.
     """
 
     tokenized: bool = True
@@ -55,7 +59,12 @@ class ReadingRule:
 
 @dataclass(frozen=True)
 class Reading:
-    """Sentences as one model reads them: all ids, their lengths, and each token's position."""
+    """Sentences as one model reads them, laid end to end.
+
+    ids: (characters,), in the order of reading.
+    lengths: (sentences,), in characters.
+    token_positions: (tokens,), the character whose state is each token's vector.
+    """
 
     ids: Indices
     lengths: Indices
@@ -65,7 +74,7 @@ class Reading:
     def of(
         cls, sentences: Sequence[Sentence], lm: CharLM, direction: str, rule: ReadingRule
     ) -> "Reading":
-        """Without the delimiter."""
+        """Spell out the sentences for a model of that direction, without its delimiter."""
         words, counts = list(chain.from_iterable(sentences)), _lengths(sentences)
         if rule.tokenized:
             texts, sizes = [" ".join(sentence) for sentence in sentences], _lengths(words)
@@ -82,8 +91,8 @@ class Reading:
         positions += np.repeat(starts_of(lengths + 1), counts) - (not rule.with_whitespace)
         return cls(lm.encode(" ".join([*texts, ""])).astype(np.int64), lengths + 1, positions)
 
-    def after(self, prefix: np.ndarray) -> "Reading":
-        """With the same ids before each sentence."""
+    def after(self, prefix: NDArray[np.int32]) -> "Reading":
+        """The same reading, with the ids of `prefix` before each sentence."""
         firsts = starts_of(self.lengths)
         ids = np.insert(self.ids, np.repeat(firsts, len(prefix)), np.tile(prefix, len(firsts)))
         shifts = len(prefix) * firsts.searchsorted(self.token_positions, side="right")
@@ -96,12 +105,16 @@ def _lengths(items: Sequence[Sized]) -> Indices:
 
 def _groups(sentences: Sequence[Sentence], lm: CharLM) -> list[Sequence[Sentence]]:
     characters = [sum(map(len, sentence)) + len(sentence) for sentence in sentences]
-    budget = group_bytes(_GROUP_BYTES, lm.initial_state) // (4 * 6 * lm.shape.hidden_size)
+    bytes_per_character = 4 * 6 * lm.shape.hidden_size  # Four gates and two states in float32.
+    budget = group_bytes(_GROUP_BYTES, lm.initial_state) // bytes_per_character
     return [sentences[group] for group in bounded_groups(characters, budget)]
 
 
 class CharLMs(nn.Module):
-    """The models of one embedder. A `ModuleDict` cannot have the key "forward"."""
+    """The character language models of one embedder, by direction.
+
+    This is no `ModuleDict`, which cannot have the key "forward".
+    """
 
     def __init__(self, by_direction: Mapping[str, CharLM]) -> None:
         super().__init__()
@@ -111,7 +124,7 @@ class CharLMs(nn.Module):
             self.add_module(f"{direction}_lm", lm)
 
     def embed(self, sentences: Sequence[Sentence], rule: ReadingRule) -> Tensor:
-        """(tokens, width), on the models' device, with gradients if they are on."""
+        """Returns (tokens, width), on the models' device, with gradients if they are on."""
         columns = []
         for direction, lm in self.by_direction.items():
             device, parts = lm.initial_state.device, []
@@ -127,11 +140,12 @@ class CharLMs(nn.Module):
         return torch.cat(columns, dim=1)
 
     def engine(self, precision: str, rule: ReadingRule) -> "FlairEngine":
+        """Prepare the models for prediction on a CPU."""
         return FlairEngine(self.by_direction, precision, rule)
 
 
 class FlairEngine:
-    """The same vectors on a CPU, without gradients, from weights that are packed once."""
+    """Computes `CharLMs.embed` on a CPU and without gradients, from weights packed once."""
 
     def __init__(self, models: Mapping[str, CharLM], precision: str, rule: ReadingRule) -> None:
         self._models, self._precision, self._rule = models, precision, rule
@@ -141,6 +155,7 @@ class FlairEngine:
         self._bytes = weights * _BYTES_PER_WEIGHT[precision]
 
     def __call__(self, sentences: Sequence[Sentence]) -> Floats:
+        """Returns (tokens, width)."""
         is_small = len(sentences) <= _FEW_SENTENCES and all(
             sum(map(len, sentence)) <= _SHORT_SENTENCE for sentence in sentences
         )
@@ -170,6 +185,8 @@ class FlairEngine:
 
 
 class _Reader:
+    """One direction's packed model. Its first layer's input terms are a table by character."""
+
     @torch.no_grad()
     def __init__(
         self, lm: CharLM, direction: str, rule: ReadingRule, precision: str, threads: int
@@ -183,13 +200,15 @@ class _Reader:
         self._projection = lm.proj and PackedLinear(
             lm.proj.weight, lm.proj.bias, "float32", threads
         )
-        # Reading the delimiter here also brings a learned initial state into int8's range.
+        # Every sentence begins with the delimiter, so it is read once, here. That also brings a
+        # learned initial state into the range of -1 to 1, which int8 needs.
         state = lm.initial_state
         if delimiter := lm.encode(lm.shape.delimiter).tolist():
             _, state = lm(torch.tensor(delimiter), [1] * len(delimiter), state)
         self._start = state.numpy()
 
     def fill(self, sentences: Sequence[Sentence], out: Floats) -> None:
+        """Write the tokens' vectors into `out`, (tokens, the model's width)."""
         done = 0
         for group in _groups(sentences, self.lm) if self._links else [sentences]:
             reading = Reading.of(group, self.lm, self._direction, self._rule)

@@ -17,7 +17,10 @@ _GROUP_CHARACTERS = 50_000
 
 
 class FlairWordTable(nn.Module):
-    """A row for each word, and a last one for all others. norm: None, "plain" or "affine"."""
+    """Flair's `WordEmbeddings`: a row for each word, and a last row for all other words.
+
+    norm: None, or "plain" or "affine" for a layer norm without or with weights.
+    """
 
     def __init__(self, words: Sequence[str], width: int, norm: str | None) -> None:
         super().__init__()
@@ -26,8 +29,9 @@ class FlairWordTable(nn.Module):
         self.layer_norm = nn.LayerNorm(width, elementwise_affine=norm == "affine") if norm else None
 
     def forward(self, words: Sequence[str]) -> Tensor:
+        """Returns (words, width). An unknown word is tried in lower case and with masked digits."""
         rows = torch.tensor(list(map(self._row, words)), device=self.embedding.weight.device)
-        vectors = self.embedding(rows)
+        vectors: Tensor = self.embedding(rows)
         return vectors if self.layer_norm is None else self.layer_norm(vectors)
 
     def _row(self, word: str) -> int:
@@ -41,7 +45,10 @@ class FlairWordTable(nn.Module):
 
 
 class FlairCharLSTM(nn.Module):
-    """Both directions are read at a word's last character, so the backward one sees only that."""
+    """Flair's `CharacterEmbeddings`: a BiLSTM over the characters of a word.
+
+    Flair takes both states at the last character, so the backward LSTM has seen only that one.
+    """
 
     def __init__(self, characters: Sequence[str], char_width: int, hidden_size: int) -> None:
         super().__init__()
@@ -51,6 +58,7 @@ class FlairCharLSTM(nn.Module):
         self.backwards = RecurrentLayer(char_width, hidden_size)
 
     def forward(self, words: Sequence[str]) -> Tensor:
+        """Returns (words, 2 x hidden_size)."""
         groups = bounded_groups(list(map(len, words)), _GROUP_CHARACTERS)
         return torch.cat([self._read(words[group]) for group in groups])
 
@@ -66,10 +74,14 @@ class FlairCharLSTM(nn.Module):
         return torch.cat([forward, self.backwards(table, last_ids, [len(words)], start)[0]], dim=1)
 
     def misplaced(self, words: Sequence[str], which: Indices, lengths: Indices) -> Indices:
-        """The word whose vector each token gets in Flair. words: distinct; `which` indexes them.
+        """(tokens,): the word whose vector Flair gives to each token.
 
-        If a word comes again later in its sentence, Flair fails to undo its sorting there: the
-        token in place n keeps the vector of the sentence's n-th longest word.
+        Flair sorts a sentence's words by length. It fails to undo that for a word that comes again
+        later in the sentence, so such a token in place n gets the vector of the n-th longest word.
+
+        words: the distinct words.
+        which: (tokens,), the word of each token.
+        lengths: (sentences,), in tokens.
         """
         spellings: dict[bytes, int] = {}
         kinds = [spellings.setdefault(self.encode(w).tobytes(), len(spellings)) for w in words]

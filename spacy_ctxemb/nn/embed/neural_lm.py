@@ -12,7 +12,12 @@ from ..embedding import embedding_table
 
 @dataclass(frozen=True)
 class NeuralLMShape:
-    """context: the earlier words that it reads. direct: whether it has the term Wx."""
+    """The sizes of a `NeuralLM`.
+
+    context: the number of earlier words that it reads.
+    width: the size of a word's vector.
+    direct: whether the words' vectors also feed the output, through the term Wx.
+    """
 
     context: int
     width: int
@@ -21,9 +26,9 @@ class NeuralLMShape:
 
 
 class NeuralLM(nn.Module):
-    """y = b + Wx + U tanh(d + Hx), where x joins the context's rows of `table`.
+    """Computes y = b + Wx + U tanh(d + Hx), where x joins the context's rows of `table`.
 
-    `output` holds U and W side by side. words: the first stands for all others.
+    The layer `output` holds U and W side by side. The first of `words` stands for unknown ones.
     """
 
     def __init__(self, words: Sequence[str], shape: NeuralLMShape) -> None:
@@ -31,17 +36,19 @@ class NeuralLM(nn.Module):
         self.words, self.shape = list(words), shape
         self._ids, inputs = {word: i for i, word in enumerate(words)}, shape.context * shape.width
         self.table = embedding_table(len(words), shape.width)
-        self.table.weight.data *= 0.1  # Or chance would outweigh what a rare word learns.
+        # Larger random values would outweigh the little that a rare word learns.
+        self.table.weight.data *= 0.1
         self.hidden = Linear(inputs, shape.hidden_size)
         self.output = Linear(shape.hidden_size + inputs * shape.direct, len(words))
 
     def ids(self, words: Sequence[str]) -> list[int]:
+        """The id of each word, which is 0 for an unknown one."""
         return [self._ids.get(word, 0) for word in words]
 
     def forward(
         self, contexts: Tensor, drop: Callable[[Tensor], Tensor] = torch.positive
     ) -> Tensor:
-        """(rows, context) ids to (rows, words) logits."""
+        """Ids, (rows, context), to the logits of the next word, (rows, words)."""
         x = self.table(contexts).flatten(1)
         hidden = self.hidden(x).tanh()
         return self.output(drop(torch.cat([hidden, x], dim=1) if self.shape.direct else hidden))

@@ -14,9 +14,9 @@ _BYTES_PER_ENTRY = 300
 
 
 class PooledMemory:
-    """For each word, a vector pooled over its uses so far, and their number.
+    """Holds for each word a vector that is pooled over its uses so far, and the number of uses.
 
-    Past `max_bytes`, the words that were seen longest ago are forgotten.
+    Above `max_bytes`, the words that were seen longest ago are forgotten.
     """
 
     def __init__(self, pooling: str, max_bytes: int) -> None:
@@ -24,9 +24,12 @@ class PooledMemory:
         self.restore({"words": [], "vectors": [], "counts": []})
 
     def recall(self, words: Sequence[str], which: Indices, vectors: Floats, learn: bool) -> Floats:
-        """The memory of each token, or its own vector if there is none.
+        """Returns (tokens, width): the memory of each token's word, or else the token's own vector.
 
-        words: distinct. which: the word of each row of `vectors`. learn: add these uses first.
+        words: the distinct words.
+        which: (tokens,), the word of each token.
+        vectors: (tokens, width), the tokens' contextual vectors.
+        learn: whether to add these uses to the memory first.
         """
         with self._lock:
             if learn and len(words):
@@ -44,20 +47,19 @@ class PooledMemory:
         entries = [self._entries.get(w, (uses[i], 0)) for w, i in zip(words, firsts, strict=True)]
         old, seen = np.stack([v for v, _ in entries]), np.array([n for _, n in entries])
         if self.pooling == "mean":
-            pooled = (old * seen[:, None] + np.add.reduceat(uses, firsts)) / (seen + counts)[
-                :, None
-            ]
+            totals = old * seen[:, None] + np.add.reduceat(uses, firsts)
+            pooled = totals / (seen + counts)[:, None]
         elif self.pooling == "fade":
+            # Each use halves the weight of all that came before it.
             ages = np.repeat(counts, counts) - positions_within(counts)
-            pooled = old * 0.5 ** counts[:, None] + np.add.reduceat(
-                uses * 0.5 ** ages[:, None], firsts
-            )
+            recent = np.add.reduceat(uses * 0.5 ** ages[:, None], firsts)
+            pooled = old * 0.5 ** counts[:, None] + recent
         else:
             extreme = np.minimum if self.pooling == "min" else np.maximum
             pooled = extreme(old, extreme.reduceat(uses, firsts))
-        pooled = pooled.astype(np.float32)
-        self._store(words, pooled, (seen + counts).tolist())
-        return pooled
+        memories: Floats = pooled.astype(np.float32)
+        self._store(words, memories, (seen + counts).tolist())
+        return memories
 
     def _store(self, words: Sequence[str], vectors: Floats, counts: Sequence[int]) -> None:
         for word, vector, count in zip(words, vectors, counts, strict=True):
@@ -69,12 +71,14 @@ class PooledMemory:
             self.bytes -= _size(word, vector)
 
     def contents(self) -> dict[str, Any]:
+        """The words, their vectors and their counts, for saving."""
         with self._lock:
             words, entries = list(self._entries), list(self._entries.values())
         vectors = np.array([vector for vector, _ in entries], dtype=np.float32)
         return {"words": words, "vectors": vectors, "counts": [count for _, count in entries]}
 
     def restore(self, contents: dict[str, Any]) -> None:
+        """Replace the memory with what `contents` returned."""
         self._entries: OrderedDict[str, tuple[Floats, int]] = OrderedDict()
         self._lock, self.bytes = threading.Lock(), 0
         self._store(**contents)

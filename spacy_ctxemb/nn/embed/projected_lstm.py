@@ -11,9 +11,10 @@ from ..lstm_autograd import Clips, double_candidate, lstm_recurrence
 
 
 class ProjectedLSTM(nn.Module):
-    """One direction, with torch's gate order. Inputs and outputs have `width` columns.
+    """One layer in one direction, with its gates in torch's order.
 
-    Without `projects`, `width` equals `hidden_size` and only the cell is clipped.
+    Its inputs and outputs have `width` columns. Without `projects`, `width` must equal
+    `hidden_size`, and only the cell state is clipped.
     """
 
     initial_hidden: Tensor
@@ -35,7 +36,10 @@ class ProjectedLSTM(nn.Module):
         self.register_buffer("initial_cell", torch.zeros(1, hidden_size))
 
     def forward(self, inputs: Tensor, sizes: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """Read a packed batch from the initial state. Returns all hidden and cell states."""
+        """Read `inputs`, (positions, width) in packed order, from the initial state.
+
+        Returns all hidden states, (positions, width), and cell states, (positions, hidden_size).
+        """
         terms = linear(inputs, double_candidate(self.weight_ih), double_candidate(self.bias))
         state = self.initial_hidden.expand(sizes[0], -1), self.initial_cell.expand(sizes[0], -1)
         return lstm_recurrence(
@@ -48,6 +52,7 @@ class ProjectedLSTM(nn.Module):
         )
 
     def step_formula(self, multiplier: Multiplier) -> Step:
+        """The function for one step at prediction, with `multiplier` for its matrix products."""
         widen = multiplier(self.weight_hh, None, self.weight_hr is None)
         project = None if self.weight_hr is None else multiplier(self.weight_hr, None, True)
         cell_clip, projection_clip = self.clips

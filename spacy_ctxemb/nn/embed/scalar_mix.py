@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class ScalarMix(nn.Module):
-    """gamma times the softmax-weighted sum. It starts as the plain mean."""
+    """A weighted mean of the layers, times a learned scale `gamma`. It starts as the plain mean."""
 
     def __init__(self, layers: int) -> None:
         super().__init__()
@@ -13,6 +13,7 @@ class ScalarMix(nn.Module):
         self.gamma = nn.Parameter(torch.ones(1))
 
     def weights(self) -> Tensor:
+        """(layers,): the share of each layer. The shares add up to one."""
         return self.scores.softmax(dim=0)
 
     def forward(self, layers: Tensor) -> Tensor:

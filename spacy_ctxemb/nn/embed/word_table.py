@@ -13,11 +13,12 @@ _BLOCK_ROWS = 1024
 
 
 class WordTable(nn.Module):
-    """spaCy shows a layer only a few Docs before training, so the words come as it goes.
+    """A table that grows, because spaCy shows a layer only a few Docs before training.
 
     The rows are kept in blocks, as an optimiser's state cannot follow a parameter that grows.
-    words: those of rows 1 and up. The table appends to this very list.
-    spread: the bound of a new row's random values.
+
+    words: the words of rows 1 and up. The table appends to this very list.
+    spread: the bound on a new row's random values.
     """
 
     def __init__(self, words: list[str], width: int, max_words: int, spread: float) -> None:
@@ -28,6 +29,7 @@ class WordTable(nn.Module):
         self._allocate(None)
 
     def learn(self, words: Iterable[str]) -> None:
+        """Give each new word a row, until the table has `max_words`."""
         for word in words:
             if word not in self._rows and len(self.words) < self.max_words:
                 self.words.append(word)
@@ -35,13 +37,16 @@ class WordTable(nn.Module):
         self._allocate(self.blocks[0].device)
 
     def find(self, words: Sequence[str]) -> Indices:
+        """(words,): the row of each word, or `UNKNOWN_ROW`."""
         return np.array([self._rows.get(word, UNKNOWN_ROW) for word in words], dtype=np.int64)
 
     def forward(self, rows: Indices) -> Tensor:
-        """(rows, width)"""
+        """Row numbers, (rows,), to their vectors, (rows, width)."""
         device, order = self.blocks[0].device, np.argsort(rows, kind="stable")
         blocks, counts = np.unique(rows // _BLOCK_ROWS, return_counts=True)
-        within = torch.as_tensor(rows[order] % _BLOCK_ROWS, device=device).split(counts.tolist())
+        within = torch.split(
+            torch.as_tensor(rows[order] % _BLOCK_ROWS, device=device), counts.tolist()
+        )
         found = [
             self.blocks[block].index_select(0, index)
             for block, index in zip(blocks.tolist(), within, strict=True)

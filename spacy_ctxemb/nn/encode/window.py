@@ -9,7 +9,10 @@ from ..convolution import ACTIVATIONS, Convolution, sliding_windows
 
 
 class WindowEncoder(nn.Module):
-    """Layers above the first add their input."""
+    """A stack of convolutions, each over a `window` of words. Each but the first adds its input.
+
+    reproject: the width of a linear map before the first layer, or None for no such map.
+    """
 
     def __init__(
         self,
@@ -33,6 +36,7 @@ class WindowEncoder(nn.Module):
         return [weight for name, weight in self.named_parameters() if name.endswith("weight")]
 
     def forward(self, vectors: Tensor, lengths: Indices, dropout: float) -> Tensor:
+        """(tokens, input_size), sentences end to end, to (tokens, width)."""
         windows = sliding_windows(lengths, self.window, "same")
         vectors = functional.dropout(vectors, dropout, training=dropout > 0)
         if self.reprojection is not None:

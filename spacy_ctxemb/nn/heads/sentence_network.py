@@ -27,7 +27,11 @@ _HEAD_START = 2.0
 
 @dataclass(frozen=True)
 class Scopes:
-    """For each predicate: the first row and the number of the words it reads, and its own row."""
+    """The run of words that is read for each predicate. All three arrays are (predicates,).
+
+    starts, lengths: the first row of the run, and its number of words.
+    predicates: the row of the predicate itself.
+    """
 
     starts: Indices
     lengths: Indices
@@ -38,10 +42,16 @@ class Scopes:
 
     @property
     def rows(self) -> Indices:
+        """The rows of all scopes, laid end to end."""
         return np.repeat(self.starts, self.lengths) + positions_within(self.lengths)
 
 
 class SentenceNetwork(nn.Module):
+    """Scores every role tag for every word, once for each predicate.
+
+    word_clip, predicate_clip: from these distances on, all distances are treated alike.
+    """
+
     def __init__(
         self,
         input_size: int,
@@ -64,7 +74,8 @@ class SentenceNetwork(nn.Module):
 
     @torch.no_grad()
     def _give_head_starts(self) -> None:
-        """From random tables, a few thousand sentences do not teach a filter where to look."""
+        """Tell each filter where to look. A few thousand sentences would not teach it that."""
+        # A quarter of the filters each look at the word, the predicate, and before and after them.
         own, predicate, before, after = self.to_word.chunk(4, dim=1)
         for part, place in ((own, self.word_clip), (before, slice(0, self.word_clip + 1))):
             part[:] = -_HEAD_START
@@ -72,31 +83,35 @@ class SentenceNetwork(nn.Module):
         after[: self.word_clip] = -_HEAD_START
         own, predicate, before, after = self.to_predicate.chunk(4, dim=1)
         own.uniform_(-0.5, 0.5)
-        predicate[:] = before[: self.predicate_clip] = after[
-            self.predicate_clip + 1 :
-        ] = -_HEAD_START
+        for part in (predicate, before[: self.predicate_clip], after[self.predicate_clip + 1 :]):
+            part[:] = -_HEAD_START
         predicate[self.predicate_clip] = 0
 
     def convolve(self, vectors: Tensor, lengths: Indices) -> Tensor:
-        return self.convolution(vectors, sliding_windows(lengths, self.convolution.width, "same"))
+        """(tokens, input_size) to (tokens, filters). This part is the same for all predicates."""
+        return self.convolution.forward(
+            vectors, sliding_windows(lengths, self.convolution.width, "same")
+        )
 
     def forward(self, words: Tensor, scopes: Scopes, dropout: float = 0.0) -> Tensor:
-        """words: from `convolve`. Returns tag scores for each scope's words, laid end to end."""
+        """Returns the tag scores, (the scopes' words, tags), with the scopes laid end to end.
+
+        words: (tokens, filters), from `convolve`.
+        """
         order = np.argsort(-scopes.lengths, kind="stable")
-        pooled = torch.cat(
-            [
-                self._pool(words, scopes[order[g]])
-                for g in alike_groups(scopes.lengths[order], _GROUP_WORDS)
-            ]
-        )
+        groups = alike_groups(scopes.lengths[order], _GROUP_WORDS)
+        pooled = torch.cat([self._pool(words, scopes[order[group]]) for group in groups])
         firsts = starts_of(scopes.lengths[order])[np.argsort(order)]
         back = np.repeat(firsts, scopes.lengths) + positions_within(scopes.lengths)
         pooled = pooled.index_select(0, torch.as_tensor(back, device=words.device))
         drop = partial(functional.dropout, p=dropout, training=dropout > 0)
-        return self.head(drop(self.hidden(drop(pooled)).relu()))
+        return self.head.forward(drop(self.hidden(drop(pooled)).relu()))
 
     def _pool(self, words: Tensor, scopes: Scopes) -> Tensor:
-        """Past the clip all distances are alike, so a running maximum covers those words."""
+        """Returns (the scopes' words, filters), the maximum in the formula at the top of this file.
+
+        Beyond the clip all distances are alike, so one running maximum covers those words.
+        """
         index, clip = partial(torch.as_tensor, device=words.device), self.word_clip
         places = np.arange(scopes.lengths.max())
         is_word = places < scopes.lengths[:, None]

@@ -1,0 +1,79 @@
+"""Sharing cores between tasks, and batches between threads."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+
+from spacy_ctxemb.runtime.combining import Combiner
+from spacy_ctxemb.runtime.threads import side_by_side
+
+
+def test_tasks_share_the_threads_and_leave_the_callers_alone():
+    before = torch.get_num_threads()
+    torch.set_num_threads(4)
+    try:
+        assert side_by_side([torch.get_num_threads] * 2) == [2, 2]
+        assert torch.get_num_threads() == 4
+    finally:
+        torch.set_num_threads(before)
+
+
+def share_a_batch(fault):
+    """Three callers wait behind a first, so they share a batch. `fault` sees each later batch."""
+    combiner, batches, started = Combiner(), [], threading.Event()
+
+    def embed(sentences):
+        started.set()
+        while not batches and len(combiner._waiting) < 3:
+            time.sleep(0.001)
+        batches.append(len(sentences))
+        if len(batches) > 1:
+            fault(sentences)
+        return np.array([[float(word)] for sentence in sentences for word in sentence])
+
+    with ThreadPoolExecutor(4) as pool:
+        calls = [pool.submit(combiner, [("0",)], embed)]
+        started.wait()
+        calls += [pool.submit(combiner, [(str(n),) * n], embed) for n in (1, 2, 3)]
+    assert batches[:2] == [1, 3] and not combiner._is_busy
+    return [
+        type(call.exception()) if call.exception() else call.result().tolist() for call in calls
+    ]
+
+
+VECTORS = [[[0]], [[1]], [[2]] * 2, [[3]] * 3]
+
+
+def test_calls_that_wait_share_one_batch():
+    batches = []
+    assert share_a_batch(batches.append) == VECTORS and len(batches) == 1
+
+
+def test_an_error_reaches_only_the_caller_whose_text_caused_it():
+    def fault(sentences):
+        if ("2", "2") in sentences:
+            raise MemoryError
+
+    assert share_a_batch(fault) == [*VECTORS[:2], MemoryError, VECTORS[3]]
+
+
+def test_an_interrupt_reaches_only_the_thread_that_ran_the_batch():
+    def fault(sentences):
+        if len(sentences) > 1:
+            raise KeyboardInterrupt
+
+    outcomes = share_a_batch(fault)
+    wrong = [found for found, right in zip(outcomes, VECTORS, strict=True) if found != right]
+    assert wrong == [KeyboardInterrupt]
+
+
+def test_a_lone_call_that_fails_is_not_run_again():
+    embed = mock.Mock(side_effect=MemoryError)
+    with pytest.raises(MemoryError):
+        Combiner()([("a",)], embed)
+    assert embed.call_count == 1
