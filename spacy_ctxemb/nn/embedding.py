@@ -10,4 +10,4 @@ def embedding_table(rows: int, width: int) -> nn.Embedding:
     torch's default has that variance too, but on the meta device it imports the whole compiler.
     """
     weight = torch.empty(rows, width).uniform_(-(3**0.5), 3**0.5)
-    return nn.Embedding.from_pretrained(weight, freeze=False)
+    return nn.Embedding(rows, width, _weight=weight)

@@ -110,8 +110,8 @@ class Learner:
         state, total = self.lm.start(rows), 0.0
         with torch.no_grad():
             for window, expected in zip(
-                inputs.split(_HELD_OUT_WINDOW),
-                self._to_steps(targets).split(_HELD_OUT_WINDOW),
+                torch.split(inputs, _HELD_OUT_WINDOW),
+                torch.split(self._to_steps(targets), _HELD_OUT_WINDOW),
                 strict=True,
             ):
                 hiddens, state = self.lm(window.flatten(), [rows] * len(window), state)

@@ -137,10 +137,9 @@ def join_workers(gpu_id: int, mixed_precision: bool) -> Iterator[Worker]:
         if world_size < 2:
             yield Worker(device, mixed_precision=mixed_precision)
             return
-        store, _, _ = next(distributed.rendezvous("env://", timeout=_PATIENCE))
         distributed.init_process_group(
             "nccl" if device.type == "cuda" else "gloo",
-            store=distributed.PrefixStore(_agree_on_a_name(store, rank, world_size), store),
+            store=_fresh_store(rank, world_size),
             rank=rank,
             world_size=world_size,
             timeout=_PATIENCE,
@@ -158,7 +157,14 @@ def join_workers(gpu_id: int, mixed_precision: bool) -> Iterator[Worker]:
             distributed.destroy_process_group()
 
 
-def _agree_on_a_name(store: distributed.Store, rank: int, world_size: int) -> str:
+def _fresh_store(rank: int, world_size: int) -> Any:
+    """The key-value store through which the processes find each other, with no old keys in view."""
+    untyped: Any = distributed  # torch does not export these two names to type checkers.
+    store, _, _ = next(untyped.rendezvous("env://", timeout=_PATIENCE))
+    return untyped.PrefixStore(_agree_on_a_name(store, rank, world_size), store)
+
+
+def _agree_on_a_name(store: Any, rank: int, world_size: int) -> str:
     """Returns a name for this attempt that all processes share, and that no earlier one had.
 
     torchrun's store outlives a restart, and still holds the addresses of the dead processes. Its
@@ -168,7 +174,7 @@ def _agree_on_a_name(store: distributed.Store, rank: int, world_size: int) -> st
     own = uuid.uuid4().hex
     if rank:
         store.set(f"ctxemb/question/{rank}", own)
-        name = store.get(f"ctxemb/answer/{own}").decode()
+        name: str = store.get(f"ctxemb/answer/{own}").decode()
         store.set(f"ctxemb/{name}/{rank}", "joined")
         return name
     waiting, deadline = set(range(1, world_size)), time.monotonic() + _PATIENCE.total_seconds()

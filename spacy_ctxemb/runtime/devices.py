@@ -1,5 +1,7 @@
 """Choosing the device: from `--gpu-id`, or from the backend that Thinc has selected."""
 
+from functools import cache
+
 import torch
 from thinc.api import CupyOps, MPSOps, Ops, require_gpu, use_pytorch_for_gpu_memory
 from thinc.compat import has_cupy, has_torch_mps_gpu
@@ -40,8 +42,13 @@ def device_of_ops(ops: Ops) -> torch.device:
         # `ops.device_id` would not do, as it stays 0 when `require_gpu` selects another GPU.
         return torch.device("cuda", ops.xp.cuda.Device().id)
     if isinstance(ops, MPSOps):
-        warn(f"{_NO_MPS}, so its layers run on the CPU.")
+        _warn_of_mps()
     return torch.device("cpu")
+
+
+@cache
+def _warn_of_mps() -> None:
+    warn(f"{_NO_MPS}, so its layers run on the CPU.")
 
 
 def _advice() -> str:

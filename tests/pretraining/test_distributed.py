@@ -6,14 +6,16 @@ Agents and workers are forked from one server process, so the library is importe
 import multiprocessing
 import os
 import signal
+import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from unittest import mock
 
 import pytest
 import torch
-from torch.distributed import HashStore, TCPStore
+from torch.distributed import HashStore
 from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
 from spacy_ctxemb.io.checkpoint import read_checkpoint
@@ -29,33 +31,40 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Needs fork, and
 PATIENCE = 200
 
 
-def run_agent(machine, port, machines, processes, environment, work, arguments):
-    os.environ.update(environment, GLOO_SOCKET_IFNAME="lo")
+def run_agent(machine, backend, port, machines, processes, work, arguments):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     config = LaunchConfig(
         machines,
         machines,
         processes,
         run_id="test",
-        rdzv_backend="c10d",
+        rdzv_backend=backend,
         rdzv_endpoint=f"127.0.0.1:{port}",
-        rdzv_configs={"is_host": False, "keep_alive_interval": 1},
+        # On a busy processor, a late heartbeat must not pass for a lost machine.
+        rdzv_configs={"rank": machine, "is_host": not machine, "keep_alive_interval": PATIENCE},
         max_restarts=2,
         start_method="fork",
-        local_addr=f"127.0.0.{machine + 1}",  # The addresses decide the order of the ranks.
+        local_addr=f"127.0.0.{machine + 1}",  # With c10d, the addresses order the ranks.
     )
-    elastic_launch(config, work)(*arguments)
+    # An agent inspects its stack for every log line, which is slow with so many modules loaded.
+    with mock.patch("inspect.stack", list):
+        elastic_launch(config, work)(*arguments)
 
 
 @contextmanager
-def torchrun(work, *arguments, machines, processes=1, **environment):
+def torchrun(work, *arguments, machines, processes=1, backend="static"):
     """Yields a function that starts one machine's agent, whose workers each call `work`."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__, f"{__package__}.warm_up"])
-    rendezvous, agents = TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False), []
+    agents = []
+    # While this socket is bound, the system gives its port to nobody else. It never listens.
+    reserved = socket.socket()
+    reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reserved.bind(("127.0.0.1", 0))
 
     def start(machine):
-        settings = machine, rendezvous.port, machines, processes, environment, work, arguments
-        agents.append(context.Process(target=run_agent, args=settings))
+        settings = backend, reserved.getsockname()[1], machines, processes, work, arguments
+        agents.append(context.Process(target=run_agent, args=(machine, *settings)))
         agents[-1].start()
         return agents[-1]
 
@@ -65,6 +74,7 @@ def torchrun(work, *arguments, machines, processes=1, **environment):
         for agent in agents:
             agent.terminate()
             agent.join()
+        reserved.close()
 
 
 def exit_code(agent):
@@ -135,10 +145,11 @@ def train_with_a_loss(text, folder, whole_machine):
 
 @pytest.mark.parametrize("whole_machine", [False, True], ids=["worker", "machine"])
 def test_two_machines_go_on_after_one_restarts(whole_machine, text, tmp_path):
-    # Without this setting, torchrun itself does not let a new agent join a job.
-    environment = {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": str(int(whole_machine))}
+    """Either way, the two machines end with different counts of restarts."""
+    # c10d notices a lost machine only by the clock, and only c10d restarts the other's workers.
+    backend = "static" if whole_machine else "c10d"
     arguments = train_with_a_loss, text, tmp_path, whole_machine
-    with torchrun(*arguments, machines=2, **environment) as start:
+    with torchrun(*arguments, machines=2, backend=backend) as start:
         first, second = start(0), start(1)
         assert not ctxemb(*saving_command(text, tmp_path / "one"))
         if whole_machine:

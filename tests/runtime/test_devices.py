@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from spacy_ctxemb import CtxembError, CtxembWarning, set_precision
-from spacy_ctxemb.layers.heads.pooling import k_max_pooling, region_pooling
+from spacy_ctxemb.layers.heads.pooling import Pool, k_max_pooling, region_pooling
 from spacy_ctxemb.nn.convolution import sliding_windows
 from spacy_ctxemb.nn.embed.char_cnn import CharCNN
 from spacy_ctxemb.nn.embed.flair import CharLMs, ReadingRule
@@ -47,8 +47,9 @@ class OneDevice(TorchDispatchMode):
 
 def text_cnn(module, x):
     windows = sliding_windows(LENGTHS, 2, "wide")
-    pooling = region_pooling(2, k_max_pooling(2))
-    return pooling(module(x, 0, [windows]), SENTENCES, windows.counts, windows.centres)
+    pool = Pool(region_pooling(2, k_max_pooling(2)), SENTENCES, windows.counts, windows.centres)
+    pool.add(module(x, 0, [windows]), 0)
+    return pool.result()
 
 
 def roles(module, x):
@@ -126,6 +127,7 @@ def test_tf32_is_off_only_while_a_recurrent_layer_predicts(monkeypatch):
 
 
 def test_apples_gpu_is_not_passed_over_in_silence(monkeypatch):
+    devices._warn_of_mps.cache_clear()
     with pytest.warns(CtxembWarning, match=r"\(MPS\), so its layers run on the CPU"):
         assert devices.device_of_ops(MPSOps()).type == "cpu"
     monkeypatch.setattr(devices, "has_torch_mps_gpu", True)

@@ -85,5 +85,5 @@ class ElmoCNN(nn.Module):
             assert isinstance(convolution, nn.Linear)
             windows = embedded[:, : longest + window].unfold(1, window, 1).flatten(2)
             features = linear(windows.flatten(0, 1), convolution.weight)
-            pooled.append(features.unflatten(0, windows.shape[:2]).amax(1) + convolution.bias)
+            pooled.append(features.view(*windows.shape[:2], -1).amax(1) + convolution.bias)
         return torch.cat(pooled, dim=1)

@@ -78,7 +78,7 @@ class Lattice:
 
     @cached_property
     def _packed_prefixes(self) -> Doubles:
-        best = self.emissions[self.packing.pack[0]]
+        best: Doubles = self.emissions[self.packing.pack[0]]
         best[: len(self.lengths)] += self.start
         for earlier, later in self.blocks():
             best[later] += (best[earlier, :, None] + self.transitions).max(axis=1)
@@ -86,7 +86,8 @@ class Lattice:
 
     def best_prefixes(self) -> Doubles:
         """(tokens, tags): the score of the best path that reaches each token with each tag."""
-        return self._packed_prefixes[self.packing.unpack[0]]
+        prefixes: Doubles = self._packed_prefixes[self.packing.unpack[0]]
+        return prefixes
 
     def viterbi(self) -> Indices:
         """(tokens,): the tags of each sequence's best path."""
@@ -99,7 +100,8 @@ class Lattice:
             step, stop = slice(stop - rows, stop), stop - rows
             tags[step] = chosen = (best[step] + onward[:rows]).argmax(axis=1)
             onward[:rows] = into[chosen]
-        return tags[self.packing.unpack[0]]
+        path: Indices = tags[self.packing.unpack[0]]
+        return path
 
     def gaps(self, tags: Indices, is_open: NDArray[np.bool_]) -> "Lattice":
         """The lattice of the tokens that are open, given that all others keep their `tags`.

@@ -79,7 +79,8 @@ class Posterior:
         token together are less likely than that whole guess, the best path has none of them.
         That settles most tokens, and Viterbi decides the rest.
         """
-        lattice, tags = self._lattice, self.marginals.argmax(axis=1)
+        lattice = self._lattice
+        tags: Indices = self.marginals.argmax(axis=1)
         guesses = np.exp(lattice.path_scores(tags) - self.log_partitions)
         others = 1 - self.marginals[np.arange(len(tags)), tags]
         is_open = ~(others + _MARGIN < np.repeat(guesses, lattice.lengths))
