@@ -70,7 +70,7 @@ def mean_vectors(nlp: Language, docs: list[Doc]) -> NDArray[np.float32]:
     return np.array(
         [
             np.concatenate([vectors.mean(axis=0) for vectors in of_doc])
-            for batch in minibatch(docs, 32)
+            for batch in minibatch(docs, 32)  # type: ignore[no-untyped-call]
             for of_doc in zip(*(layer.predict(batch) for layer in layers), strict=True)
         ]
     )

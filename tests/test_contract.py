@@ -309,7 +309,7 @@ def test_white_space_gets_zeros_and_is_not_read(name, pipelines):
     assert not spaced[::2].any()
 
 
-@pytest.mark.parametrize("name", [name for name in COMPONENTS if name not in (*FROZEN, "textcat")])
+@pytest.mark.parametrize("name", [name for name in COMPONENTS if name not in FROZEN])
 def test_2_empty_docs_disturb_no_gradient(name, pipelines):
     def gradients(with_empty):
         nlp = pickle.loads(pickle.dumps(pipelines[name]))

@@ -8,7 +8,7 @@ back as much of that frequency as gives the best macro-F1.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -18,12 +18,12 @@ from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from spacy.util import dot_to_object, minibatch, resolve_dot_names
 from spacy.vocab import Vocab
-from thinc.api import Optimizer, set_dropout_rate, to_numpy
+from thinc.api import Optimizer, set_dropout_rate
 from thinc.types import Floats2d
 from torch import Tensor
 
 from ..errors import CtxembError, warn
-from ..layers.bridge import split
+from ..layers.bridge import check_listeners, split
 from ..layers.heads.classifier import (
     Classifier,
     ClassifierOptions,
@@ -146,7 +146,7 @@ class TextClassifier(TextCategorizer):
         examples: Iterable[Example],
         *,
         drop: float = 0.0,
-        sgd: Optimizer | None = None,
+        sgd: Optimizer | Literal[False] | None = None,
         losses: dict[str, float] | None = None,
     ) -> dict[str, float]:
         """Learn from a batch. A gold value may be any probability, such as a teacher's."""
@@ -163,9 +163,10 @@ class TextClassifier(TextCategorizer):
         prior, truths, is_known = (
             t.to(logits.device) for t in (self._log_prior(), truths, is_known)
         )
-        loss = cross_entropy(logits + prior, truths, is_known, self.is_exclusive) / len(examples)
+        loss = cross_entropy(logits + prior, truths, is_known, self.is_exclusive)
+        loss = loss / is_known.any(dim=1).sum().clamp(min=1)
         backward(loss)
-        if sgd not in (None, False):
+        if sgd:
             self.finish_update(sgd)
         self._forget_calibration()
         losses[self.name] += loss.item() / len(logits)
@@ -204,7 +205,7 @@ class TextClassifier(TextCategorizer):
         """The logits that the frequencies in training give by themselves, as (labels,)."""
         if self.cfg["counts"] is None:
             return torch.zeros(len(self.labels))
-        applied, annotated = torch.tensor(self.cfg["counts"])
+        applied, annotated = torch.tensor(self.cfg["counts"]).unbind()
         if self.is_exclusive:
             return (applied + 1).log() - (applied + 1).log().mean()
         return (applied + 1).log() - (annotated - applied + 1).log()
@@ -233,8 +234,8 @@ class TextClassifier(TextCategorizer):
             return
         if not self.is_exclusive and lists_every_label([eg.reference for eg in examples]):
             is_known[:] = True
-        batches = minibatch(docs, _CALIBRATION_BATCH)
-        logits = torch.cat([predict_logits(self.model, batch).cpu() for batch in batches], dim=1)
+        batches = minibatch(docs, _CALIBRATION_BATCH)  # type: ignore[no-untyped-call]
+        logits = torch.cat([self._logits(batch).cpu() for batch in batches], dim=1)
         is_used = is_known.any(dim=1)
         self.calibration = fit_calibration(
             logits[:, is_used],
@@ -246,15 +247,19 @@ class TextClassifier(TextCategorizer):
             balance=self.balance,
         )
 
+    def _logits(self, docs: Sequence[Doc]) -> Tensor:
+        check_listeners(self.model, docs)
+        return predict_logits(self.model, docs)
+
     def predict(self, docs: Iterable[Doc]) -> Floats2d:
         """The calibrated probabilities, as (Docs, labels)."""
-        logits = self.calibration.apply(predict_logits(self.model, list(docs)), self.labels)
+        logits = self.calibration.apply(self._logits(list(docs)), self.labels)
         return split(self.model, probabilities(logits, self.is_exclusive), [len(logits)])[0]
 
     def set_annotations(self, docs: Iterable[Doc], scores: Floats2d) -> None:
         """Write the probabilities to `doc.cats`."""
         labels = self.labels
-        for doc, row in zip(docs, to_numpy(scores), strict=True):
+        for doc, row in zip(docs, scores, strict=True):
             doc.cats.update(zip(labels, row.tolist(), strict=True))
 
     def pipe(self, stream: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
@@ -265,7 +270,7 @@ class TextClassifier(TextCategorizer):
 
     def score(self, examples: Iterable[Example], **kwargs: Any) -> dict[str, Any]:
         """The scores that spaCy's classifiers have, and the calibration error as `cats_ece`."""
-        return super().score(examples, **{"multilabel": not self.is_exclusive, **kwargs})
+        return dict(super().score(examples, **{"multilabel": not self.is_exclusive, **kwargs}))
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
         """Load the labels and weights. The `threshold` is that of the config, not the saved one."""

@@ -78,7 +78,7 @@ def fit_calibration(
         return cross_entropy(mixed, truths, is_known, is_exclusive)
 
     def unpack(values: Tensor) -> tuple[Tensor, Tensor]:
-        scale, prior, members, own = values.split([1, 1, len(logits), len(labels)])
+        scale, prior, members, own = torch.split(values, [1, 1, len(logits), len(labels)])
         offsets = (1 + prior) * log_prior + (0 if is_exclusive else own)
         return (scale + members).exp() / len(logits), offsets
 

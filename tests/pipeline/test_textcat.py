@@ -93,9 +93,23 @@ def test_calibration_is_saved_and_lasts_until_the_next_update():
     assert nlp.evaluate(dev)["cats_ece"] < 0.03
     for copy in (pickle.loads(pickle.dumps(nlp)), classifier()[0].from_bytes(nlp.to_bytes())):
         assert copy("cat").cats == pytest.approx(nlp("cat").cats)
-    assert sum(nlp("").cats.values()) == pytest.approx(1) and list(nlp.pipe([])) == []
+    assert nlp("").cats == pytest.approx({"a": 0.5, "b": 0.5}, abs=0.1) and list(nlp.pipe([])) == []
     nlp.update(examples)
     assert not pipe.calibration.is_fitted
+
+
+def test_a_classifier_that_listens_is_calibrated_through_its_pipeline():
+    nlp = blank_with_vectors()
+    nlp.add_pipe("tok2vec", config={"model": arch("WordVectors")})
+    listener = {"@architectures": "spacy.Tok2VecListener.v1", "width": 6, "upstream": "*"}
+    pipe = nlp.add_pipe("ctxemb_textcat", config={"model": arch("TextMean", tok2vec=listener)})
+    examples = labelled(nlp, ("cat", {"a": 1}), ("Oslo", {"b": 1}))
+    fit(nlp, examples, 15)
+    before, dev = nlp("cat").cats["a"], labelled(nlp, ("cat", {"a": 1}), ("Oslo", {"b": 1})) * 10
+    with pytest.raises(CtxembError, match="listens to a `tok2vec`"):
+        pipe.calibrate(dev)
+    pipe.calibrate(dev, nlp)
+    assert nlp("cat").cats["a"] > before
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.vocab import Vocab
 
+from spacy_ctxemb.corpora.reader import make_corpus
 from spacy_ctxemb.training.cats_scorer import mend_spacy_scorers, score_cats
 
 from ..helpers import arch
@@ -59,3 +60,19 @@ def test_labels_on_one_side_only_are_not_counted_as_right(factory, pairs):
 
 def test_texts_without_labels_are_not_scored():
     assert score_cats(examples_of(({"a": 1.0}, {})), labels="a")["cats_score"] is None
+
+
+def test_the_corpus_reader_mends_the_scorer_and_drops_the_zeros_of_many_classes(tmp_path):
+    labels = [f"class{number:03}" for number in range(120)]
+    (path := tmp_path / "a.csv").write_text(
+        "text,label\n" + "".join(f"the cat,{x}\n" * 3 for x in labels)
+    )
+    nlp = spacy.blank("en")
+    pipe = nlp.add_pipe("textcat", config={"model": arch("TextMean", tok2vec=arch("WordLookup"))})
+    examples = list(make_corpus(path, task="textcat")(nlp))
+    assert pipe.scorer is score_cats
+    assert sum(len(example.reference.cats) for example in examples) < 2 * len(examples)
+    nlp.initialize(lambda: examples)
+    assert list(pipe.labels) == labels
+    nlp.add_pipe("textcat_multilabel")
+    assert {len(eg.reference.cats) for eg in make_corpus(path, task="textcat")(nlp)} == {120}

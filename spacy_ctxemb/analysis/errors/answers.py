@@ -65,18 +65,20 @@ class Run:
     words_per_second: float
 
 
-def predict_records(nlp: Language, gold: Iterable[Doc | Example], task: str) -> list[Record]:
+def predict_records(
+    nlp: Language, gold: Iterable[Doc | Example], task: str, *, progress: bool = True
+) -> list[Record]:
     """Run a pipeline on labelled data, and return a record for each Doc, in order.
 
     A Doc is predicted from its own tokens and sentences, and an Example from a copy of its
-    `predicted` side. Neither is changed.
+    `predicted` side. Neither is changed. With `progress`, a long run shows a bar.
     """
     items = list(gold)
     if not items:
         return []
     references = _references(items)
     attribute = token_attribute_of(nlp, references, task)
-    run = predict(nlp, "Predicting", items, task, attribute)
+    run = predict(nlp, "Predicting", items, task, attribute, progress=progress)
     return [
         Record(doc.text, gold_answers(doc, task, attribute), found)
         for doc, found in zip(references, run.answers, strict=True)
@@ -107,14 +109,22 @@ def gold_answers(doc: Doc, task: str, attribute: str = "tag") -> Answers:
 
 
 def predict(
-    nlp: Language, name: str, gold: Sequence[Doc | Example], task: str, attribute: str
+    nlp: Language,
+    name: str,
+    gold: Sequence[Doc | Example],
+    task: str,
+    attribute: str,
+    *,
+    progress: bool = True,
 ) -> Run:
     """Run and time a pipeline. Its answers are left out where the data is not annotated."""
     inputs, references = [_input_of(nlp, item, task) for item in gold], _references(gold)
     # The first call packs the weights, which should not count as time spent on the text.
     list(nlp.pipe(doc.copy() for doc in inputs[:2]))
     began = time.perf_counter()
-    docs = list(tqdm(nlp.pipe(inputs), name, len(inputs), delay=2, leave=False))
+    docs = list(
+        tqdm(nlp.pipe(inputs), name, len(inputs), delay=2, leave=False, disable=not progress)
+    )
     speed = sum(map(len, docs)) / (time.perf_counter() - began)
     labels = {a.label for doc in references for a in gold_answers(doc, task, attribute)}
     pairs = list(zip(docs, references, strict=True))

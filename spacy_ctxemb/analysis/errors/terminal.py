@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from wasabi import table
+from wasabi.tables import table
 
 from ...io.files import printable
 from ...tasks import get_task

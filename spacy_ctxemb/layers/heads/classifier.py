@@ -16,6 +16,7 @@ from thinc.api import Model
 from thinc.types import Floats2d
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.dlpack import from_dlpack
 
 from ...errors import CtxembError, check_sizes
 from ...runtime.packing import bounded_groups
@@ -90,7 +91,7 @@ def forward(
 
     def backprop(d_scores: Floats2d) -> list[Doc]:
         # spaCy sends the scores minus the truth, with zeros where a label is not annotated.
-        gradient = torch.from_dlpack(d_scores).float()
+        gradient = from_dlpack(d_scores).float()
         check_loss(gradient.sum())
         truths, is_known = scores - gradient, gradient != 0
         if is_exclusive and (((truths > 0.99) & is_known).sum(dim=1) > 1).any():
@@ -190,9 +191,11 @@ def resize_output(model: Classifier, labels: int) -> Classifier:
     trained, grown = shim.module_for(model).state_dict(), shim.build(**spec)
     for name, new in grown.state_dict().items():
         old = trained[name]
-        if new.ndim and len(new) > len(old):
-            # These rows are the new labels' biases or weights.
-            new[len(old) :] = float(old.min()) - _NEW_LABEL_HANDICAP if new.ndim == 1 else 0.0
+        # Whatever has gained rows holds the labels' biases or weights.
+        if len(new) > len(old) and new.ndim == 1:
+            new[len(old) :] = float(old.min()) - _NEW_LABEL_HANDICAP
+        elif len(new) > len(old):
+            new[len(old) :, : old.shape[1]] = 0.0
         new[tuple(map(slice, old.shape))] = old.to(new.device)
     shim.replace(grown, spec)
     model.set_dim("nO", labels, force=True)

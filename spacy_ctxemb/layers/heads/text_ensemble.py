@@ -51,8 +51,11 @@ class TextEnsembleOptions(ClassifierOptions):
             narrow = functional.dropout(module.projection(vectors), rate, words.is_train)
             convolver.add(piece, narrow, around.start)
         means, dropout = averager.result(), self.dropout if words.is_train else 0.0
+        has_words = torch.as_tensor(words.lengths > 0, device=means.device)
         if words.is_train:
-            module.mean.observe(means)
+            module.mean.observe(means[has_words])
+        # A text without words counts as an average one, and so is evidence for no label.
+        means = means.where(has_words[:, None], module.mean.centre)
         buckets, starts, _ = hash_ngrams(words, len(module.ngrams.table))
         owners = np.repeat(np.arange(len(means)), words.lengths)[starts]
         distinct = np.divmod(np.unique(buckets * len(means) + owners), len(means))

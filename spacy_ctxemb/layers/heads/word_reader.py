@@ -15,7 +15,7 @@ from thinc.api import Model
 from torch import Tensor
 
 from ...text.pieces import Pieces
-from ...text.sentences import word_rows
+from ...text.sentences import DocBatch, word_rows
 from ..bridge import ChildVectors, select_rows
 from ..options import reach_of
 from ..shim import device_of, shim_of
@@ -33,7 +33,8 @@ class WordReader:
     """
 
     def __init__(self, model: Model[Any, Any], docs: Sequence[Doc], is_train: bool) -> None:
-        self.docs, self.is_train, self.rows = list(docs), is_train, word_rows(docs)
+        self.docs, self.is_train = DocBatch(docs), is_train
+        self.rows = word_rows(self.docs)
         self.lengths = np.diff(self.rows.searchsorted(np.cumsum([0, *map(len, docs)])))
         self.pieces = [range(len(self.rows))]
         self._model = model

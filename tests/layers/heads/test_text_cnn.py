@@ -12,7 +12,7 @@ from spacy.tokens import Doc, Span
 from spacy.training import Example
 
 from spacy_ctxemb import CtxembError, explain
-from spacy_ctxemb.layers.heads.classifier import predict_logits
+from spacy_ctxemb.layers.heads.classifier import begin_update, predict_logits
 from spacy_ctxemb.layers.shim import module_of
 from spacy_ctxemb.nn.convolution import ACTIVATIONS
 from spacy_ctxemb.training.calibration import Calibration
@@ -225,6 +225,10 @@ def test_a_new_label_leaves_the_other_logits_as_they_were(config):
     after = predict_logits(pickle.loads(pickle.dumps(model)), docs)
     np.testing.assert_allclose(after[:, :, :4], before, atol=1e-5)
     assert (after[:, :, 4] < -1).all()
+    if config is HEADS[-1]:
+        logits, backward = begin_update(model, docs)
+        backward(logits[:, :, 4].sum())
+        assert module_of(model, torch.nn.Module).ngrams.table.grad[:, 4].any()
 
 
 @pytest.mark.parametrize(
