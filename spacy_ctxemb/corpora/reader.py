@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import groupby, islice
 from os import PathLike
 from pathlib import Path
@@ -27,7 +26,7 @@ from .formats import Format, find_format, folder_format
 from .offsets import span_docs
 from .options import SPANCAT_KEY, Column, ReadOptions
 from .plausibility import summarized
-from .snapshots import DeferredExample, Snapshot, take_snapshot
+from .snapshots import DeferredExample, Snapshot
 from .source import CLASS_FILES, IN_MEMORY, Memory, Source
 from .sparse_cats import drop_zero_cats, has_exclusive_classes
 
@@ -39,9 +38,9 @@ _NOT_DATA_STEMS = ("readme", "license", "licence", "changelog")
 _NOT_DATA_NAMES = (*CLASS_FILES, "state.json", "dataset_dict.json", "thumbs.db", "desktop.ini")
 _NO_PATH = "The data has no path. Pass --paths.train and --paths.dev."
 # A corpus with more Docs than this makes each Example's Docs only when it is used.
-_MANY_DOCS = 10_000
+_MANY_DOCS = 5000
 # For each pipeline and each way to read a path: the state of the files, and what they held.
-_kept: WeakKeyDictionary[Language, dict[str, tuple[object, list[Snapshot]]]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[Language, dict[str, tuple[object, Snapshot]]] = WeakKeyDictionary()
 
 
 def read_docs(data: Data, nlp: Language, options: ReadOptions) -> Iterator[Doc]:
@@ -177,9 +176,6 @@ def make_corpus(
             doc.spans[gold_spans] = _copied(doc, reference.spans[gold_spans])
         return doc, reference
 
-    def restore(nlp: Language, snapshot: Snapshot) -> tuple[Doc, Doc]:
-        return pair(nlp, snapshot.restore(nlp.vocab))
-
     def read(nlp: Language) -> Iterator[Example]:
         if path is None:
             raise CtxembError(_NO_PATH)
@@ -190,11 +186,13 @@ def make_corpus(
             yield from (Example(*pair(nlp, doc)) for doc in docs)
             return
         with training_run.plain_errors():
-            snapshots = _snapshots(Path(path), nlp, options, limit)
-        make = partial(restore, nlp)
-        for snapshot in snapshots:
-            is_deferred = len(snapshots) > _MANY_DOCS
-            yield DeferredExample(make, snapshot) if is_deferred else Example(*make(snapshot))
+            snapshot = _snapshot(Path(path), nlp, options, limit)
+
+        def make(index: int) -> tuple[Doc, Doc]:
+            return pair(nlp, snapshot.restore(index, nlp.vocab))
+
+        for index in range(count := len(snapshot)):
+            yield DeferredExample(make, index) if count > _MANY_DOCS else Example(*make(index))
 
     return read
 
@@ -208,7 +206,7 @@ def _references(path: Path, nlp: Language, options: ReadOptions, limit: int) -> 
     return islice(drop_zero_cats(docs) if has_exclusive_classes(nlp) else docs, limit or None)
 
 
-def _snapshots(path: Path, nlp: Language, options: ReadOptions, limit: int) -> list[Snapshot]:
+def _snapshot(path: Path, nlp: Language, options: ReadOptions, limit: int) -> Snapshot:
     """The Docs of a path, which is read once for each pipeline unless its files change."""
     stats = [(file, file.stat()) for file in list_files(path) if file.is_file()]
     files = [(file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats]
@@ -217,7 +215,7 @@ def _snapshots(path: Path, nlp: Language, options: ReadOptions, limit: int) -> l
     if key not in kept or kept[key][0] != state:
         docs = _references(path, nlp, options := _fresh(options), limit)
         progress = tqdm(docs, desc=f"Reading {path.name}", unit=" documents", delay=2)
-        kept[key] = state, list(map(take_snapshot, progress))
+        kept[key] = state, Snapshot(progress)
         if training_run.wants_summary():
             print(f"{path}: {options.summary}", flush=True)
         training_run.read_dev_data(nlp)

@@ -1,74 +1,93 @@
-"""Keeping a corpus between spaCy's passes over it, in a tenth of the memory of its Docs.
+"""Keeping a corpus between spaCy's passes over it, in a small part of the memory of its Docs.
 
 `spacy train` reads the training data to initialise each component, and then holds all of it as
 Examples. An Example of one sentence takes about 12 KB, however short it is. So the file is parsed
-once into snapshots, and in a large corpus an Example makes its Docs when it is first used.
+once into a snapshot, and in a large corpus an Example makes its Docs when it is first used.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from spacy import attrs
 from spacy.tokens import Doc
 from spacy.training import Example
+from spacy.util import minibatch
 from spacy.vocab import Vocab
 
 _NAMES = "ORTH SPACY SENT_START ENT_IOB ENT_TYPE ENT_KB_ID ENT_ID TAG POS MORPH LEMMA NORM HEAD DEP"
-_ATTRIBUTES = np.array([attrs.IDS[name] for name in _NAMES.split()], dtype=np.uint64)
-_HEAD, _DEP = -2, -1
+_ATTRIBUTES = [attrs.IDS[name] for name in _NAMES.split()]
+_BLOCK_DOCS = 256
 
 
-class Snapshot(NamedTuple):
-    """A Doc without its vocabulary, which must keep the strings.
+class Snapshot:
+    """What a `.spacy` file would keep of some Docs, and their user data.
 
-    values: (tokens, attributes), with only the attributes that are set.
+    It is many times faster than a `DocBin`, because it leaves the strings in the vocabulary.
     """
 
-    attributes: tuple[int, ...]
-    values: NDArray[np.uint64]
-    has_unknown_spaces: bool
-    spans: bytes | None
-    cats: dict[str, float] | None
-    user_data: dict[Any, Any] | None
+    def __init__(self, docs: Iterable[Doc]) -> None:
+        self._blocks = [_Block(batch) for batch in minibatch(docs, _BLOCK_DOCS)]
 
-    def restore(self, vocab: Vocab) -> Doc:
-        """A new Doc that equals the one from which this was taken."""
-        words, spaces = self.values[:, :2].T.tolist()
-        doc: Any = Doc(vocab, words, None if self.has_unknown_spaces else spaces)
-        doc.from_array(list(self.attributes[2:]), self.values[:, 2:])
-        if self.spans:
-            doc.spans.from_bytes(self.spans)
-        doc.cats, doc.user_data = self.cats or {}, dict(self.user_data or {})
-        return doc  # type: ignore[no-any-return]
+    def __len__(self) -> int:
+        return sum(len(block.edges) - 1 for block in self._blocks)
+
+    def restore(self, index: int, vocab: Vocab) -> Doc:
+        """A new Doc that equals the one that was kept. The vocabulary must be the same."""
+        return self._blocks[index // _BLOCK_DOCS].restore(index % _BLOCK_DOCS, vocab)
 
 
-def take_snapshot(doc: Doc) -> Snapshot:
-    """What a `.spacy` file would keep of a Doc that has tokens, and its user data."""
-    values: Any = doc.to_array(_ATTRIBUTES.tolist())
-    is_set = values.any(axis=0)
-    is_set[:2], is_set[_HEAD] = True, is_set[_HEAD] or is_set[_DEP]
-    return Snapshot(
-        tuple(_ATTRIBUTES[is_set].tolist()),
-        values[:, is_set],
-        doc.has_unknown_spaces,
-        doc.spans.to_bytes() if doc.spans else None,
-        doc.cats or None,
-        doc.user_data or None,
-    )
+class _Block:
+    """Consecutive Docs, as a (tokens, attributes) array of indices into their distinct values."""
+
+    def __init__(self, docs: Sequence[Doc]) -> None:
+        values: Any = np.concatenate([doc.to_array(_ATTRIBUTES) for doc in docs])
+        # A head of 0 marks a root, so the heads are needed wherever the relations are.
+        is_set = values.any(axis=0)
+        is_set[:3], is_set[-2] = True, is_set[-2:].any()
+        self.attributes = np.array(_ATTRIBUTES)[is_set].tolist()
+        self.distinct, indices = np.unique(values[:, is_set], return_inverse=True)
+        self.indices = indices.reshape(len(values), -1).astype(
+            np.min_scalar_type(len(self.distinct))
+        )
+        self.edges = list(accumulate(map(len, docs), initial=0))
+        self.extras = {
+            index: (
+                doc.has_unknown_spaces,
+                doc.spans.to_bytes() if doc.spans else b"",
+                doc.cats,
+                doc.user_data,
+            )
+            for index, doc in enumerate(docs)
+            if doc.has_unknown_spaces or doc.spans or doc.cats or doc.user_data
+        }
+
+    def restore(self, index: int, vocab: Vocab) -> Doc:
+        values = self.distinct[self.indices[self.edges[index] : self.edges[index + 1]]]
+        has_unknown_spaces, spans, cats, user_data = self.extras.get(index, (False, b"", {}, {}))
+        words, spaces = values[:, :2].T.tolist()
+        doc = Doc(vocab, words, None if has_unknown_spaces else spaces, user_data=dict(user_data))
+        doc.from_array(self.attributes[2:], values[:, 2:])
+        if spans:
+            doc.spans.from_bytes(spans)
+        doc.cats = dict(cats)
+        return doc
 
 
 class DeferredExample(Example):
-    """An Example that makes its Docs when any of its attributes is first asked for."""
+    """An Example that makes its two Docs when any of its attributes is first asked for."""
 
-    def __init__(self, make: Callable[[Snapshot], tuple[Doc, Doc]], snapshot: Snapshot) -> None:
-        self._pending: Any = make, snapshot
+    __slots__ = ("_index", "_make")
+
+    def __init__(self, make: Callable[[int], tuple[Doc, Doc]], index: int) -> None:
+        self._make: Callable[[int], tuple[Doc, Doc]] | None = make
+        self._index = index
 
     def __getattribute__(self, name: str) -> Any:
-        if pending := object.__getattribute__(self, "_pending"):
-            self._pending = None
-            Example.__init__(self, *pending[0](pending[1]))
+        if make := object.__getattribute__(self, "_make"):
+            self._make = None
+            Example.__init__(self, *make(self._index))
         return super().__getattribute__(name)
 
     def __len__(self) -> int:

@@ -44,9 +44,12 @@ class Summary:
             text = doc.text[:_LONGEST_TEXT] + "..." * (len(doc.text) > _LONGEST_TEXT)
             self.first = f'{origin}: "{text}" has {", ".join(shown)[:200] or "no label"}'
         self.documents += 1
-        self.sentences += len(starts := split_sentences(doc))
+        marks = doc.to_array("SENT_START").tolist()
+        starts = split_sentences(doc) if 0 in marks else [i for i, m in enumerate(marks) if m == 1]
+        self.sentences += len(starts)
         self.tokens += len(doc)
-        self.labels.update(label for _, label in labelled)
+        for _, label in labelled:
+            self.labels[label] += 1
         return max((end - start for start, end in pairwise([*starts, len(doc)])), default=0)
 
     def __str__(self) -> str:

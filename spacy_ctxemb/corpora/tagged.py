@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 from spacy.tokens import Doc, Span
 from spacy.util import filter_spans
 from spacy.vocab import Vocab
@@ -97,6 +98,15 @@ def sentence_docs(
         yield tagged_doc(vocab, words, [True] * len(words), [[tags]], source.options), origin
 
 
+def sentence_doc(
+    vocab: Vocab, words: Sequence[str], spaces: Sequence[bool], lengths: Iterable[int]
+) -> Doc:
+    """A Doc whose sentences have these numbers of words. No space follows the last word."""
+    doc = Doc(vocab, list(words), [*spaces[:-1], False][: len(words)])
+    starts = [1 if i == 0 else -1 for length in lengths for i in range(length)]
+    return doc.from_array(["SENT_START"], np.array(starts, dtype=np.int64).view(np.uint64))
+
+
 def tagged_doc(
     vocab: Vocab,
     words: Sequence[str],
@@ -109,8 +119,7 @@ def tagged_doc(
     columns: for each column of tags, the tags of each sentence. Only `spancat` has several.
     """
     sentences = columns[-1]
-    starts: list[bool | int | None] = [i == 0 for tags in sentences for i in range(len(tags))]
-    doc = Doc(vocab, list(words), [*spaces[:-1], False][: len(words)], sent_starts=starts)
+    doc = sentence_doc(vocab, words, spaces, map(len, sentences))
     tags = [tag for sentence in sentences for tag in sentence]
     if options.annotation == "tags":
         for token, tag in zip(doc, tags, strict=True):
@@ -121,7 +130,7 @@ def tagged_doc(
     if options.annotation == "nested spans":
         doc.spans[SPANCAT_KEY] = spans
         return doc
-    entities = filter_spans(spans)
+    entities = filter_spans(spans) if len(spans) > 1 else spans
     options.count("spans that overlap a longer one", len(spans) - len(entities))
     doc.set_ents(entities, missing=[doc[i : i + 1] for i, t in enumerate(tags) if t == MISSING])
     return doc
@@ -136,8 +145,9 @@ def _layers(tag: str) -> Sequence[str]:
 def _spans(sentences: Sequence[Sequence[str]]) -> Iterator[LabelledSpan]:
     offset = 0
     for tags in sentences:
-        layers = [tags]
-        if any(len(_layers(tag)) > 1 for tag in set(tags)):
+        distinct = set(tags) - {OUTSIDE}
+        layers = [tags] if distinct else []
+        if any(len(_layers(tag)) > 1 for tag in distinct):
             labels = span_labels(part for tag in tags for part in _layers(tag))
             layers = [
                 [next((p for p in _layers(tag) if p[2:] == label), OUTSIDE) for tag in tags]

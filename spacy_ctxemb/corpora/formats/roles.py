@@ -15,6 +15,7 @@ from ..entries import Located
 from ..records import find_column
 from ..source import Source
 from ..syntax import FILLERS, MISC, TOKEN_NUMBER, annotate_syntax, conllu_words
+from ..tagged import sentence_doc
 from . import conll2012
 
 _ROLE = re.compile(r"A(RG)?[\dM]")
@@ -71,12 +72,7 @@ def _make_doc(source: Source, nlp: Language, sentence: Sequence[Row]) -> Doc:
             raise source.origin(line).error("the token is empty.")
     source.reading = f"tokens from column {token + 1}"
     rows, spaces = conllu_words(rows, source.options) if is_conllu else (rows, [True] * len(rows))
-    doc = Doc(
-        nlp.vocab,
-        words=[row[token] for row in rows],
-        spaces=[*spaces[:-1], False][: len(rows)],
-        sent_starts=[index == 0 for index in range(len(rows))],
-    )
+    doc = sentence_doc(nlp.vocab, [row[token] for row in rows], spaces, [len(rows)])
     if is_conllu:
         annotate_syntax(doc, [rows])
     columns = list(zip(*rows, strict=True))[MISC - 1 if is_conllu else token + 1 :]

@@ -1,0 +1,93 @@
+"""The config's reader under `spacy train`: one parse, a summary, and early errors."""
+
+import pickle
+
+import pytest
+import spacy
+from spacy.cli.debug_config import debug_config
+from spacy.cli.init_pipeline import init_nlp
+from spacy.cli.train import train
+from spacy.tokens import Doc, DocBin, Span
+
+from spacy_ctxemb.corpora import reader
+from spacy_ctxemb.corpora.reader import make_corpus
+from spacy_ctxemb.corpora.snapshots import DeferredExample, Snapshot
+
+from .helpers import NLP, write
+
+DATA = "Mira B-PER\nran O\n\nOslo B-LOC\nsleeps O\n"
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    """spaCy's own small entity recogniser, with our reader."""
+    nlp = spacy.blank("en")
+    nlp.add_pipe("ner")
+    settings = nlp.config
+    for part in ("train", "dev"):
+        corpus = {"@readers": "spacy-ctxemb.Corpus.v1", "path": f"${{paths.{part}}}"}
+        settings["corpora"][part] = corpus
+    settings["training"] |= {"max_steps": 2, "eval_frequency": 1}
+    settings.to_disk(path := tmp_path_factory.mktemp("config") / "config.cfg", interpolate=False)
+    return path
+
+
+@pytest.mark.parametrize("many", [0, 5000], ids=["deferred", "plain"])
+def test_training_parses_each_file_once_and_says_how(many, config, tmp_path, monkeypatch, capsys):
+    paths = {f"paths.{part}": str(write(tmp_path, part, DATA)) for part in ("train", "dev")}
+    reads, read_docs = [], reader.read_docs
+    monkeypatch.setattr(reader, "read_docs", lambda *a: reads.append(str(a[0])) or read_docs(*a))
+    monkeypatch.setattr(reader, "_MANY_DOCS", many)
+    train(config, tmp_path / "out", overrides=paths)
+    assert reads == list(paths.values())
+    assert capsys.readouterr().out.count("as columns: tokens from column 1") == 2
+    assert spacy.load(tmp_path / "out" / "model-best").get_pipe("ner").labels == ("LOC", "PER")
+
+
+@pytest.mark.parametrize(
+    "dev, cause",
+    [(None, "Pass --paths.train and --paths.dev"), ("absent", "does not exist"), ("bad", "line 2")],
+)
+def test_a_fault_in_the_dev_data_spares_the_earlier_model(dev, cause, config, tmp_path, capsys):
+    earlier = write(tmp_path, "out/model-best/meta.json", "{}")
+    write(tmp_path, "bad", "Mira B-PER\nran Q-X\nfar O\n")
+    paths = {"paths.train": str(write(tmp_path, "train", DATA))}
+    with pytest.raises(SystemExit):
+        train(
+            config, tmp_path / "out", overrides=paths | {"paths.dev": dev and str(tmp_path / dev)}
+        )
+    assert cause in capsys.readouterr().out and earlier.exists()
+
+
+def test_spacys_other_commands_need_no_dev_data(config, tmp_path):
+    debug_config(config)
+    settings = spacy.util.load_config(config, {"paths.train": str(write(tmp_path, "a", DATA))})
+    assert init_nlp(settings).get_pipe("ner").labels == ("LOC", "PER")
+
+
+def test_each_pass_gets_its_own_docs_and_a_changed_file_is_read_again(tmp_path):
+    corpus = make_corpus(write(tmp_path, "a", DATA))
+    next(corpus(NLP)).reference.ents = []
+    assert next(corpus(NLP)).reference.ents[0].text == "Mira"
+    write(tmp_path, "a", "Holt B-PER\n")
+    assert [example.text for example in corpus(NLP)] == ["Holt"]
+
+
+def test_a_snapshot_keeps_what_a_docbin_keeps():
+    rich = {"heads": [1, 1], "deps": ["nsubj", "ROOT"], "tags": ["A", "B"], "pos": ["X", "X"]}
+    rich |= {"morphs": ["Case=Nom", ""], "lemmas": ["a", "b"], "ents": ["B-X", None]}
+    parsed = Doc(NLP.vocab, ["Mira", "ran"], [True, False], **rich, user_data={"a": 1})
+    parsed.spans["sc"], parsed.cats = [Span(parsed, 0, 2, "Y")], {"a": 0.5}
+    docs = [parsed, NLP.make_doc("I can't."), Doc(NLP.vocab, ["no", "spaces"])] * 100
+    snapshot = Snapshot(docs)
+    restored = [snapshot.restore(index, NLP.vocab) for index in range(len(snapshot))]
+    stored = [DocBin(docs=each, store_user_data=True).to_bytes() for each in (docs, restored)]
+    assert stored[0] == stored[1]
+
+
+def test_a_deferred_example_makes_its_docs_once_and_only_when_used():
+    made = []
+    example = DeferredExample(lambda i: made.append(i) or (NLP("a b"), NLP("a b")), 7)
+    assert not made
+    assert len(example) == 2 and example.predicted is example.x and made == [7]
+    assert pickle.loads(pickle.dumps(example)).reference.text == "a b"
