@@ -11,7 +11,7 @@ from ..io.tables import MARKUP, MOST_TITLE_ROWS, Fields, Table, plain_name
 from ..text.tags import MISSING, OUTSIDE, span_labels, spans_from_tags, split_tag
 from .records import TOKEN_NAMES, find_column, name_column
 from .source import Source
-from .syntax import FORM, MISC, TOKEN_NUMBER, UPOS, XPOS
+from .syntax import FILLERS, FORM, MISC, TOKEN_NUMBER, UPOS, XPOS
 from .tagged import describe_scheme, span_scheme
 
 # The names of the columns of tags that belong to one task, as `plain_name` writes them.
@@ -209,6 +209,12 @@ class _Columns:
         repeats = sum(above == value or not value for above, value in pairwise(values))
         return 2 * repeats >= len(values) and index not in self.span_schemes and any(values)
 
+    def _groups_words(self, index: int) -> bool:
+        """Whether a column of ids is about sentences, and not a link on some of the words."""
+        common = self.values[index].most_common(1)[0][0]
+        is_sparse = common in FILLERS and (common != "" or () in self.table.rows[2:-1])
+        return not is_sparse and self._comes_in_runs(index)
+
     def find_ids(self) -> tuple[list[int], bool]:
         """The columns of ids, and whether one of them is known to number the sentences."""
         free = [i for i in range(self.width) if i not in (self.given_tag, self.given_token)]
@@ -216,11 +222,10 @@ class _Columns:
         sentences = named if self.given_id is None else [self.given_id]
         if any(self.names):
             others = [i for i in free if _OTHER_ID.fullmatch(self.plain_names[i])]
-            others = [i for i in others if i not in sentences and self._comes_in_runs(i)]
             if sentences:  # A speaker's or a word's id may change inside a sentence.
                 others = [i for i in others if _DOCUMENT_ID.fullmatch(self.plain_names[i])]
-            elif any(not row for row in self.table.rows[2:-1]):
-                others = [i for i in others if len(self.values[i]) > 1 and "" not in self.values[i]]
+            else:
+                others = [i for i in others if self._groups_words(i)]
             ids = sorted({*sentences, *others})
             return (ids, bool(sentences)) if self.width - len(ids) > 1 else ([], False)
         leading = 0

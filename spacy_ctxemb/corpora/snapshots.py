@@ -92,3 +92,6 @@ class DeferredExample(Example):
 
     def __len__(self) -> int:
         return len(self.predicted)
+
+    def __reduce__(self) -> tuple[type[Example], tuple[Doc, Doc]]:
+        return Example, (self.predicted, self.reference)

@@ -22,7 +22,7 @@ def read_passages(paths: Iterable[Path], encoding: str = DEFAULT_ENCODING) -> It
     """
     files = [file for path in paths for file in list_files(path)]
     for file in files:
-        _check_is_prose(file, encoding)
+        check_is_prose(file, encoding)
     for file in files:
         chunks = (_jsonl_lines if has_jsonl_suffix(file) else _text_chunks)(file, encoding)
         for piece in _bounded_pieces(chunks):
@@ -30,7 +30,7 @@ def read_passages(paths: Iterable[Path], encoding: str = DEFAULT_ENCODING) -> It
                 yield passage
 
 
-def _check_is_prose(file: Path, encoding: str) -> None:
+def check_is_prose(file: Path, encoding: str) -> None:
     """Refuse a column file, whose tags a language model would learn as if they were words."""
     if is_pipe(file) or has_jsonl_suffix(file):
         return

@@ -50,7 +50,7 @@ def test_an_option_that_does_not_fit(settings, cause, tmp_path):
     ],
 )
 def test_a_label_at_either_end_of_a_line(line, tmp_path):
-    rows = [(f"w{n} was so; very, good", "ab"[n % 2]) for n in range(20)]
+    rows = [(f"w{n} was so; very, good w{n}", "ab"[n % 2]) for n in range(20)]
     content = "".join(line.format(text=text, label=label) + "\n" for text, label in rows)
     docs, _ = read(write(tmp_path, "a.txt", content), "textcat")
     assert classes(docs) == [(text, [label]) for text, label in rows]
@@ -58,10 +58,11 @@ def test_a_label_at_either_end_of_a_line(line, tmp_path):
 
 def test_two_readings_of_lines_are_both_shown(tmp_path):
     path = write(tmp_path, "a.txt", "i feel low sad\nwe won joy\n" * 5)
-    with pytest.raises(
-        CtxembError, match=r"\(i, we\) or end them \(joy, sad\).*--format label-last"
-    ):
+    both = r"\(i, we\) or end them \(joy, sad\).*--format label-last"
+    with pytest.warns(CtxembWarning, match=both):
         read(path, "textcat")
+    with pytest.raises(CtxembError, match=r"end them \(joy, sad\)\. Pass --format label-first"):
+        read(write(tmp_path, "b.txt", "i feel low, sad\nwe won, joy\n" * 5), "textcat")
     assert classes(read(path, "textcat", format="label-last")[0])[0] == ("i feel low", ["sad"])
 
 

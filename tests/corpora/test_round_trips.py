@@ -126,7 +126,8 @@ def conll2012(corpus):
     def rows(s):
         for n, ((word, tag), after) in enumerate(zip(s.pairs, [*s.tags[1:], "O"], strict=True)):
             opening = f"({tag[2:]}" * tag.startswith("B")
-            yield f"d 0 {n} {word} X * - - - - {opening}*{')' * (tag != 'O' and after[0] != 'I')} -\n"
+            closing = ")" * (tag != "O" and after[0] != "I")
+            yield f"d 0 {n} {word} X * - - - - {opening}*{closing} -\n"
 
     return "\n".join("".join(rows(s)) for s in corpus)
 

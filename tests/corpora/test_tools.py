@@ -73,7 +73,7 @@ def test_label_studios_choices(tmp_path):
     assert classes(docs) == [("x", ["a"]), ("y", ["b"])]
     two = {"result": choice("a")["result"] + choice("news", "sport", name="topic")["result"]}
     path = write(tmp_path, "b.json", [task(two)])
-    with pytest.raises(CtxembError, match="mood, topic .* --column mood"):
+    with pytest.raises(CtxembError, match=r"mood, topic .* --column mood"):
         read(path, "textcat")
     assert classes(read(path, "textcat", column="topic")[0]) == [(TEXT, ["news", "sport"])]
     with pytest.raises(CtxembError, match="no annotation has Labels"):
@@ -146,10 +146,10 @@ def test_a_spans_own_text_shows_how_offsets_are_counted(text, offsets, note):
 
 
 def test_a_span_whose_text_stands_elsewhere_is_not_learned():
-    spans = [{"start": 10, "end": 17, "label": "LOC", "text": "Oslo"}]
+    spans = [PER, {"start": 10, "end": 17, "label": "LOC", "text": "Oslo"}]
     with pytest.warns(CtxembWarning, match="text stands elsewhere"):
         docs, _ = read([{"text": TEXT, "spans": spans}])
-    assert not entities(docs) and missing(docs) == ["visited"]
+    assert entities(docs) == ENTITIES[:1] and missing(docs) == ["visited"]
 
 
 def test_without_quotes_the_whole_file_decides_on_utf16():
@@ -229,17 +229,17 @@ def test_webanno(tmp_path):
     path = write(tmp_path, "a.tsv", WEBANNO)
     with pytest.warns(CtxembWarning, match="cut a token|overlap"):
         docs, summary = read(path)
-        nested = read(path, "spancat")[0][0].spans["sc"]
+        nested = read(path, "spancat")[0][0]
     assert [doc.text for doc in docs] == ["😊 Oslo Bank a_b Nordics", "Mira."]
     assert entities(docs) == [("Oslo Bank", "BIG_ORG"), ("Mira", "PER")]
     assert missing(docs) == ["a_b", "Nordics"] and "layer Link" in str(summary)
-    assert [span.text for span in nested] == ["Oslo Bank", "Oslo"]
+    assert [span.text for span in nested.spans["sc"]] == ["Oslo Bank", "Oslo"]
     assert tags(read(path, "pos")[0])[-2:] == [("Mira", "NNP"), (".", ".")]
 
 
 def test_webanno_asks_which_of_two_features_is_meant(tmp_path):
     content = "#FORMAT=WebAnno TSV 3.2\n#T_SP=x.Name|kind|sure\n\n\n1-1\t0-4\tMira\tPER\tyes\t\n"
-    with pytest.raises(CtxembError, match="Name.kind, Name.sure .* --column Name.kind"):
+    with pytest.raises(CtxembError, match=r"Name.kind, Name.sure .* --column Name.kind"):
         read(path := write(tmp_path, "a.tsv", content))
     for column in ("kind", "Name.kind", 4):
         assert entities(read(path, column=column)[0]) == [("Mira", "PER")]
@@ -291,7 +291,7 @@ def test_other_ways_to_write_the_same_entities(name, content, tmp_path):
 def test_numbered_tags_need_their_names(tmp_path):
     record = {"tokens": ["Mira", "", "ran"], "pos_tags": [5, 5, 6], "ner_tags": [1, 0, -100]}
     path = write(tmp_path, "train.jsonl", [record])
-    with pytest.raises(CtxembError, match="ner_tags are numbers.*label.json"):
+    with pytest.raises(CtxembError, match=r"ner_tags are numbers.*label.json"):
         read(path)
     write(tmp_path, "label.json", {"O": 0, "B-PER": 1})
     docs, summary = read(tmp_path)

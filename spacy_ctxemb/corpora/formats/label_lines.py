@@ -16,6 +16,8 @@ from ..entries import Entry
 from ..source import Source
 
 _MARKS = ";,|@"
+# A label has up to three words, and does not end as a sentence does.
+_LABEL = re.compile(r"(\S+ +){0,2}\S*[\w)\]+#]")
 # Fewer lines than this are too few to show whether a word recurs as a label would.
 _FEW_LINES = 20
 
@@ -38,22 +40,26 @@ class _Reading(NamedTuple):
 
 
 def recognises_last(source: Source) -> bool:
-    """Whether the lines end with their labels. If they could also begin with them, this stops."""
+    """Whether the lines end with their labels. If they may also begin with them, this says so."""
     if source.container != "text":
         return False
     lines = [line for line in source.lines() if line.strip()]
     fitting = [found for is_last in (False, True) if (found := _find_reading(lines, is_last))]
     # A mark that no space follows is not prose, so it settles the matter.
-    glued = [reading for reading in fitting if _is_glued(lines, reading)]
-    if len(fitting := glued or fitting) > 1:
-        first, last = ({reading.split(line)[0] for line in lines} for reading in fitting)
-        if len(last) > 3 * len(first) or len(first) > 3 * len(last) or len(lines) < 4:
-            return len(last) < len(first)
+    fitting = [reading for reading in fitting if _is_glued(lines, reading)] or fitting
+    if len(fitting) < 2:
+        return any(reading.is_last for reading in fitting)
+    first, last = ({reading.split(line)[0] for line in lines} for reading in fitting)
+    if len(last) > 3 * len(first):
+        return False
+    both = f"the labels could begin the lines ({_some(first)}) or end them ({_some(last)})."
+    if fitting[1].mark != " " or len(first) > 3 * len(last):
         raise CtxembError(
-            f"{source.name}: the labels could begin the lines ({_some(first)}) or end them "
-            f"({_some(last)}). Pass --format label-first or --format label-last."
+            f"{source.name}: {both} Pass --format label-first or --format label-last."
         )
-    return any(reading.is_last for reading in fitting)
+    # `label text` is a common format and `text label` a rare one, so this is no even choice.
+    warn(f"{source.name}: {both} The first are taken. For the last, pass --format label-last.")
+    return False
 
 
 def recognises_first(source: Source) -> bool:
@@ -72,25 +78,19 @@ def read_last(source: Source, nlp: Language) -> Iterator[Entry]:
 
 
 def _find_reading(lines: Sequence[str], is_last: bool) -> _Reading | None:
-    """A reading under which nearly every line has a short label, and the labels recur."""
+    """Of the readings that give nearly every line a short label, the one with the fewest labels."""
+    found = {}
     for mark in f"{_MARKS} ":
         if sum(mark in line.strip() for line in lines) < 0.9 * len(lines):
             continue
         reading = _Reading(is_last, mark)
         labels = [label for label, text in map(reading.split, lines) if text]
-        distinct = set(labels)
-        # A label does not end as a sentence does.
-        are_names = all(
-            len(label.split()) <= 3 and re.search(r"[\w)\]+]$", label) for label in distinct - {""}
-        )
-        recur = 2 * len(distinct) <= len(labels) and (len(distinct) > 1 or not is_last)
-        if (
-            labels
-            and are_names
-            and (recur or (len(lines) < _FEW_LINES and _is_glued(lines, reading)))
-        ):
-            return reading
-    return None
+        distinct = set(labels) - {""}
+        recur = 2 * len(distinct) <= len(labels) and len(distinct) > is_last
+        are_few = len(lines) < _FEW_LINES and _is_glued(lines, reading)
+        if labels and all(map(_LABEL.fullmatch, distinct)) and (recur or are_few):
+            found[reading] = len(distinct), not _is_glued(lines, reading)
+    return min(found, key=found.__getitem__, default=None)
 
 
 def _is_glued(lines: Sequence[str], reading: _Reading) -> bool:
