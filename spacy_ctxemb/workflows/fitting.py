@@ -48,7 +48,7 @@ class Fitted:
     """The result of a run.
 
     nlp: the pipeline, with the weights that scored best on the dev data, or else the last ones.
-    step: the number of updates behind those weights.
+    step: the step that those weights are from, counted from 0 as in spaCy's log.
     score, scores: their weighted dev score, and all that `nlp.evaluate` gave. Without dev data
         these are None and empty.
     interrupted: whether Ctrl-C ended the run.
@@ -190,7 +190,7 @@ def _run(
         nlp,
         optimizer,
         batches,
-        lambda: best.evaluate(done + 1),
+        lambda: best.evaluate(done),
         exclude=settings["frozen_components"],
         **{name: settings[name] for name in _LOOP_SETTINGS},
     )
@@ -208,4 +208,4 @@ def _run(
     if done and not is_evaluated:
         # The weights since the last evaluation get their chance too, unless Ctrl-C comes again.
         with suppress(KeyboardInterrupt), nlp.use_params(optimizer.averages):
-            best.evaluate(done, is_last=True)
+            best.evaluate(done - 1, is_last=True)

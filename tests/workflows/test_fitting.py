@@ -56,7 +56,7 @@ def test_the_best_weights_are_kept_and_not_the_last(config, docs):
         nlp.evaluate = lambda _: outputs.append(output_of(nlp)) or {"ents_f": next(scores)}
 
     fitted = fit(config, docs, docs, prepare=prepare)
-    assert (fitted.step, fitted.score) == (5, 0.9)
+    assert (fitted.step, fitted.score) == (4, 0.9)
     np.testing.assert_allclose(output_of(fitted.nlp), outputs[1], atol=1e-5)
     assert not np.allclose(outputs[1], outputs[3], atol=1e-3)
 
