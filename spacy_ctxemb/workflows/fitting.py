@@ -22,6 +22,7 @@ from thinc.api import Config, ConfigValidationError, Optimizer, fix_random_seed
 from tqdm import tqdm
 
 from ..errors import CtxembError
+from ..pipeline.textcat import calibrate_classifiers
 from ..runtime.devices import select_device
 from .frozen_vectors import FrozenVectors
 
@@ -71,7 +72,7 @@ def fit(
     prepare: Callable[[Language], None] | None = None,
     frozen_vectors: FrozenVectors | None = None,
 ) -> Fitted:
-    """Build the pipeline of a config, and train it.
+    """Build the pipeline of a config and train it. A classifier is also calibrated on `dev`.
 
     config: not interpolated, so that the saved pipeline keeps its variables.
     train, dev: files and Docs go through the config's own readers. A function is used as it is.
@@ -95,6 +96,8 @@ def fit(
     best.restore()
     if frozen_vectors:
         frozen_vectors.lend_to(nlp)
+    if best.dev:
+        calibrate_classifiers(nlp, best.dev(nlp))
     best.fitted.nlp = loop.create_before_to_disk_callback(settings["before_to_disk"])(nlp)
     return best.fitted
 
@@ -147,10 +150,10 @@ class _BestWeights:
     def __init__(self, nlp: Language, settings: dict[str, Any], dev: Source | None) -> None:
         self.fitted, self._settings = Fitted(nlp), settings
         self._weights: dict[str, bytes] = {}
+        self.dev = None if dev is None else _corpus(dev, settings["dev_corpus"])
         self._score = None
-        if dev is not None:
-            corpus = _corpus(dev, settings["dev_corpus"])
-            self._score = loop.create_evaluation_callback(nlp, corpus, settings["score_weights"])
+        if self.dev:
+            self._score = loop.create_evaluation_callback(nlp, self.dev, settings["score_weights"])
 
     def evaluate(self, step: int, *, is_last: bool = False) -> tuple[float, dict[str, Any]]:
         """Of two equal scores the later wins, as it does in spaCy."""

@@ -1,0 +1,59 @@
+"""What a model keeps when `ctxemb train --from` teaches it a new label.
+
+python -m project.new_label wnut17 location DATA out/new-label
+
+A model is trained without the label. It then learns the label from a quarter of the training data:
+once with all of that quarter's labels, and once with some left out. For entities those are all of
+the old labels, and for classes two of them.
+"""
+
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+import spacy
+import typer
+from spacy.language import Language
+from spacy.tokens import Doc
+
+import spacy_ctxemb
+from spacy_ctxemb.analysis.errors import score_pipeline
+
+from .corpora import CORPORA
+from .samples import read_parts, with_labels
+
+
+def main(
+    corpus: str, label: str, data: Path, folder: Path, preset: str = "balanced", test: bool = False
+) -> None:
+    """Score on the dev data, or on the test data. The first model is kept in `folder`."""
+    task, (train, dev, held) = CORPORA[corpus].task, read_parts(corpus, data)
+    scored = held if test else dev
+    if not folder.exists():
+        old_train, old_dev = (with_labels(docs, lambda own: own != label) for docs in (train, dev))
+        spacy_ctxemb.train(
+            old_train, task=task, dev=old_dev, preset=preset, output=folder, quiet=True
+        )
+    _show("Before", spacy.load(folder), scored, task, label)
+    quarter = random.Random(0).sample(train, len(train) // 4)
+    absent = sorted(quarter[0].cats.keys() - {label})[-2:]
+    partial = with_labels(quarter, lambda own: own not in absent if absent else own == label)
+    name = f"Without {' and '.join(absent)}" if absent else f"Only {label}"
+    for title, docs in (("All labels", quarter), (name, partial)):
+        nlp = spacy_ctxemb.train(docs, task=task, from_pipeline=folder, quiet=True)
+        _show(title, nlp, scored, task, label)
+
+
+def _show(title: str, nlp: Language, docs: Sequence[Doc], task: str, label: str) -> None:
+    """Print the new label's F1, and the micro-averaged F1 of the others."""
+    new = score_pipeline(nlp, docs, task).labels
+    # Before, a text of the new class can only be wrong, which must not flatter the later models.
+    others = with_labels(docs, lambda own: own != label)
+    old = score_pipeline(nlp, others, task).labels if task == "textcat" else new
+    scores = [score for own, score in old.items() if own != label]
+    f1 = 2 * sum(s.recall * s.gold for s in scores) / sum(s.gold + s.predicted for s in scores)
+    print(f"{title}: {label} {100 * new[label].f1:.1f}, the others {100 * f1:.1f}", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,83 @@
+"""The arguments of `ctxemb train`, which goes from labelled data to a pipeline and its scores."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from ..io.files import DEFAULT_ENCODING
+from .options import (
+    Column,
+    Encoding,
+    Force,
+    Format,
+    GpuId,
+    Multilabel,
+    PipelineOutput,
+    SentenceColumn,
+    Task,
+    TextColumn,
+)
+
+_PRESET_HELP = "small needs no download. balanced, accurate and fast download a transformer once."
+_PATTERNS_HELP = "A word list to consult: entity_ruler patterns, or a table of names and labels."
+_FOLDS_HELP = "Score by cross-validation in this many folds, and then train on all of the data."
+# What a shell expects of a command that Ctrl-C has stopped.
+_INTERRUPTED = 130
+
+
+def train(
+    data: Annotated[Path, Argument(help="A labelled file, or a folder of them.")],
+    output: PipelineOutput,
+    task: Task = "ner",
+    dev: Annotated[Path | None, Option(help="Data to score on. Default: a part of DATA.")] = None,
+    preset: Annotated[str, Option(help=_PRESET_HELP)] = "balanced",
+    lang: Annotated[str | None, Option(help="Default: that of --base, or en.")] = None,
+    vectors: Annotated[
+        str | None, Option(help="A pipeline with static vectors, such as en_core_web_lg.")
+    ] = None,
+    base: Annotated[str | None, Option(help="A pipeline to add the new component to.")] = None,
+    from_pipeline: Annotated[
+        str | None, Option("--from", help="A pipeline to train further, also on new labels.")
+    ] = None,
+    patterns: Annotated[Path | None, Option(help=_PATTERNS_HELP)] = None,
+    folds: Annotated[int | None, Option(help=_FOLDS_HELP)] = None,
+    max_steps: Annotated[int | None, Option(help="Default: by the size of the data.")] = None,
+    gpu_id: GpuId = -1,
+    seed: Annotated[int, Option(help="For the weights, and for what is held out.")] = 0,
+    format: Format = None,
+    column: Column = None,
+    text_column: TextColumn = None,
+    sentence_column: SentenceColumn = None,
+    multilabel: Multilabel = None,
+    encoding: Encoding = DEFAULT_ENCODING,
+    force: Force = False,
+) -> None:
+    """Train a pipeline on labelled data, and report how good it is."""
+    from ..workflows import training
+
+    nlp = training.train(
+        data,
+        task=task,
+        dev=dev,
+        preset=preset,
+        output=output,
+        lang=lang,
+        vectors=vectors,
+        base=base,
+        from_pipeline=from_pipeline,
+        patterns=patterns,
+        folds=folds,
+        max_steps=max_steps,
+        gpu_id=gpu_id,
+        seed=seed,
+        format=format,
+        column=column,
+        text_column=text_column,
+        sentence_column=sentence_column,
+        multilabel=multilabel,
+        encoding=encoding,
+        force=force,
+    )
+    if nlp.meta["report"]["interrupted"]:
+        raise Exit(_INTERRUPTED)

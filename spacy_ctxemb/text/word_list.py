@@ -1,0 +1,152 @@
+"""A list of labelled names and token patterns, and finding them in Docs with spaCy's matchers."""
+
+import re
+import threading
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import srsly
+from numpy.typing import NDArray
+from spacy.matcher import Matcher, PhraseMatcher
+from spacy.strings import get_string_id
+from spacy.tokenizer import Tokenizer
+from spacy.tokens import Doc
+from spacy.vocab import Vocab
+
+from .tags import LabelledSpan
+
+TokenPattern = list[dict[str, Any]]
+
+# Letters, perhaps with digits after them. Only a special case makes spaCy's tokenizer cut these.
+_PLAIN_WORD = re.compile(r"[^\W\d_]*\d*")
+
+
+class Pattern(NamedTuple):
+    """An entry of a list: a name as it is written, its tokens, or a pattern for `Matcher`."""
+
+    label: str
+    pattern: str | tuple[str, ...] | TokenPattern
+
+
+class WordList:
+    """The names are kept as the hashes of their tokens, so they load without being tokenised.
+
+    A `PhraseMatcher` takes about a kilobyte for each name. So a name joins it only once a Doc has
+    the name's first word, and most of a long list never leaves its arrays.
+    """
+
+    def __init__(self, state: dict[str, Any] | None = None) -> None:
+        """state: as `compile` makes it. Without one the list is empty."""
+        self._state = state or _state_of([], "LOWER", array("Q"), [], [], [])
+        self.labels: list[str] = self._state["labels"]
+        self._keys = np.frombuffer(self._state["keys"], "<u8")
+        self._names = np.frombuffer(self._state["names"], "<u4").reshape(-1, 3)
+        self._first_keys = self._keys[self._names[:, 0]]
+        self._has_joined = np.zeros(len(self._names), dtype=bool)
+        self._lock = threading.Lock()
+        # A vocabulary of its own, since `nlp.memory_zone` frees the strings of the pipeline's.
+        self._vocab = Vocab()
+        self._phrases = PhraseMatcher(self._vocab, attr=self._state["attr"])
+        self._matcher = Matcher(self._vocab)
+        for label, pattern in self._state["token_patterns"]:
+            self._matcher.add(label, [pattern])
+
+    @classmethod
+    def compile(
+        cls, patterns: Iterable[Pattern], tokenizer: Callable[[str], Doc], attr: str = "LOWER"
+    ) -> "WordList":
+        """attr: "LOWER" matches names in any letter case, and "ORTH" only as they are written."""
+        numbers: dict[str, int] = {}
+        keys, lengths, labels, token_patterns = array("Q"), [], [], []
+        cuts_of = _cutter(tokenizer)
+        for label, pattern in patterns:
+            number = numbers.setdefault(label, len(numbers))
+            if isinstance(pattern, list):
+                token_patterns.append((label, pattern))
+                continue
+            for words in cuts_of(pattern) if isinstance(pattern, str) else [pattern]:
+                keys.extend(map(get_string_id, map(str.lower, words) if attr == "LOWER" else words))
+                lengths.append(len(words))
+                labels.append(number)
+        return cls(_state_of(list(numbers), attr, keys, lengths, labels, token_patterns))
+
+    def __len__(self) -> int:
+        return len(self._names) + len(self._state["token_patterns"])
+
+    def find(self, doc: Doc) -> list[LabelledSpan]:
+        """Every match as (start, end, label), sorted. Matches may overlap."""
+        with self._lock:
+            self._join_names_of(doc)
+            found: list[Any] = [*self._phrases(doc), *(self._matcher(doc) if self._matcher else ())]
+        return sorted({(start, end, self._vocab.strings[key]) for key, start, end in found})
+
+    def _join_names_of(self, doc: Doc) -> None:
+        keys: NDArray[np.uint64] = doc.to_array(self._state["attr"])
+        firsts, stops = (self._first_keys.searchsorted(keys, side) for side in ("left", "right"))
+        for first, stop in zip(*(a[firsts < stops].tolist() for a in (firsts, stops)), strict=True):
+            if not self._has_joined[first]:
+                for start, length, label in self._names[first:stop].tolist():
+                    name: Any = self._keys[start : start + length].tolist()
+                    self._phrases.add(self.labels[label], [name])
+                self._has_joined[first] = True
+
+    def to_bytes(self) -> bytes:
+        """The list in the form in which a pipeline stores it."""
+        return bytes(srsly.msgpack_dumps(self._state))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "WordList":
+        """The list that `to_bytes` stored."""
+        return cls(srsly.msgpack_loads(data))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WordList, (self._state,)
+
+
+def _state_of(
+    labels: list[str],
+    attr: str,
+    keys: "array[int]",
+    lengths: Sequence[int],
+    numbers: Sequence[int],
+    token_patterns: list[tuple[str, TokenPattern]],
+) -> dict[str, Any]:
+    """A name is a row of (start in `keys`, length, label's number), sorted by its first key."""
+    flat, sizes = np.array(keys, dtype="<u8"), np.array(lengths, dtype=np.int64)
+    starts = sizes.cumsum() - sizes
+    names = np.stack([starts, sizes, np.array(numbers)], axis=1)[
+        flat[starts].argsort(kind="stable")
+    ]
+    return {
+        "labels": labels,
+        "attr": attr,
+        "keys": flat.tobytes(),
+        "names": names.astype("<u4").tobytes(),
+        "token_patterns": token_patterns,
+    }
+
+
+def _cutter(tokenizer: Callable[[str], Doc]) -> Callable[[str], list[Sequence[str]]]:
+    """A function from a name to its tokens, and also to its words if those differ.
+
+    Labelled files often keep "Coca-Cola" as one token where the tokenizer makes three. The
+    tokenizer takes most of the time, so it sees only the words that it might cut, once each.
+    """
+    rules = tokenizer.rules or {} if isinstance(tokenizer, Tokenizer) else None
+    known: dict[str, list[str]] = {}
+
+    def tokens_of(text: str) -> list[str]:
+        if rules is not None and _PLAIN_WORD.fullmatch(text) and text not in rules:
+            return [text]
+        if text not in known:
+            known[text] = [token.text for token in tokenizer(text)]
+        return known[text]
+
+    def cuts_of(name: str) -> list[Sequence[str]]:
+        words = name.split()
+        tokens = [token for word in words for token in tokens_of(word)]
+        return [cut for cut in ([tokens] if tokens == words else [tokens, words]) if cut]
+
+    return cuts_of

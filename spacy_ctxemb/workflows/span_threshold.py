@@ -1,0 +1,75 @@
+"""Choosing how likely a span must be for a tagger or `spancat` to keep it.
+
+Of overlapping spans a tagger keeps the likelier. So the spans at any threshold are those of a
+lower one without the less likely, and one prediction is enough to score every threshold.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+from spacy.language import Language
+from spacy.pipeline import SpanCategorizer
+
+from ..analysis.errors import Record
+from ..pipeline.tagger import SequenceTagger
+
+_THRESHOLDS = np.arange(1, 17) / 20
+# With fewer gold spans, the best threshold is mostly chance.
+_LEAST_SPANS = 30
+
+
+def get_threshold(nlp: Language, name: str) -> float | None:
+    """A component's threshold for spans, or None if it has none."""
+    pipe = nlp.get_pipe(name)
+    if isinstance(pipe, SpanCategorizer):
+        return float(pipe.cfg["threshold"])
+    return pipe.threshold if isinstance(pipe, SequenceTagger) else None
+
+
+def set_threshold(nlp: Language, name: str, threshold: float) -> None:
+    """Set it in the component and in the config, so that the pipeline is saved as it runs."""
+    pipe = nlp.get_pipe(name)
+    if isinstance(pipe, SequenceTagger):
+        pipe.threshold = threshold
+    elif isinstance(pipe, SpanCategorizer):
+        pipe.cfg["threshold"] = threshold
+    nlp.get_pipe_config(name)["threshold"] = threshold
+
+
+@contextmanager
+def lowest_threshold(nlp: Language, name: str) -> Iterator[None]:
+    """In the block, the component keeps every span that `best_threshold` may want."""
+    if (own := get_threshold(nlp, name)) is not None:
+        set_threshold(nlp, name, min(own, float(_THRESHOLDS[0])))
+    try:
+        yield
+    finally:
+        if own is not None:
+            set_threshold(nlp, name, own)
+
+
+def best_threshold(records: Sequence[Record], default: float) -> float:
+    """The threshold with the best F1 on predictions that were made at the lowest one.
+
+    Each F1 is averaged with its neighbours', so that a peak of a few lucky spans does not win.
+    """
+    gold = sum(len(record.gold) for record in records)
+    found = [(c or 1.0, a in record.gold) for record in records for a, c in record.found.items()]
+    if gold < _LEAST_SPANS or not found:
+        return default
+    confidences, is_right = map(np.array, zip(*found, strict=True))
+    is_kept = confidences > _THRESHOLDS[:, None]
+    f1 = 2 * (is_kept & is_right).sum(axis=1) / (is_kept.sum(axis=1) + gold)
+    smooth = np.convolve(np.pad(f1, 1, "edge"), [0.25, 0.5, 0.25], "valid")
+    best = _THRESHOLDS[np.isclose(smooth, smooth.max())].tolist()
+    return float(min(best, key=lambda threshold: abs(threshold - default)))
+
+
+def at_threshold(records: Sequence[Record], threshold: float) -> list[Record]:
+    """The records without the answers that this threshold would not have kept."""
+    return [
+        replace(record, found={a: c for a, c in record.found.items() if (c or 1.0) > threshold})
+        for record in records
+    ]

@@ -1,0 +1,145 @@
+"""Reading the labelled data of `train`, checking that it can be learned, and dividing it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from spacy.attrs import IS_ALPHA, IS_STOP
+from spacy.language import Language
+from spacy.tokens import Doc, Span
+
+from ..corpora.options import ReadOptions
+from ..corpora.reader import Data, read_docs
+from ..corpora.summary import labels_of
+from ..errors import CtxembError, warn
+from ..text.sentences import split_sentences, token_attribute
+from .splitting import hold_out, k_folds
+
+# A batch never cuts a Doc, so a longer one would make every step slow.
+_PIECE_TOKENS = 150
+# With fewer, a whole document would be too large a share of the data to hold out.
+_LEAST_DOCUMENTS = 5
+# The dev data is a fifth of a small corpus, but need not be much more than this many words.
+_DEV_WORDS, _DEV_SHARES = 20_000, (0.05, 0.2)
+# Running English has 30 to 55% of English stop words, and other languages have 10% or less.
+_LEAST_STOP_WORDS, _LEAST_WORDS_TO_TELL = 0.12, 200
+
+
+@dataclass(frozen=True)
+class LabelledData:
+    """The annotated Docs of a task.
+
+    documents: for each Doc, the number of its source document.
+    is_multilabel: whether a text may have several categories, or none.
+    """
+
+    task: str
+    docs: list[Doc]
+    documents: list[int]
+    is_multilabel: bool = False
+
+    @classmethod
+    def read(cls, data: Data, nlp: Language, options: ReadOptions) -> "LabelledData":
+        """Read a file or data in memory, and cut long documents between their sentences."""
+        whole = [doc for doc in read_docs(data, nlp, options) if len(doc)]
+        if not whole:
+            raise CtxembError("The data holds no text.")
+        can_cut = options.annotation in ("spans", "nested spans", "tags")
+        pieces = [list(_pieces_of(doc)) if can_cut else [doc] for doc in whole]
+        docs = [piece for own in pieces for piece in own]
+        documents = [number for number, own in enumerate(pieces) for _ in own]
+        is_multilabel = options.multilabel
+        if is_multilabel is None:
+            is_multilabel = any(sum(doc.cats.values()) != 1 for doc in docs if doc.cats)
+        return cls(options.task, docs, documents, is_multilabel)
+
+    @property
+    def labels(self) -> set[str]:
+        """Every label that some Doc has."""
+        return {label for doc in self.docs for label in labels_of(doc, self.task)}
+
+    @property
+    def words(self) -> int:
+        """The number of tokens, which is also what a batch's size counts."""
+        return sum(map(len, self.docs))
+
+    def hold_out(self, seed: int) -> tuple["LabelledData", "LabelledData | None"]:
+        """The training data and the dev data. A tiny corpus may have none of the latter."""
+        share = float(np.clip(_DEV_WORDS / self.words, *_DEV_SHARES))
+        documents = self._kept_together(_LEAST_DOCUMENTS)
+        train, dev = hold_out(self.docs, self.task, share, documents=documents, seed=seed)
+        return self._at(train), self._at(dev) if dev else None
+
+    def folds(self, k: int, seed: int) -> list[tuple["LabelledData", "LabelledData"]]:
+        """For each fold, the training data and the data that it holds out."""
+        folds = k_folds(self.docs, self.task, k, documents=self._kept_together(k), seed=seed)
+        return [(self._at(train), self._at(held)) for train, held in folds]
+
+    def _at(self, positions: list[int]) -> "LabelledData":
+        docs, documents = [self.docs[i] for i in positions], [self.documents[i] for i in positions]
+        return replace(self, docs=docs, documents=documents)
+
+    def _kept_together(self, least: int) -> list[int] | None:
+        count = len(set(self.documents))
+        if count >= least or count == len(self.docs):
+            return self.documents
+        warn(
+            f"The data has only {count} document{'s' * (count > 1)}, so passages are held out "
+            "instead of whole documents. The model will score lower on new documents."
+        )
+        return None
+
+
+def check_learnable(data: LabelledData) -> None:
+    """Refuse data from which a model could learn only one answer."""
+    if not (labels := data.labels):
+        raise CtxembError(
+            f"The data has no labels for --task {data.task}. Check the task, and --column."
+        )
+    label = min(labels)
+    if len(labels) == 1 and all(doc.cats.get(label) for doc in data.docs):
+        raise CtxembError(
+            f"Every text has the label {label!r}. A classifier also needs texts of another class, "
+            "to learn where this one ends."
+        )
+
+
+def warn_unless_english(docs: Sequence[Doc]) -> None:
+    """English is only the default, and its models would learn another language poorly."""
+    is_word = token_attribute(docs, IS_ALPHA) != 0
+    is_stop = token_attribute(docs, IS_STOP)[is_word]
+    if len(is_stop) >= _LEAST_WORDS_TO_TELL and is_stop.mean() < _LEAST_STOP_WORDS:
+        warn(
+            "The text has few common English words. If it is in another language, pass --lang "
+            "with its code, such as de. Pass --lang en to say that it is English."
+        )
+
+
+def _pieces_of(doc: Doc) -> Iterator[Doc]:
+    """Runs of whole sentences. No cut falls inside an entity or a span."""
+    if len(doc) <= _PIECE_TOKENS:
+        yield doc
+        return
+    is_inside = np.zeros(len(doc), dtype=bool)
+    for span in (*doc.ents, *(span for group in doc.spans.values() for span in group)):
+        is_inside[span.start + 1 : span.end] = True
+    cuts = [0]
+    starts = [start for start in split_sentences(doc) if not is_inside[start]]
+    for start, end in pairwise([*starts, len(doc)]):
+        if end - cuts[-1] > _PIECE_TOKENS and start > cuts[-1]:
+            cuts.append(start)
+    # Given the array, `as_doc` does not build it again for each piece.
+    attributes: Any = doc._get_array_attrs()
+    array = doc.to_array(attributes)
+    stretches: list[Any] = [doc[start:end] for start, end in pairwise([*cuts, len(doc)])]
+    pieces = [stretch.as_doc(array_head=attributes, array=array) for stretch in stretches]
+    for key, group in doc.spans.items():
+        for piece in pieces:
+            piece.spans[key] = []
+        for span in group:
+            number = int(np.searchsorted(cuts, span.start, side="right")) - 1
+            bounds = span.start - cuts[number], span.end - cuts[number]
+            pieces[number].spans[key].append(Span(pieces[number], *bounds, span.label))
+    yield from pieces

@@ -1,0 +1,152 @@
+"""From the choices that a user gives `train` to a config, and to runs of that config."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from spacy.language import Language
+from thinc.api import Config, to_numpy
+
+from ..corpora.options import SPANCAT_KEY
+from ..errors import CtxembError, check_sizes
+from ..io.files import DEFAULT_ENCODING
+from ..io.patterns import Patterns
+from ..pipeline.word_lists import compile_patterns, give_word_list, has_gazetteer
+from ..templates import make_config
+from ..templates.presets import get_preset
+from ..text.languages import blank_pipeline, load_pipeline
+from .fitting import Fitted, Source, fit
+from .frozen_vectors import FrozenVectors
+from .training_data import LabelledData
+from .updating import Update
+
+_EVALUATIONS = 6
+# spancat scores every span up to some length, so the very longest are not worth their time.
+_SPAN_QUANTILE, _LONGEST_SPAN = 0.99, 20
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """The arguments of `train` that say which model to make, with pipelines by folder or name."""
+
+    preset: str
+    lang: str | None = None
+    vectors: str | None = None
+    base: str | None = None
+    from_pipeline: str | None = None
+    patterns: Patterns | None = None
+    encoding: str = DEFAULT_ENCODING
+    max_steps: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        get_preset(self.preset)
+        check_sizes(**{"--max-steps": self.max_steps})
+        if self.base and self.from_pipeline:
+            raise CtxembError(
+                "--base adds a new component to a pipeline, and --from trains one further. Give "
+                "only one of them."
+            )
+        if self.vectors and self.from_pipeline:
+            raise CtxembError("--from keeps the pipeline's own vectors, so leave out --vectors.")
+
+    @property
+    def existing(self) -> str | None:
+        """The pipeline that the result extends, if any."""
+        return self.base or self.from_pipeline
+
+    def load_start(self) -> Language:
+        """That pipeline, or a blank one. Its tokenizer is the one that reads the data."""
+        nlp = load_pipeline(self.existing) if self.existing else blank_pipeline(self.lang or "en")
+        if self.vectors:
+            own, given = nlp.vocab.vectors, load_pipeline(self.vectors).vocab.vectors
+            if not given.size:
+                raise CtxembError(
+                    f"{self.vectors} has no static vectors. For --vectors name a pipeline that "
+                    "has, such as en_core_web_lg."
+                )
+            if own.size and not np.array_equal(to_numpy(own.data), to_numpy(given.data)):
+                raise CtxembError(
+                    f"The components of {self.base} need its own vectors, so leave out --vectors."
+                )
+        return nlp
+
+
+class TrainingPlan:
+    """A config that suits the data, and all that its runs share.
+
+    component: the name of the one that is trained. update: set if it is trained further.
+    """
+
+    def __init__(
+        self,
+        choice: ModelChoice,
+        start: Language,
+        data: LabelledData,
+        gpu_id: int = -1,
+        quiet: bool = False,
+    ) -> None:
+        """start: as `ModelChoice.load_start` gives it."""
+        self._gpu_id, self._quiet = gpu_id, quiet
+        self.config = _config_for(choice, start, data)
+        frozen = self.config["training"]["frozen_components"]
+        self.component: str = next(n for n in self.config["nlp"]["pipeline"] if n not in frozen)
+        self.update = Update(start, self.component, data) if choice.from_pipeline else None
+        self.frozen_vectors = FrozenVectors()
+        self._word_list = None
+        if choice.patterns is not None:
+            if self.update and not has_gazetteer(start, self.component):
+                raise CtxembError(
+                    f"{choice.from_pipeline} was trained without a word list, and cannot take one "
+                    "now. Leave out --patterns, or train a new model."
+                )
+            name = self.component if self.update else None
+            self._word_list = compile_patterns(start, choice.patterns, choice.encoding, name)
+
+    def run(self, train: LabelledData, dev: LabelledData | None, title: str) -> Fitted:
+        """Train one model."""
+        source: Source = train.docs
+        if update := self.update:
+            source = functools.cache(lambda nlp: update.examples(nlp, train.docs))
+        return fit(
+            self.config,
+            source,
+            dev.docs if dev else None,
+            gpu_id=self._gpu_id,
+            title=None if self._quiet else title,
+            prepare=self._prepare,
+            frozen_vectors=self.frozen_vectors,
+        )
+
+    def _prepare(self, nlp: Language) -> None:
+        if self._word_list is not None:
+            give_word_list(nlp, self.component, self._word_list, add_labels=True)
+
+
+def _config_for(choice: ModelChoice, start: Language, data: LabelledData) -> Config:
+    is_new = not choice.from_pipeline
+    embeddings = get_preset(choice.preset).embeddings_for(start.lang or "xx")
+    if not (choice.vectors or start.vocab.vectors.size):
+        embeddings = tuple(name for name in embeddings if name != "vectors")
+    text = make_config(
+        data.task,
+        lang=choice.lang,
+        base=choice.existing,
+        preset=choice.preset if is_new else None,
+        embeddings=embeddings if is_new else None,
+        continue_training=not is_new,
+        multilabel=data.is_multilabel,
+        gazetteer=is_new and choice.patterns is not None,
+        words=data.words,
+    )
+    config = Config().from_str(text, interpolate=False)
+    config["system"]["seed"] = choice.seed
+    if choice.vectors:
+        config["paths"]["vectors"] = choice.vectors
+    if steps := choice.max_steps:
+        config["training"] |= {"max_steps": steps, "eval_frequency": -(-steps // _EVALUATIONS)}
+    if suggester := config["components"][config["nlp"]["pipeline"][-1]].get("suggester"):
+        sizes = [len(span) for doc in data.docs for span in doc.spans.get(SPANCAT_KEY, doc.ents)]
+        longest = min(int(np.quantile(sizes, _SPAN_QUANTILE, method="higher")), _LONGEST_SPAN)
+        suggester["max_size"] = max(suggester["max_size"], longest)
+    return config

@@ -1,0 +1,160 @@
+"""Training a model further on new data, without letting it forget the labels that the data lacks.
+
+Data that was annotated for a new label says nothing of the old ones, and a model would take that
+silence for a no. So the old model first labels the new texts, and the new model learns both its
+answers and the annotation. This is "learning without forgetting" (Li and Hoiem 2016).
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+from spacy.language import Language
+from spacy.pipeline import TextCategorizer
+from spacy.tokens import Doc, Span
+from spacy.training import Example
+from spacy.util import minibatch
+
+from ..corpora.reader import unannotated
+from ..errors import CtxembError, warn
+from ..layers.heads.classifier import ClassifierOptions
+from ..layers.heads.tagger_head import UNKNOWN_TAG
+from ..layers.options import find_options
+from ..pipeline.soft_tags import set_soft_tags
+from ..pipeline.tagger import SequenceTagger
+from ..pipeline.targets import EntityTarget, TokenTarget
+from ..pipeline.textcat import TextClassifier
+from ..text.languages import load_pipeline
+from ..text.tags import OUTSIDE, span_labels
+from .fitting import read_examples
+from .training_data import LabelledData
+
+_BATCH_DOCS = 256
+# Where a text has one class, the old model's answer gets this share of the target beside it.
+_OLD_SHARE = 0.2
+
+
+class Update:
+    """What new data adds to a trained component, and what it leaves out.
+
+    added: the labels that only the data has. lacking: those that only the component has.
+    """
+
+    def __init__(self, old: Language, name: str, data: LabelledData) -> None:
+        self._old, self._name, self._pipe = old, name, _component(old, name)
+        self._is_exclusive = isinstance(self._pipe, TextClassifier) and self._pipe.is_exclusive
+        known, annotated = set(self._pipe.labels), self._annotated(data)
+        self.added, self.lacking = sorted(annotated - known), sorted(known - annotated)
+        if self._is_exclusive and self.lacking:
+            warn(
+                f"The data has no text of the classes {', '.join(self.lacking)}. The model is held "
+                "to its old answers, but keeps a class far better with a few texts of it."
+            )
+
+    def _annotated(self, data: LabelledData) -> set[str]:
+        """In multi-label data, a no to a label is annotation too."""
+        refused = {label for doc in data.docs for label in doc.cats if data.is_multilabel}
+        return data.labels | refused
+
+    def examples(self, nlp: Language, docs: Sequence[Doc]) -> list[Example]:
+        """Add the new labels to a copy of the old pipeline, and return its training examples."""
+        pipe, examples = _component(nlp, self._name), read_examples(nlp, docs, "corpora.train")
+        for label in self.added:
+            pipe.add_label(label)
+        for batch in minibatch(examples if self.lacking else [], _BATCH_DOCS):
+            if isinstance(pipe, SequenceTagger):
+                _fill_tags(pipe, batch, self.lacking)
+            else:
+                references = [example.reference for example in batch]
+                for doc, found in zip(references, self._predict(references), strict=True):
+                    doc.cats = self._soft_cats(doc.cats, found.cats)
+        return examples
+
+    def fill_dev(self, dev: LabelledData) -> tuple[LabelledData, list[str]]:
+        """The dev data with the old model's answers for the labels that it lacks too, and those.
+
+        Otherwise every such answer would count as a mistake, and the best model would be the one
+        that has forgotten most. Where a text or a token has one label, nothing is left to fill.
+        """
+        labels = sorted(set(self.lacking) - self._annotated(dev))
+        target = getattr(self._pipe, "target", None)
+        if not labels or self._is_exclusive or isinstance(target, TokenTarget):
+            return dev, []
+        docs = [doc.copy() for doc in dev.docs]
+        for doc, found in zip(docs, self._predict(docs), strict=True):
+            if isinstance(target, EntityTarget):
+                _add_spans(doc, [s for s in target.annotation(found)[0] if s.label_ in labels])
+            else:
+                doc.cats = doc.cats | {label: float(found.cats[label] >= 0.5) for label in labels}
+        return replace(dev, docs=docs), labels
+
+    def keep_calibration(self, nlp: Language) -> None:
+        """Dev data without a class would calibrate it away, so such a classifier keeps its own."""
+        pipe, old = _component(nlp, self._name), self._pipe
+        if self._is_exclusive and self.lacking:
+            assert isinstance(pipe, TextClassifier) and isinstance(old, TextClassifier)
+            offsets = old.calibration.offsets
+            added = dict.fromkeys(self.added, fmean(offsets.values()) if offsets else 0.0)
+            pipe.calibration = replace(old.calibration, offsets=offsets | added)
+
+    def _predict(self, docs: Sequence[Doc]) -> list[Doc]:
+        return list(self._old.pipe(unannotated(doc, True, self._old.vocab) for doc in docs))
+
+    def _soft_cats(self, gold: dict[str, float], old: dict[str, float]) -> dict[str, float]:
+        if not self._is_exclusive:
+            return gold | {label: old[label] for label in self.lacking}
+        filled = {label: _OLD_SHARE * old[label] for label in self.lacking}
+        rest = 1 - sum(filled.values())
+        return {label: rest * value for label, value in gold.items()} | filled
+
+
+def load_classifiers(name: str) -> Language:
+    """Load a pipeline, with `ctxemb_textcat` running each classifier model of ours.
+
+    Such a model may have been trained under spaCy's `textcat`, which cannot learn probabilities.
+    """
+    nlp = load_pipeline(name)
+    changes = {
+        f"components.{own}.{key}": value
+        for own, pipe in nlp.components
+        if isinstance(pipe, TextCategorizer) and not isinstance(pipe, TextClassifier)
+        if find_options(pipe.model, ClassifierOptions)
+        for key, value in (("factory", "ctxemb_textcat"), ("scorer", None))
+    }
+    return load_pipeline(name, config=changes) if changes else nlp
+
+
+def is_multilabel(nlp: Language) -> bool | None:
+    """Whether the classifier that would be updated allows several labels. None if there is none."""
+    pipes = [pipe for _, pipe in nlp.components if isinstance(pipe, TextClassifier)]
+    return not pipes[-1].is_exclusive if pipes else None
+
+
+def _component(nlp: Language, name: str) -> SequenceTagger | TextClassifier:
+    if not isinstance(pipe := nlp.get_pipe(name), SequenceTagger | TextClassifier):
+        raise CtxembError(f"{name} is no tagger or classifier of ours, so it cannot be updated.")
+    return pipe
+
+
+def _add_spans(doc: Doc, spans: Sequence[Span]) -> None:
+    """Make entities of the spans of a Doc with the same tokens, except where there are some."""
+    free = [span for span in spans if not any(t.ent_type for t in doc[span.start : span.end])]
+    doc.set_ents([Span(doc, s.start, s.end, s.label_) for s in free], default="unmodified")
+
+
+def _fill_tags(tagger: SequenceTagger, examples: Sequence[Example], lacking: list[str]) -> None:
+    """Give each example soft tags: its annotation, and the tagger's belief where that is silent."""
+    tags = tagger.tags
+    is_open = np.array([bool(set(span_labels([tag])).intersection(lacking)) for tag in tags])
+    outside = None if isinstance(tagger.target, TokenTarget) else tags.index(OUTSIDE)
+    beliefs = tagger.tag_probabilities(example.predicted for example in examples)
+    golds = tagger.gold_tag_numbers(examples)
+    for example, belief, gold in zip(examples, beliefs, golds, strict=True):
+        soft = np.where(gold[:, None] == UNKNOWN_TAG, belief, gold[:, None] == np.arange(len(tags)))
+        if outside is not None:
+            # Outside the annotated spans, only a label that the data lacks may still be right.
+            rows = gold == outside
+            soft[rows] = belief[rows] * is_open
+            soft[rows, outside] = 1 - soft[rows].sum(axis=1)
+        set_soft_tags(example.reference, tags, soft.clip(0, 1))

@@ -1,0 +1,235 @@
+import json
+import random
+import subprocess
+import sys
+
+import pytest
+import spacy
+from spacy.tokens import Doc, Span
+
+import spacy_ctxemb
+from spacy_ctxemb import CtxembError, CtxembWarning
+from spacy_ctxemb.analysis.errors import Answer, Record, predict_records, score_pipeline
+from spacy_ctxemb.corpora.options import ReadOptions
+from spacy_ctxemb.corpora.reader import read_docs
+from spacy_ctxemb.workflows import span_threshold, training_plan
+from spacy_ctxemb.workflows.training_data import LabelledData
+
+from ..helpers import DEMO, blank_with_vectors, ctxemb, frame_examples, labelled
+from .corpora import entity_records, shrink_presets, topic_records
+
+TEXT = "Eve was in Rome on Monday at noon"
+FOUND = [("Eve", "PER"), ("Rome", "LOC"), ("Monday", "DAY")]
+
+
+@pytest.fixture
+def tiny(monkeypatch):
+    shrink_presets(monkeypatch)
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The training and dev Docs of each run."""
+    seen, fit = [], training_plan.fit
+
+    def spy(config, train, dev, **settings):
+        seen.append(({doc.text for doc in train}, dev and {doc.text for doc in dev}))
+        return fit(config, train, dev, **settings)
+
+    monkeypatch.setattr(training_plan, "fit", spy)
+    return seen
+
+
+def train(data, **settings):
+    return spacy_ctxemb.train(data, **{"preset": "small", "max_steps": 24, "lang": "en"} | settings)
+
+
+def test_train_is_the_function_and_is_imported_late():
+    code = "import sys, spacy_ctxemb; assert 'train' in dir(spacy_ctxemb); "
+    code += "print([m for m in sys.modules if m.startswith(('spacy.', 'torch'))])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+    assert spacy_ctxemb.train.__module__ == "spacy_ctxemb.workflows.training"
+
+
+def test_the_command_saves_a_pipeline_that_scores_as_its_report_says(tmp_path, capsys):
+    data, out = DEMO / "dev.conll", tmp_path / "out"
+    command = ["train", data, "--dev", data, "-o", out, "--preset", "small", "--max-steps", 18]
+    with pytest.warns(CtxembWarning, match="dev texts are also in the training data"):
+        assert ctxemb(*command) is None
+    nlp, report = spacy.load(out), json.loads((out / "report.json").read_text())
+    scores = score_pipeline(nlp, read_docs(data, nlp, ReadOptions("ner")), "ner")
+    assert 0 < scores.f1 == pytest.approx(report["dev"]["f1"])
+    assert nlp.meta["performance"]["ents_f"] == pytest.approx(scores.f1)
+    assert nlp.get_pipe("ctxemb_tagger").threshold == report["threshold"]
+    assert nlp.config["paths"]["train"] == str(data) and nlp.config["training"]["max_steps"] == 18
+    printed = capsys.readouterr().out
+    assert "95% interval" in printed and all(label in printed for label in scores.labels)
+    assert "exists already" in ctxemb(*command)
+
+
+def test_a_part_is_held_out_and_the_rest_is_learned(tiny, runs, capsys):
+    nlp = train(entity_records(50), quiet=True)
+    ((trained_on, dev),) = runs
+    assert (len(trained_on), len(dev), trained_on & dev) == (40, 10, set())
+    assert labelled(nlp(TEXT).ents) == FOUND and nlp.meta["report"]["dev"]["f1"] == 1
+    assert capsys.readouterr() == ("", "")
+
+
+def test_the_steps_follow_the_size_of_the_data():
+    start, choice = spacy.blank("en"), training_plan.ModelChoice("small")
+    steps = []
+    for count in (20, 600):
+        data = LabelledData.read(entity_records(count), start, ReadOptions("ner"))
+        plan = training_plan.TrainingPlan(choice, start, data)
+        steps.append(plan.config["training"]["max_steps"])
+    assert steps[1] > 1.5 * steps[0]
+
+
+def test_folds_score_every_text_once_and_then_all_are_trained_on(tiny, runs):
+    report = train(entity_records(30), folds=3).meta["report"]
+    assert [(len(texts), dev) for texts, dev in runs] == [(20, None)] * 3 + [(30, None)]
+    assert (report["folds"], report["cross_validation"]["texts"], report["dev"]) == (3, 30, None)
+    assert report["cross_validation"]["f1"] > 0.9
+
+
+@pytest.mark.parametrize(("folds", "steps"), [(None, 20), (3, 35)])
+def test_ctrl_c_saves_the_best_model_so_far(tiny, tmp_path, monkeypatch, capsys, folds, steps):
+    update, left = spacy.Language.update, iter(range(steps))
+
+    def stopping(*arguments, **settings):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        return update(*arguments, **settings)
+
+    monkeypatch.setattr(spacy.Language, "update", stopping)
+    records = [{"text": text, "label": own["entities"]} for text, own in entity_records(30)]
+    (data := tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, records)))
+    options = ["--preset", "small", "--lang", "en", "--max-steps", 24]
+    options += ["--folds", folds] if folds else []
+    assert ctxemb("train", data, "-o", tmp_path / "out", *options) == 130
+    assert labelled(spacy.load(tmp_path / "out")(TEXT).ents) == FOUND
+    assert "Stopped early" in capsys.readouterr().out
+
+
+def test_a_classifier_from_a_data_frame(tiny):
+    frame = pytest.importorskip("pandas").DataFrame(topic_records(40))
+    nlp = train(frame, task="textcat")
+    assert nlp("a song about soup").cats["food"] > 0.5 > nlp("the goal").cats["food"]
+    assert nlp.get_pipe("textcat").calibration.is_fitted
+
+
+def test_several_labels_on_a_text_make_the_classifier_multilabel(tiny):
+    records = [{"text": r["text"], "labels": [r["label"]]} for r in topic_records(40)]
+    records += [{"text": f"soup and goal {n}", "labels": ["food", "sport"]} for n in range(10)]
+    assert min(train(records, task="textcat")("soup and goal").cats.values()) > 0.5
+
+
+@pytest.mark.parametrize("task", ["chunk", "pos", "spancat", "srl"])
+def test_the_other_tasks_are_learned(tiny, task):
+    nlp = spacy.blank("en")
+    docs = list(read_docs(entity_records(20), nlp, ReadOptions("ner")))
+    for token in (token for doc in docs for token in doc):
+        token.tag_ = token.ent_type_ or "X"
+    if task == "srl":
+        docs = [example.reference for example in frame_examples(nlp)]
+    with pytest.warns(CtxembWarning, match="dev texts are also"):
+        report = train(docs, dev=docs, task=task, max_steps=36).meta["report"]
+    assert report["dev"]["f1"] > 0.8
+
+
+def test_a_single_text_is_trained_on_without_a_score(tiny, capsys):
+    assert labelled(train(entity_records(1))(entity_records(1)[0][0]).ents)
+    assert "too little data to hold any out" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("task", ["ner", "spancat"])
+def test_a_long_document_is_cut_between_sentences_and_outside_spans(task):
+    nlp = spacy.blank("en")
+    doc = Doc(nlp.vocab, [f"w{n}" for n in range(1000)], sent_starts=[True, *[False] * 9] * 100)
+    doc.ents = [Span(doc, start, start + 4, "X") for start in range(8, 990, 20)]
+    doc.spans["sc"] = list(doc.ents)
+    data = LabelledData.read([doc], nlp, ReadOptions(task))
+    assert "".join(piece.text for piece in data.docs) == doc.text
+    assert max(map(len, data.docs)) <= 150 and all(piece[0].text[-1] == "0" for piece in data.docs)
+    spans = [s for piece in data.docs for s in (piece.ents if task == "ner" else piece.spans["sc"])]
+    assert labelled(spans) == labelled(doc.ents)
+    with pytest.warns(CtxembWarning, match="only 1 document, so passages are held out"):
+        assert data.hold_out(0)[1]
+
+
+def test_a_base_pipeline_keeps_its_work_and_gains_ours(tiny):
+    base = blank_with_vectors()
+    base.add_pipe("sentencizer")
+    base.add_pipe("entity_ruler").add_patterns([{"label": "TIME", "pattern": "noon"}])
+    nlp = train(entity_records(30), base=base)
+    assert labelled(nlp(TEXT).ents) == [*FOUND, ("noon", "TIME")]
+    assert nlp.vocab.vectors.shape == base.vocab.vectors.shape
+    assert base.pipe_names == ["sentencizer", "entity_ruler"]
+
+
+def test_a_word_list_decides_what_the_text_cannot_and_can_be_replaced(monkeypatch, tmp_path):
+    """The model sees only the shape of a name, so only the list says which are drugs."""
+    shrink_presets(monkeypatch, attr="SHAPE")
+    names = [f"zy{number}" for number in range(100, 260)]
+    drugs = set(random.Random(0).sample(names, 80))
+    records = [(f"take {n}", {"entities": [(5, 10, "DRUG")] * (n in drugs)}) for n in names]
+    train(records, patterns=[(n, "KNOWN") for n in [*drugs, "zy900"]], output=tmp_path / "out")
+    nlp = spacy.load(tmp_path / "out", config={"components.ctxemb_tagger.threshold": 0.7})
+    assert nlp("take zy900").ents and not nlp("take zy901").ents
+    spacy_ctxemb.set_patterns(nlp, [("zy901", "KNOWN")])
+    assert nlp("take zy901").ents and not nlp("take zy900").ents
+
+
+def test_one_prediction_gives_the_spans_of_every_threshold(tiny):
+    nlp = train(entity_records(20), max_steps=3)
+    docs = list(read_docs(entity_records(20, seed=1), nlp, ReadOptions("ner")))
+    with span_threshold.lowest_threshold(nlp, "ctxemb_tagger"):
+        records = predict_records(nlp, docs, "ner")
+    counts = set()
+    for threshold in (0.1, 0.2, 0.4):
+        span_threshold.set_threshold(nlp, "ctxemb_tagger", threshold)
+        found = [set(record.found) for record in predict_records(nlp, docs, "ner")]
+        assert found == [set(r.found) for r in span_threshold.at_threshold(records, threshold)]
+        counts.add(sum(map(len, found)))
+    assert len(counts) > 1
+
+
+def test_the_threshold_parts_right_from_wrong_spans_unless_they_are_few():
+    right, wrong = Answer(0, 1, "X"), Answer(2, 3, "X")
+    record = Record("a b", {right: None}, {right: 0.63, wrong: 0.41})
+    assert span_threshold.best_threshold([record] * 40, 0.2) == 0.5
+    assert span_threshold.best_threshold([record] * 10, 0.2) == 0.2
+
+
+def test_another_language_gets_a_hint(tiny):
+    records = [
+        (f"Ada wohnt seit vielen Jahren hier {n}", {"entities": [(0, 3, "PER")]}) for n in range(40)
+    ]
+    with pytest.warns(CtxembWarning, match="pass --lang"):
+        train(records, lang=None, max_steps=1)
+
+
+@pytest.mark.parametrize(
+    ("data", "settings", "message"),
+    [
+        ([spacy.blank("en")("Nothing here")], {}, "no labels for --task ner"),
+        (topic_records(9, labels=["food"]), {"task": "textcat"}, "texts of another class"),
+        (entity_records(3), {"folds": 5}, "5 folds need 5"),
+        (entity_records(3), {"preset": "huge"}, "small, balanced"),
+        (entity_records(3), {"max_steps": 0}, "--max-steps must be at least 1"),
+        (entity_records(3), {"base": "a", "from_pipeline": "b"}, "only one of them"),
+        (entity_records(3), {"vectors": "blank:en"}, "has no static vectors"),
+        (entity_records(3), {"vectors": "no_such_pipeline"}, "no_such_pipeline"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_what_cannot_work_is_refused_and_leaves_no_folder(tiny, tmp_path, data, settings, message):
+    with pytest.raises(CtxembError, match=message):
+        train(data, output=tmp_path / "out", **settings)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_classifier_that_is_trained_on_everything_is_calibrated_by_the_folds(tiny):
+    nlp = train(topic_records(30), task="textcat", folds=2, max_steps=12)
+    assert nlp.get_pipe("textcat").calibration.is_fitted
+    assert nlp.meta["report"]["cross_validation"]["f1"] == 1
