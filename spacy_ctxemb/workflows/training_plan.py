@@ -21,6 +21,8 @@ from .training_data import LabelledData
 from .updating import Update
 
 _EVALUATIONS = 6
+# A new label starts from nothing, and at an update's gentle rate would never catch up.
+_NEW_LABEL_RATE = 0.003
 # spancat scores every span up to some length, so the very longest are not worth their time.
 _SPAN_QUANTILE, _LONGEST_SPAN = 0.99, 20
 
@@ -92,6 +94,9 @@ class TrainingPlan:
         frozen = self.config["training"]["frozen_components"]
         self.component: str = next(n for n in self.config["nlp"]["pipeline"] if n not in frozen)
         self.update = Update(start, self.component, data) if choice.from_pipeline else None
+        if self.update and self.update.added:
+            schedule = self.config["training"]["optimizer"]["learn_rate"]
+            schedule["initial_rate"] = max(schedule["initial_rate"], _NEW_LABEL_RATE)
         self.frozen_vectors = FrozenVectors()
         self._word_list = None
         if choice.patterns is not None:
@@ -111,12 +116,16 @@ class TrainingPlan:
         return fit(
             self.config,
             source,
-            dev.docs if dev else None,
+            dev.docs if dev and self.can_tune(dev) else None,
             gpu_id=self._gpu_id,
             title=None if self._quiet else title,
             prepare=self._prepare,
             frozen_vectors=self.frozen_vectors,
         )
+
+    def can_tune(self, dev: LabelledData) -> bool:
+        """Whether this dev data may choose and calibrate the model."""
+        return self.update is None or self.update.can_tune(dev)
 
     def _prepare(self, nlp: Language) -> None:
         if self._word_list is not None:

@@ -66,7 +66,7 @@ class TrainingReport:
                 "those. Their scores are agreement with it."
             )
         if self.dev:
-            notes.append("The dev data also chose the model, so new data may score a little lower.")
+            notes.append("That data also tuned the model, so new data may score a little lower.")
             gold = sum(score.gold for score in self.dev.labels.values())
             if self.is_held_out and gold < _FEW_ANSWERS and not self.interrupted:
                 notes.append("--folds 5 gives a surer score, and then trains on all of the data.")

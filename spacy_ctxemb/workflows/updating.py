@@ -7,7 +7,6 @@ answers and the annotation. This is "learning without forgetting" (Li and Hoiem 
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
 
 import numpy as np
 from spacy.language import Language
@@ -52,6 +51,10 @@ class Update:
                 "to its old answers, but keeps a class far better with a few texts of it."
             )
 
+    def can_tune(self, dev: LabelledData) -> bool:
+        """Dev data that lacks a class would favour the model that has forgotten it best."""
+        return not (self._is_exclusive and set(self.lacking) - dev.labels)
+
     def _annotated(self, data: LabelledData) -> set[str]:
         """In multi-label data, a no to a label is annotation too."""
         refused = {label for doc in data.docs for label in doc.cats if data.is_multilabel}
@@ -88,15 +91,6 @@ class Update:
             else:
                 doc.cats = doc.cats | {label: float(found.cats[label] >= 0.5) for label in labels}
         return replace(dev, docs=docs), labels
-
-    def keep_calibration(self, nlp: Language) -> None:
-        """Dev data without a class would calibrate it away, so such a classifier keeps its own."""
-        pipe, old = _component(nlp, self._name), self._pipe
-        if self._is_exclusive and self.lacking:
-            assert isinstance(pipe, TextClassifier) and isinstance(old, TextClassifier)
-            offsets = old.calibration.offsets
-            added = dict.fromkeys(self.added, fmean(offsets.values()) if offsets else 0.0)
-            pipe.calibration = replace(old.calibration, offsets=offsets | added)
 
     def _predict(self, docs: Sequence[Doc]) -> list[Doc]:
         return list(self._old.pipe(unannotated(doc, True, self._old.vocab) for doc in docs))

@@ -50,9 +50,10 @@ def train_and_score(
             if fitted.interrupted:
                 raise KeyboardInterrupt
             if held and own is not train:
-                _borrow_calibration(plan, fitted.nlp, calibrations)
+                _borrow_calibration(fitted.nlp, plan.component, calibrations)
                 pooled += _predict(fitted.nlp, plan.component, held)
-                if isinstance(pipe := fitted.nlp.get_pipe(plan.component), TextClassifier):
+                pipe = fitted.nlp.get_pipe(plan.component)
+                if isinstance(pipe, TextClassifier) and plan.can_tune(held):
                     pipe.calibrate(read_examples(fitted.nlp, held.docs), fitted.nlp)
                     calibrations.append(pipe.calibration)
                 report.folds += 1
@@ -64,19 +65,17 @@ def train_and_score(
     fitted, own, held = finished
     report.words, report.step = own.words, fitted.step
     report.added_labels = plan.update.added if plan.update else []
-    _borrow_calibration(plan, fitted.nlp, calibrations)
+    _borrow_calibration(fitted.nlp, plan.component, calibrations)
     _score(fitted.nlp, plan.component, held, pooled, report)
     plan.frozen_vectors.collect_from(fitted.nlp)
     return fitted.nlp
 
 
-def _borrow_calibration(plan: TrainingPlan, nlp: Language, earlier: list[Calibration]) -> None:
-    """Calibrate a classifier that had no dev data, as the earlier folds' models were."""
-    if isinstance(pipe := nlp.get_pipe(plan.component), TextClassifier):
-        if earlier and not pipe.calibration.is_fitted:
-            pipe.calibration = Calibration.mean(earlier)
-        if plan.update:
-            plan.update.keep_calibration(nlp)
+def _borrow_calibration(nlp: Language, component: str, earlier: list[Calibration]) -> None:
+    """Calibrate a classifier that had no dev data, as the models of the earlier folds were."""
+    pipe = nlp.get_pipe(component)
+    if earlier and isinstance(pipe, TextClassifier) and not pipe.calibration.is_fitted:
+        pipe.calibration = Calibration.mean(earlier)
 
 
 def _predict(nlp: Language, component: str, data: LabelledData) -> list[Record]:
