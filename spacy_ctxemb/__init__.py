@@ -4,7 +4,8 @@ spaCy finds everything through entry points, and imports this file for every pip
 stays light.
 """
 
-from typing import TYPE_CHECKING
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from .errors import CtxembError, CtxembWarning
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
     from .analysis.explain import Evidence
     from .layers.embed.elmo import Mix
+    from .pipeline.word_lists import set_patterns
+    from .workflows.training import train
 
 __all__ = [
     "CtxembError",
@@ -21,9 +24,24 @@ __all__ = [
     "elmo_mixes",
     "explain",
     "freeze_memory",
+    "set_patterns",
     "set_precision",
+    "train",
 ]
 __version__ = "0.1.0"
+
+# These functions are imported from their modules when they are first used.
+_LATE = {"set_patterns": ".pipeline.word_lists", "train": ".workflows.training"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_LATE[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LATE})
 
 
 def set_precision(nlp: "Language", precision: str) -> None:

@@ -29,6 +29,7 @@ from spacy_ctxemb.layers.shim import TorchShim, shim_of
 from spacy_ctxemb.runtime import engine
 
 from .helpers import (
+    DEMO,
     arch,
     blank_with_vectors,
     build,
@@ -73,6 +74,7 @@ def embedder_configs(lm):
             highway_layers=2,
             max_bytes=9,
         ),
+        "gazetteer": arch("Gazetteer", patterns=str(DEMO / "names.tsv"), width=5, dropout=0.0),
         "vectors": arch("WordVectors"),
         "vectors-tuned": arch(
             "WordVectors", fine_tune=True, max_words=12, optional=True, other_case=True
@@ -107,6 +109,7 @@ def embedder_configs(lm):
 
 EMBEDDERS = list(embedder_configs(""))
 FROZEN = ["flair", "flair-int8", "flair-float16", "elmo-top", "vectors", "frozen", "transformer"]
+FROZEN += ["gazetteer"]
 # These layers get their weights only from an importer. The values build their modules.
 IMPORTED = {
     "flair-words": {"words": ["Bob", "the", "cat"], "width": 5, "norm": "affine"},

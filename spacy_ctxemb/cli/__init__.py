@@ -15,6 +15,7 @@ from . import (
     import_,
     init_config,
     pretrain,
+    train,
     vectors,
     vectors_look,
 )
@@ -25,6 +26,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(train.train)
 app.command()(convert.convert)
 app.command()(init_config.init_config)
 app.command()(annotate.annotate)

@@ -28,7 +28,7 @@ def init_config(
     encoder: Annotated[str, Option(help="bilstm, or the faster window.")] = "bilstm",
     multilabel: Annotated[bool, Option("--multilabel", help="Any number of labels.")] = False,
     continue_training: Annotated[
-        bool, Option("--continue", help="Train the tagger in --base further.")
+        bool, Option("--continue", help="Train the component in --base further.")
     ] = False,
     transfer: Annotated[
         str | None, Option(help="Start from another task's encoder: tuned or frozen.")
@@ -39,6 +39,9 @@ def init_config(
     words: Annotated[
         int | None, Option(help="Fit the number of steps to this many training words.")
     ] = None,
+    gazetteer: Annotated[
+        bool, Option("--gazetteer", help="Consult a word list, given as --paths.patterns.")
+    ] = False,
 ) -> None:
     """Write a config for `spacy train`."""
     from ..interop.stanza_lm import fetch_published
@@ -58,6 +61,7 @@ def init_config(
         lm=sources,
         encoder=encoder,
         multilabel=multilabel,
+        gazetteer=gazetteer,
         continue_training=continue_training,
         transfer=transfer,
         joint=joint,

@@ -33,15 +33,18 @@ def make_config(
     joint: str | None = None,
     preset: str | None = None,
     words: int | None = None,
+    gazetteer: bool = False,
 ) -> str:
     """The text of a config for `spacy train`. The arguments are the command's options.
 
     lang: by default that of `base`, or en. lm: a Flair source, an ELMo source, or one of each.
     words: the size of the training data, which the number of steps then follows.
+    gazetteer: add a layer that consults a word list, whose file is `paths.patterns`.
     """
     row = get_task(task)
     _check_combination(task, base, multilabel, continue_training, transfer, joint)
-    _check_model_options(task, encoder, bool(lm or embeddings or preset), continue_training)
+    has_stack = bool(lm or embeddings or preset or gazetteer)
+    _check_model_options(task, encoder, has_stack, continue_training)
     check_sizes(words=words)
     chosen = get_preset(preset or "small")
     recipe = _CONTINUED if continue_training else chosen.recipe_for(row)
@@ -60,12 +63,15 @@ def make_config(
     values["tokenizer"] = (
         existing.tokenizer if existing else tokenizer_section(blank_pipeline(lang))
     )
+    if existing and continue_training and task == "textcat":
+        return _render("textcat", values | _continued_classifier(existing))
     if existing and continue_training:
         return _render("frame", values | _continued(existing, task))
 
     usual = chosen.embeddings_for(lang) if preset else chosen.embeddings
     stack, sources = choose_embeddings(embeddings, [lm] if isinstance(lm, str) else lm, lang, usual)
     encoder = chosen.encoder if encoder == "bilstm" else encoder
+    stack += ["gazetteer"] if gazetteer else []
     values |= {"embeddings": stack, "sources": sources, "encoder": encoder}
     if joint:
         return _render("joint", values | _joint(task, joint))
@@ -101,8 +107,10 @@ def _check_combination(
         raise CtxembError("--multilabel is for --task textcat.")
     if continue_training and base is None:
         raise CtxembError("--continue needs the pipeline to train further, as --base.")
-    if (continue_training or transfer or joint) and task not in TAGGING_TASKS:
-        raise CtxembError(f"--continue, --transfer and --joint are for {', '.join(TAGGING_TASKS)}.")
+    if continue_training and task not in (*TAGGING_TASKS, "textcat"):
+        raise CtxembError(f"--continue and --from are for {', '.join(TAGGING_TASKS)} and textcat.")
+    if (transfer or joint) and task not in TAGGING_TASKS:
+        raise CtxembError(f"--transfer and --joint are for {', '.join(TAGGING_TASKS)}.")
     if sum(map(bool, (base, transfer, joint))) > 1:
         raise CtxembError("Give only one of --base, --transfer and --joint.")
     if transfer:
@@ -115,7 +123,8 @@ def _check_model_options(task: str, encoder: str, has_stack: bool, continue_trai
     check_choice("--encoder", encoder, ("bilstm", "window"))
     if continue_training and (has_stack or encoder != "bilstm"):
         raise CtxembError(
-            "--continue keeps the model, so leave out --preset, --lm, --embeddings and --encoder."
+            "--continue keeps the model, so leave out --preset, --lm, --embeddings and --encoder, "
+            "and --gazetteer."
         )
     if task == "textcat" and encoder != "bilstm":
         raise CtxembError("--task textcat has no encoder, so leave out --encoder.")
@@ -137,7 +146,10 @@ def _continued(base: Base, task: str) -> dict[str, Any]:
         if (task == "pos") == (target in ("tag", "pos"))
     ]
     if not (names := sorted(fitting, key=fitness)):
-        raise CtxembError(f"{base.name} has no ctxemb_tagger for --task {task} to train further.")
+        advice = " For its classifier, pass --task textcat." if base.classifiers else ""
+        raise CtxembError(
+            f"{base.name} has no ctxemb_tagger for --task {task} to train further.{advice}"
+        )
     own = _tagger_scores(*base.taggers[names[-1]])
     return {
         "name": names[-1],
@@ -146,6 +158,21 @@ def _continued(base: Base, task: str) -> dict[str, Any]:
         "sources": {},
         "is_listening": names[-1] in base.listeners,
         "score_weights": _weights(own, base.scores),
+    }
+
+
+def _continued_classifier(base: Base) -> dict[str, Any]:
+    if not base.classifiers:
+        raise CtxembError(f"{base.name} has no ctxemb_textcat to train further.")
+    name = list(base.classifiers)[-1]
+    return {
+        "name": name,
+        "pipeline": base.components,
+        "embeddings": [],
+        "sources": {},
+        "is_listening": name in base.listeners,
+        "multilabel": base.classifiers[name],
+        "score_weights": _weights({"cats_score": 1.0}, base.scores),
     }
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from spacy.language import Language
 from thinc.api import Config
 
+from ..pipeline.textcat import TextClassifier
 from ..text.languages import load_pipeline
 
 
@@ -13,6 +14,7 @@ from ..text.languages import load_pipeline
 class Base:
     """sets_sentences: the components that must run for the sentence boundaries to be set.
     taggers: the target and the spans key of each of ours.
+    classifiers: for each `ctxemb_textcat`, whether it allows several labels on a text.
     """
 
     name: str
@@ -25,6 +27,7 @@ class Base:
     scores: list[str]
     taggers: dict[str, tuple[str, str]]
     listeners: list[str]
+    classifiers: dict[str, bool]
 
     @classmethod
     def load(cls, name: str) -> "Base":
@@ -42,6 +45,11 @@ class Base:
             listeners=[
                 n for _, c in nlp.components for n in getattr(c, "listening_components", ())
             ],
+            classifiers={
+                component: not pipe.is_exclusive
+                for component, pipe in nlp.components
+                if isinstance(pipe, TextClassifier)
+            },
             taggers={
                 component: (config["target"], config["spans_key"])
                 for component, config in nlp.config.interpolate()["components"].items()

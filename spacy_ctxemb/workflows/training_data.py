@@ -12,6 +12,7 @@ from spacy.tokens import Doc, Span
 
 from ..corpora.options import ReadOptions
 from ..corpora.reader import Data, read_docs
+from ..corpora.sparse_cats import drop_zero_cats
 from ..corpora.summary import labels_of
 from ..errors import CtxembError, warn
 from ..text.sentences import split_sentences, token_attribute
@@ -53,6 +54,8 @@ class LabelledData:
         is_multilabel = options.multilabel
         if is_multilabel is None:
             is_multilabel = any(sum(doc.cats.values()) != 1 for doc in docs if doc.cats)
+        if not is_multilabel:
+            docs = list(drop_zero_cats(docs))
         return cls(options.task, docs, documents, is_multilabel)
 
     @property

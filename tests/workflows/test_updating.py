@@ -61,11 +61,16 @@ def test_the_data_overrules_the_old_model_on_the_labels_that_it_has(old):
     assert labelled(nlp(TEXT.replace("Rome", "Oslo")).ents) == [("Eve", "PER"), ("Oslo", "LOC")]
 
 
-def test_a_classifier_gains_a_class_and_keeps_one_that_the_data_lacks():
-    old = train(topic_records(40), task="textcat")
-    with pytest.warns(CtxembWarning, match="no text of the classes food"):
-        nlp = train(topic_records(40, ["sport", "music"]), task="textcat", from_pipeline=old)
-    assert best(nlp, "soup", "goal", "song") == ["food", "sport", "music"]
+def test_a_classifier_gains_a_class_and_is_held_to_one_that_the_data_lacks(monkeypatch):
+    """The old model must have some doubt about the new texts, or there is nothing to hold to."""
+    old, kept = train(topic_records(40), task="textcat", max_steps=2), []
+    for share in (updating._OLD_SHARE, 0.0):
+        monkeypatch.setattr(updating, "_OLD_SHARE", share)
+        with pytest.warns(CtxembWarning, match="no text of the classes food"):
+            nlp = train(topic_records(40, ["sport", "music"]), task="textcat", from_pipeline=old)
+        assert best(nlp, "goal", "song") == ["sport", "music"]
+        kept.append(nlp("the soup of day 1").cats["food"])
+    assert kept[0] > 5 * kept[1]
     with pytest.raises(CtxembError, match="pass --task textcat"):
         train(entity_records(5), from_pipeline=old)
 

@@ -20,7 +20,7 @@ from ...io.files import DEFAULT_ENCODING
 from ...io.patterns import read_patterns
 from ...runtime.packing import Floats
 from ...text.languages import blank_pipeline
-from ...text.sentences import split_sentences
+from ...text.sentences import split_sentences, word_rows, word_texts
 from ...text.word_list import WordList
 from ..bridge import Embedder, Output, no_backprop
 from ..options import LayerOptions, declare, options_of
@@ -90,7 +90,12 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
 
 def _places_in(doc: Doc, word_list: WordList, dropout: float) -> list[tuple[int, str, int]]:
     """Each (token, label, place) that a match within one sentence gives, once."""
-    matches = word_list.find(doc)
+    rows = word_rows([doc]).tolist()
+    if len(rows) < len(doc):
+        # A name may run over the end of a line, so it is matched without the white space.
+        matches = word_list.find(Doc(doc.vocab, words=word_texts([doc])))
+    else:
+        matches = word_list.find(doc)
     if dropout:
         # A name that is listed under several labels is hidden under all of them.
         extents = dict.fromkeys(match[:2] for match in matches)
@@ -99,7 +104,7 @@ def _places_in(doc: Doc, word_list: WordList, dropout: float) -> list[tuple[int,
     starts = split_sentences(doc) if any(end - start > 1 for start, end, _ in matches) else []
     found = set()
     for start, end, label in matches:
-        words = [token.i for token in doc[start:end] if not token.is_space]
+        words = rows[start:end]
         if len(words) == 1:
             found.add((words[0], label, _ONLY))
         elif words and bisect_right(starts, words[0]) == bisect_right(starts, words[-1]):

@@ -74,6 +74,7 @@ def test_token_patterns_case_and_other_tokenisations(tmp_path):
     code = [{"LOWER": "flight"}, {"TEXT": {"REGEX": r"^[A-Z]{2}\d+$"}}]
     model = layer(tmp_path, [(code, "CODE"), ("Coca-Cola", "ORG"), ("US", "GPE")], attr="orth")
     assert marked(model, "Flight SK12 took us to the US") == ["Flight", "SK12", "US"]
+    assert marked(model, "on flight\nSK1") == ["flight", "SK1"]
     assert marked(model, "Coca-Cola") == ["Coca", "-", "Cola"]
     assert marked(model, Doc(NLP.vocab, words=["Coca-Cola"])) == ["Coca-Cola"]
     assert not marked(model, Doc(NLP.vocab, words=["flight", "SK1"], sent_starts=[True, True]))
