@@ -18,14 +18,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from filelock import FileLock, Timeout
 
 from ..errors import CtxembError
-
-if TYPE_CHECKING:
-    from spacy.language import Language
 
 # The paths that a command reads. None and names that are no path, such as URLs, are passed over.
 Inputs = Iterable[str | Path | None]
@@ -35,6 +32,17 @@ _LOCK = ".ctxemb.partial.lock"
 _FORMER, _READY = ".ctxemb-former.partial", ".ctxemb-ready.partial"
 _VOCAB_FILES = ("strings.json", "lookups.bin", "vectors", "vectors.cfg", "key2row")
 _WRITTEN_BY = "written_by"
+
+
+class Pipeline(Protocol):
+    """What is needed of spaCy's `Language`. The networks use this module, and know no spaCy."""
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        """What is saved as `meta.json`."""
+
+    def to_disk(self, path: Path) -> None:
+        """Write the pipeline into a folder."""
 
 
 @dataclass(frozen=True)
@@ -169,7 +177,7 @@ def pipeline_kind(
     return OutputKind(command, find)
 
 
-def save_pipeline(nlp: "Language", folder: Path, kind: OutputKind) -> None:
+def save_pipeline(nlp: Pipeline, folder: Path, kind: OutputKind) -> None:
     """Save a pipeline, and record in its meta which command may replace it."""
     nlp.meta[_WRITTEN_BY] = kind.command
     nlp.to_disk(folder)
