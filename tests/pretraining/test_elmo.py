@@ -16,7 +16,7 @@ SMALL = {"hidden_size": 24, "width": 12, "filters": 16, "batch_words": 100}
 def test_it_learns_and_scores_as_a_plain_loop_does(text, tmp_path):
     (valid := tmp_path / "valid.txt").write_text("The cat saw 7 bees, didn't it?\n")
     scores = pretrain_elmo(
-        [text], tmp_path / "lm", valid=valid, epochs=4, learning_rate=0.03, **SMALL
+        [text], tmp_path / "lm", valid=valid, epochs=2.5, learning_rate=0.04, **SMALL
     )
     bilm, softmax = load_bilm(tmp_path / "lm"), load_word_softmax(tmp_path / "lm")
     words = ["<S>", "The", "cat", "saw", "7", "bees", ",", "did", "n't", "it", "?", "</S>"]

@@ -26,7 +26,9 @@ SMALL_OPTIONS = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.
 
 @pytest.mark.parametrize("shape", [{}, {"rank": 8}, {"cell": "gru", "layers": 2}], ids=str)
 def test_both_directions_learn(shape, text, tmp_path, capsys):
-    scores = pretrain_flair([text], tmp_path / "lm", epochs=2, learning_rate=0.03, **SMALL, **shape)
+    scores = pretrain_flair(
+        [text], tmp_path / "lm", epochs=1.2, learning_rate=0.04, **SMALL, **shape
+    )
     assert list(scores) == list(load_char_lms(tmp_path / "lm")) == ["forward", "backward"]
     for score in scores.values():
         assert score["bits_per_character"] < 1.2
@@ -38,7 +40,7 @@ def test_both_directions_learn(shape, text, tmp_path, capsys):
 def test_score_is_that_of_a_plain_loop_over_what_the_layer_reads(tokenize, text, tmp_path):
     (valid := tmp_path / "valid.txt").write_text("The cat, didn't it?\n")
     scores = pretrain_flair(
-        [text], tmp_path / "lm", valid=valid, tokenize=tokenize, max_steps=30, **SMALL
+        [text], tmp_path / "lm", valid=valid, tokenize=tokenize, max_steps=10, **SMALL
     )
     line = "The cat , did n't it ?" if tokenize else "The cat, didn't it?"
     for direction, lm in load_char_lms(tmp_path / "lm").items():
@@ -83,11 +85,11 @@ def test_force_spares_another_librarys_model(text, tmp_path):
 
 
 def test_adapting_adds_characters_and_keeps_what_was_learned(text, tmp_path):
-    pretrain_flair([text], tmp_path / "lm", epochs=2, learning_rate=0.03, **SMALL)
+    pretrain_flair([text], tmp_path / "lm", epochs=1.2, learning_rate=0.04, **SMALL)
     (domain := tmp_path / "domain.txt").write_text("\n".join(LINES).replace("owl", "öwλ"), "utf-8")
     common = {"init_from": tmp_path / "lm", "learning_rate": 0.02, **SMALL}
     first = pretrain_flair([domain], tmp_path / "first", max_steps=1, **common)
-    later = pretrain_flair([domain], tmp_path / "later", max_steps=60, **common)
+    later = pretrain_flair([domain], tmp_path / "later", max_steps=25, **common)
     bits = [scores["backward"]["bits_per_character"] for scores in (later, first)]
     assert bits[0] < bits[1] < 3
     old, new = (load_char_lms(tmp_path / name)["forward"].characters for name in ("lm", "later"))
@@ -136,8 +138,10 @@ def test_an_earlier_run_is_not_lost(text, tmp_path):
         ("latin.txt", "café ".encode("latin-1") * 900, "--encoding"),
         ("broken.jsonl", b'{"text": "a"}\n{"text": ', "line 2"),
         ("other.jsonl", b'{"body": "a"}', '"text"'),
+        ("tagged.conll", b"Ada B-PER\nlives O\nhere O\n\n" * 90, "column file"),
         ("cut.txt.gz", gzip.compress(b"abc " * 900, mtime=0)[:-9], "Cannot read"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_text_is_refused_with_no_output(name, content, cause, tmp_path):
     (tmp_path / name).write_bytes(content)

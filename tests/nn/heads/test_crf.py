@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+import spacy
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,6 +15,8 @@ from spacy_ctxemb.nn.heads.lattice import Lattice
 from spacy_ctxemb.nn.heads.posterior import Posterior
 from spacy_ctxemb.nn.heads.tag_head import TagHead
 from spacy_ctxemb.text.tags import biluo_tags, tags_for_span
+
+from ...helpers import arch, entity_examples, tagger_config
 
 TAGS = biluo_tags(["X"])
 cases = given(
@@ -190,3 +193,22 @@ def test_the_number_of_tensor_operations_does_not_grow_with_the_text():
     decoding, training = operations(520)
     assert (decoding, training) == operations(5)
     assert decoding <= 20 and training <= 150
+
+
+@pytest.mark.parametrize("confidence", ["marginal", "flair"])
+def test_a_tagger_decodes_a_long_doc_in_few_operations_and_one_pass(confidence, monkeypatch):
+    nlp, passes, blocks = spacy.blank("en"), [], Lattice.blocks
+    config = tagger_config(arch("CharCNN"), {"context": "doc"}, confidence=confidence)
+    nlp.add_pipe("ctxemb_tagger", config=config)
+    nlp.initialize(lambda: entity_examples(nlp))
+    nlp("The first call packs the weights.")
+
+    def counting_blocks(lattice, *least_rows):
+        passes.append("forward-backward" if least_rows else "viterbi")
+        return blocks(lattice, *least_rows)
+
+    monkeypatch.setattr(Lattice, "blocks", counting_blocks)
+    with CountOperations() as operations:
+        nlp("word " * 520)
+    assert operations.count < 520
+    assert passes == ["forward-backward"] * (confidence == "marginal") + ["viterbi"]
