@@ -1,0 +1,46 @@
+"""The arguments of `ctxemb suggest`, which picks the texts to label next."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..io.files import DEFAULT_ENCODING
+from .options import Encoding, Force, GpuId, Pipeline, Texts
+
+
+def suggest(
+    pipeline: Pipeline,
+    texts: Texts,
+    output: Annotated[Path, Option("--output", "-o", help="The file to write.")],
+    top: Annotated[int, Option(help="How many texts to pick.", min=1)] = 100,
+    format: Annotated[str, Option(help="prodigy, label-studio or doccano.")] = "prodigy",
+    component: Annotated[
+        str | None, Option(help="The component to ask. Default: the last with confidences.")
+    ] = None,
+    exclude: Annotated[
+        list[Path] | None, Option(help="Labelled data whose texts to skip. May be repeated.")
+    ] = None,
+    gpu_id: GpuId = -1,
+    encoding: Encoding = DEFAULT_ENCODING,
+    force: Force = False,
+) -> None:
+    """Pick the raw texts that are most worth labelling, with the predictions filled in."""
+    from ..workflows import suggest as workflow
+    from ..workflows.labelling_tools import label_studio_config
+
+    found = workflow.suggest(
+        pipeline,
+        texts,
+        output=output,
+        top=top,
+        format=format,
+        component=component,
+        exclude=exclude or (),
+        gpu_id=gpu_id,
+        encoding=encoding,
+        force=force,
+    )
+    print(f"Wrote {output}: {len(found.items):,} of {found.read:,} texts, for {found.component}.")
+    if format == "label-studio":
+        print(f"Give the project this labelling interface:\n\n{label_studio_config(found)}")

@@ -1,0 +1,111 @@
+"""`ctxemb review` as a function: which labels of a corpus are most likely to be wrong.
+
+A model learns the mistakes in its own training data, and then agrees with them. So the data is cut
+into folds, and each record is judged by a model that was trained on the other folds.
+"""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from ..analysis.errors import Record
+from ..corpora.options import Column, ReadOptions
+from ..corpora.origin import Origin
+from ..corpora.reader import Data, read_docs_with_origins
+from ..errors import CtxembError, check_choice
+from ..io.files import DEFAULT_ENCODING
+from ..io.outputs import check_file_output, write_all_atomically
+from .copies import find_conflicts
+from .cross_prediction import cross_predict, fold_config
+from .findings import Finding, Review, render_lines, render_page
+from .suspicion import Decisions, suspicions
+from .training_data import LabelledData, check_learnable, warn_unless_english
+from .training_plan import ModelChoice
+
+REVIEWED_TASKS = ("ner", "chunk", "pos", "textcat")
+
+
+def review(
+    data: Data,
+    *,
+    task: str = "ner",
+    output: str | Path | None = None,
+    html: str | Path | None = None,
+    folds: int = 5,
+    preset: str = "balanced",
+    lang: str | None = None,
+    vectors: str | None = None,
+    max_steps: int | None = None,
+    multilabel: bool | None = None,
+    format: str | None = None,
+    column: Column = None,
+    text_column: Column = None,
+    sentence_column: Column = None,
+    encoding: str = DEFAULT_ENCODING,
+    gpu_id: int = -1,
+    force: bool = False,
+) -> Review:
+    """Rank the records of labelled data by how likely they are to hold a wrong label.
+
+    data: a file, a folder, or data in memory. A sentence of a column file is one record.
+    output, html: a JSONL file and a page to write the ranking to.
+    preset, lang, vectors: the pretrained vectors, as for `train`. max_steps: for each fold.
+    """
+    check_choice("The task of a review", task, REVIEWED_TASKS)
+    choice = ModelChoice(preset, lang, vectors, max_steps=max_steps)
+    writers = [(Path(p), w) for p, w in [(output, render_lines), (html, render_page)] if p]
+    source = Path(data) if isinstance(data, str | PathLike) else None
+    for path, _ in writers:
+        check_file_output(path, force=force, inputs=[source, vectors])
+    if len({path.resolve() for path, _ in writers}) < len(writers):
+        raise CtxembError(f"--output and --html are both {output}. Name two files.")
+
+    options = ReadOptions(
+        task,
+        column,
+        encoding,
+        multilabel,
+        split_documents=True,
+        format=format,
+        text_column=text_column,
+        sentence_column=sentence_column,
+    )
+    read = [pair for pair in read_docs_with_origins(data, choice.load_start(), options) if pair[0]]
+    docs, origins = [doc for doc, _ in read], [origin for _, origin in read]
+    if multilabel is None:
+        multilabel = any(sum(doc.cats.values()) != 1 for doc in docs if doc.cats)
+    labelled = LabelledData(task, docs, list(range(len(docs))), multilabel)
+    check_learnable(labelled)
+    if lang is None:
+        warn_unless_english(docs)
+
+    config = fold_config(labelled, preset, lang or "en", vectors, max_steps)
+    records, decisions = cross_predict(config, docs, task, folds, gpu_id)
+    result = Review(task, _ranked(records, decisions, origins), str(options.summary))
+    write_all_atomically({path: write(result).encode() for path, write in writers})
+    return result
+
+
+def _ranked(
+    records: Sequence[Record], decisions: Sequence[Decisions], origins: Sequence[Origin]
+) -> list[Finding]:
+    scores = suspicions(decisions)
+    rivals: dict[int, list[Origin]] = {}
+    # A partly labelled record does not contradict a copy that has more labels.
+    complete = {i: records[i] for i, own in enumerate(decisions) if own.is_complete}
+    for labellings in find_conflicts(complete):
+        copies = sum(map(len, labellings))
+        for own in labellings:
+            others = [other for other in labellings if other is not own]
+            # Copies share a fold, so the model cannot know that others outvote this labelling.
+            is_outvoted = len(own) <= max(map(len, others))
+            places = [origins[other[0]] for other in others]
+            for i in own:
+                rivals[i] = places
+                if is_outvoted:
+                    scores[i] = max(scores[i], 1 - len(own) / copies)
+    findings = [
+        Finding(record, origins[i], i, scores[i], rivals.get(i, []))
+        for i, record in enumerate(records)
+    ]
+    return sorted(findings, key=lambda finding: -finding.suspicion)

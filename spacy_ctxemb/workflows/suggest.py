@@ -1,0 +1,138 @@
+"""`ctxemb suggest` as a function: which raw texts are most worth labelling next."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from spacy.language import Language
+from spacy.training.batchers import minibatch_by_words
+from tqdm import tqdm
+
+from ..corpora.jsonl import has_jsonl_suffix, read_records
+from ..corpora.options import ReadOptions
+from ..corpora.reader import read_docs
+from ..corpora.text import check_is_prose
+from ..corpora.tokens import tokenize
+from ..errors import CtxembError, check_choice, check_sizes, warn
+from ..io.files import DEFAULT_ENCODING, list_files, read_lines
+from ..io.outputs import check_file_output, write_atomically
+from ..runtime.devices import select_device
+from ..text.languages import load_pipeline
+from .copies import text_key
+from .labelling_tools import WRITERS, Suggestion, Suggestions
+from .shortlist import Shortlist, weighted_words
+from .uncertainty import Guesser, choose_guesser
+
+# Choosing takes time in the square of this number, and nobody labels more in one round.
+MOST_SUGGESTIONS = 10_000
+_BATCH_CHARACTERS = 40_000
+_TASKS = {"spans": "ner", "tags": "pos", "categories": "textcat"}
+# Read line by line, these would give whole rows where texts are expected.
+_TABLES = {".csv", ".tsv"}
+
+
+class _Line(NamedTuple):
+    text: str
+    path: Path
+    number: int
+
+
+def suggest(
+    pipeline: str | Path | Language,
+    texts: str | Path | Iterable[str | Path],
+    *,
+    output: str | Path | None = None,
+    top: int = 100,
+    format: str = "prodigy",
+    component: str | None = None,
+    exclude: Sequence[str | Path] = (),
+    gpu_id: int = -1,
+    encoding: str = DEFAULT_ENCODING,
+    force: bool = False,
+) -> Suggestions:
+    """Choose the `top` texts that the pipeline is least sure of, and that are unlike each other.
+
+    texts: a file or folder, or any number of texts (as `str`) and files (as `Path`). A file has a
+        text in each line, or in each JSONL record. They are read once, in bounded memory.
+    output: a file to write them to, with the predictions, in the `format` of a labelling tool.
+    exclude: labelled files, whose texts are not suggested again.
+    """
+    check_choice("--format", format, WRITERS)
+    check_sizes(top=top)
+    if top > MOST_SUGGESTIONS:
+        raise CtxembError(f"--top can be at most {MOST_SUGGESTIONS:,}. Label in several rounds.")
+    texts = [Path(texts)] if isinstance(texts, str | Path) else texts
+    # An iterator can be read only once, so its files are checked when their turn comes.
+    paths = [t for t in texts if isinstance(t, Path)] if isinstance(texts, Sequence) else []
+    for path in paths:
+        _text_files(path, encoding)
+    if output is not None:
+        folder = None if isinstance(pipeline, Language) else pipeline
+        check_file_output(output := Path(output), force=force, inputs=[folder, *paths, *exclude])
+        if format == "label-studio" and output.suffix.lower() != ".json":
+            warn(f"Label Studio imports tasks only from a file named .json, so rename {output}.")
+    select_device(gpu_id)
+    nlp = pipeline if isinstance(pipeline, Language) else load_pipeline(pipeline)
+    guesser = choose_guesser(nlp, component)
+    options = ReadOptions(_TASKS[guesser.annotation], encoding=encoding, split_documents=True)
+    known = {text_key(doc.text) for path in exclude for doc in read_docs(Path(path), nlp, options)}
+    suggestions = _choose(guesser, _lines(texts, encoding), top, known)
+    if output is not None:
+        write_atomically(output, WRITERS[format](suggestions).encode())
+    return suggestions
+
+
+def _choose(guesser: Guesser, lines: Iterable[_Line], top: int, known: set[str]) -> Suggestions:
+    nlp, read = guesser.nlp, 0
+    shortlist: Shortlist[Suggestion] = Shortlist(top)
+    guesser([nlp.make_doc("A first call builds what must outlive a memory zone.")])
+    shown = tqdm(lines, "Reading", unit=" texts", delay=2)
+    new = (line for line in shown if text_key(line.text) not in known)
+    for batch in minibatch_by_words(new, _BATCH_CHARACTERS, get_length=lambda line: len(line.text)):
+        read += len(batch)
+        # Without a memory zone, the vocabulary would keep every word of the stream.
+        with nlp.memory_zone():
+            guesses = guesser([tokenize(nlp, *line) for line in batch])
+            for line, guess in zip(batch, guesses, strict=True):
+                tokens = [(token.idx, token.idx + len(token)) for token in guess.doc]
+                source = f"{line.path}:{line.number}"
+                item = Suggestion(guess.doc.text, tokens, guess.marks, guess.uncertainty, source)
+                shortlist.add(
+                    text_key(line.text), item, guess.uncertainty, weighted_words(guess.doc)
+                )
+    if not read:
+        raise CtxembError(
+            f"There is no text to choose from{' that is not excluded' * bool(known)}."
+        )
+    facts = guesser.name, guesser.annotation, guesser.labels, guesser.multilabel
+    return Suggestions(shortlist.best(), *facts, read)
+
+
+def _lines(texts: Iterable[str | Path], encoding: str) -> Iterator[_Line]:
+    """The texts that are not blank, as they are written."""
+    for number, each in enumerate(texts, start=1):
+        lines: Iterable[_Line]
+        if isinstance(each, Path):
+            lines = (line for file in _text_files(each, encoding) for line in _read(file, encoding))
+        elif isinstance(each, str):
+            lines = [_Line(each, Path("texts"), number)]
+        else:
+            raise CtxembError(f"Text {number} is a {type(each).__name__}, not a str or a Path.")
+        yield from (line for line in lines if line.text.strip())
+
+
+def _text_files(path: Path, encoding: str) -> list[Path]:
+    for file in (files := list_files(path)):
+        if _TABLES.intersection(map(str.lower, file.suffixes)):
+            raise CtxembError(
+                f"{file} is a table, not raw text. Save one text in each line of a .txt "
+                'file, or as the "text" of each record in a .jsonl file.'
+            )
+        check_is_prose(file, encoding)
+    return files
+
+
+def _read(file: Path, encoding: str) -> Iterator[_Line]:
+    if has_jsonl_suffix(file):
+        return (_Line(record.text, file, record.line) for record in read_records(file, encoding))
+    return (_Line(text, file, number) for number, text in read_lines(file, encoding))
