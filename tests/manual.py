@@ -12,6 +12,7 @@ from spacy.training.initialize import init_nlp
 from spacy.util import load_config
 
 import spacy_ctxemb
+from spacy_ctxemb.workflows import review
 
 from .helpers import DEMO, ROOT, blank_with_vectors, sentences_of
 
@@ -52,10 +53,14 @@ def write_materials(folder, lm_path):
 
 def shorten_training(monkeypatch):
     """Let the calls that train take two steps, on a stack that needs no download."""
-    for name, settings in {"train": {"preset": "small"}, "distill": {}}.items():
-        if function := getattr(spacy_ctxemb, name, None):
+    for module, name, settings in [
+        (spacy_ctxemb, "train", {"preset": "small"}),
+        (spacy_ctxemb, "distill", {}),
+        (review, "review", {"preset": "small", "folds": 2}),
+    ]:
+        if function := getattr(module, name, None):
             short = partial(_overridden, function, {**settings, "max_steps": 2})
-            monkeypatch.setattr(spacy_ctxemb, name, short)
+            monkeypatch.setattr(module, name, short)
 
 
 def _overridden(function, settings, /, *arguments, **keywords):

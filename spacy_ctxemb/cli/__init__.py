@@ -15,6 +15,8 @@ from . import (
     import_,
     init_config,
     pretrain,
+    review,
+    suggest,
     train,
     vectors,
     vectors_look,
@@ -31,6 +33,8 @@ app.command()(convert.convert)
 app.command()(init_config.init_config)
 app.command()(annotate.annotate)
 app.command()(errors.errors)
+app.command()(review.review)
+app.command()(suggest.suggest)
 app.add_typer(pretrain.app, name="pretrain")
 app.add_typer(import_.app, name="import")
 app.add_typer(export.app, name="export")
