@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import smart_open
 import spacy
 import typer
 
@@ -35,7 +36,7 @@ class Corpus:
         outputs = [folder / f"{part}.spacy" for part in PARTS]
         gap = b"\n" if self.task == "textcat" else b"\n\n"
         train, dev, test = (
-            (data / name).read_bytes().strip().split(gap) if name else [] for name in self.files
+            _read(data / name).strip().split(gap) if name else [] for name in self.files
         )
         if not dev:
             cut = len(train) - self.held_out(len(train))
@@ -51,6 +52,11 @@ class Corpus:
         text = "".join(" ".join(word.text for word in each.reference) + "\n" for each in examples)
         (folder / "sentences.txt").write_text(text, encoding="utf-8")
         return outputs
+
+
+def _read(path: Path) -> bytes:
+    with smart_open.open(path, "rb") as file:
+        return bytes(file.read())
 
 
 def _chunks(kept: int | None) -> Corpus:
@@ -85,6 +91,7 @@ CORPORA = {
         encoding="latin-1",
         column=1,
     ),
+    "imdb": Corpus("textcat", ("imdb/train.jsonl.xz", "imdb/dev.jsonl", "imdb/test.jsonl.xz")),
     "sst2": Corpus("textcat", _three("sst/stsa.binary.{}")),
     "sst5": Corpus("textcat", _three("sst/stsa.fine.{}")),
 }

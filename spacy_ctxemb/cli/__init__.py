@@ -10,6 +10,7 @@ from ..io.files import printable
 from . import (
     annotate,
     convert,
+    distill,
     errors,
     export,
     import_,
@@ -35,6 +36,7 @@ app.command()(annotate.annotate)
 app.command()(errors.errors)
 app.command()(review.review)
 app.command()(suggest.suggest)
+app.command()(distill.distill)
 app.add_typer(pretrain.app, name="pretrain")
 app.add_typer(import_.app, name="import")
 app.add_typer(export.app, name="export")

@@ -7,6 +7,9 @@ from typer import Argument, Option
 
 from ..tasks import TASKS
 
+# The exit status that a shell expects of a command that Ctrl-C has stopped.
+INTERRUPTED = 130
+
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
 Lang = Annotated[str, Option(help="spaCy's code for the language.")]
 Encoding = Annotated[str, Option(help="The encoding of the input.")]

@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from ..io.files import DEFAULT_ENCODING
 from .options import (
+    INTERRUPTED,
     Column,
     Encoding,
     Force,
@@ -22,8 +23,6 @@ from .options import (
 _PRESET_HELP = "small needs no download. balanced, accurate and fast download a transformer once."
 _PATTERNS_HELP = "A word list to consult: entity_ruler patterns, or a table of names and labels."
 _FOLDS_HELP = "Score by cross-validation in this many folds, and then train on all of the data."
-# What a shell expects of a command that Ctrl-C has stopped.
-_INTERRUPTED = 130
 
 
 def train(
@@ -80,4 +79,4 @@ def train(
         force=force,
     )
     if nlp.meta["report"]["interrupted"]:
-        raise Exit(_INTERRUPTED)
+        raise Exit(INTERRUPTED)

@@ -25,9 +25,16 @@ def read_passages(paths: Iterable[Path], encoding: str = DEFAULT_ENCODING) -> It
         check_is_prose(file, encoding)
     for file in files:
         chunks = (_jsonl_lines if has_jsonl_suffix(file) else _text_chunks)(file, encoding)
-        for piece in _bounded_pieces(chunks):
-            if passage := " ".join(piece.split()):
-                yield passage
+        yield from _passages(chunks)
+
+
+def cut_passages(text: str) -> Iterator[str]:
+    """The passages of a text in memory, as if it were one line of a file."""
+    return _passages([text.encode(errors="replace").decode()])
+
+
+def _passages(chunks: Iterable[str]) -> Iterator[str]:
+    return filter(None, (" ".join(piece.split()) for piece in _bounded_pieces(chunks)))
 
 
 def check_is_prose(file: Path, encoding: str) -> None:

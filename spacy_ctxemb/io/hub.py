@@ -18,24 +18,39 @@ def load_pretrained(name: str, auto_class: str, advice: str = "") -> tuple[Any, 
 
     auto_class: such as "AutoModel". advice: what else the user can do if it cannot be had.
     """
+    with _loading(name, advice) as transformers:
+        _announce_download(name)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, add_prefix_space=True)
+        kind = getattr(transformers, auto_class)
+        model, report = kind.from_pretrained(name, output_loading_info=True)
+    return model.float().eval(), tokenizer, list(report["missing_keys"])
+
+
+def read_architecture(name: str) -> str:
+    """The class that a model was saved from, such as "BertForTokenClassification", or ""."""
+    with _loading(name) as transformers:
+        architectures = transformers.AutoConfig.from_pretrained(name).architectures
+    return str(architectures[0]) if architectures else ""
+
+
+@contextmanager
+def _loading(name: str, advice: str = "") -> Iterator[Any]:
     # It takes seconds to import, and a saved pipeline never needs it.
     import transformers
 
+    # It would warn of the heads that we leave out, and tell the user to train them.
+    level = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
     try:
-        _announce_download(name)
-        with _quietly(transformers.logging):
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name, add_prefix_space=True)
-            model, report = getattr(transformers, auto_class).from_pretrained(
-                name, output_loading_info=True
-            )
-    except Exception as error:  # Its loaders raise many kinds, and Rust's raise plain Exception.
+        yield transformers
+    except Exception as error:  # Its loaders raise many kinds, and its tokenizers a bare Exception.
         cause = " ".join(str(error).split())[:300]
+        what_to_do = f"Check the name and the network, or give a folder that holds it. {advice}"
         raise CtxembError(
-            f"Cannot load the transformer {name}. Check the name and the network, or give a "
-            f"folder that holds the model. {advice}".rstrip()
-            + f" The cause: {cause}"
+            f"Cannot load the transformer {name}. {what_to_do.rstrip()} The cause: {cause}"
         ) from error
-    return model.float().eval(), tokenizer, list(report["missing_keys"])
+    finally:
+        transformers.logging.set_verbosity(level)
 
 
 def _announce_download(name: str) -> None:
@@ -51,14 +66,3 @@ def _announce_download(name: str) -> None:
             continue
         print(f"Downloading {name} ({(size or 0) / 1e6:,.0f} MB), only once.", file=sys.stderr)
         return
-
-
-@contextmanager
-def _quietly(logging: Any) -> Iterator[None]:
-    """transformers warns of heads that we never use, and tells the user to train them."""
-    level = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)

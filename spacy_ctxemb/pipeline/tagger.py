@@ -231,10 +231,19 @@ class SequenceTagger(LabellingPipe):
         White space gets zeros. The Docs are not changed.
         """
         docs = DocBatch(docs)
+        return self._marginals(docs, self._predict_scores(docs))
+
+    def annotate_with_probabilities(self, docs: Iterable[Doc]) -> list[Floats]:
+        """Annotate the Docs and return their `tag_probabilities`, from one run of the model."""
+        docs = DocBatch(docs)
+        scores = self._predict_scores(docs)
+        self.set_annotations(docs, self._decode(docs, scores))
+        return self._marginals(docs, scores)
+
+    def _marginals(self, docs: list[Doc], scores: list[Floats2d]) -> list[Floats]:
         sequences = self._cut(docs)
         found = np.zeros((sum(map(len, docs)), len(self.tags)), np.float32)
         if len(sequences.rows):
-            scores = self._predict_scores(docs)
             found[sequences.rows] = self._head.marginals(self.model, scores, sequences)
         return [found[tokens].copy() for tokens in _token_slices(docs)]
 
@@ -263,12 +272,14 @@ class SequenceTagger(LabellingPipe):
     def predict(self, docs: Iterable[Doc]) -> Prediction:
         """Choose a tag for each word, without changing the Docs."""
         docs = DocBatch(docs)
+        return self._decode(docs, self._predict_scores(docs))
+
+    def _decode(self, docs: list[Doc], scores: list[Floats2d]) -> Prediction:
         sequences = self._cut(docs)
         if not len(sequences.rows):
             return Prediction(sequences, None)
         how = Decoding(self.outside_penalty, self.confidence, self.threshold)
-        best = self._head.decode(self.model, self._predict_scores(docs), sequences, how)
-        return Prediction(sequences, best)
+        return Prediction(sequences, self._head.decode(self.model, scores, sequences, how))
 
     def set_annotations(self, docs: Iterable[Doc], scores: Prediction) -> None:
         """Write the tags or spans that `predict` found, and their confidences."""

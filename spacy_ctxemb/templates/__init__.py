@@ -68,7 +68,7 @@ def make_config(
     if existing and continue_training:
         return _render("frame", values | _continued(existing, task))
 
-    usual = chosen.embeddings_for(lang) if preset else chosen.embeddings
+    usual = chosen.embeddings_for(lang, row) if preset else chosen.embeddings
     stack, sources = choose_embeddings(embeddings, [lm] if isinstance(lm, str) else lm, lang, usual)
     encoder = chosen.encoder if encoder == "bilstm" else encoder
     stack += ["gazetteer"] if gazetteer else []
@@ -187,6 +187,11 @@ def _joint(task: str, other: str) -> dict[str, Any]:
         "taggers": list(zip(names, targets, (task, other), strict=True)),
         "score_weights": _weights(own, _TAGGER_SCORES),
     }
+
+
+def tagger_score_weights(target: str, spans_key: str) -> dict[str, float | None]:
+    """The `[training.score_weights]` of a config whose `ctxemb_tagger` has this target."""
+    return _weights(_tagger_scores(target, spans_key), _TAGGER_SCORES)
 
 
 def _tagger_scores(target: str, spans_key: str = "chunks") -> dict[str, float]:

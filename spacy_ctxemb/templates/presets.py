@@ -40,8 +40,11 @@ class Preset:
     precision: str = "float32"
     recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    def embeddings_for(self, lang: str) -> tuple[str, ...]:
-        """The stack for a language. The bundled language model knows only English."""
+    def embeddings_for(self, lang: str, task: Task) -> tuple[str, ...]:
+        """The stack for a language and a task. The bundled language model knows only English."""
+        if task.annotation == "categories" and self.for_classes:
+            # Beside a transformer's layers and the classifier's n-grams, characters only cost time.
+            return tuple(name for name in self.embeddings if name != "charcnn")
         if lang == "en":
             return self.embeddings
         others = tuple(name for name in self.embeddings if name != "flair")
@@ -60,6 +63,24 @@ class Preset:
 _SMALL_MODELS = "distilbert/distilroberta-base", "google-bert/bert-base-multilingual-cased"
 _LARGE_MODELS = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
 
+# Three or four passes, since a transformer that is being trained soon learns its data by heart.
+_FINE_TUNING_STEPS = {
+    "ner": 420,
+    "chunk": 1000,
+    "pos": 1000,
+    "textcat": 480,
+    "srl": 420,
+    "spancat": 900,
+}
+_STUDENT = {
+    "steps": 1500,
+    "words": 500_000,
+    "batch_words": 2000,
+    "rate": 0.003,
+    "optimizer": "spacy-ctxemb.Muon.v1",
+    "decay": 0.1,
+}
+
 PRESETS = {
     "small": Preset(("flair", "charcnn", "vectors")),
     "balanced": Preset(
@@ -67,18 +88,30 @@ PRESETS = {
         Transformer(*_SMALL_MODELS, depth=3, layers=2),
         for_classes=Transformer(*_SMALL_MODELS, depth=4),
         precision="fastest",
-        recipes={"ner": {"steps": 900}, "chunk": {"steps": 2400}, "pos": {"steps": 1500}},
+        recipes={
+            "textcat": {"steps": 900},
+            "ner": {"steps": 900},
+            "chunk": {"steps": 2400},
+            "pos": {"steps": 1500},
+        },
     ),
     "accurate": Preset(
         ("transformer", "charcnn", "vectors"),
-        Transformer(*_LARGE_MODELS, depth=None, layers=8),
+        Transformer(*_LARGE_MODELS, depth=None, layers=6, fine_tune=6, lr_scale=0.04),
         precision="fastest",
-        recipes={"ner": {"steps": 1200}},
+        recipes={task: {"steps": steps} for task, steps in _FINE_TUNING_STEPS.items()},
     ),
     "fast": Preset(
         ("transformer", "charcnn", "vectors"),
         Transformer(*_SMALL_MODELS, depth=0),
         encoder="words",
+        precision="fastest",
+        recipes={
+            "ner": _STUDENT | {"dropout": 0.1, "locked_dropout": 0.25},
+            "chunk": _STUDENT | {"locked_dropout": 0.15, "depth": 2},
+            "pos": _STUDENT | {"locked_dropout": 0.15, "depth": 1},
+            "textcat": _STUDENT | {"dropout": 0.1, "locked_dropout": 0.2},
+        },
     ),
 }
 

@@ -13,6 +13,7 @@ from thinc.api import Config
 
 from ..analysis.errors import Record, predict_records
 from ..corpora.summary import labels_of
+from ..tasks import get_task
 from ..templates import make_config
 from ..templates.presets import get_preset
 from .fitting import fit, read_examples
@@ -33,7 +34,9 @@ def fold_config(
 ) -> Config:
     """The config of each fold's model."""
     stack = [
-        name for name in get_preset(preset).embeddings_for(lang) if vectors or name != "vectors"
+        name
+        for name in get_preset(preset).embeddings_for(lang, get_task(data.task))
+        if vectors or name != "vectors"
     ]
     if {"flair", "transformer"}.intersection(stack):
         stack = [name for name in stack if name != "charcnn"]  # It would take most of the time.

@@ -29,6 +29,8 @@ from .frozen_vectors import FrozenVectors
 Corpus = Callable[[Language], Iterable[Example]]
 # A file or a folder, annotated Docs, or a function that makes the examples.
 Source = str | Path | Sequence[Doc] | Corpus
+# It takes the step, and the saved form of each trained component by its name.
+OnBest = Callable[[int, dict[str, bytes]], None]
 
 # A streamed corpus may be endless, so `spacy train` initialises on this many of its examples.
 _STREAM_SAMPLE = 100
@@ -71,6 +73,7 @@ def fit(
     title: str | None = "Training",
     prepare: Callable[[Language], None] | None = None,
     frozen_vectors: FrozenVectors | None = None,
+    on_best: OnBest | None = None,
 ) -> Fitted:
     """Build the pipeline of a config and train it. A classifier is also calibrated on `dev`.
 
@@ -80,6 +83,7 @@ def fit(
     title: of the progress bar. None shows nothing.
     prepare: is called with the initialised pipeline, before the first update.
     frozen_vectors: share one between runs of a config, and each text is embedded only once.
+    on_best: is called whenever the dev score improves.
     """
     select_device(gpu_id)
     nlp, settings = _build(config)
@@ -89,7 +93,7 @@ def fit(
         prepare(nlp)
     if frozen_vectors:
         frozen_vectors.lend_to(nlp)
-    best = _BestWeights(nlp, settings, dev)
+    best = _BestWeights(nlp, settings, dev, on_best)
     _run(nlp, settings, corpus, best, title)
     if frozen_vectors:
         frozen_vectors.collect_from(nlp)
@@ -147,8 +151,10 @@ def _initialize(nlp: Language, config: Config, settings: dict[str, Any], corpus:
 class _BestWeights:
     """Evaluates the pipeline, and keeps a copy of its trained components at their best."""
 
-    def __init__(self, nlp: Language, settings: dict[str, Any], dev: Source | None) -> None:
-        self.fitted, self._settings = Fitted(nlp), settings
+    def __init__(
+        self, nlp: Language, settings: dict[str, Any], dev: Source | None, on_best: OnBest | None
+    ) -> None:
+        self.fitted, self._settings, self._on_best = Fitted(nlp), settings, on_best
         self._weights: dict[str, bytes] = {}
         self.dev = None if dev is None else _corpus(dev, settings["dev_corpus"])
         self._score = None
@@ -162,6 +168,8 @@ class _BestWeights:
             self._weights = {name: pipe.to_bytes(exclude=["vocab"]) for name, pipe in self._pipes()}
             self.fitted.step, self.fitted.scores = step, scores
             self.fitted.score = score if self._score else None
+            if self._on_best:
+                self._on_best(step, self._weights)
         return score, scores
 
     def restore(self) -> None:

@@ -12,6 +12,7 @@ from ..errors import CtxembError, check_sizes
 from ..io.files import DEFAULT_ENCODING
 from ..io.patterns import Patterns
 from ..pipeline.word_lists import compile_patterns, give_word_list, has_gazetteer
+from ..tasks import get_task
 from ..templates import make_config
 from ..templates.presets import get_preset
 from ..text.languages import blank_pipeline, load_pipeline
@@ -134,7 +135,7 @@ class TrainingPlan:
 
 def _config_for(choice: ModelChoice, start: Language, data: LabelledData) -> Config:
     is_new = not choice.from_pipeline
-    embeddings = get_preset(choice.preset).embeddings_for(start.lang or "xx")
+    embeddings = get_preset(choice.preset).embeddings_for(start.lang or "xx", get_task(data.task))
     if not (choice.vectors or start.vocab.vectors.size):
         embeddings = tuple(name for name in embeddings if name != "vectors")
     text = make_config(

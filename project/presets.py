@@ -1,0 +1,115 @@
+"""Train a preset as a user would, and write its figures to `project/results/NAME.json`.
+
+OMP_NUM_THREADS=1 python -m project.presets wnut17-balanced --data DATA --seed 0
+
+A run calls `spacy_ctxemb.train` or `spacy_ctxemb.distill`, and changes nothing in the preset. Times
+are processor time, so with one thread they hold for one core.
+"""
+
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import typer
+from spacy.language import Language
+
+import spacy_ctxemb
+from spacy_ctxemb.corpora.text import read_passages
+from spacy_ctxemb.io.outputs import pipeline_files
+
+from .corpora import CORPORA, PARTS
+from .provenance import provenance
+from .run import RESULTS, score
+
+
+@dataclass(frozen=True)
+class Run:
+    """teacher: a Hugging Face id, or the name of another run. It makes this one a distillation.
+
+    texts: for each file of raw text, how many of its first words the teacher labels.
+    """
+
+    corpus: str
+    preset: str
+    uses_vectors: bool = False
+    teacher: str | None = None
+    texts: dict[str, int] = field(default_factory=dict)
+
+
+_POSTS = {"raw-social/wnut17-raw.txt.xz": 450_000}
+_NEWS = {"raw-news/reuters.txt.xz": 120_000, "raw-news/abc.txt.xz": 120_000}
+_REVIEWS = {"raw-reviews/imdb-unsup.txt.xz": 450_000}
+_SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+RUNS = {
+    **{
+        f"{name}-balanced": Run(name, "balanced")
+        for name in ("wnut17", "conll2000", "sst2", "imdb")
+    },
+    **{f"{name}-accurate": Run(name, "accurate") for name in ("conll2000", "sst5", "dutch")},
+    "wnut17-accurate": Run("wnut17", "accurate", uses_vectors=True),
+    "wnut17-fast": Run("wnut17", "fast", teacher="wnut17-accurate", texts=_POSTS),
+    "wnut17-balanced-distilled": Run("wnut17", "balanced", teacher="wnut17-accurate", texts=_POSTS),
+    "conll2000-fast": Run("conll2000", "fast", teacher="conll2000-balanced", texts=_NEWS),
+    "sst2-fast": Run("sst2", "fast", teacher=_SENTIMENT, texts=_REVIEWS),
+}
+
+
+def first_words(data: Path, texts: dict[str, int]) -> Iterator[str]:
+    """The first passages of each file, up to its number of words."""
+    for name, words in texts.items():
+        for passage in read_passages([data / name]):
+            yield passage
+            if (words := words - len(passage.split())) <= 0:
+                break
+
+
+def _train(name: str, data: Path, out: Path, paths: list[Path], **settings: Any) -> Language:
+    run = RUNS[name]
+    corpus = CORPORA[run.corpus]
+    settings |= {"task": corpus.task, "dev": paths[1], "lang": corpus.lang, "output": out / name}
+    if run.teacher is None:
+        return spacy_ctxemb.train(paths[0], preset=run.preset, force=True, **settings)
+    teacher = out / run.teacher if run.teacher in RUNS else run.teacher
+    # With `resume`, the other seeds take the teacher's labels from the first one.
+    settings |= {"train": paths[0], "config": run.preset, "resume": True}
+    return spacy_ctxemb.distill(teacher, first_words(data, run.texts), **settings)
+
+
+def main(
+    name: str,
+    data: Path = typer.Option(help="The folder of the corpora."),
+    seed: int = typer.Option(0),
+    vectors: str = typer.Option("en_core_web_lg", help="For the runs that use static vectors."),
+    out: Path = typer.Option(Path("out")),
+    results: Path = typer.Option(RESULTS),
+    test: bool = typer.Option(True, help="Score the test data. Turn it off while tuning."),
+) -> None:
+    """Train one run of `RUNS`, and score it."""
+    run = RUNS[name]
+    corpus, folder = CORPORA[run.corpus], out / "corpus" / run.corpus
+    paths = [folder / f"{part}.spacy" for part in PARTS]
+    if not all(path.exists() for path in paths):
+        corpus.prepare(data, folder)
+    began = time.process_time()
+    nlp = _train(name, data, out, paths, seed=seed, vectors=vectors if run.uses_vectors else None)
+    figures: dict[str, Any] = {
+        "minutes": round((time.process_time() - began) / 60, 1),
+        "megabytes": round(sum(file.stat().st_size for file in pipeline_files(out / name)) / 1e6),
+    }
+    if run.teacher:
+        figures["distillation"] = nlp.meta["report"]
+    if test:
+        figures["test"] = score(nlp, paths[2], corpus.task)
+        figures |= provenance(f"--preset {run.preset}", seed)
+        results.mkdir(exist_ok=True)
+        path = results / f"{name}{f'-seed{seed}' if seed else ''}.json"
+        path.write_text(json.dumps(figures, indent=1) + "\n")
+    print(name, json.dumps(figures))
+
+
+if __name__ == "__main__":
+    typer.run(main)

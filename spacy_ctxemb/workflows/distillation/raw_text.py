@@ -1,0 +1,83 @@
+"""The text for the teacher: strings, files of raw text, or what `ctxemb annotate` wrote."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ...corpora.text import cut_passages, read_passages
+from ...errors import CtxembError
+from ...io.files import is_pipe, list_files, read_lines
+
+Texts = str | PathLike[str] | Iterable[str | PathLike[str]]
+
+# A mistyped file name must give an error, and not be labelled as if it were the text.
+_FILE_NAME = re.compile(r"(?!\w+://)\S+\.(txt|jsonl|spacy|gz|xz|bz2|zst)")
+
+
+@dataclass
+class RawText:
+    """The sources of text for one run.
+
+    given: the files and folders as the user named them.
+    plain: their files of raw text. annotated: those that the teacher has labelled already.
+    strings: the texts that were given in memory. They are read only once.
+    """
+
+    given: list[Path] = field(default_factory=list)
+    plain: list[Path] = field(default_factory=list)
+    annotated: list[Path] = field(default_factory=list)
+    strings: Iterable[Any] = ()
+
+    @classmethod
+    def of(cls, texts: Texts) -> "RawText":
+        """A string alone is a path. In a list, strings are paths if the first one names a file."""
+        items = iter([texts] if isinstance(texts, str | PathLike) else texts)
+        first = next(items, "")
+        if not (isinstance(texts, str) or _is_path(first)):
+            return cls(strings=chain([first], items))
+        found = cls(given=list(map(Path, chain([first], items))))
+        for path in found.given:
+            for file in list_files(path):
+                if _is_annotated(file):
+                    found.annotated.append(file)
+                elif not (file.name.endswith(".errors.txt") and path.is_dir()):
+                    found.plain.append(file)
+        return found
+
+    def passages(self, encoding: str) -> Iterator[str]:
+        """The texts that the teacher has yet to label. A long one comes in several parts."""
+        yield from read_passages(self.plain, encoding)
+        for number, text in enumerate(self.strings, start=1):
+            if not isinstance(text, str):
+                raise CtxembError(f"Text {number} is of type {type(text).__name__}, not a string.")
+            yield from cut_passages(text)
+
+    def characters(self) -> int | None:
+        """About how long the passages are together, if that is known without reading them."""
+        if not self.plain or any(is_pipe(f) or f.suffix not in ("", ".txt") for f in self.plain):
+            return None
+        return sum(file.stat().st_size for file in self.plain)
+
+
+def _is_path(item: object) -> bool:
+    if isinstance(item, str):
+        # A name that is too long for the system raises an error instead of not existing.
+        is_name = 0 < len(item.encode(errors="replace")) < 255 and "\0" not in item
+        exists = is_name and (Path(item).exists() if "/" in item else Path(item).is_file())
+        return exists or _FILE_NAME.fullmatch(item) is not None
+    return isinstance(item, PathLike)
+
+
+def _is_annotated(file: Path) -> bool:
+    if file.suffix != ".jsonl":
+        return file.suffix == ".spacy"
+    try:
+        record = json.loads(next(read_lines(file), (0, ""))[1])
+    except ValueError:
+        return False
+    return isinstance(record, dict) and {"text", "tokens", "source", "meta"} <= record.keys()

@@ -1,0 +1,194 @@
+"""The teacher's labels on disk, in shards, so that each text is labelled only once."""
+
+import hashlib
+import json
+import random
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+import srsly
+from spacy.tokens import Doc, DocBin
+from spacy.vocab import Vocab
+from tqdm import tqdm
+
+from ...errors import CtxembError
+from ...io.outputs import write_atomically
+from ...text.sentences import split_sentences
+from .raw_text import RawText
+from .repeats import DevRepeats
+from .teacher import Teacher
+
+# About 20,000 words, which a slow teacher labels in half a minute.
+_SHARD_CHARACTERS = 100_000
+_BATCH_CHARACTERS = 20_000
+_ATTRIBUTES = {"spans": ["ENT_IOB", "ENT_TYPE"], "tags": ["TAG"], "categories": []}
+
+
+@dataclass
+class Shards:
+    """The labelled text of one run.
+
+    texts, words: how much it is. repeats: how many texts were left out for repeating the dev data.
+    reused: how many of the files an earlier run wrote.
+    """
+
+    files: list[Path] = field(default_factory=list)
+    texts: int = 0
+    words: int = 0
+    repeats: int = 0
+    reused: int = 0
+
+    def __str__(self) -> str:
+        lines = [f"The teacher has labelled {self.texts:,} texts, with {self.words:,} words."]
+        if self.reused:
+            lines.append(
+                f"{self.reused:,} of the {len(self.files):,} shards are from an earlier run."
+            )
+        if self.repeats:
+            lines.append(f"{self.repeats:,} texts repeat the dev data, and were left out.")
+        return " ".join(lines)
+
+
+def read_shard(file: Path, vocab: Vocab) -> list[Doc]:
+    """The Docs of a shard, or of a `.spacy` or JSONL file that `ctxemb annotate` wrote."""
+    try:
+        if file.suffix == ".jsonl":
+            return [Doc(vocab).from_json(record) for record in srsly.read_jsonl(file)]
+        return list(DocBin(store_user_data=True).from_disk(file).get_docs(vocab))
+    except (ValueError, KeyError, TypeError, IndexError, zlib.error) as error:
+        raise CtxembError(f"{file} is damaged. Delete it, and run again with --resume.") from error
+
+
+class ShardWriter:
+    """Has the teacher label text into a folder, and skips the shards that are there already.
+
+    A shard is named by a hash of all that decides its content. So a rerun with more text, or with
+    another student, reuses whatever it can, and never reuses what is out of date.
+
+    identity: changes with the teacher's weights.
+    typical_words: the length of the texts that a classifier will get, if that is known.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        teacher: Teacher,
+        identity: str,
+        dev: Sequence[Doc],
+        typical_words: int | None,
+    ) -> None:
+        self._folder, self._teacher, self._typical_words = folder, teacher, typical_words
+        self._repeats = DevRepeats(dev)
+        self._salt = json.dumps([identity, teacher.task, teacher.renamed, typical_words]).encode()
+        self._shards = Shards()
+
+    def write(self, raw: RawText, encoding: str, *, quiet: bool) -> Shards:
+        """Label all of the text. Only one shard is in memory at a time."""
+        for file in tqdm(raw.annotated, "Reading labels", unit=" files", delay=2, disable=quiet):
+            with self._teacher.nlp.memory_zone():
+                self._adopt(file)
+        total = raw.characters()
+        settings = {"unit": " characters", "unit_scale": True, "delay": 1, "mininterval": 1}
+        with tqdm(desc="Labelling", total=total, disable=quiet, **settings) as bar:
+            for texts in _bounded(self._without_repeats(raw.passages(encoding)), _SHARD_CHARACTERS):
+                if not self._reuse(file := self._file_for(texts)):
+                    with self._teacher.nlp.memory_zone():
+                        self._store(file, self._labelled(texts, bar))
+                elif bar.total:
+                    # Work that is skipped must not count towards the speed, or the time left.
+                    bar.total = max(bar.n + 1, bar.total - sum(map(len, texts)) - len(texts))
+            bar.total = bar.n
+        return self._shards
+
+    def _without_repeats(self, texts: Iterable[str]) -> Iterator[str]:
+        for text in texts:
+            if text in self._repeats:
+                self._shards.repeats += 1
+            else:
+                yield text
+
+    def _labelled(self, texts: list[str], bar: tqdm) -> Iterator[Doc]:
+        for batch in _bounded(texts, _BATCH_CHARACTERS):
+            docs = map(self._teacher.nlp.make_doc, batch)
+            yield from self._teacher.label([part for doc in docs for part in self._parts(doc)])
+            bar.update(sum(map(len, batch)) + len(batch))
+
+    def _parts(self, doc: Doc) -> list[Doc]:
+        """A class is one label for a whole text, so long texts are cut to give more labels.
+
+        The parts are runs of sentences, about as long as the texts that the student will get.
+        Where that is not known, half of the texts stay whole and half are cut into sentences.
+        """
+        if self._teacher.annotation != "categories":
+            return [doc]
+        length = self._typical_words or random.Random(doc.text).choice([1, len(doc)])
+        cuts = [0]
+        for start in split_sentences(doc):
+            if min(start - cuts[-1], len(doc) - start) >= max(3, length / 2):
+                cuts.append(start)
+        if len(cuts) == 1:
+            return [doc]
+        parts = (doc[start:end].text for start, end in pairwise([*cuts, len(doc)]))
+        return list(map(self._teacher.nlp.make_doc, parts))
+
+    def _adopt(self, source: Path) -> None:
+        """Take the labels that `ctxemb annotate` wrote, without running the teacher."""
+        docs = read_shard(source, self._teacher.nlp.vocab)
+        if docs and not any(map(self._is_labelled, docs)):
+            raise CtxembError(
+                f"{source} holds no labels for --task {self._teacher.task}. Give raw text, or what "
+                "`ctxemb annotate` made of it with this teacher."
+            )
+        kept = [doc for doc in docs if len(doc) and doc.text not in self._repeats]
+        self._shards.repeats += sum(map(bool, docs)) - len(kept)
+        names = [hashlib.sha256(source.read_bytes()).hexdigest(), *(doc.text for doc in kept)]
+        if kept and not self._reuse(file := self._file_for(names)):
+            self._store(file, map(self._teacher.as_gold, kept))
+
+    def _is_labelled(self, doc: Doc) -> bool:
+        teacher = self._teacher
+        if teacher.annotation == "categories":
+            return doc.cats.keys() >= set(teacher.own_labels)
+        if teacher.target == "spans":
+            return teacher.spans_key in doc.spans
+        return doc.has_annotation({"ents": "ENT_IOB", "tag": "TAG", "pos": "POS"}[teacher.target])
+
+    def _file_for(self, texts: list[str]) -> Path:
+        digest = hashlib.sha256(self._salt + "\n".join(texts).encode()).hexdigest()
+        # `spacy package` leaves out files that begin with a dot, and so never ships the raw text.
+        return self._folder / f".{digest[:24]}.spacy"
+
+    def _reuse(self, file: Path) -> bool:
+        if not file.exists():
+            return False
+        try:
+            self._count(file, DocBin().from_disk(file))
+        except (ValueError, KeyError, zlib.error):
+            return False  # A damaged shard is written again.
+        self._shards.reused += 1
+        return True
+
+    def _store(self, file: Path, docs: Iterable[Doc]) -> None:
+        attributes = ["ORTH", *_ATTRIBUTES[self._teacher.annotation]]
+        stored = DocBin(attributes, store_user_data=True, docs=docs)
+        write_atomically(file, stored.to_bytes())
+        self._count(file, stored)
+
+    def _count(self, file: Path, stored: DocBin) -> None:
+        self._shards.files.append(file)
+        self._shards.texts += len(stored)
+        self._shards.words += sum(map(len, stored.tokens))
+
+
+def _bounded(texts: Iterable[str], characters: int) -> Iterator[list[str]]:
+    batch, size = [], 0
+    for text in texts:
+        batch.append(text)
+        if (size := size + len(text)) >= characters:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,277 @@
+"""`distill`, with teachers whose labels are known: rules, and tiny models of each kind."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+import spacy
+import torch
+from spacy.tokens import DocBin
+from spacy.training import Example
+from thinc.api import Config
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
+
+import spacy_ctxemb
+from spacy_ctxemb import CtxembError, CtxembWarning
+from spacy_ctxemb.annotate.shards import Job, annotate_shard, cut_shards
+from spacy_ctxemb.pipeline.soft_tags import get_soft_tags
+from spacy_ctxemb.pipeline.tagger import SequenceTagger
+from spacy_ctxemb.templates import make_config, presets
+from spacy_ctxemb.workflows.distillation import corpus, shards
+from spacy_ctxemb.workflows.distillation.gold import match_labels
+from spacy_ctxemb.workflows.distillation.hugging_face import teacher_from_hub
+from spacy_ctxemb.workflows.distillation.repeats import DevRepeats
+from spacy_ctxemb.workflows.distillation.spacy_teacher import teacher_from_pipeline
+from spacy_ctxemb.workflows.distillation.teacher import Teacher
+
+from ..helpers import arch, ctxemb, entity_examples, fit, labelled, tagger_config
+from ..tiny_transformers import save_tiny_transformer
+
+NAMES, PLACES = ["Ada", "Bob", "Eve", "Kim"], ["Oslo", "Rome", "Lima", "Bern"]
+VERBS = ["lives in", "went to", "likes", "left", "never saw"]
+TEXTS = [f"{name} {verb} {place}." for name in NAMES for verb in VERBS for place in PLACES]
+random.Random(0).shuffle(TEXTS)
+
+
+@pytest.fixture
+def rules():
+    nlp = spacy.blank("en")
+    patterns = [(name, "PER") for name in NAMES] + [(place, "LOC") for place in PLACES]
+    nlp.add_pipe("entity_ruler").add_patterns([{"pattern": p, "label": k} for p, k in patterns])
+    return nlp
+
+
+@pytest.fixture(autouse=True)
+def tiny_fast_preset(monkeypatch):
+    """The preset's own config, on a stack that needs no download."""
+    stack = presets.Preset(("charcnn",), encoder="words", recipes=presets.PRESETS["fast"].recipes)
+    monkeypatch.setitem(presets.PRESETS, "fast", stack)
+    monkeypatch.setattr(shards, "_SHARD_CHARACTERS", 400)
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    """The texts that a teacher labels."""
+    texts, label = [], Teacher.label
+    monkeypatch.setattr(
+        Teacher, "label", lambda own, docs: texts.extend(d.text for d in docs) or label(own, docs)
+    )
+    return texts
+
+
+def small_config(task="ner"):
+    config = Config().from_str(make_config(task, embeddings=["charcnn"]), interpolate=False)
+    config["components"]["ctxemb_tagger"]["model"]["tok2vec"] |= {
+        "hidden_size": 16,
+        "reproject": 16,
+    }
+    config["training"]["optimizer"]["learn_rate"] |= {"initial_rate": 0.03, "warmup_steps": 2}
+    config["training"]["batcher"]["size"] = 100
+    return config
+
+
+def distill(teacher, texts=TEXTS, **settings):
+    return spacy_ctxemb.distill(teacher, texts, **{"max_steps": 1, "quiet": True, **settings})
+
+
+def stored(folder):
+    vocab = spacy.blank("en").vocab
+    files = sorted((folder / "teacher-labels").glob(".*.spacy"))
+    return [doc for file in files for doc in shards.read_shard(file, vocab)]
+
+
+def test_a_student_learns_from_raw_text_alone(rules, tmp_path, capsys):
+    rules.to_disk(teacher := tmp_path / "teacher")
+    (text := tmp_path / "raw.txt").write_text("\n".join(TEXTS))
+    small_config().to_disk(config := tmp_path / "student.cfg", interpolate=False)
+    arguments = teacher, text, "-o", tmp_path / "out", "--config", config, "--max-steps", 30
+    assert ctxemb("distill", *arguments, "--rename", "LOC=CITY") is None
+    student = spacy.load(tmp_path / "out")
+    assert labelled(student("Kim likes Rome.").ents) == [("Kim", "PER"), ("Rome", "CITY")]
+    report = student.meta["report"]
+    assert report == json.loads((tmp_path / "out" / "report.json").read_text())
+    assert report["agreement"] == 1 and report["student"]["words_per_second"] > 0
+    assert "Agreement" in capsys.readouterr().out
+    assert "--resume" in ctxemb("distill", *arguments)
+
+
+def test_text_that_repeats_the_dev_data_is_left_out(rules, tmp_path, capsys):
+    dev = list(rules.pipe(TEXTS[:5]))
+    texts = [TEXTS[0].upper(), *TEXTS]
+    report = distill(rules, texts, dev=dev, output=tmp_path, quiet=False).meta["report"]
+    assert sorted(doc.text for doc in stored(tmp_path)) == sorted(TEXTS[5:])
+    assert report["dev_repeats"] == 6 and report["teacher"]["score"] == 1
+    assert "6 texts repeat the dev data" in capsys.readouterr().out
+
+
+def test_a_long_dev_sentence_is_found_inside_a_text_however_it_is_tokenised():
+    dev = spacy.blank("en")("Thank you . We do n't know why the old bridge fell down .")
+    repeats = DevRepeats([dev])
+    assert "Sad news: we don't know why the old bridge fell down. Really." in repeats
+    assert "Thank you. We don't know why the old bridge fell over." not in repeats
+
+
+def test_stopped_labelling_is_resumed_and_each_text_is_labelled_once(rules, tmp_path, seen):
+    def stopping():
+        yield from TEXTS[:60]
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        distill(rules, stopping(), output=tmp_path)
+    assert 0 < len(seen) == len(stored(tmp_path)) < 60
+    distill(rules, output=tmp_path, resume=True)
+    assert seen == TEXTS
+
+
+def test_the_labels_of_another_teacher_are_not_reused(rules, tmp_path, seen):
+    distill(rules, output=tmp_path)
+    rules.get_pipe("entity_ruler").add_patterns([{"pattern": "never", "label": "PER"}])
+    distill(rules, output=tmp_path, resume=True)
+    assert seen == TEXTS * 2 and len(stored(tmp_path)) == len(TEXTS)
+
+
+def test_stopped_training_keeps_a_student_and_goes_on_from_it(rules, tmp_path, monkeypatch):
+    losses, update = [], SequenceTagger.update
+
+    def counted(tagger, examples, **settings):
+        if len(losses) == 20 and not (tmp_path / "meta.json").exists():
+            raise KeyboardInterrupt
+        losses.append(update(tagger, examples, **settings | {"losses": None})[tagger.name])
+
+    monkeypatch.setattr(SequenceTagger, "update", counted)
+    settings = {"output": tmp_path, "config": small_config(), "max_steps": 30}
+    stopped = distill(rules, **settings).meta["report"]
+    assert stopped["interrupted"] and spacy.load(tmp_path).meta["report"] == stopped
+    finished = distill(rules, resume=True, **settings).meta["report"]
+    assert not finished["interrupted"] and len(losses) == 20 + 31 - stopped["step"]
+    assert losses[20] < losses[0] / 3
+
+
+def test_a_pass_mixes_in_gold_data_and_never_the_held_out_texts(rules, tmp_path, monkeypatch):
+    writer = shards.ShardWriter(tmp_path, teacher_from_pipeline("a", rules, None), "", [], None)
+    written = writer.write(shards.RawText.of(TEXTS), "utf-8", quiet=True)
+    student = corpus.StudentCorpus(written, [rules("Gold from Ada")], holds_out=True, seed=0)
+    held, nlp = [doc.text for doc in student.held_out(rules.vocab)], spacy.blank("en")
+    first, second = ([example.text for example in student(nlp)] for _ in range(2))
+    assert held and first != second
+    assert sorted(first + held) == sorted(TEXTS + 3 * ["Gold from Ada"])
+
+    read, reader = [], corpus.read_shard
+    monkeypatch.setattr(corpus, "read_shard", lambda *given: read.append(1) or reader(*given))
+    monkeypatch.setattr(corpus, "_POOL", 2)
+    next(student(nlp))
+    assert len(read) <= 2 < len(written.files)
+
+
+@pytest.mark.parametrize("format", ["spacy", "jsonl"])
+def test_the_output_of_annotate_is_not_labelled_again(rules, tmp_path, format, seen):
+    rules.to_disk(tmp_path / "teacher")
+    (text := tmp_path / "raw.txt").write_text("\n".join(TEXTS))
+    (folder := tmp_path / "annotated").mkdir()
+    for shard in cut_shards([text], 30, "utf-8"):
+        done = annotate_shard(Job(str(tmp_path / "teacher"), "", format, None, -1), shard)
+        (folder / f"{shard.name}.{format}").write_bytes(done.content)
+    distill(rules, folder, output=tmp_path / "out")
+    found = {doc.text: labelled(doc.ents) for doc in stored(tmp_path / "out")}
+    assert not seen and found == {doc.text: labelled(doc.ents) for doc in rules.pipe(TEXTS)}
+
+
+@pytest.mark.parametrize("target", ["ents", "spans", "pos"])
+def test_our_tagger_gives_its_probabilities_and_the_student_writes_where_it_does(target, tmp_path):
+    nlp = spacy.blank("en")
+    config = tagger_config(arch("CharCNN", width=8), target=target, spans_key="found")
+    tagger = nlp.add_pipe("ctxemb_tagger", config=config)
+    tags = Example.from_dict(nlp.make_doc("Ada left"), {"pos": ["PROPN", "VERB"]})
+    fit(nlp, [tags] if target == "pos" else entity_examples(nlp), steps=2)
+    student = distill(nlp, TEXTS[:12], output=tmp_path).get_pipe("ctxemb_tagger")
+    assert student.labels == tagger.labels and vars(student.target) == vars(tagger.target)
+    doc = stored(tmp_path)[0]
+    expected = tagger.tag_probabilities([nlp.make_doc(doc.text)])[0]
+    np.testing.assert_allclose(get_soft_tags(doc).probabilities, expected, atol=1e-3)
+
+
+def test_spacys_own_pipeline_teaches_tags_or_some_of_its_entities(base_pipeline):
+    nlp = spacy.load(base_pipeline)
+    tagger = distill(nlp, TEXTS[:12], task="pos").get_pipe("ctxemb_tagger")
+    assert set(tagger.labels) == set(nlp.get_pipe("tagger").labels) > {"PRP$", "$"}
+    teacher = teacher_from_pipeline("a", nlp, None)
+    teacher.rename({"GPE": ""})
+    (doc,) = teacher.label([nlp.make_doc("Angela Merkel flew to France.")])
+    assert labelled(doc.ents) == [("Angela Merkel", "PERSON")] and "GPE" not in teacher.labels
+
+
+@pytest.mark.parametrize("tags", [["O", "B-PER", "I-PER"], ["DET", "NOUN", "VERB"]])
+def test_a_token_classifier_labels_each_word_by_its_first_piece(tmp_path, tags, monkeypatch):
+    monkeypatch.setattr(f"{teacher_from_hub.__module__}.has_bfloat16", lambda: False)
+    head = "AutoModelForTokenClassification"
+    name = save_tiny_transformer(tmp_path, "bert", head, id2label=dict(enumerate(tags)))
+    teacher, text = teacher_from_hub(name, "en", None, -1), "the cat sat on Eve"
+    pieces = pipeline("token-classification", name, ignore_labels=[], device="cpu")(text)
+    expected = [piece["entity"] for piece in pieces if not piece["word"].startswith("##")]
+    long, doc = teacher.label([teacher.nlp.make_doc(t) for t in ("word " * 90 + "\u200b", text)])
+    if "O" in tags:
+        assert [token.ent_type_ for token in doc] == [tag[2:] for tag in expected]
+    else:
+        assert [token.tag_ for token in doc] == expected and all(token.tag for token in long)
+
+
+def test_a_text_classifier_teaches_its_probabilities_under_the_gold_names(tmp_path):
+    head, names = "AutoModelForSequenceClassification", {0: "NEGATIVE", 1: "POSITIVE"}
+    name = save_tiny_transformer(tmp_path / "model", "roberta", head, id2label=names)
+    gold = [{"text": "Fine", "label": "positive"}, {"text": "Dull", "label": "negative"}]
+    texts = [f"{TEXTS[0]} The old cat sat down.", *TEXTS[1:12]]
+    student = distill(name, texts, train=gold, output=tmp_path / "out")
+    assert student("A cat").cats.keys() == {"negative", "positive"}
+    docs = {doc.text: doc for doc in stored(tmp_path / "out")}
+    inputs = AutoTokenizer.from_pretrained(name)("The old cat sat down.", return_tensors="pt")
+    with torch.no_grad():
+        expected = AutoModelForSequenceClassification.from_pretrained(name)(**inputs).logits
+    found = docs["The old cat sat down."].cats["positive"]
+    assert found == pytest.approx(expected.softmax(1)[0, 1].item(), abs=0.02)
+
+
+def test_classes_with_other_names_are_matched_only_if_the_teacher_tells_them_apart():
+    nlp = spacy.blank("en")
+
+    def with_cats(text, cats):
+        (doc := nlp(text)).cats = cats
+        return doc
+
+    def run(docs):
+        return [with_cats(d.text, {"UP": d.text == "good", "DOWN": d.text != "good"}) for d in docs]
+
+    teacher = Teacher("a", nlp, "textcat", ["DOWN", "UP"], run, list)
+    bad = with_cats("bad", {"0": 1.0})
+    assert match_labels(teacher, [with_cats("good", {"1": 1.0}), bad]) == {"UP": "1", "DOWN": "0"}
+    with pytest.raises(CtxembError, match="--rename OLD=NEW"):
+        match_labels(teacher, [with_cats("fine", {"1": 1.0}), bad])
+
+
+def test_a_gold_label_that_the_teacher_lacks_is_reported(rules):
+    gold = [("Ada left Acme.", {"entities": [(0, 3, "PER"), (9, 13, "ORG")]})]
+    with pytest.warns(CtxembWarning, match="never gives ORG"):
+        student = distill(rules, train=gold)
+    assert student.get_pipe("ctxemb_tagger").labels == ("LOC", "ORG", "PER")
+
+
+def test_bad_input_is_refused_before_anything_is_labelled(rules, tmp_path, seen):
+    DocBin(docs=[rules.make_doc("No labels")]).to_disk(bare := tmp_path / "bare.spacy")
+    for teacher, texts, settings, message in [
+        (spacy.blank("en"), TEXTS, {}, "no component for entities, tags or classes"),
+        (rules, TEXTS, {"task": "textcat"}, "It can teach --task ner"),
+        (rules, TEXTS, {"rename": {"ORG": "X"}}, "no label 'ORG' to rename"),
+        (rules, TEXTS, {"config": "missing.cfg"}, "is no file, and none of small"),
+        (rules, TEXTS, {"vectors": tmp_path / "missing"}, "Cannot load the pipeline"),
+        (rules, "missing.txt", {}, "does not exist"),
+        (rules, ["missing.txt"], {}, "does not exist"),
+        (rules, [" ", ""], {}, "too little raw text"),
+        (rules, ["A text", None], {}, "Text 2 is of type NoneType"),
+        (rules, bare, {}, "holds no labels for --task ner"),
+        (bare, TEXTS, {}, "import flair-tagger"),
+        (tmp_path / "missing", TEXTS, {}, "Cannot load the pipeline"),
+        (save_tiny_transformer(tmp_path / "bert"), TEXTS, {}, "is a BertModel, and not a token"),
+    ]:
+        with pytest.raises(CtxembError, match=message):
+            distill(teacher, texts, **settings)
+    assert not seen
