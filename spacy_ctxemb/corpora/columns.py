@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from spacy.language import Language
-from spacy.tokenizer import Tokenizer
 from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
@@ -12,10 +11,6 @@ from .options import ReadOptions
 from .reader import read_docs
 
 
-def _tokenizer(nlp: Language) -> Tokenizer:
-    return Tokenizer(nlp.vocab)
-
-
 def read_columns(path: Path, vocab: Vocab, options: ReadOptions) -> Iterator[Doc]:
     """The Docs of a column file. It has its own tokens, so no tokenizer is needed."""
-    return read_docs(path, Language(vocab, create_tokenizer=_tokenizer), options)
+    return read_docs(path, Language(vocab), options)

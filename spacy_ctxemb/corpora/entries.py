@@ -80,7 +80,7 @@ def parse_marks(span: Any, origin: Origin) -> list[Mark]:
     elif isinstance(span, list | tuple) and len(span) in (3, 4):
         # doccano can put an id first, and others put the text last.
         has_id = len(span) == 4 and isinstance(span[2], int)
-        start, end, label, quote, *_ = [*span[has_id:], None]
+        start, end, label, quote = [*span, None][has_id : has_id + 4]
     start, end = _offset(start), _offset(end)
     labels = label if isinstance(label, list) else [label]
     if start is None or end is None or not all(isinstance(each, str | int) for each in labels):

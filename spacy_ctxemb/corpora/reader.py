@@ -181,7 +181,8 @@ def make_corpus(
             raise CtxembError(_NO_PATH)
         mend_spacy_scorers(nlp)
         # A run that streams its data must not hold it, and a memory zone would free its strings.
-        if nlp.config.get("training", {}).get("max_epochs") == -1 or nlp.vocab.in_memory_zone:
+        is_streamed = nlp.config.get("training", {}).get("max_epochs") == -1
+        if is_streamed or nlp.vocab.in_memory_zone:  # type: ignore[attr-defined]
             docs = _references(Path(path), nlp, _fresh(options), limit)
             yield from (Example(*pair(nlp, doc)) for doc in docs)
             return

@@ -6,14 +6,13 @@ once into a snapshot, and in a large corpus an Example makes its Docs when it is
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
 from spacy import attrs
 from spacy.tokens import Doc
 from spacy.training import Example
-from spacy.util import minibatch
 from spacy.vocab import Vocab
 
 _NAMES = "ORTH SPACY SENT_START ENT_IOB ENT_TYPE ENT_KB_ID ENT_ID TAG POS MORPH LEMMA NORM HEAD DEP"
@@ -28,7 +27,8 @@ class Snapshot:
     """
 
     def __init__(self, docs: Iterable[Doc]) -> None:
-        self._blocks = [_Block(batch) for batch in minibatch(docs, _BLOCK_DOCS)]
+        rest = iter(docs)
+        self._blocks = list(map(_Block, iter(lambda: list(islice(rest, _BLOCK_DOCS)), [])))
 
     def __len__(self) -> int:
         return sum(len(block.edges) - 1 for block in self._blocks)

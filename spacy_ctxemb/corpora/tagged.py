@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from spacy.tokens import Doc, Span
@@ -103,8 +103,8 @@ def sentence_doc(
 ) -> Doc:
     """A Doc whose sentences have these numbers of words. No space follows the last word."""
     doc = Doc(vocab, list(words), [*spaces[:-1], False][: len(words)])
-    starts = [1 if i == 0 else -1 for length in lengths for i in range(length)]
-    return doc.from_array(["SENT_START"], np.array(starts, dtype=np.int64).view(np.uint64))
+    starts: Any = np.array([1 if i == 0 else -1 for n in lengths for i in range(n)], dtype=np.int64)
+    return doc.from_array(["SENT_START"], starts.view(np.uint64))
 
 
 def tagged_doc(

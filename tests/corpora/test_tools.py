@@ -145,6 +145,11 @@ def test_a_spans_own_text_shows_how_offsets_are_counted(text, offsets, note):
     assert entities(docs) == [("Mira", "PER")] and note in str(summary)
 
 
+def test_white_space_after_a_quote_does_not_move_its_span():
+    spans = [[0, 9, "PER", "Mira Holt "], [18, 22, "LOC", "Oslo "]]
+    assert entities(read([{"text": TEXT, "spans": spans}])[0]) == ENTITIES
+
+
 def test_a_span_whose_text_stands_elsewhere_is_not_learned():
     spans = [PER, {"start": 10, "end": 17, "label": "LOC", "text": "Oslo"}]
     with pytest.warns(CtxembWarning, match="text stands elsewhere"):
