@@ -184,6 +184,7 @@ class _Columns:
             for index, values in enumerate(self.values)
             if (scheme := span_scheme(values)) is not None
         }
+        self._span_counts: dict[int, int] = {}
         self.given_tag, self.given_token, self.given_id = (
             find_column(source.name, option, column, self.names)
             for option, column in (
@@ -285,11 +286,11 @@ class _Columns:
         return outer if self._spans(outer) > 2 * self._spans(last) else last
 
     def _spans(self, index: int) -> int:
-        scheme = self.span_schemes[index]
-        tags = [
-            scheme.get(r[index], OUTSIDE) if r in self.rows else OUTSIDE for r in self.table.rows
-        ]
-        return len(spans_from_tags(tags))
+        if index not in self._span_counts:
+            scheme, rows = self.span_schemes[index], self.table.rows
+            tags = [scheme.get(r[index], OUTSIDE) if r in self.rows else OUTSIDE for r in rows]
+            self._span_counts[index] = len(spans_from_tags(tags))
+        return self._span_counts[index]
 
     def _choose(self, fitting: Sequence[int], chosen: int) -> list[int]:
         def shown(index: int) -> str:

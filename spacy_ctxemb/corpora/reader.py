@@ -15,7 +15,7 @@ from spacy.vocab import Vocab
 from tqdm import tqdm
 
 from ..errors import CtxembError
-from ..io.files import DEFAULT_ENCODING, list_files, rereadable
+from ..io.files import DEFAULT_ENCODING, list_files, printable, rereadable
 from ..io.spacy_train import lock_output_of_spacy_train
 from ..text.frames import PREDICATE, SRL_KEY
 from ..training.cats_scorer import mend_spacy_scorers
@@ -215,10 +215,10 @@ def _snapshot(path: Path, nlp: Language, options: ReadOptions, limit: int) -> Sn
     kept, key = _kept.setdefault(nlp, {}), repr((path.absolute(), options, limit))
     if key not in kept or kept[key][0] != state:
         docs = _references(path, nlp, options := _fresh(options), limit)
-        progress = tqdm(docs, desc=f"Reading {path.name}", unit=" documents", delay=2)
+        progress = tqdm(docs, printable(f"Reading {path.name}"), unit=" documents", delay=2)
         kept[key] = state, Snapshot(progress)
         if training_run.wants_summary():
-            print(f"{path}: {options.summary}", flush=True)
+            print(f"{printable(str(path))}: {options.summary}", flush=True)
         training_run.read_dev_data(nlp)
     return kept[key][1]
 

@@ -38,6 +38,7 @@ LABEL_NAMES: tuple[str, ...] = (
 LABEL_NAMES += ("tags", "target", "intent", "topic", "topics", "sentiment", "y")
 TOKEN_NAMES = ("token", "tokens", "word", "words", "form")
 
+_WRAPPERS = ("annotations", "examples", "commonexamples", "records", "data")
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _NUMPY_ITEM = re.compile(rf"{_STRING}|-?\d+(?:\.\d*)?")
 _NUMPY_LIST = re.compile(rf"\[\s*(?:{_NUMPY_ITEM.pattern})(?:\s+(?:{_NUMPY_ITEM.pattern}))+\s*\]")
@@ -118,6 +119,7 @@ def unwrap(value: Any, depth: int = 3) -> Sequence[Any]:
     if are_even and len(columns) > 1 and fields.keys() & {*TEXT_NAMES, *TOKEN_NAMES} - {"data"}:
         return [dict(zip(value, row, strict=True)) for row in zip(*columns, strict=True)]
     inner = [each for each in value.values() if _holds_items(each)]
+    inner = [fields[name] for name in _WRAPPERS if _holds_items(fields.get(name))] or inner
     if len(inner) == 1:
         return list(inner[0])
     if len(value) == 1 and depth and isinstance(only := next(iter(value.values())), Mapping):

@@ -96,7 +96,9 @@ def _letters(text: str) -> str:
 def _agreement(text: str, marks: Sequence[Mark]) -> int:
     """Two points for each quote that is met exactly, and one for each that nearly is."""
     return sum(
-        2 if text[mark.start : mark.end].strip() == mark.quote.strip() else matches_quote(text, mark)
+        2
+        if text[mark.start : mark.end].strip() == mark.quote.strip()
+        else matches_quote(text, mark)
         for mark in marks
         if mark.quote is not None and 0 <= mark.start <= mark.end <= len(text)
     )

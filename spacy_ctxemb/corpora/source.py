@@ -128,7 +128,7 @@ class Source:
             rows = [row for row in self._typed_table if row.fields]
             return Table([row.line for row in rows], [tuple(row.fields) for row in rows])
         lines = self.lines()
-        separator = tables.find_separator(lines, is_table=self.is_named_table, is_header=is_header)
+        separator = tables.find_separator(lines, is_table=True, is_header=is_header)
         return tables.split_quoted(self.name, lines, separator or "\t")
 
     @cached_property

@@ -50,7 +50,7 @@ class Summary:
         self.tokens += len(doc)
         for _, label in labelled:
             self.labels[label] += 1
-        return max((end - start for start, end in pairwise([*starts, len(doc)])), default=0)
+        return max((end - start for start, end in pairwise([0, *starts, len(doc)])), default=0)
 
     def __str__(self) -> str:
         lines = [

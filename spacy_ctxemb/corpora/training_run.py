@@ -51,9 +51,7 @@ def plain_errors() -> Iterator[None]:
         if isinstance(error, _DataError) or not _is_called_from(_TRAIN_COMMAND):
             raise
         message = printable(str(error), keep="\n")
-        raise _DataError(
-            title="The data cannot be read", desc=message, show_config=False
-        ) from error
+        raise _DataError(title="Training cannot start", desc=message, show_config=False) from error
 
 
 def read_dev_data(nlp: Language) -> None:

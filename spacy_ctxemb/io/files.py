@@ -8,11 +8,12 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
 import smart_open
+from tqdm import tqdm
 
 from ..errors import CtxembError
 
@@ -173,7 +174,9 @@ def read_all_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> list[str]:
     """All the lines, up to a limit, since a small archive can unpack to any size."""
     lines, size = [], 0
     distinct: dict[str, str] = {}  # The lines of a column file repeat, and can share their memory.
-    for number, line in read_lines(path, encoding):
+    numbered = read_lines(path, encoding)
+    # A bar costs more to make than a small file does to read.
+    for number, line in chain(islice(numbered, 10_000), _with_progress(numbered, path)):
         if (size := size + len(line)) > MAX_CHARACTERS or number > MAX_LINES:
             raise CtxembError(
                 f"{path} holds over {MAX_CHARACTERS:,} characters or {MAX_LINES:,} lines. Split it "
@@ -181,6 +184,12 @@ def read_all_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> list[str]:
             )
         lines.append(distinct.setdefault(line, line))
     return lines
+
+
+def _with_progress(lines: Iterator[tuple[int, str]], path: Path) -> Iterator[tuple[int, str]]:
+    for first in lines:
+        name = printable(f"Loading {path.name}")
+        yield from tqdm(chain([first], lines), name, unit=" lines", leave=False, delay=2)
 
 
 def list_files(path: Path) -> list[Path]:

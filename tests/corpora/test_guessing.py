@@ -56,6 +56,26 @@ def test_a_label_at_either_end_of_a_line(line, tmp_path):
     assert classes(docs) == [(text, [label]) for text, label in rows]
 
 
+@pytest.mark.parametrize("ending", [";", "."], ids=["every cell ended", "a slip"])
+def test_an_odd_ending_does_not_make_the_first_word_the_label(ending, tmp_path):
+    lines = ["i feel low;sad", "we won;joy"] * 10 + ["i cried;bad"]
+    ended = [line + ending * (ending == ";" or "bad" in line) for line in lines]
+    docs, _ = read(write(tmp_path, "a.txt", "\n".join(ended)), "textcat")
+    assert classes(docs)[0] == ("i feel low", ["sad"])
+
+
+@pytest.mark.parametrize(
+    "name, content",
+    [
+        ("a.txt", "i feel low;sad;en\nwe won;joy;de\n" * 3),
+        ("a.jsonl", [{"text": "Fine", "category": "books", "sentiment": "pos"}]),
+    ],
+)
+def test_two_columns_that_could_be_the_labels(name, content, tmp_path):
+    with pytest.raises(CtxembError, match=r"(column 2.*column 3|category.*sentiment).*--column"):
+        read(write(tmp_path, name, content), "textcat")
+
+
 def test_two_readings_of_lines_are_both_shown(tmp_path):
     path = write(tmp_path, "a.txt", "i feel low sad\nwe won joy\n" * 5)
     both = r"\(i, we\) or end them \(joy, sad\).*--format label-last"
@@ -110,6 +130,7 @@ def test_a_contraction_that_its_words_do_not_spell_is_one_token(tmp_path):
     "name, content, task, warning",
     [
         ("a.txt", "w B-X\n" + "w O\n" * 1000, "ner", "line 1: a sentence of 1,001 tokens"),
+        ("a.csv", "text,label\nA very fine film,pos\n", "pos", "tokens are whole texts"),
         ("a.txt", "w O\nw O\n", "ner", "holds no spans"),
         ("a.txt", "w B-X\n\n" * 20, "ner", "every sentence is one token"),
         ("a.txt", "Wort Art\n" + "w NN\n" * 30, "pos", "no other row has the tag 'Art'"),

@@ -250,6 +250,14 @@ def test_webanno_asks_which_of_two_features_is_meant(tmp_path):
         assert entities(read(path, column=column)[0]) == [("Mira", "PER")]
 
 
+def test_a_webanno_project_has_a_file_for_each_annotator(tmp_path):
+    content = "#FORMAT=WebAnno TSV 3.3\n#T_SP=x.NamedEntity|value\n\n\n1-1\t0-4\tMira\t{}\t\n"
+    for user, cell in [("ada", "PER"), ("bob", "PER"), ("INITIAL_CAS", "_")]:
+        write(tmp_path, f"a.txt/{user}.tsv", content.format(cell))
+    docs, _ = read(tmp_path)
+    assert len(docs) == 1 and entities(docs) == [("Mira", "PER")]
+
+
 def test_pubtator(tmp_path):
     content = "7|t|Mira Holt\n7|a|visited Oslo.\n7\t18\t22\tOslo\tLOC\n7\tCID\tD1\tD2\n"
     docs, summary = read(write(tmp_path, "a.txt", content + "8|t|A | B\n8|a|\n"))
@@ -286,6 +294,14 @@ def test_dataturks(tmp_path):
         ),
         ("a.csv", "text,labels\nMira Holt visited Oslo .,B-PER I-PER O B-LOC O\n"),
         ("a.csv", "tokens,ner\n['Mira' 'Holt' 'in' 'Oslo'],['B-PER' 'I-PER' 'O' 'B-LOC']\n"),
+        (
+            "a.json",
+            {"classes": [{"name": "PER"}], "annotations": [[TEXT, {"entities": [PER, LOC]}]]},
+        ),
+        (
+            "a.jsonl",
+            [{"text": TEXT, "tokens": ["a", "b"], "lemmas": ["a", "b"], "ents": [PER, LOC]}],
+        ),
         ("a.iob", "Mira|NNP|B-PER Holt|NNP|I-PER in|IN|O Oslo|NNP|B-LOC\n"),
     ],
 )

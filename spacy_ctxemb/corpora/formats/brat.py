@@ -33,6 +33,8 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
     unopened = {f.with_suffix("") for f in files if f.suffix.lower() == ".txt"}
     unopened -= {file.with_suffix("") for file in annotated}
     source.options.count("texts without an .ann file, which were left out", len(unopened))
+    others = sum(file.suffix.lower() not in (".ann", ".txt", ".conf") for file in files)
+    source.options.count("files that are not brat's, which were left out", others)
     empty = []
     for path in annotated:
         names = [path.with_suffix(".txt"), path.with_suffix(".TXT"), path.with_suffix("")]

@@ -31,7 +31,10 @@ class _Reading(NamedTuple):
     def split(self, line: str) -> tuple[str, str]:
         """The label and the text. The text is empty if the line has no mark."""
         mark = None if self.mark == " " else self.mark
-        parts = line.strip().rsplit(mark, 1)[::-1] if self.is_last else line.strip().split(mark, 1)
+        line = line.strip()
+        if self.is_last and mark and line.count(mark) > 1:
+            line = line.removesuffix(mark)  # Some writers end every cell with the mark.
+        parts = line.rsplit(mark, 1)[::-1] if self.is_last else line.split(mark, 1)
         label, text = [*parts, ""][:2]
         if mark:  # A bar may be written as |||.
             text = (text.rstrip("|") if self.is_last else text.lstrip("|")) if mark == "|" else text
@@ -88,7 +91,9 @@ def _find_reading(lines: Sequence[str], is_last: bool) -> _Reading | None:
         distinct = set(labels) - {""}
         recur = 2 * len(distinct) <= len(labels) and len(distinct) > is_last
         are_few = len(lines) < _FEW_LINES and _is_glued(lines, reading)
-        if labels and all(map(_LABEL.fullmatch, distinct)) and (recur or are_few):
+        # One slip, such as "sad.", must not turn the file over to another reading.
+        are_short = sum(bool(_LABEL.fullmatch(label)) for label in labels) >= 0.8 * len(labels)
+        if labels and are_short and (recur or are_few):
             found[reading] = len(distinct), not _is_glued(lines, reading)
     return min(found, key=found.__getitem__, default=None)
 
@@ -96,7 +101,7 @@ def _find_reading(lines: Sequence[str], is_last: bool) -> _Reading | None:
 def _is_glued(lines: Sequence[str], reading: _Reading) -> bool:
     """Whether one word is joined to each text by the mark alone, as in `so low;sad`."""
     mark = re.escape(reading.mark)
-    pattern = rf"{mark}[^\s{mark}]+$" if reading.is_last else rf"^[^\s{mark}]+{mark}\S"
+    pattern = rf"{mark}[^\s{mark}]+{mark}?$" if reading.is_last else rf"^[^\s{mark}]+{mark}\S"
     found = sum(bool(re.search(pattern, line.strip())) for line in lines)
     return reading.mark != " " and found >= 0.9 * len(lines)
 

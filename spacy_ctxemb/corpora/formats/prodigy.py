@@ -16,7 +16,7 @@ _OWN_FIELDS = {"_input_hash", "_task_hash", "_view_id"}
 
 def recognises(source: Source) -> bool:
     """Whether the records have Prodigy's answers or hashes."""
-    answers = {str(record.fields.get("answer")).lower() for record in source.sample}
+    answers = {str(record.fields.get("answer")).strip().lower() for record in source.sample}
     has_answers = not answers.isdisjoint(_ANSWERS) and source.container == "records"
     return source.has_header and (has_answers or not _OWN_FIELDS.isdisjoint(source.names))
 
@@ -30,13 +30,15 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
     for record, entry in records.read_entries(source, accepted):
         # A yes to one highlighted span says nothing about the other tokens.
         entry.is_complete = record.fields.get("_view_id") != "ner"
-        if "_input_hash" in record.fields:
+        if record.fields.get("_input_hash") is not None:
             entry.passes = str(record.fields["_input_hash"])
         yield entry
 
 
 def _answer(record: Record) -> str:
-    return str(record.fields.get("answer") or "accept").lower()
+    if (answer := str(record.fields.get("answer") or "accept").strip().lower()) not in _ANSWERS:
+        raise record.origin.error(f"an answer is accept, reject or ignore, not {answer!r:.40}.")
+    return answer
 
 
 def _is_kept(source: Source, record: Record, *answers: str) -> bool:

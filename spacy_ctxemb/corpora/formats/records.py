@@ -5,7 +5,7 @@ themselves. The formats of Prodigy and doccano build on it.
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from spacy.language import Language
@@ -13,11 +13,12 @@ from spacy.language import Language
 from ...errors import CtxembError
 from ..categories import cats_of_values
 from ..entries import Entry, Mark, is_span, parse_marks
-from ..records import TEXT_NAMES, TOKEN_NAMES, Record, decoded, first_named, listing
+from ..records import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, Record, decoded, first_named, listing
 from ..source import Source
 
 _SPAN_FIELDS = ("spans", "entities", "ents", "label", "labels", "annotations", "annotation")
-_CLASS_FIELDS = ("accept", "cats", "labels", "label", "categories", "category", "class")
+_SURE_CLASS_FIELDS = ("accept", "cats", "labels", "label")
+_CLASS_FIELDS = (*_SURE_CLASS_FIELDS, "categories", "category", "class")
 _USUAL_TEXT_FIELDS = ("text", "data", "sentence")
 _OFFSET_UNITS = {"utf-16": True, "code-points": False}
 
@@ -29,7 +30,7 @@ def recognises(source: Source) -> bool:
         has_text = options.text_column or any(name in names for name in _USUAL_TEXT_FIELDS)
         has_label = options.column or any(name in names for name in _CLASS_FIELDS)
         return source.container == "records" and bool(has_text and has_label)
-    if _holding_spans(source):
+    if span_fields(source):
         return True
     # Records with a word in each are the rows of a column file.
     are_words = first_named(names, TOKEN_NAMES) or options.text_column or options.sentence_column
@@ -49,8 +50,8 @@ def read_entries(source: Source, records: Iterable[Record]) -> Iterator[tuple[Re
         raise CtxembError(f"{source.name} is spaCy 2's training format. First run: {advice}")
     texts, labels = _text_fields(source), source.field("--column", options.column)
     if options.annotation == "categories":
-        fields = [labels] if labels else [*_CLASS_FIELDS]
         kept = list(records)
+        fields = [labels] if labels else _class_fields(kept)
         values = [(r.origin, _decoded(source, r.first_of(*fields))) for r in kept]
         for record, (_, value), cats in zip(kept, values, cats_of_values(values), strict=True):
             entry = Entry(record.origin, _text(record, texts), cats=cats)
@@ -59,7 +60,7 @@ def read_entries(source: Source, records: Iterable[Record]) -> Iterator[tuple[Re
             yield record, entry
     else:
         known = [name for name in _SPAN_FIELDS if name in source.names]
-        fields = [labels] if labels else [*_SPAN_FIELDS] if known else _holding_spans(source)[:1]
+        fields = [labels] if labels else [*_SPAN_FIELDS] if known else span_fields(source)[:1]
         for record in records:
             entry = Entry(
                 record.origin, _text(record, texts), _marks(source, record, fields or _SPAN_FIELDS)
@@ -72,7 +73,7 @@ def read_entries(source: Source, records: Iterable[Record]) -> Iterator[tuple[Re
     source.reading = f"texts from {used[0]}, labels from {used[1] or 'no field'}"
 
 
-def _holding_spans(source: Source) -> list[str]:
+def span_fields(source: Source) -> list[str]:
     """The fields in which the first records have spans."""
     found = (
         name
@@ -81,6 +82,22 @@ def _holding_spans(source: Source) -> list[str]:
         if name not in ("tokens", "sents") and any(map(is_span, _spans_in(decoded(value))[:1]))
     )
     return list(dict.fromkeys(found))
+
+
+def _class_fields(records: Sequence[Record]) -> list[str]:
+    """The fields that hold the classes. Two of them in one record are two readings."""
+    used = []
+    for record in records:
+        filled = [name for name in _CLASS_FIELDS if record.fields.get(name) is not None]
+        used += filled[:1]
+        if filled and filled[0] not in _SURE_CLASS_FIELDS:
+            rivals = [name for name in LABEL_NAMES if record.fields.get(name) not in (None, "", [])]
+            if len(rivals) > 1:
+                raise record.origin.error(
+                    f"the labels could be under {rivals[0]} or under {rivals[1]}. Choose one, as "
+                    f"with --column {rivals[1]}."
+                )
+    return [name for name in _CLASS_FIELDS if name in used]
 
 
 def _text_fields(source: Source) -> list[str]:

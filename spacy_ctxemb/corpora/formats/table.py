@@ -20,10 +20,15 @@ _ROW_NUMBERS = ("", "id", "idx", "index", "unnamed:0")
 
 
 def recognises(source: Source) -> bool:
-    """Whether its name or container says so, or it has a header or tabs."""
+    """Whether its name or container says so, or it has a header, tabs, or three even columns."""
     if source.is_named_table or has_header(source):
         return source.container != "folder"
-    return find_separator(source.head, is_table=False) == "\t"
+    if find_separator(source.head, is_table=False):
+        return True
+    separator = find_separator(source.head, is_table=True)
+    widths = {len(row) for row in first_rows(source.head, separator)} if separator else set()
+    is_prose = any(f"{separator} " in line for line in source.head[:3])
+    return len(widths) == 1 and min(widths) > 2 and not is_prose
 
 
 def has_header(source: Source) -> bool:
@@ -88,7 +93,9 @@ def _split_header(source: Source, rows: list[Row]) -> tuple[Row | None, list[Row
 
 def _is_half_header(row: Row, below: Sequence[Row]) -> bool:
     """Whether a row that names only the text or only the label is a header, and not data."""
-    names, cells = list(map(plain_name, row.fields)), set(enumerate(row.fields))
+    names = list(map(plain_name, row.fields))
+    cells = {(index, cell) for index, cell in enumerate(row.fields) if cell}
+    below = [other for other in below[:100] if other.fields != row.fields]
     if len(names) < 2 or any(not cells.isdisjoint(enumerate(other.fields)) for other in below):
         return False
     is_prose = any(len(field.split()) > 3 or "?" in field for field in row.fields)
@@ -156,7 +163,8 @@ class _Columns:
         cells = {i: self.columns[i] if self.header else set(self.columns[i]) for i in others}
         sizes = {index: sum(map(len, cells[index])) for index in others}
         named = next((i for name in TEXT_NAMES for i in others if self.plain[i] == name), None)
-        prose = [i for i in others if any(" " in cell.strip() for cell in cells[i])]
+        # An address or an id can be longer than the texts.
+        prose = [i for i in others if any(" " in c.strip() or not c.isascii() for c in cells[i])]
         longest = max(prose or others, key=sizes.__getitem__)
         advice = "To choose another, pass --text-column."
         if named is None:

@@ -18,10 +18,16 @@ from ..records import TEXT_NAMES, TOKEN_NAMES, Record, decoded, listing
 from ..source import Source
 from ..tagged import TaggedWords, sentence_docs
 from ..tokens import check_text
+from . import records
 
 
 def recognises(source: Source) -> bool:
     """Whether a field holds lists of tokens, and another as many tags."""
+    options = source.options
+    if options.annotation != "tags" and options.column is None and records.span_fields(source):
+        names = {*TAG_NAMES, *TASK_COLUMNS.get(options.task, TASK_COLUMNS["ner"])}
+        if "text" in source.names or names.isdisjoint(map(plain_name, source.names)):
+            return False
     return bool((tokens := _token_field(source)) and _tag_fields(source, tokens))
 
 

@@ -45,6 +45,10 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, nlp: Language) -> Iterator[Entry]:
     """An entry for each sentence, with the tool's tokens."""
+    # INCEpTION exports each document as it was imported, beside the annotators' versions.
+    if source.is_one_of_many and source.path.stem == "INITIAL_CAS":
+        source.options.count("files named INITIAL_CAS, which were left out")
+        return
     lines, rows = source.lines(), []
     features = _features(lines)
     for number, line in enumerate(lines, start=1):
@@ -70,8 +74,13 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
     crossing = {key for key, found in owners.items() if key[1] and len(found) > 1}
     source.options.count("spans across sentences, which count as missing annotation", len(crossing))
     defaults = {feature.column: "" if feature in valued else feature.layer for feature in chosen}
+    source.options.count("files without a span, read as having none", not set(chosen) & set(used))
     for sentence in sentences:
-        yield _entry(source, sentence, defaults, crossing)
+        entry = _entry(source, sentence, defaults, crossing)
+        # A project's export has a folder such as `a.txt` for each document, with a file per user.
+        if source.is_one_of_many and source.path.parent.suffix:
+            entry.votes = (source.path.parent, _sentence_number(sentence[0]))
+        yield entry
 
 
 def _features(lines: Sequence[str]) -> list[_Feature]:
