@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 import spacy
 import torch
-from thinc.api import MPSOps, use_ops
+from thinc.api import Model, MPSOps, use_ops
 from thinc.compat import has_cupy, has_torch_mps_gpu
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from spacy_ctxemb import CtxembError, CtxembWarning, set_precision
 from spacy_ctxemb.layers.heads.pooling import Pool, k_max_pooling, region_pooling
+from spacy_ctxemb.layers.shim import device_of
 from spacy_ctxemb.nn.convolution import sliding_windows
 from spacy_ctxemb.nn.embed.char_cnn import CharCNN
 from spacy_ctxemb.nn.embed.flair import CharLMs, ReadingRule
@@ -127,9 +128,9 @@ def test_tf32_is_off_only_while_a_recurrent_layer_predicts(monkeypatch):
 
 
 def test_apples_gpu_is_not_passed_over_in_silence(monkeypatch):
-    devices._warn_of_mps.cache_clear()
+    model = Model("layer", lambda *_: None, ops=MPSOps())
     with pytest.warns(CtxembWarning, match=r"\(MPS\), so its layers run on the CPU"):
-        assert devices.device_of_ops(MPSOps()).type == "cpu"
+        assert device_of(model).type == "cpu"
     monkeypatch.setattr(devices, "has_torch_mps_gpu", True)
     monkeypatch.setattr(devices, "has_cupy", False)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
