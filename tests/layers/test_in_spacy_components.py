@@ -3,6 +3,7 @@
 import pytest
 import spacy
 from spacy.training import Example
+from thinc.api import Adam
 
 from ..helpers import arch, blank_with_vectors, fit, stacked
 
@@ -59,10 +60,15 @@ def test_component_learns_and_reloads(factory, placing, lm_path, tmp_path):
     nlp.add_pipe(factory, config={"model": {**head, "tok2vec": tok2vec}, **settings})
     examples = examples_for(nlp)
     nlp.initialize(lambda: examples)
-    ours = [n for n in nlp.pipeline[0][1].model.walk() if n.name.startswith("ctxemb") and n.shims]
+    ours = [n for n in nlp.pipeline[0][1].model.walk() if n.shims]
     before = [layer.shims[0].to_bytes() for layer in ours]
     # At the higher rate, spancat's logistic output saturates and stops learning.
-    fit(nlp, examples, *((150, 0.003) if factory == "spancat" else (90, 0.01)))
+    most_steps, rate = (150, 0.003) if factory == "spancat" else (90, 0.01)
+    optimizer = Adam(rate)
+    for step in range(1, most_steps + 1):
+        nlp.update(examples, sgd=optimizer)
+        if step % 10 == 0 and nlp.evaluate(examples_for(nlp))[score] == 1:
+            break
     moved = [layer.shims[0].to_bytes() != saved for layer, saved in zip(ours, before, strict=True)]
     assert moved.count(False) == 1 and len(moved) >= 5
     nlp.to_disk(tmp_path)
