@@ -37,8 +37,7 @@ def my_package(tmp_path_factory, monkeypatch):
     (record / "entry_points.txt").write_text(f"[{group}]\n" + point.replace('"', ""))
     monkeypatch.syspath_prepend(folder)
     # spaCy's registries read the entry points once, at import.
-    points = metadata.entry_points(group=group)
-    monkeypatch.setattr(catalogue, "AVAILABLE_ENTRY_POINTS", points)
+    monkeypatch.setattr(catalogue, "AVAILABLE_ENTRY_POINTS", metadata.entry_points())
     yield __import__("my_package")
     del sys.modules["my_package"]
 
