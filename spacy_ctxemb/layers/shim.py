@@ -12,15 +12,14 @@ import safetensors.torch
 import srsly
 import torch
 from safetensors import SafetensorError
-from thinc.api import Model, Optimizer, Shim
+from thinc.api import CupyOps, Model, MPSOps, Optimizer, Shim
 from thinc.util import torch2xp
 from torch import nn
 from torch.utils.dlpack import from_dlpack
 
-from ..errors import CtxembError
+from ..errors import CtxembError, warn
 from ..io.checkpoint import FORMAT_VERSION, assign_weights, tensors_to_bytes
 from ..io.files import check_not_lfs_pointer
-from ..runtime.devices import device_of_ops
 
 Derived = TypeVar("Derived")
 Module = TypeVar("Module", bound=nn.Module)
@@ -228,8 +227,15 @@ class TorchShim(Shim):
 
 
 def device_of(model: Model[Any, Any]) -> torch.device:
-    """The device on which a layer keeps its torch tensors."""
-    return device_of_ops(model.ops)
+    """The device that a layer computes on.
+
+    `ops.device_id` is of no use here: it stays 0 when `require_gpu` selects another GPU.
+    """
+    if isinstance(model.ops, CupyOps):
+        return torch.device("cuda", model.ops.xp.cuda.Device().id)
+    if isinstance(model.ops, MPSOps):
+        warn("spacy-ctxemb does not use Apple's GPU (MPS), so its layers run on the CPU.")
+    return torch.device("cpu")
 
 
 def load_model_file(model: Model[Any, Any], path: Path) -> None:

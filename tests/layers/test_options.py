@@ -12,7 +12,7 @@ import pytest
 import spacy
 import torch
 from spacy.tokens import Span
-from thinc.api import Adam, Model
+from thinc.api import Adam, Model, MPSOps
 
 from spacy_ctxemb import CtxembWarning, set_precision
 from spacy_ctxemb.layers import api
@@ -118,6 +118,11 @@ def test_precision_needs_the_architectures_name():
 
     with pytest.raises(TypeError, match="must name its `architecture`"):
         Nameless()
+
+
+def test_apples_gpu_is_not_passed_over_in_silence():
+    with pytest.warns(CtxembWarning, match="MPS"):
+        assert api.device_of(Model("layer", mark_spans, ops=MPSOps())).type == "cpu"
 
 
 def test_a_shim_scales_its_learning_rate():
