@@ -23,6 +23,8 @@ from ...tasks import get_task
 from ...text.frames import PREDICATE, SRL_KEY, group_frames
 from ...training.cats_scorer import lists_every_label
 
+_LONGEST_WARM_UP = 2000
+
 
 class Answer(NamedTuple):
     """A label on the characters from `start` to `end`. A category covers the whole text."""
@@ -120,7 +122,7 @@ def predict(
     """Run and time a pipeline. Its answers are left out where the data is not annotated."""
     inputs, references = [_input_of(nlp, item, task) for item in gold], _references(gold)
     # The first call packs the weights, which should not count as time spent on the text.
-    list(nlp.pipe(doc.copy() for doc in inputs[:2]))
+    list(nlp.pipe(doc.copy() for doc in inputs[:2] if len(doc) <= _LONGEST_WARM_UP))
     began = time.perf_counter()
     docs = list(
         tqdm(nlp.pipe(inputs), name, len(inputs), delay=2, leave=False, disable=not progress)

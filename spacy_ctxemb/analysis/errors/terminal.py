@@ -55,7 +55,7 @@ def _score_lines(scores: Scores) -> list[str]:
     parts = f" (precision {100 * scores.precision:.2f}, recall {100 * scores.recall:.2f})"
     lines = [
         f"{_metric(scores)} {100 * scores.f1:.2f}{'' if scores.is_accuracy else parts} on "
-        f"{scores.texts:,} texts{within(scores.interval)}",
+        f"{scores.texts:,} text{'s' * (scores.texts != 1)}{within(scores.interval)}",
         f"Macro-F1 {100 * scores.macro_f1:.2f}{within(scores.macro_interval)}",
     ]
     if baseline := scores.baseline:
