@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from .analysis.explain import Evidence
     from .layers.embed.elmo import Mix
     from .pipeline.word_lists import set_patterns
+    from .workflows.distillation import distill
     from .workflows.training import train
 
 __all__ = [
     "CtxembError",
     "CtxembWarning",
+    "distill",
     "elmo_mixes",
     "explain",
     "freeze_memory",
@@ -31,7 +33,11 @@ __all__ = [
 __version__ = "0.1.0"
 
 # These functions are imported from their modules when they are first used.
-_LATE = {"set_patterns": ".pipeline.word_lists", "train": ".workflows.training"}
+_LATE = {
+    "distill": ".workflows.distillation",
+    "set_patterns": ".pipeline.word_lists",
+    "train": ".workflows.training",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -55,7 +55,7 @@ def shorten_training(monkeypatch):
     """Let the calls that train take two steps, on a stack that needs no download."""
     for module, name, settings in [
         (spacy_ctxemb, "train", {"preset": "small"}),
-        (spacy_ctxemb, "distill", {}),
+        (spacy_ctxemb, "distill", {"config": "small"}),
         (review, "review", {"preset": "small", "folds": 2}),
     ]:
         if function := getattr(module, name, None):

@@ -1,5 +1,6 @@
 """Loading Hugging Face models, with a word before a download and clear errors."""
 
+import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,7 +37,7 @@ def read_architecture(name: str) -> str:
 @contextmanager
 def _loading(name: str, advice: str = "") -> Iterator[Any]:
     # It takes seconds to import, and a saved pipeline never needs it.
-    import transformers
+    transformers: Any = importlib.import_module("transformers")
 
     # It would warn of the heads that we leave out, and tell the user to train them.
     level = transformers.logging.get_verbosity()

@@ -27,6 +27,11 @@ SHIPPED = {
     "transfer-frozen": "--task chunk --transfer frozen",
     "joint": "--task chunk --joint pos",
     "ner-transformer": "--embeddings transformer,flair,charcnn,vectors",
+    **{
+        f"{task}-{preset}": f"--task {task} --preset {preset}"
+        for task in ("ner", "textcat")
+        for preset in ("balanced", "accurate", "fast")
+    },
 }
 CHUNKS = "the DT B-NP\ncat NN I-NP\nlives VBZ B-VP\n"
 
@@ -192,3 +197,8 @@ def test_the_other_kind_of_lm_points_to_init_config(elmo_path):
     paths = dict.fromkeys(("paths.train", "paths.dev"), str(DEMO / "dev.conll"))
     with pytest.raises(CtxembError, match=r"init-config my\.cfg --lm"):
         train(ROOT / "configs" / "ner.cfg", overrides=paths | {"paths.lm": elmo_path})
+
+
+if __name__ == "__main__":
+    for stem, options in SHIPPED.items():
+        assert not ctxemb("init-config", ROOT / f"configs/{stem}.cfg", *options.split(), "--force")

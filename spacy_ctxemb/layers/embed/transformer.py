@@ -207,7 +207,7 @@ class _Reader:
             return torch.cat(kept, dim=1).cpu().numpy()
 
         found = torch.from_numpy(self._cache.embed(keys, compute)).to(self._device)
-        parts = found.split(self._network.width, dim=1)
+        parts = torch.split(found, self._network.width, dim=1)
         return parts[0].contiguous(), parts[-1] if has_total else torch.zeros_like(parts[0])
 
     def _run(

@@ -77,7 +77,7 @@ def attend_by_length(projected: Tensor, lengths: Indices, heads: int) -> Tensor:
     projected: (pieces, 3 x width), the queries, keys and values. Returns (pieces, width).
     """
     firsts = np.flatnonzero(np.diff(lengths, prepend=0))
-    groups = projected.split(np.add.reduceat(lengths, firsts).tolist())
+    groups = torch.split(projected, np.add.reduceat(lengths, firsts).tolist())
     return torch.cat(
         [
             _attend(group.view(-1, length, group.shape[1]), heads).flatten(0, 1)
@@ -98,7 +98,7 @@ def attend_padded(projected: Tensor, lengths: Indices, heads: int) -> Tensor:
 
 def _attend(projected: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
     """(windows, length, 3 x width) -> (windows, length, width)"""
-    query, key, value = projected.unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+    query, key, value = torch.unflatten(projected, 2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
     attended = functional.scaled_dot_product_attention(query, key, value, mask)
     return attended.transpose(1, 2).flatten(2)
 

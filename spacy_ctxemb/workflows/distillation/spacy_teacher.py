@@ -12,6 +12,7 @@ from ...errors import CtxembError
 from ...pipeline.soft_tags import set_soft_tags
 from ...pipeline.tagger import SequenceTagger
 from ...pipeline.targets import SpanGroupTarget, TokenTarget
+from ...text.tags import biluo_tags
 from .teacher import Teacher
 
 # Without --task, the first of these that the pipeline does is distilled.
@@ -32,12 +33,10 @@ def teacher_from_pipeline(name: str, nlp: Language, task: str | None) -> Teacher
     pipes = offered[task] if _task_of(offered[task][-1]) == "ner" else offered[task][-1:]
     last = pipes[-1]
 
+    has_probabilities = len(pipes) == 1 and last is nlp.pipeline[-1][1] and _has_our_tags(last)
+
     def run(docs: list[Doc]) -> Iterator[Doc]:
-        if (
-            len(pipes) > 1
-            or not isinstance(last, SequenceTagger)
-            or last is not nlp.pipeline[-1][1]
-        ):
+        if not has_probabilities:
             yield from nlp.pipe(docs)
             return
         docs = list(nlp.pipe(docs, disable=[last.name]))
@@ -65,6 +64,14 @@ def teacher_from_pipeline(name: str, nlp: Language, task: str | None) -> Teacher
     elif isinstance(last, Tagger):
         teacher.target = "tag"
     return teacher
+
+
+def _has_our_tags(pipe: Any) -> bool:
+    """An imported tagger may have tags of another scheme, which no student shares."""
+    if not isinstance(pipe, SequenceTagger):
+        return False
+    ours = pipe.labels if isinstance(pipe.target, TokenTarget) else biluo_tags(pipe.labels)
+    return set(pipe.tags) == set(ours)
 
 
 def _task_of(pipe: Any) -> str | None:
