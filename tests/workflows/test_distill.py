@@ -77,8 +77,8 @@ def distill(teacher, texts=TEXTS, **settings):
 
 def stored(folder):
     vocab = spacy.blank("en").vocab
-    files = sorted((folder / "teacher-labels").glob(".*.spacy"))
-    return [doc for file in files for doc in shards.read_shard(file, vocab)]
+    files = sorted((folder / "teacher-labels").glob(".*.shard"))
+    return [doc for file in files for doc in corpus.read_shard(file, vocab)]
 
 
 def test_a_student_learns_from_raw_text_alone(rules, tmp_path, capsys):

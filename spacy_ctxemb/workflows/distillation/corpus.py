@@ -11,7 +11,8 @@ from spacy.training import Example
 from spacy.vocab import Vocab
 
 from ...corpora.reader import unannotated
-from .shards import Shards, read_shard
+from .shard_file import read_shard
+from .shards import Shards
 
 # This many shards are shuffled together, and no more are ever in memory.
 _POOL = 8

@@ -31,19 +31,21 @@ from .corpus import StudentCorpus
 from .gold import match_labels
 from .hugging_face import teacher_from_hub
 from .raw_text import RawText, Texts
-from .shards import ShardWriter, read_shard
+from .shard_file import SHARD_NAME, read_shard
+from .shards import ShardWriter
 from .spacy_teacher import TASKS, teacher_from_pipeline
 from .student import Student
 from .teacher import Teacher
 
 _LABELS, _STATE, _REPORT = "teacher-labels", ".student", "report.json"
+_SHARDS = SHARD_NAME.format("*")
 _LEAST_TEXTS = 2
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _PIPELINE = pipeline_kind("ctxemb distill", _REPORT)
 _OUTPUT = OutputKind(
     _PIPELINE.command,
     lambda folder: (
-        _PIPELINE.find(folder) + files_matching(folder / _LABELS, ".*.spacy", _STATE, ".*.partial")
+        _PIPELINE.find(folder) + files_matching(folder / _LABELS, _SHARDS, _STATE, ".*.partial")
     ),
     "Pass --resume to go on with the teacher's labels that it holds, or --force to start anew.",
 )
@@ -123,7 +125,7 @@ def distill(
         identity, teacher_size = model.identify()
         typical = round(median(map(len, gold or gold_dev))) if gold or gold_dev else None
         if force:
-            for file in files_matching(path / _LABELS, ".*.spacy", _STATE):
+            for file in files_matching(path / _LABELS, _SHARDS, _STATE):
                 file.unlink()
         writer = ShardWriter(path / _LABELS, model, identity, gold_dev, typical)
         shards = writer.write(raw, encoding, quiet=quiet)
@@ -133,7 +135,7 @@ def distill(
                 "There is too little raw text. Give files with one text on each line."
             )
 
-        for file in set(files_matching(path / _LABELS, ".*.spacy")) - set(shards.files):
+        for file in set(files_matching(path / _LABELS, _SHARDS)) - set(shards.files):
             file.unlink()  # It is from another teacher, or from text that is no longer given.
         corpus = StudentCorpus(shards, gold, holds_out=not gold_dev, seed=seed or 0)
         labels = {*model.labels, *(label for doc in gold for label in labels_of(doc, model.task))}

@@ -3,22 +3,19 @@
 import hashlib
 import json
 import random
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
-import srsly
-from spacy.tokens import Doc, DocBin
-from spacy.vocab import Vocab
+from spacy.tokens import Doc
 from tqdm import tqdm
 
 from ...errors import CtxembError
-from ...io.outputs import write_atomically
 from ...text.sentences import split_sentences
 from .raw_text import RawText
 from .repeats import DevRepeats
+from .shard_file import SHARD_NAME, read_annotated, shard_lengths, write_shard
 from .teacher import Teacher
 
 # About 20,000 words, which a slow teacher labels in half a minute.
@@ -50,16 +47,6 @@ class Shards:
         if self.repeats:
             lines.append(f"{self.repeats:,} texts repeat the dev data, and were left out.")
         return " ".join(lines)
-
-
-def read_shard(file: Path, vocab: Vocab) -> list[Doc]:
-    """The Docs of a shard, or of a `.spacy` or JSONL file that `ctxemb annotate` wrote."""
-    try:
-        if file.suffix == ".jsonl":
-            return [Doc(vocab).from_json(record) for record in srsly.read_jsonl(file)]
-        return list(DocBin(store_user_data=True).from_disk(file).get_docs(vocab))
-    except (ValueError, KeyError, TypeError, IndexError, zlib.error) as error:
-        raise CtxembError(f"{file} is damaged. Delete it, and run again with --resume.") from error
 
 
 class ShardWriter:
@@ -96,7 +83,7 @@ class ShardWriter:
             for texts in _bounded(self._without_repeats(raw.passages(encoding)), _SHARD_CHARACTERS):
                 if not self._reuse(file := self._file_for(texts)):
                     with self._teacher.nlp.memory_zone():
-                        self._store(file, self._labelled(texts, bar))
+                        self._store(file, list(self._labelled(texts, bar)))
                 elif bar.total:
                     # Work that is skipped must not count towards the speed, or the time left.
                     bar.total = max(bar.n + 1, bar.total - sum(map(len, texts)) - len(texts))
@@ -136,7 +123,7 @@ class ShardWriter:
 
     def _adopt(self, source: Path) -> None:
         """Take the labels that `ctxemb annotate` wrote, without running the teacher."""
-        docs = read_shard(source, self._teacher.nlp.vocab)
+        docs = read_annotated(source, self._teacher.nlp.vocab)
         if docs and not any(map(self._is_labelled, docs)):
             raise CtxembError(
                 f"{source} holds no labels for --task {self._teacher.task}. Give raw text, or what "
@@ -146,7 +133,7 @@ class ShardWriter:
         self._shards.repeats += sum(map(bool, docs)) - len(kept)
         names = [hashlib.sha256(source.read_bytes()).hexdigest(), *(doc.text for doc in kept)]
         if kept and not self._reuse(file := self._file_for(names)):
-            self._store(file, map(self._teacher.as_gold, kept))
+            self._store(file, list(map(self._teacher.as_gold, kept)))
 
     def _is_labelled(self, doc: Doc) -> bool:
         teacher = self._teacher
@@ -158,29 +145,26 @@ class ShardWriter:
 
     def _file_for(self, texts: list[str]) -> Path:
         digest = hashlib.sha256(self._salt + "\n".join(texts).encode()).hexdigest()
-        # `spacy package` leaves out files that begin with a dot, and so never ships the raw text.
-        return self._folder / f".{digest[:24]}.spacy"
+        return self._folder / SHARD_NAME.format(digest[:24])
 
     def _reuse(self, file: Path) -> bool:
         if not file.exists():
             return False
         try:
-            self._count(file, DocBin().from_disk(file))
-        except (ValueError, KeyError, zlib.error):
+            self._count(file, shard_lengths(file))
+        except CtxembError:
             return False  # A damaged shard is written again.
         self._shards.reused += 1
         return True
 
-    def _store(self, file: Path, docs: Iterable[Doc]) -> None:
-        attributes = ["ORTH", *_ATTRIBUTES[self._teacher.annotation]]
-        stored = DocBin(attributes, store_user_data=True, docs=docs)
-        write_atomically(file, stored.to_bytes())
-        self._count(file, stored)
+    def _store(self, file: Path, docs: list[Doc]) -> None:
+        write_shard(file, docs, _ATTRIBUTES[self._teacher.annotation])
+        self._count(file, list(map(len, docs)))
 
-    def _count(self, file: Path, stored: DocBin) -> None:
+    def _count(self, file: Path, lengths: list[int]) -> None:
         self._shards.files.append(file)
-        self._shards.texts += len(stored)
-        self._shards.words += sum(map(len, stored.tokens))
+        self._shards.texts += len(lengths)
+        self._shards.words += sum(lengths)
 
 
 def _bounded(texts: Iterable[str], characters: int) -> Iterator[list[str]]:
