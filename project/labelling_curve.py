@@ -3,8 +3,8 @@
 OMP_NUM_THREADS=1 python -m project.labelling_curve wnut17 --data DATA --batch 2000
 
 The corpus's own labels stand in for the labeller. Both ways start from the same random batch, and
-each round trains from scratch. A batch is counted in words for a tagger, so that choosing long
-sentences gains nothing, and in texts for a classifier. It writes
+each round trains the light model of `ctxemb review` from scratch. A batch is counted in words for
+a tagger, so that choosing long sentences gains nothing, and in texts for a classifier. It writes
 `project/results/suggest-NAME-seedN.json`.
 """
 
@@ -16,13 +16,13 @@ from pathlib import Path
 import typer
 from spacy.language import Language
 from spacy.tokens import Doc
-from thinc.api import Config
 
 from spacy_ctxemb.analysis.errors import score_pipeline
-from spacy_ctxemb.templates import make_config
+from spacy_ctxemb.workflows.cross_prediction import fold_config
 from spacy_ctxemb.workflows.fitting import fit
 from spacy_ctxemb.workflows.frozen_vectors import FrozenVectors
 from spacy_ctxemb.workflows.suggest import suggest
+from spacy_ctxemb.workflows.training_data import LabelledData
 
 from .corpora import CORPORA
 from .planted_faults import RESULTS, read_part
@@ -57,9 +57,9 @@ def main(
     in_words = corpus.task != "textcat"
 
     def trained(labelled: list[Doc], seed: int) -> tuple[Language, float]:
-        words = sum(map(len, labelled))
-        text = make_config(corpus.task, lang=corpus.lang, preset=preset, words=words)
-        config = Config().from_str(text, interpolate=False, overrides={"system.seed": seed})
+        own = LabelledData(corpus.task, labelled, list(range(len(labelled))))
+        config = fold_config(own, preset, corpus.lang, None, None)
+        config["system"]["seed"] = seed
         nlp = fit(config, labelled, title=None, frozen_vectors=shared).nlp
         return nlp, round(100 * score_pipeline(nlp, test, corpus.task).f1, 2)
 
