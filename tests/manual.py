@@ -58,9 +58,8 @@ def shorten_training(monkeypatch):
         (spacy_ctxemb, "distill", {"config": "small"}),
         (review, "review", {"preset": "small", "folds": 2}),
     ]:
-        if function := getattr(module, name, None):
-            short = partial(_overridden, function, {**settings, "max_steps": 2})
-            monkeypatch.setattr(module, name, short)
+        short = partial(_overridden, getattr(module, name), {**settings, "max_steps": 2})
+        monkeypatch.setattr(module, name, short)
 
 
 def _overridden(function, settings, /, *arguments, **keywords):

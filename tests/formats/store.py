@@ -20,7 +20,7 @@ import spacy
 from spacy.schemas import ConfigSchemaTraining
 from spacy.tokens import Doc, DocBin
 from spacy.training.initialize import init_nlp
-from spacy.training.loop import train
+from spacy.training.loop import create_before_to_disk_callback, train
 from spacy.util import load_config, registry, resolve_dot_names
 from thinc.api import to_numpy
 
@@ -67,6 +67,7 @@ def run_training(folder):
         training, dev = resolve_dot_names(config, names)
         examples = [annotation(example.reference) for example in training(nlp)]
         train(nlp)
+        nlp = create_before_to_disk_callback(settings["before_to_disk"])(nlp)
         scores = nlp.evaluate(list(dev(nlp)))
     rates, optimizer = [], settings["optimizer"]
     for _ in range(settings["max_steps"]):
