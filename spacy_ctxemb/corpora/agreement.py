@@ -44,7 +44,7 @@ def _merge(
 
 
 def _vote(group: Sequence[Entry], options: ReadOptions) -> tuple[list[Entry], bool]:
-    """Keep what more than half say. A span that only half marked is neither right nor wrong."""
+    """Keep what more than half say. Where half or more marked something else, nothing is known."""
     group = [e for e in group if e.marks or e.cats or not e.may_be_unlabelled] or group
     if options.annotation == "categories":
         answers = [frozenset(entry.cats.items()) for entry in group]
@@ -54,11 +54,12 @@ def _vote(group: Sequence[Entry], options: ReadOptions) -> tuple[list[Entry], bo
         passes = group[0].passes if len(kept) == 1 else None
         return [replace(group[answers.index(a)], passes=passes) for a in kept], count < len(group)
     votes = Counter(mark for entry in group for mark in dict.fromkeys(_bare(entry.marks)))
-    marks = [
-        mark if 2 * count > len(group) else mark._replace(label="")
-        for mark, count in votes.items()
-        if 2 * count >= len(group) or count == max(votes.values())
-    ]
+    marks = []
+    for mark, count in votes.items():
+        if 2 * count > len(group):
+            marks.append(mark)
+        elif 2 * sum(any(_overlap(mark, m) for m in e.marks) for e in group) >= len(group):
+            marks.append(mark._replace(label=""))
     return [replace(group[0], marks=marks)], any(count < len(group) for count in votes.values())
 
 
@@ -75,12 +76,16 @@ def _join(group: Sequence[Entry], options: ReadOptions) -> tuple[list[Entry], bo
             for others in passes
             if mark not in others and options.annotation != "nested spans"
             for other in others
-            if other.start < mark.end and mark.start < other.end
+            if _overlap(mark, other)
         ]
         is_disputed |= bool(rivals)
         marks.append(mark if count > max(rivals, default=0) else mark._replace(label=""))
     is_complete = any(entry.is_complete for entry in group)
     return [replace(group[0], marks=marks, cats=cats, is_complete=is_complete)], is_disputed
+
+
+def _overlap(first: Mark, second: Mark) -> bool:
+    return first.start < second.end and second.start < first.end
 
 
 def _bare(marks: Iterable[Mark]) -> list[Mark]:

@@ -33,6 +33,7 @@ from .records import (
     unwrap,
     with_class_names,
 )
+from .tokens import check_text
 
 # "records" may each have their own fields, while the rows of a "frame" share their columns.
 Container = Literal["text", "workbook", "records", "frame", "docs", "folder"]
@@ -102,6 +103,8 @@ class Source:
 
     def origin(self, line: int) -> Origin:
         """The place of one of its lines or rows."""
+        if self.container == "records" and self.sample:
+            return self.sample[0].origin._replace(line=line)
         return Origin(self.name, line, "line" if self.container == "text" else "row")
 
     @property
@@ -138,6 +141,8 @@ class Source:
         records = list(self.records())
         names = {name.strip().lower(): name for record in records for name in record.names}
         rows = [tables.as_fields(map(record.fields.get, names)) for record in records]
+        for record, row in zip(records, rows, strict=True):
+            check_text("".join(row), record.origin)
         return Table([1, *(record.line for record in records)], [tuple(names.values()), *rows])
 
     @cached_property

@@ -6,7 +6,8 @@ import sys
 from importlib.util import find_spec
 
 import pytest
-from spacy.tokens import Doc
+from spacy.tokens import Doc, DocBin
+
 from spacy.training import Example
 from spacy.vocab import Vocab
 
@@ -49,8 +50,16 @@ def test_classes_in_memory():
     assert classes(read(cats, "textcat")[0]) == expected
     with pytest.raises(CtxembError, match="the data, record 2: a record is like"):
         read([("Fine", "pos"), "Dull"], "textcat")
-    with pytest.raises(CtxembError, match="the data is empty"):
-        read([], "textcat")
+    for nothing in ([], [{}]):
+        with pytest.raises(CtxembError, match="the data is empty"):
+            read(nothing, "textcat")
+    with pytest.raises(CtxembError, match=r"record 1: .* surrogate"):
+        read([{"word": "\ud83d", "tag": "NN"}], "pos")
+
+
+def test_a_stored_file_is_read_whatever_format_its_source_had(tmp_path):
+    DocBin(docs=[Doc(Vocab(), WORDS, ents=TAGS)]).to_disk(tmp_path / "a.spacy")
+    assert entities(read(tmp_path / "a.spacy", format="columns")[0]) == ENTITIES
 
 
 def test_frames_datasets_and_their_files(tmp_path):

@@ -126,8 +126,8 @@ def test_an_endless_archive_is_refused(task, content, cause, tmp_path, monkeypat
 
 SEEDS = [
     path.read_text("utf-8")
-    for path in sorted(CASES.glob("[nt]*/*.[cjt][ossx]*"))
-    if path.suffix != ".gz"
+    for path in sorted(CASES.glob("[mnt]*/*.[cjt][ossx]*"))
+    if path.suffix != ".gz" and path.stat().st_size < 1000
 ]
 SEEDS += [
     "# a\n1-2\tab\t_\t_\t_\t_\t_\t_\t_\t_\t_\t_\n"

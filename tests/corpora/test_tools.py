@@ -64,6 +64,7 @@ def test_label_studios_annotators_vote(tmp_path):
         assert voted(both, one) == (ENTITIES[:1], ["Oslo"])
         assert voted(both, both, one) == (ENTITIES, [])
         assert voted(both, one, one) == (ENTITIES[:1], [])
+        assert voted(both, annotation(PER, (18, 22, "ORG")), one) == (ENTITIES[:1], ["Oslo"])
 
 
 def test_label_studios_choices(tmp_path):
@@ -165,6 +166,14 @@ def test_without_quotes_the_whole_file_decides_on_utf16():
     assert entities(read([unclear], format="doccano")[0]) == [("Mira", "PER")]
     with pytest.warns(CtxembWarning, match="read as 'wins'.* would be 'Mira'"):
         read([unclear])
+
+
+@pytest.mark.parametrize("starts, word", [([0, 11, 16], "Mira"), ([0, 6, 11], "wins")])
+def test_prodigys_tokens_show_how_offsets_are_counted(starts, word):
+    words = ["🎉🎉🎉🎉🎉", "Mira", "wins"]
+    tokens = [{"text": text, "start": start} for text, start in zip(words, starts, strict=True)]
+    record = prodigy((11, 15, "X"), text=" ".join(words), tokens=tokens)
+    assert entities(read([record])[0]) == [(word, "X")]
 
 
 def test_doccanos_users_and_texts_that_nobody_labelled(tmp_path):

@@ -93,7 +93,8 @@ def folder_format(folder: Source) -> Format | None:
 
 def find_format(source: Source) -> Format:
     """The format that the user named, or else the first that recognises the source."""
-    if source.options.format:
+    # A config's format describes the user's files, and not what `convert` made of them.
+    if source.options.format and source.container != "docs":
         return _given(source)
     task, holding = source.options.task, _holding(source)
     found = next((row for row in holding if row.recognises(source)), None)

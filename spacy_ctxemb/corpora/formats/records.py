@@ -66,7 +66,7 @@ def read_entries(source: Source, records: Iterable[Record]) -> Iterator[tuple[Re
                 record.origin, _text(record, texts), _marks(source, record, fields or _SPAN_FIELDS)
             )
             entry.words, entry.spaces = _tokens(record, entry.text)
-            entry.counts_utf16 = _OFFSET_UNITS.get(str(record.fields.get("offsets")).lower())
+            entry.counts_utf16 = _counts_utf16(record, entry)
             _count_left_out(source, record, "relations")
             yield record, entry
     used = [listing(name for name in names if name in source.names) for names in (texts, fields)]
@@ -162,6 +162,21 @@ def _tokens(record: Record, text: str) -> tuple[list[str] | None, list[bool] | N
             return None, None
         words.append(sys.intern(word))
     return words, [bool(token.get("ws", True)) for token in tokens]
+
+
+def _counts_utf16(record: Record, entry: Entry) -> bool | None:
+    """What the record says of its offsets, or what its tokens show if the spans begin with them."""
+    if (declared := str(record.fields.get("offsets")).lower()) in _OFFSET_UNITS:
+        return _OFFSET_UNITS[declared]
+    if entry.text.isascii() or not entry.words or any(mark.quote for mark in entry.marks):
+        return None
+    tokens = record.fields["tokens"]
+    starts = [token.get("start") for token in tokens]
+    if not all(mark.start in starts for mark in entry.marks):
+        return None
+    before = entry.text[: entry.text.rfind(entry.words[-1])]
+    in_units = len(before) + sum(char > "\uffff" for char in before)
+    return None if starts[-1] not in (len(before), in_units) else bool(starts[-1] != len(before))
 
 
 def _count_left_out(source: Source, record: Record, *fields: str) -> None:

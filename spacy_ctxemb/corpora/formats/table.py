@@ -80,7 +80,7 @@ def _split_header(source: Source, rows: list[Row]) -> tuple[Row | None, list[Row
     """The header, if there is one, and the rows of data. What stands above it is a title."""
     is_header = _header_test(source)
     found = (i for i, row in enumerate(rows[:MOST_TITLE_ROWS]) if is_header(row.fields))
-    index = 0 if source.has_header else next(found, None)
+    index = 0 if source.has_header and rows else next(found, None)
     if index is None and source.is_named_table:
         # A title has one cell, and may also stand above a header of less usual names.
         first = next((i for i, row in enumerate(rows[:MOST_TITLE_ROWS]) if len(row.fields) > 1), 0)
