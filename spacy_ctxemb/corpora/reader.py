@@ -215,7 +215,9 @@ def _snapshot(path: Path, nlp: Language, options: ReadOptions, limit: int) -> Sn
     kept, key = _kept.setdefault(nlp, {}), repr((path.absolute(), options, limit))
     if key not in kept or kept[key][0] != state:
         docs = _references(path, nlp, options := _fresh(options), limit)
-        progress = tqdm(docs, printable(f"Reading {path.name}"), unit=" documents", delay=2)
+        progress = tqdm(
+            docs, printable(f"Reading {path.name}"), unit=" documents", delay=2, mininterval=0.5
+        )
         kept[key] = state, Snapshot(progress)
         if training_run.wants_summary():
             print(f"{printable(str(path))}: {options.summary}", flush=True)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,7 +76,8 @@ def describe_scheme(scheme: Mapping[str, str]) -> str:
 
 def survey_tags(path: str, sentences: Sequence[Sequence[str]], options: ReadOptions) -> None:
     """Count the span tags that break their scheme, and warn of labels that look like slips."""
-    tags = {tag for sentence in sentences for tag in sentence}
+    sentences = [tags for tags in sentences if tags.count(OUTSIDE) < len(tags)]
+    tags = set(chain.from_iterable(sentences))
     warn_of_like_labels(path, span_labels(part for tag in tags for part in _layers(tag)))
     if not any(len(_layers(tag)) > 1 for tag in tags):
         options.counts["tags repaired"] += count_repairs(sentences)
@@ -103,7 +105,9 @@ def sentence_doc(
 ) -> Doc:
     """A Doc whose sentences have these numbers of words. No space follows the last word."""
     doc = Doc(vocab, list(words), [*spaces[:-1], False][: len(words)])
-    starts: Any = np.array([1 if i == 0 else -1 for n in lengths for i in range(n)], dtype=np.int64)
+    starts: Any = np.full(len(words), -1, dtype=np.int64)
+    for start in accumulate(lengths, initial=0):
+        starts[start : start + 1] = 1
     return doc.from_array(["SENT_START"], starts.view(np.uint64))
 
 
@@ -120,7 +124,7 @@ def tagged_doc(
     """
     sentences = columns[-1]
     doc = sentence_doc(vocab, words, spaces, map(len, sentences))
-    tags = [tag for sentence in sentences for tag in sentence]
+    tags = list(chain.from_iterable(sentences))
     if options.annotation == "tags":
         for token, tag in zip(doc, tags, strict=True):
             token.tag_ = "" if tag == "_" else tag
@@ -132,7 +136,10 @@ def tagged_doc(
         return doc
     entities = filter_spans(spans) if len(spans) > 1 else spans
     options.count("spans that overlap a longer one", len(spans) - len(entities))
-    doc.set_ents(entities, missing=[doc[i : i + 1] for i, t in enumerate(tags) if t == MISSING])
+    missing = (
+        [doc[i : i + 1] for i, t in enumerate(tags) if t == MISSING] if MISSING in tags else []
+    )
+    doc.set_ents(entities, missing=missing)
     return doc
 
 

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -147,10 +147,14 @@ def read_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> Iterator[tuple[i
     """
     with open_text(path, encoding) as stream:
         for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE + 1), ""), start=1):
-            if len(line) > MAX_LINE:
-                raise CtxembError.at(path, number, f"longer than {MAX_LINE:,} characters.")
-            check_is_text(path, number, line)
-            yield number, line.rstrip("\r\n").removeprefix("\ufeff")
+            yield number, _checked(path, number, line)
+
+
+def _checked(path: Path, number: int, line: str) -> str:
+    if len(line) > MAX_LINE:
+        raise CtxembError.at(path, number, f"longer than {MAX_LINE:,} characters.")
+    check_is_text(path, number, line)
+    return line.rstrip("\r\n").removeprefix("\ufeff")
 
 
 def read_text(path: Path, encoding: str = DEFAULT_ENCODING) -> str:
@@ -171,25 +175,27 @@ def check_is_text(path: Path, number: int, line: str) -> None:
 
 
 def read_all_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> list[str]:
-    """All the lines, up to a limit, since a small archive can unpack to any size."""
-    lines, size = [], 0
+    """What `read_lines` gives, at once and up to a limit, since an archive can be of any size."""
+    lines: list[str] = []
     distinct: dict[str, str] = {}  # The lines of a column file repeat, and can share their memory.
-    numbered = read_lines(path, encoding)
-    # A bar costs more to make than a small file does to read.
-    for number, line in chain(islice(numbered, 10_000), _with_progress(numbered, path)):
-        if (size := size + len(line)) > MAX_CHARACTERS or number > MAX_LINES:
-            raise CtxembError(
-                f"{path} holds over {MAX_CHARACTERS:,} characters or {MAX_LINES:,} lines. Split it "
-                "into several files in one folder."
-            )
-        lines.append(distinct.setdefault(line, line))
+    size, name = 0, printable(f"Loading {path.name}")
+    with (
+        open_text(path, encoding) as stream,
+        tqdm(desc=name, unit=" lines", leave=False, delay=2) as progress,
+    ):
+        while block := stream.read(2**20):
+            block += stream.readline(MAX_LINE + 1)
+            found = block.removesuffix("\n").split("\n")
+            if "\0" in block or "\ufeff" in block or max(map(len, found)) > MAX_LINE:
+                found = [_checked(path, n, line) for n, line in enumerate(found, len(lines) + 1)]
+            lines += map(distinct.setdefault, found, found)
+            if (size := size + len(block)) > MAX_CHARACTERS or len(lines) > MAX_LINES:
+                raise CtxembError(
+                    f"{path} holds over {MAX_CHARACTERS:,} characters or {MAX_LINES:,} lines. "
+                    "Split it into several files in one folder."
+                )
+            progress.update(len(found))
     return lines
-
-
-def _with_progress(lines: Iterator[tuple[int, str]], path: Path) -> Iterator[tuple[int, str]]:
-    for first in lines:
-        name = printable(f"Loading {path.name}")
-        yield from tqdm(chain([first], lines), name, unit=" lines", leave=False, delay=2)
 
 
 def list_files(path: Path) -> list[Path]:

@@ -96,9 +96,10 @@ def find_separator(
     for mark, top in tops.items():
         if is_header and any(len(row) > 1 and is_header(row) for row in top[:MOST_TITLE_ROWS]):
             return mark
-    filled = [line for line in lines if line and line[0] not in "#<" and not line.isspace()]
-    filled = filled or [line for line in lines if line.strip()]
-    sample = [line.strip() for line in filled[:: len(filled) // (10 * _SAMPLE_LINES) + 1]]
+    step = len(lines) // (10 * _SAMPLE_LINES) + 1
+    tried = [*lines[:_SAMPLE_LINES], *lines[_SAMPLE_LINES::step]]
+    filled = [line for line in tried if line.strip()]
+    sample = [line.strip() for line in [x for x in filled if x[0] not in "#<"] or filled]
 
     def share(mark: str) -> float:
         in_lines = sum(mark in line for line in sample) / max(len(sample), 1)

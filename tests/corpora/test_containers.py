@@ -7,7 +7,6 @@ from importlib.util import find_spec
 
 import pytest
 from spacy.tokens import Doc, DocBin
-
 from spacy.training import Example
 from spacy.vocab import Vocab
 

@@ -96,12 +96,17 @@ class _Rows:
         # Token numbers that start again mark the sentences, if nothing else does.
         has_blanks = () in self.table.rows[layout.first_row + 1 : -1]
         number = None if has_blanks or layout.ids or layout.is_conllu else layout.number
-        document, ids, wide = 0, [""] * len(layout.ids), 0
+        token, is_plain = _Kind.TOKEN, number is None and not layout.ids
+        document, ids = 0, [""] * len(layout.ids)
         lines: list[int] = []
         rows: list[Fields] = []
         for line, row in chain(numbered, [(0, ("</s>",))]):
             if (kind := kinds.get(row)) is None:
                 kind = kinds[row] = self._kind(line, row)
+            if kind is token and is_plain:  # Nearly every row comes this way, so it is kept short.
+                lines.append(line)
+                rows.append(row)
+                continue
             if kind is _Kind.COMMENT or (kind is _Kind.BLANK and layout.has_sentence_ids):
                 continue
             is_break = kind is not _Kind.TOKEN
@@ -119,9 +124,10 @@ class _Rows:
             if kind is _Kind.TOKEN:
                 lines.append(line)
                 rows.append(row)
-                wide += len(row) > layout.width
             document += kind is _Kind.DOCUMENT
-        self.source.options.count("rows whose extra columns were left out", wide)
+        if wide := {row for row in kinds if kinds[row] is token and len(row) > layout.width}:
+            count = sum(row in wide for row in self.table.rows)
+            self.source.options.count("rows whose extra columns were left out", count)
 
     def _kind(self, line: int, row: Fields) -> _Kind:
         if not row:
