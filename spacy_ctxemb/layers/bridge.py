@@ -23,6 +23,7 @@ from ..text.sentences import DocBatch
 from .options import LayerOptions, find_options
 from .shim import TorchShim
 
+# Any model that gives one array for each Doc, so encoders and taggers' heads have this type too.
 Embedder = Model[list[Doc], list[Floats2d]]
 Backprop = Callable[[list[Floats2d]], list[Doc]]
 Output = tuple[list[Floats2d], Backprop]

@@ -1,4 +1,7 @@
-"""Running a model for a component, with long Docs cut into pieces of a few sentences."""
+"""Running a model for a component, with long Docs cut into pieces of a few sentences.
+
+These are not a transformer's word pieces. `text/pieces.py` decides where the cuts fall.
+"""
 
 from itertools import pairwise
 

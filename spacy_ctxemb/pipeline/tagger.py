@@ -1,7 +1,8 @@
 """The `ctxemb_tagger` component, which labels entities, other spans, or each token.
 
 Its model scores the tags, its head (`TaggerHead`) chooses among them, and its target (`targets.py`)
-reads the gold labels and writes the result to the Doc.
+reads the gold labels and writes the result to the Doc. For `nlp(text)`, spaCy calls `predict` and
+then `set_annotations`. Batching and `update` are in the base class, in `trainable.py`.
 """
 
 from collections.abc import Callable, Iterable, Sequence

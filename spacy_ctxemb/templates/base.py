@@ -12,8 +12,12 @@ from ..text.languages import load_pipeline
 
 @dataclass(frozen=True)
 class Base:
-    """sets_sentences: the components that must run for the sentence boundaries to be set.
-    taggers: the target and the spans key of each of ours.
+    """The facts about the pipeline that `--base` names.
+
+    sets_sentences: the components that must run for the sentence boundaries to be set.
+    tokenizer: its section of the config, as text. scores: the names of its components' scores.
+    taggers: for each `ctxemb_tagger`, its target and its spans key.
+    listeners: the components that read a shared `tok2vec`.
     classifiers: for each `ctxemb_textcat`, whether it allows several labels on a text.
     """
 
@@ -31,6 +35,7 @@ class Base:
 
     @classmethod
     def load(cls, name: str) -> "Base":
+        """Load a pipeline by its name or folder, and note these facts."""
         nlp = load_pipeline(name)
         metas = [nlp.get_pipe_meta(component) for component in nlp.component_names]
         return cls(
@@ -59,6 +64,7 @@ class Base:
 
 
 def tokenizer_section(nlp: Language) -> str:
+    """The `[nlp.tokenizer]` section of a pipeline's config, with its variables filled in."""
     config = Config({"nlp": {"tokenizer": nlp.config.interpolate()["nlp"]["tokenizer"]}})
     return config.to_str().removeprefix("[nlp]").strip()
 

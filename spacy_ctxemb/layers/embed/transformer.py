@@ -182,6 +182,7 @@ class _Reader:
         return 512 if self._precision == "int8" and not self._learns else 2048
 
     def _sum_of_layers(self, windows: Windows) -> Tensor:
+        """(pieces, width): the sum of the outputs of the layers that are to be averaged."""
         with torch.no_grad():
             states, total = self._cached(windows) if self._cache else self._read_frozen(windows)
         if not self._trained:
@@ -189,6 +190,7 @@ class _Reader:
         return total + self._run(states, windows.lengths, self._trained, self._learns)[1]
 
     def _read_frozen(self, windows: Windows) -> tuple[Tensor, Tensor]:
+        """The last frozen layer's states, and the frozen layers' part of that sum."""
         inputs = self._network.embed(windows.ids, windows.lengths)
         states, total = self._run(inputs, windows.lengths, self._frozen, learns=False)
         return states, total + inputs if -1 in self._summed else total
@@ -198,6 +200,7 @@ class _Reader:
         assert self._cache is not None
         has_total = self._summed.start < self._frozen.stop
         each = np.split(windows.ids, np.cumsum(windows.lengths)[:-1])
+        # The cache takes sentences of strings, so a window's ids stand in for its words.
         keys = [tuple(map(str, ids.tolist())) for ids in each]
         numbers = {key: number for number, key in enumerate(keys)}
 
@@ -213,6 +216,7 @@ class _Reader:
     def _run(
         self, states: Tensor, lengths: Indices, blocks: range, learns: bool
     ) -> tuple[Tensor, Tensor]:
+        """As `Transformer.run`, in the precision that suits these blocks and the device."""
         network, summed, precision = self._network, self._summed, self._precision
         if learns and precision != "float32":
             # Gradients need bfloat16's range, and only some processors are fast at it.

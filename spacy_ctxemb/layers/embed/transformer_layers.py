@@ -1,7 +1,7 @@
 """`spacy-ctxemb.TransformerLayers.v1`: the mean of a transformer's upper layers.
 
 spacy-transformers loads and saves the model. Its own tok2vec layer gives only the last layer, and
-pads a whole batch to its longest text.
+pads a whole batch to its longest text. The presets use `.v2`, which is in `transformer.py`.
 """
 
 from collections.abc import Sequence
@@ -37,6 +37,8 @@ _LONGEST_WORD = 200
 
 @dataclass(kw_only=True)
 class TransformerOptions(PrecisionOptions, ContextOptions):
+    """The settings of `build_transformer_layers` that are not saved with the weights."""
+
     architecture: ClassVar[str] = "spacy-ctxemb.TransformerLayers"
     # The child only holds the weights and the tokenizer.
     is_wrapper: ClassVar[bool] = False
@@ -45,6 +47,7 @@ class TransformerOptions(PrecisionOptions, ContextOptions):
     layers: int
 
     def fastest_on_cpu(self) -> str:
+        """bfloat16 is faster only on a processor that has instructions for it."""
         return "bfloat16" if has_bfloat16() else "float32"
 
 
@@ -56,7 +59,10 @@ def build_transformer_layers(
     context: str = "sentences",
     splitter: Splitter | None = None,
 ) -> Embedder:
-    """A word's vector is the mean over its pieces. The transformer is never trained."""
+    """Build an embedder from a transformer of any family, which is never trained.
+
+    name: a Hugging Face id or a folder. layers: how many of the top ones to average.
+    """
     check_sizes(layers=layers)
     options = TransformerOptions(
         layers=layers, precision=precision, context=Context(context, splitter)
@@ -78,6 +84,7 @@ def _whole_docs(docs: Sequence[Doc]) -> list[Any]:
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    """Give each word the mean of its pieces' vectors, as (tokens, width) for each Doc."""
     sequences, words = options_of(model, TransformerOptions).context.cut(docs), word_texts(docs)
     if not words:
         return zeros_for(model, docs), no_backprop
@@ -132,6 +139,7 @@ def _embed(model: Embedder, sentences: Sequence[Sentence]) -> Tensor:
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Have spacy-transformers load the model, and take the width from it."""
     child = model.layers[0]
     try:
         child.initialize()

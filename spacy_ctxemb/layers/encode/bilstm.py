@@ -75,6 +75,7 @@ def build_bilstm(
 
 
 def _encode(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
+    """The module runs in training and on a GPU. On a CPU, its engine predicts in its place."""
     module, options = module_of(model, BiLSTM), options_of(model, BiLSTMOptions)
     if is_train:
         dropouts = options.dropouts

@@ -92,6 +92,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     if not is_train and device_of(model).type == "cpu":
         vectors = _predict_with_cache(model, docs, sequences)
         return to_output(model, docs, spread_rows(vectors, sequences.rows, docs))
+    # The embedders get a made-up Doc, which holds each different word once.
     words, which = distinct_words(docs)
     embedded = ChildVectors(model, model.layers[0], [Doc(docs[0].vocab, words)], is_train)
     dropouts = replace(options.dropouts, plain=model.attrs["dropout_rate"] or 0.0)
@@ -103,6 +104,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
 
 
 def _predict_with_cache(model: Embedder, docs: list[Doc], sequences: Sequences) -> Tensor:
+    """(words, 2 x hidden_size). The embedders see only the words that the cache lacks."""
     module, vocab = module_of(model, WordBiLSTM), docs[0].vocab
     precision, cache_mb = precision_of(model), options_of(model, WordBiLSTMOptions).cache_mb
     engine = shim_of(model).derived(

@@ -1,6 +1,8 @@
 """`spacy-ctxemb.CRFTagger.v1`: a conditional random field (CRF) as the model of `ctxemb_tagger`.
 
 The model's output is each token's tag scores. `CRFHead` adds the scores of moves between tags.
+It is the model's options, through which the component asks for a loss or for the best tags.
+The weights of both are in `nn/heads/tag_head.py`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -153,7 +155,7 @@ class CRFHead(TaggerHead):
     def marginals(
         self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences
     ) -> Floats:
-        """By the forward-backward algorithm."""
+        """(words, tags): each tag's probability, by the forward-backward algorithm."""
         lattices = self._lattices(model, scores, sequences)
         return np.concatenate([Posterior(each).marginals.astype(np.float32) for each in lattices])
 

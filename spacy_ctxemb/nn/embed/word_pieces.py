@@ -75,6 +75,7 @@ class WordPieces:
         sizes = np.add.reduceat(counts, starts_of(lengths))
 
         # The windows of one sequence are equally long, so that its last one is not a stub.
+        # A sequence has `sizes` pieces and `parts` windows, and a window has `spans` pieces.
         room = size - len(self._markers)
         overlap = int(room * _OVERLAP)
         parts = np.ceil((sizes - overlap) / (room - overlap)).astype(np.int64).clip(min=1)
@@ -83,6 +84,7 @@ class WordPieces:
         starts = last_start * positions_within(parts) // np.repeat(parts - 1, parts).clip(min=1)
         rows = gather_runs(np.repeat(starts_of(sizes), parts) + starts, spans)
 
+        # A marker goes before the first piece of each window, and after its last.
         edges = np.stack([starts_of(spans), np.cumsum(spans)], axis=1).ravel()
         marked = np.insert(ids[rows], edges, np.tile(self._markers, len(spans)))
         return Windows(marked, spans + len(self._markers), np.insert(owners[rows], edges, -1))

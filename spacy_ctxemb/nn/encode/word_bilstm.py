@@ -54,6 +54,7 @@ class WordBiLSTMEngine:
         mlp, hidden_size = module.mlp, module.bilstm.hidden_size
         self._mlp = PackedLinear(mlp.weight, mlp.bias, precision, torch.get_num_threads())
         self._bilstm, self._width = BiLSTMEngine(module.bilstm, precision), 2 * hidden_size
+        # A word has an input term for each of the two directions, with four gates in each.
         self.cache = WordCache((2, 4 * hidden_size), cache_bytes)
 
     def __call__(self, keys: Keys, lengths: Indices, embed: Callable[[Keys], Floats]) -> Floats:

@@ -23,7 +23,10 @@ _HEADS = ("ForTokenClassification", "ForSequenceClassification")
 
 
 def teacher_from_hub(name: str, lang: str, task: str | None, gpu_id: int) -> Teacher:
-    """name: the model's id, or its folder. lang: of the text, which such a model does not state."""
+    """Load a classifier as a teacher. Its head and its labels say which task it teaches.
+
+    name: the model's id, or its folder. lang: of the text, which such a model does not state.
+    """
     architecture = read_architecture(name)
     if not (head := next((head for head in _HEADS if architecture.endswith(head)), None)):
         raise CtxembError(

@@ -20,7 +20,10 @@ TASKS = ("ner", "textcat", "chunk", "pos")
 
 
 def teacher_from_pipeline(name: str, nlp: Language, task: str | None) -> Teacher:
-    """The whole pipeline runs, so the student also learns what rules add to a model's entities."""
+    """Make a teacher of a pipeline's components for one task, by default the first that it does.
+
+    The whole pipeline runs, so the student also learns what rules add to a model's entities.
+    """
     offered = {each: [p for _, p in nlp.pipeline if _task_of(p) == each] for each in TASKS}
     if task == "chunk" and not offered["chunk"]:
         offered["chunk"] = offered["ner"]  # Chunks are often written to `doc.ents`.
