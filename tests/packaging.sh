@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Install the committed code as users do, outside the checkout, and use it: make test-packaging
-set -euo pipefail
+set -Eeuo pipefail
 unset PYTHONPATH
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+trap 'echo "A check failed. Its environments and files are kept in $scratch."' ERR
 cd "$scratch"
 git clone --quiet "$root" clone
 cp clone/project/demo/*.conll .
@@ -39,6 +39,9 @@ ctxemb pretrain flair train.conll --init-from en-small --max-steps 1 --output lm
 ctxemb init-config ner.cfg --lm lm
 train ner.cfg -o trained
 predict trained/model-best
+# While another process holds the folder's lock, a second run must stop and delete nothing.
+(flock 9; train ner.cfg -o trained 2>&1 || true) 9> trained/.ctxemb.partial.lock |
+    grep 'Error: Another run'
 python -m spacy package trained/model-best . --name packaged --build wheel > /dev/null
 rm -r lm trained
 
@@ -84,4 +87,5 @@ stored=clone/tests/formats/v1/examples/transformer-layers/pipeline
 python -c "import spacy; spacy.load('$stored')('A plain sentence.')"
 pip install --quiet --dry-run "$(echo wheels/*.whl)[cuda12x]"
 pip install --quiet --dry-run "$(echo wheels/*.whl)[cuda13x]"
+rm -rf "$scratch"
 echo "All packaging checks passed."
