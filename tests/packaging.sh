@@ -8,6 +8,7 @@ trap 'echo "A check failed. Its environments and files are kept in $scratch."' E
 cd "$scratch"
 git clone --quiet "$root" clone
 cp clone/project/demo/*.conll .
+cut -d ' ' -f 1 train.conll | cut -f 1 | xargs -d '\n' -n 20 > text.txt
 
 enter() {
     echo "== $1"
@@ -35,7 +36,7 @@ enter git-url
 pip install --quiet --no-compile "git+file://$root" build
 pip wheel --quiet --no-deps --wheel-dir wheels ./clone
 python -m zipfile --list wheels/*.whl | grep 'spacy_ctxemb/py.typed'
-ctxemb pretrain flair train.conll --init-from en-small --max-steps 1 --output lm
+ctxemb pretrain flair text.txt --init-from en-small --max-steps 1 --output lm
 ctxemb init-config ner.cfg --lm lm
 train ner.cfg -o trained
 predict trained/model-best
@@ -53,7 +54,6 @@ predict en_packaged
 ctxemb train train.conll --dev dev.conll --preset balanced --max-steps 60 --output balanced
 predict balanced
 
-cut -d ' ' -f 1 train.conll | cut -f 1 | xargs -d '\n' -n 20 > text.txt
 extra vectors
 ctxemb vectors train text.txt --method skipgram --output vectors
 ctxemb vectors train text.txt --method subword --output subwords
