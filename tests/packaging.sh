@@ -42,7 +42,7 @@ train ner.cfg -o trained
 predict trained/model-best
 # While another process holds the folder's lock, a second run must stop and delete nothing.
 (flock 9; train ner.cfg -o trained 2>&1 || true) 9> trained/.ctxemb.partial.lock |
-    grep 'Error: Another run'
+    grep 'Another run is writing'
 python -m spacy package trained/model-best . --name packaged --build wheel > /dev/null
 rm -r lm trained
 
