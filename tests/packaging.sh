@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Install the committed code as users do, outside the checkout, and use it: make test-packaging
 set -Eeuo pipefail
-unset PYTHONPATH
+unset PYTHONPATH PYTHONDONTWRITEBYTECODE
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'echo "A check failed. Its environments and files are kept in $scratch."' ERR
@@ -32,10 +32,10 @@ extra() {
         $(lowest "$1")
 }
 
-enter git-url
-pip install --quiet --no-compile "git+file://$root" build
+enter wheel-on-lowest-versions
 pip wheel --quiet --no-deps --wheel-dir wheels ./clone
 python -m zipfile --list wheels/*.whl | grep 'spacy_ctxemb/py.typed'
+pip install --quiet --no-compile wheels/*.whl $(lowest install_requires) build
 ctxemb pretrain flair text.txt --init-from en-small --max-steps 1 --output lm
 ctxemb init-config ner.cfg --lm lm
 train ner.cfg -o trained
@@ -45,12 +45,7 @@ predict trained/model-best
     grep 'Another run is writing'
 python -m spacy package trained/model-best . --name packaged --build wheel > /dev/null
 rm -r lm trained
-
-enter wheel-on-lowest-versions
-pip install --quiet --no-compile --find-links wheels en_packaged-*/dist/*.whl \
-    wheels/*.whl $(lowest install_requires)
-pip show en_packaged | grep 'Requires:.*spacy.ctxemb'
-predict en_packaged
+pip install --quiet --no-compile --no-deps en_packaged-*/dist/*.whl
 ctxemb train train.conll --dev dev.conll --preset balanced --max-steps 60 --output balanced
 predict balanced
 
@@ -85,6 +80,14 @@ ctxemb convert a.conll.zst zst.spacy
 extra transformers
 stored=clone/tests/formats/v1/examples/transformer-layers/pipeline
 python -c "import spacy; spacy.load('$stored')('A plain sentence.')"
+
+# What was packaged on the lowest versions must open on the newest.
+enter git-url
+pip install --quiet --no-compile "git+file://$root"
+pip install --quiet --no-compile en_packaged-*/dist/*.whl
+pip show en_packaged | grep 'Requires:.*spacy.ctxemb'
+predict en_packaged
+predict balanced
 pip install --quiet --dry-run "$(echo wheels/*.whl)[cuda12x]"
 pip install --quiet --dry-run "$(echo wheels/*.whl)[cuda13x]"
 rm -rf "$scratch"
