@@ -4,7 +4,7 @@ set -Eeuo pipefail
 unset PYTHONPATH PYTHONDONTWRITEBYTECODE
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
-trap 'echo "A check failed. Its environments and files are kept in $scratch."' ERR
+trap 'echo "A check failed. Its environments and files are kept in $scratch." >&2' ERR
 cd "$scratch"
 git clone --quiet "$root" clone
 cp clone/project/demo/*.conll .
@@ -24,7 +24,8 @@ predict() {
     python -c "import spacy; assert spacy.load('$1')('Nina Castillo moved to Copenhagen.').ents"
 }
 lowest() {  # The lower bounds of one list in setup.cfg, as pins.
-    grep -zoP "(?m)^$1 =.*(\n .*)*" clone/setup.cfg | tr -d "\0" | grep -oP '[\w\[\]-]+>=[\d.]+' | sed 's/>=/==/'
+    grep -zoP "(?m)^$1 =.*(\n .*)*" clone/setup.cfg | tr -d "\0" |
+        { grep -oP '[\w\[\]-]+>=[\d.]+' || true; } | sed 's/>=/==/'
 }
 extra() {
     echo "== extra $1"
