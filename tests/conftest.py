@@ -30,6 +30,13 @@ def device(request):
     return name
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(fixturedef):
+    """A shared fixture is built before any test's seed is set, and must not depend on the order."""
+    if fixturedef.scope != "function":
+        fix_random_seed(0)
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     fix_random_seed(0)

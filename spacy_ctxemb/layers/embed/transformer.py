@@ -20,6 +20,7 @@ from ...nn.embed.transformer_int8 import Int8Blocks
 from ...nn.embed.word_pieces import Windows
 from ...runtime.matmul import has_bfloat16
 from ...runtime.packing import Floats, Indices, bounded_groups
+from ...text.letter_case import in_other_case
 from ...text.sentences import Context, Splitter, distinct_words
 from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
 from ..options import ContextOptions, PrecisionOptions, declare, options_of, precision_of
@@ -44,6 +45,7 @@ class TransformerOptions(ContextOptions, PrecisionOptions):
     dropout: float
     standardize: bool
     compress_table: bool
+    other_case: bool
     cache_mb: int
 
     def __post_init__(self) -> None:
@@ -62,6 +64,7 @@ def build_transformer(
     dropout: float = 0.1,
     standardize: bool = False,
     compress_table: bool = False,
+    other_case: bool = False,
     cache_mb: int = 2000,
     precision: str = "float32",
     context: str = "sentences",
@@ -75,6 +78,7 @@ def build_transformer(
     lr_scale, dropout: for the trained layers. The first multiplies the optimiser's rate.
     standardize: centre and scale each column, as measured on the training data.
     compress_table: keep the table of pieces in int8, at a quarter of its size.
+    other_case: with depth 0, add the vector of the word in its other letter case.
     cache_mb: the memory for the frozen layers' output during training.
     """
     check_sizes(layers=layers)
@@ -84,6 +88,8 @@ def build_transformer(
             raise CtxembError(f"{setting} must be at least 0, not {value}.")
     if isinstance(fine_tune, bool) and fine_tune:
         raise CtxembError("fine_tune is the number of top layers to train, such as 2.")
+    if other_case and depth != 0:
+        raise CtxembError("other_case is for the table of pieces alone, which is depth = 0.")
     options = TransformerOptions(
         name=name,
         depth=depth,
@@ -92,6 +98,7 @@ def build_transformer(
         dropout=dropout,
         standardize=standardize,
         compress_table=compress_table,
+        other_case=other_case,
         cache_mb=cache_mb,
         precision=precision,
         context=Context(context, splitter),
@@ -121,7 +128,9 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
         windows = network.word_pieces.windows(words, which, sequences.lengths, network.window)
         vectors = _Reader(model, is_train).embed_words(windows, len(which))
     else:
-        vectors = network.mean_of_pieces(words)[torch.as_tensor(which)]
+        spellings = [words, list(map(in_other_case, words))] if options.other_case else [words]
+        vectors = torch.cat(list(map(network.mean_of_pieces, spellings)), dim=1)
+        vectors = vectors.index_select(0, torch.as_tensor(which, device=vectors.device))
     with torch.set_grad_enabled(vectors.requires_grad):
         vectors = spread_rows(standardize(model, vectors), sequences.rows, docs)
     return to_output(model, docs, vectors)
@@ -136,7 +145,7 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
         raise CtxembError(
             f"fine_tune is {options.fine_tune}, but only {shim.spec['depth']} layers are kept."
         )
-    model.set_dim("nO", shim.spec["width"])
+    model.set_dim("nO", shim.spec["width"] * (2 if options.other_case else 1))
     if options.standardize:
         measure_columns(model, X or [])
 

@@ -13,6 +13,7 @@ from torch.utils.dlpack import from_dlpack
 
 from ...errors import CtxembError, warn
 from ...nn.embed.word_table import UNKNOWN_ROW, WordTable
+from ...text.letter_case import in_other_case
 from ...text.sentences import distinct_words, word_rows
 from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
 from ..options import (
@@ -79,7 +80,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     with torch.set_grad_enabled(learning):
         spellings = [words]
         if model.attrs["other_case"]:
-            spellings.append(list(map(_in_other_case, words)))
+            spellings.append(list(map(in_other_case, words)))
         vectors = torch.cat([_look_up(vocab, each) for each in spellings], dim=1).to(device)
         if shim.is_built:
             table = module_of(model, WordTable)
@@ -94,12 +95,6 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
 
 def _spellings(model: Embedder) -> int:
     return 2 if model.attrs["other_case"] else 1
-
-
-def _in_other_case(word: str) -> str:
-    """People write names in lower case, and common words with capitals or as hashtags."""
-    bare = word.lstrip("#@") or word
-    return bare.title() if word.islower() else bare.lower()
 
 
 def _width_of(vocab: Vocab) -> int:

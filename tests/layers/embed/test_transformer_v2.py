@@ -203,6 +203,12 @@ def test_a_saved_pipeline_holds_only_the_kept_layers_and_needs_no_source(models,
     )
 
 
+def test_the_table_can_add_a_words_other_case(models):
+    layer = build(config(models["roberta"], depth=0, other_case=True)).initialize()
+    lower, title = embed(layer, ["cat Cat"]).reshape(2, 2, -1)
+    assert np.array_equal(lower, title[::-1]) and not np.array_equal(*lower)
+
+
 def test_a_compressed_table_is_close(models):
     exact, rounded = (
         embed(build(config(models["bert"], depth=0, compress_table=c)).initialize(), TEXTS)
