@@ -70,7 +70,9 @@ def make_config(
 
     usual = chosen.embeddings_for(lang, row) if preset else chosen.embeddings
     stack, sources = choose_embeddings(embeddings, [lm] if isinstance(lm, str) else lm, lang, usual)
-    encoder = chosen.encoder if encoder == "bilstm" else encoder
+    # The encoder of `fast` takes only embedders that read no further than the word.
+    if encoder == "bilstm" and not (gazetteer or sources):
+        encoder = chosen.encoder
     stack += ["gazetteer"] if gazetteer else []
     values |= {"embeddings": stack, "sources": sources, "encoder": encoder}
     if joint:
@@ -187,11 +189,6 @@ def _joint(task: str, other: str) -> dict[str, Any]:
         "taggers": list(zip(names, targets, (task, other), strict=True)),
         "score_weights": _weights(own, _TAGGER_SCORES),
     }
-
-
-def tagger_score_weights(target: str, spans_key: str) -> dict[str, float | None]:
-    """The `[training.score_weights]` of a config whose `ctxemb_tagger` has this target."""
-    return _weights(_tagger_scores(target, spans_key), _TAGGER_SCORES)
 
 
 def _tagger_scores(target: str, spans_key: str = "chunks") -> dict[str, float]:

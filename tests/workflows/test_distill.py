@@ -2,12 +2,14 @@
 
 import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
 import spacy
 import torch
-from spacy.tokens import DocBin
+from spacy.cli.init_config import init_config
+from spacy.tokens import DocBin, Span
 from spacy.training import Example
 from thinc.api import Config
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
@@ -18,7 +20,7 @@ from spacy_ctxemb.annotate.shards import Job, annotate_shard, cut_shards
 from spacy_ctxemb.pipeline.soft_tags import get_soft_tags
 from spacy_ctxemb.pipeline.tagger import SequenceTagger
 from spacy_ctxemb.templates import make_config, presets
-from spacy_ctxemb.workflows.distillation import corpus, shards
+from spacy_ctxemb.workflows.distillation import corpus, run, shards
 from spacy_ctxemb.workflows.distillation.gold import match_labels
 from spacy_ctxemb.workflows.distillation.hugging_face import teacher_from_hub
 from spacy_ctxemb.workflows.distillation.repeats import DevRepeats
@@ -47,7 +49,7 @@ def tiny_fast_preset(monkeypatch):
     """The preset's own config, on a stack that needs no download."""
     stack = presets.Preset(("charcnn",), encoder="words", recipes=presets.PRESETS["fast"].recipes)
     monkeypatch.setitem(presets.PRESETS, "fast", stack)
-    monkeypatch.setattr(shards, "_SHARD_CHARACTERS", 400)
+    monkeypatch.setattr(shards, "_SHARD_CHARACTERS", 200)
 
 
 @pytest.fixture
@@ -89,6 +91,7 @@ def test_a_student_learns_from_raw_text_alone(rules, tmp_path, capsys):
     assert ctxemb("distill", *arguments, "--rename", "LOC=CITY") is None
     student = spacy.load(tmp_path / "out")
     assert labelled(student("Kim likes Rome.").ents) == [("Kim", "PER"), ("Rome", "CITY")]
+    assert "Lima" not in (tmp_path / "out" / "vocab" / "strings.json").read_text()
     report = student.meta["report"]
     assert report == json.loads((tmp_path / "out" / "report.json").read_text())
     assert report["agreement"] == 1 and report["student"]["words_per_second"] > 0
@@ -119,16 +122,25 @@ def test_stopped_labelling_is_resumed_and_each_text_is_labelled_once(rules, tmp_
 
     with pytest.raises(KeyboardInterrupt):
         distill(rules, stopping(), output=tmp_path)
-    assert 0 < len(seen) == len(stored(tmp_path)) < 60
-    distill(rules, output=tmp_path, resume=True)
+    assert 0 < len(seen) == len(stored(tmp_path)) <= 60
+    first = distill(rules, output=tmp_path, resume=True).meta["report"]
     assert seen == TEXTS
+
+    # Text that is added at the front moves at most the first boundary, and gold data none.
+    gold = [("Ada left Oslo", {"entities": [(0, 3, "PER"), (9, 13, "LOC")]})]
+    second = distill(rules, ["Hi Bob.", *TEXTS], train=gold, output=tmp_path, resume=True)
+    assert len(TEXTS) < len(seen) < 1.5 * len(TEXTS)
+    assert second.meta["report"]["run"] != first["run"]
 
 
 def test_the_labels_of_another_teacher_are_not_reused(rules, tmp_path, seen):
     distill(rules, output=tmp_path)
     rules.get_pipe("entity_ruler").add_patterns([{"pattern": "never", "label": "PER"}])
     distill(rules, output=tmp_path, resume=True)
-    assert seen == TEXTS * 2 and len(stored(tmp_path)) == len(TEXTS)
+    assert seen == TEXTS * 2 and len(stored(tmp_path)) == 2 * len(TEXTS)
+    with pytest.raises(CtxembError, match="too little"):
+        distill(rules, [""], output=tmp_path, force=True)
+    assert len(stored(tmp_path)) == 2 * len(TEXTS)
 
 
 def test_stopped_training_keeps_a_student_and_goes_on_from_it(rules, tmp_path, monkeypatch):
@@ -148,9 +160,56 @@ def test_stopped_training_keeps_a_student_and_goes_on_from_it(rules, tmp_path, m
     assert losses[20] < losses[0] / 3
 
 
+def test_a_finished_student_is_never_lost(rules, tmp_path, monkeypatch):
+    def stop(*arguments, **settings):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(run, "compare", stop)
+        distill(rules, output=tmp_path)
+    weights = (tmp_path / "ctxemb_tagger" / "model").read_bytes()
+    update, calls = SequenceTagger.update, iter([True, True])
+    monkeypatch.setattr(
+        SequenceTagger, "update", lambda *a, **k: update(*a, **k) if next(calls, 0) else stop()
+    )
+    assert "agreement" in distill(rules, output=tmp_path, resume=True).meta["report"]
+    with pytest.raises(KeyboardInterrupt):
+        distill(rules, output=tmp_path, resume=True, max_steps=9)
+    assert (tmp_path / "ctxemb_tagger" / "model").read_bytes() == weights
+
+
+def test_the_student_has_its_own_tokens_and_every_label_that_occurs(rules, tmp_path, monkeypatch):
+    @spacy.Language.component("verb_phrases")
+    def merge_and_label(doc):
+        with doc.retokenize() as merger:
+            merger.merge(doc[1:-2])
+        doc.ents = [*doc.ents, Span(doc, 1, 2, "VERB")]
+        return doc
+
+    rules.add_pipe("verb_phrases")
+    tokens, update = set(), SequenceTagger.update
+
+    def noting(tagger, examples, **settings):
+        tokens.update(token.text for example in examples for token in example.predicted)
+        return update(tagger, examples, **settings)
+
+    monkeypatch.setattr(SequenceTagger, "update", noting)
+    monkeypatch.chdir(tmp_path)
+    Path("fast").mkdir()
+    assert distill(rules, output="fast").get_pipe("ctxemb_tagger").labels == ("LOC", "PER", "VERB")
+    assert "went" in tokens and "went to" not in tokens
+
+
+def test_spacys_own_classifier_can_be_the_student(tmp_path):
+    name = save_tiny_transformer(tmp_path, "bert", "AutoModelForSequenceClassification")
+    config = init_config(pipeline=["textcat"])
+    config["components"]["textcat"]["model"]["length"] = 64
+    assert distill(name, TEXTS[:12], config=config)("A cat").cats.keys() == {"LABEL_0", "LABEL_1"}
+
+
 def test_a_pass_mixes_in_gold_data_and_never_the_held_out_texts(rules, tmp_path, monkeypatch):
-    writer = shards.ShardWriter(tmp_path, teacher_from_pipeline("a", rules, None), "", [], None)
-    written = writer.write(shards.RawText.of(TEXTS), "utf-8", quiet=True)
+    writer = shards.ShardWriter(tmp_path, teacher_from_pipeline("a", rules, None), "", [], [])
+    written = writer.write(shards.RawText.of(TEXTS), "utf-8", reuse=True, quiet=True)
     student = corpus.StudentCorpus(written, [rules("Gold from Ada")], holds_out=True, seed=0)
     held, nlp = [doc.text for doc in student.held_out(rules.vocab)], spacy.blank("en")
     first, second = ([example.text for example in student(nlp)] for _ in range(2))
@@ -161,7 +220,7 @@ def test_a_pass_mixes_in_gold_data_and_never_the_held_out_texts(rules, tmp_path,
     monkeypatch.setattr(corpus, "read_shard", lambda *given: read.append(1) or reader(*given))
     monkeypatch.setattr(corpus, "_POOL", 2)
     next(student(nlp))
-    assert len(read) <= 2 < len(written.files)
+    assert len(read) <= 3 < len(written.files)  # One is the sample of the teacher's tokens.
 
 
 @pytest.mark.parametrize("format", ["spacy", "jsonl"])
@@ -238,10 +297,10 @@ def test_classes_with_other_names_are_matched_only_if_the_teacher_tells_them_apa
         (doc := nlp(text)).cats = cats
         return doc
 
-    def run(docs):
+    def predict(docs):
         return [with_cats(d.text, {"UP": d.text == "good", "DOWN": d.text != "good"}) for d in docs]
 
-    teacher = Teacher("a", nlp, "textcat", ["DOWN", "UP"], run, list)
+    teacher = Teacher("a", nlp, "textcat", ["DOWN", "UP"], predict, list)
     bad = with_cats("bad", {"0": 1.0})
     assert match_labels(teacher, [with_cats("good", {"1": 1.0}), bad]) == {"UP": "1", "DOWN": "0"}
     with pytest.raises(CtxembError, match="--rename OLD=NEW"):
@@ -257,6 +316,7 @@ def test_a_gold_label_that_the_teacher_lacks_is_reported(rules):
 
 def test_bad_input_is_refused_before_anything_is_labelled(rules, tmp_path, seen):
     DocBin(docs=[rules.make_doc("No labels")]).to_disk(bare := tmp_path / "bare.spacy")
+    (table := tmp_path / "texts.csv").write_text("id,text")
     for teacher, texts, settings, message in [
         (spacy.blank("en"), TEXTS, {}, "no component for entities, tags or classes"),
         (rules, TEXTS, {"task": "textcat"}, "It can teach --task ner"),
@@ -267,6 +327,8 @@ def test_bad_input_is_refused_before_anything_is_labelled(rules, tmp_path, seen)
         (rules, ["missing.txt"], {}, "does not exist"),
         (rules, [" ", ""], {}, "too little raw text"),
         (rules, ["A text", None], {}, "Text 2 is of type NoneType"),
+        (rules, table, {}, "is a table"),
+        (rules, TEXTS, {"config": small_config("pos")}, "learns tags, and the teacher gives spans"),
         (rules, bare, {}, "holds no labels for --task ner"),
         (bare, TEXTS, {}, "import flair-tagger"),
         (tmp_path / "missing", TEXTS, {}, "Cannot load the pipeline"),

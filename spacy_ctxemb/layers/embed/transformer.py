@@ -4,6 +4,7 @@ A word's vector is the mean over its pieces of the mean of the top layers. The f
 the chosen precision and, in training, read each text only once.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -19,7 +20,7 @@ from ...nn.embed.transformer_import import import_transformer
 from ...nn.embed.transformer_int8 import Int8Blocks
 from ...nn.embed.word_pieces import Windows
 from ...runtime.matmul import has_bfloat16
-from ...runtime.packing import Floats, Indices, bounded_groups
+from ...runtime.packing import Floats, Indices, alike_groups, bounded_groups
 from ...text.letter_case import in_other_case
 from ...text.sentences import Context, Splitter, distinct_words
 from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
@@ -178,17 +179,18 @@ class _Reader:
         sums = torch.zeros(words + 1, self._network.width, device=self._device)
         counts = np.bincount(windows.owners % (words + 1))[:words, None] * len(self._summed)
         with torch.set_grad_enabled(self._learns):
-            for numbers in bounded_groups(windows.lengths[order].tolist(), self._batch_pieces()):
+            for numbers in self._batches(windows.lengths[order]):
                 group = windows.select(order[numbers])
                 owners = torch.as_tensor(group.owners % (words + 1), device=self._device)
                 sums.index_add_(0, owners, self._sum_of_layers(group))
             return sums[:words] / sums.new_tensor(counts)
 
-    def _batch_pieces(self) -> int:
+    def _batches(self, lengths: Indices) -> Iterator[slice]:
         """A CPU is fastest when a batch's states fit its cache. A GPU needs far more to be busy."""
         if self._device.type != "cpu":
-            return 16_384
-        return 512 if self._precision == "int8" and not self._learns else 2048
+            return alike_groups(lengths, 16_384)  # Its attention pads to the longest.
+        is_int8 = self._precision == "int8" and not self._learns
+        return bounded_groups(lengths.tolist(), 512 if is_int8 else 2048)
 
     def _sum_of_layers(self, windows: Windows) -> Tensor:
         """(pieces, width): the sum of the outputs of the layers that are to be averaged."""

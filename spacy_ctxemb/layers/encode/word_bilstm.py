@@ -113,8 +113,12 @@ def _predict_with_cache(model: Embedder, docs: list[Doc], sequences: Sequences) 
         lambda: WordBiLSTMEngine(module, precision, cache_mb * 10**6),
     )
 
+    stores = {id(doc.vocab): doc.vocab.strings for doc in docs}.values()
+
     def embed(keys: Keys) -> Floats:
-        words = Doc(vocab, [vocab.strings[key] for key in keys.tolist()])
+        # The Docs of one batch nearly always share a vocabulary, but they need not.
+        texts = {key: store[key] for store in stores for key in keys.tolist() if key in store}
+        words = Doc(vocab, [texts[key] for key in keys.tolist()])
         return ChildVectors(model, model.layers[0], [words], is_train=False).tensor.numpy()
 
     keys = token_attribute(docs, ORTH)[sequences.rows]

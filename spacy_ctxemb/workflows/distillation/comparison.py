@@ -12,6 +12,7 @@ from ...analysis.errors.answers import Answer, Answers, Record, gold_answers
 from ...analysis.errors.scores import Tally, micro_f1
 from ...corpora.reader import unannotated
 from ...io.files import printable
+from .corpus import input_for
 from .teacher import Teacher
 
 
@@ -93,7 +94,7 @@ def compare(
     if is_gold:
         inputs = [unannotated(doc, True, teacher.nlp.vocab) for doc in dev]
         taught = list(map(answers, teacher.label(inputs)))
-    docs = student.pipe(unannotated(doc, True, student.vocab) for doc in dev)
+    docs = student.pipe(input_for(student, doc, is_gold) for doc in dev)
     learned = [answers(teacher.move_answers(doc)) for doc in docs]
     is_accuracy = teacher.annotation != "spans" and not teacher.is_multilabel
     return Comparison(

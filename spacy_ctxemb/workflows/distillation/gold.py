@@ -28,6 +28,11 @@ def match_labels(teacher: Teacher, gold: Sequence[Doc]) -> dict[str, str]:
     names = {name: by_case[name.casefold()] for name in free if name.casefold() in by_case}
     theirs = {names.get(label, label) for label in teacher.labels}
     if ours <= theirs:
+        if gold and teacher.annotation == "spans" and (extra := sorted(theirs - ours)):
+            warn(
+                f"The gold data has no {', '.join(extra)}, which the teacher gives. To leave one "
+                f"out, pass --rename {extra[0]}= with no new name."
+            )
         return names
     if theirs & ours:
         warn(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ...corpora.text import cut_passages, read_passages
 from ...errors import CtxembError
@@ -25,7 +25,7 @@ class RawText:
 
     given: the files and folders as the user named them.
     plain: their files of raw text. annotated: those that the teacher has labelled already.
-    strings: the texts that were given in memory. They are read only once.
+    strings: the texts that were given in memory.
     """
 
     given: list[Path] = field(default_factory=list)
@@ -39,12 +39,19 @@ class RawText:
         items = iter([texts] if isinstance(texts, str | PathLike) else texts)
         first = next(items, "")
         if not (isinstance(texts, str) or _is_path(first)):
-            return cls(strings=chain([first], items))
+            return cls(
+                strings=chain([first], items) if items is texts else cast(Iterable[Any], texts)
+            )
         found = cls(given=list(map(Path, chain([first], items))))
         for path in found.given:
             for file in list_files(path):
                 if _is_annotated(file):
                     found.annotated.append(file)
+                elif file.suffix.lower() in (".csv", ".tsv"):
+                    raise CtxembError(
+                        f"{file} is a table. Give its texts one to a line, or as JSONL with a "
+                        '"text" field. From Python, pass the column itself.'
+                    )
                 elif not (file.name.endswith(".errors.txt") and path.is_dir()):
                     found.plain.append(file)
         return found
@@ -57,11 +64,14 @@ class RawText:
                 raise CtxembError(f"Text {number} is of type {type(text).__name__}, not a string.")
             yield from cut_passages(text)
 
-    def characters(self) -> int | None:
-        """About how long the passages are together, if that is known without reading them."""
-        if not self.plain or any(is_pipe(f) or f.suffix not in ("", ".txt") for f in self.plain):
+    def characters(self, encoding: str) -> int | None:
+        """The length of the passages, or None for a stream that can be read only once.
+
+        Reading the text an extra time also finds its faults before any work is spent on it.
+        """
+        if isinstance(self.strings, Iterator) or any(map(is_pipe, self.plain)):
             return None
-        return sum(file.stat().st_size for file in self.plain)
+        return sum(len(passage) + 1 for passage in self.passages(encoding))
 
 
 def _is_path(item: object) -> bool:

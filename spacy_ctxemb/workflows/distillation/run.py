@@ -6,49 +6,44 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import spacy
-import srsly
 from spacy.language import Language
 from spacy.tokens import Doc
 from thinc.api import Config
 
-from ...analysis.errors import predict_records
 from ...corpora.options import Column, ReadOptions
 from ...corpora.reader import Data
 from ...corpora.summary import labels_of
 from ...errors import CtxembError, check_choice, check_sizes
 from ...io.files import DEFAULT_ENCODING, printable
-from ...io.outputs import OutputKind, claim_folder, files_matching, pipeline_kind, save_pipeline
+from ...io.outputs import claim_folder
 from ...runtime.devices import select_device
+from ...templates.presets import PRESETS
 from ...text.languages import load_pipeline
-from ..span_threshold import best_threshold, get_threshold, lowest_threshold, set_threshold
 from ..training_data import LabelledData
 from .comparison import compare
 from .corpus import StudentCorpus
 from .gold import match_labels
 from .hugging_face import teacher_from_hub
+from .output import (
+    LABELS,
+    OUTPUT,
+    STATE,
+    remove_other_work,
+    save_report,
+    save_student,
+    saved_report,
+    student_bytes,
+)
 from .raw_text import RawText, Texts
-from .shard_file import SHARD_NAME, read_shard
 from .shards import ShardWriter
 from .spacy_teacher import TASKS, teacher_from_pipeline
 from .student import Student
 from .teacher import Teacher
 
-_LABELS, _STATE, _REPORT = "teacher-labels", ".student", "report.json"
-_SHARDS = SHARD_NAME.format("*")
-_LEAST_TEXTS = 2
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_PIPELINE = pipeline_kind("ctxemb distill", _REPORT)
-_OUTPUT = OutputKind(
-    _PIPELINE.command,
-    lambda folder: (
-        _PIPELINE.find(folder) + files_matching(folder / _LABELS, _SHARDS, _STATE, ".*.partial")
-    ),
-    "Pass --resume to go on with the teacher's labels that it holds, or --force to start anew.",
-)
 
 
 def distill(
@@ -98,9 +93,9 @@ def distill(
         raise CtxembError("--resume goes on with a run, and --force starts anew. Give only one.")
     select_device(gpu_id)
     raw = RawText.of(texts)
-    given = [
-        each for each in (teacher, train, dev, config, vectors) if isinstance(each, str | Path)
-    ]
+    config_file = None if isinstance(config, str) and config in PRESETS else config
+    given = [teacher, train, dev, config_file, vectors, *raw.given]
+    inputs = [each for each in given if isinstance(each, str | Path)]
 
     def say(text: object) -> None:
         if not quiet:
@@ -108,13 +103,12 @@ def distill(
 
     with ExitStack() as stack:
         path = Path(stack.enter_context(TemporaryDirectory()) if output is None else output)
-        inputs = [*given, *raw.given]
-        claim = claim_folder(path, _OUTPUT, force=force, inputs=inputs, resume=resume)
+        claim = claim_folder(path, OUTPUT, force=force, inputs=inputs, resume=resume)
         folder = stack.enter_context(claim)
 
         model = _load_teacher(teacher, task, lang, gpu_id)
         model.rename(rename or {})
-        student = Student(config, model, None if vectors is None else str(vectors), seed)
+        student = Student(config, model, None if vectors is None else str(vectors), seed, max_steps)
         gold, gold_dev = (_read_gold(data, model, column, encoding) for data in (train, dev))
         if names := match_labels(model, gold + gold_dev):
             model.rename(names)
@@ -123,52 +117,37 @@ def distill(
         say(f"The student learns --task {model.task}, with the labels {', '.join(model.labels)}.")
 
         identity, teacher_size = model.identify()
-        typical = round(median(map(len, gold or gold_dev))) if gold or gold_dev else None
-        if force:
-            for file in files_matching(path / _LABELS, _SHARDS, _STATE):
-                file.unlink()
-        writer = ShardWriter(path / _LABELS, model, identity, gold_dev, typical)
-        shards = writer.write(raw, encoding, quiet=quiet)
+        writer = ShardWriter(path / LABELS, model, identity, gold or gold_dev, gold_dev)
+        shards = writer.write(raw, encoding, reuse=not force, quiet=quiet)
         say(shards)
-        if shards.texts < _LEAST_TEXTS:
-            raise CtxembError(
-                "There is too little raw text. Give files with one text on each line."
-            )
+        if force:
+            remove_other_work(path, kept=shards.files)
 
-        for file in set(files_matching(path / _LABELS, _SHARDS)) - set(shards.files):
-            file.unlink()  # It is from another teacher, or from text that is no longer given.
         corpus = StudentCorpus(shards, gold, holds_out=not gold_dev, seed=seed or 0)
-        labels = {*model.labels, *(label for doc in gold for label in labels_of(doc, model.task))}
-        student.plan(corpus.words, sorted(labels), max_steps)
+        gold_labels = (label for doc in gold for label in labels_of(doc, model.task))
+        student.plan(corpus, sorted({*model.labels, *shards.labels, *gold_labels}))
         held = gold_dev or corpus.held_out(model.nlp.vocab)
-        fitted = student.train(corpus, held, path / _LABELS / _STATE, gpu_id, quiet)
-        _tune_threshold(fitted.nlp, student.component, held, model.task)
-        if not fitted.interrupted:
-            (path / _LABELS / _STATE).unlink(missing_ok=True)
+        earlier = saved_report(path)
+        has_finished_student = bool(earlier) and not earlier["interrupted"]
+        if force or not has_finished_student or earlier["run"] != student.key:
+            fitted = student.train(held, bool(gold_dev), path / STATE, gpu_id, quiet)
+            if fitted.interrupted and has_finished_student:
+                say("Stopped early, so the earlier student stays. --resume goes on with this one.")
+                raise KeyboardInterrupt
+            save_student(folder, fitted.nlp, student.strings)
+            if not fitted.interrupted:
+                (path / STATE).unlink(missing_ok=True)
+        if output is not None:
+            say(f"The student is in {output}, which spacy.load opens.")
 
-        with folder.replace(keep=[_LABELS]) as draft:
-            save_pipeline(fitted.nlp, draft, _PIPELINE)
-            nlp, size = (
-                spacy.load(draft),
-                sum(f.stat().st_size for f in files_matching(draft, "**/*")),
-            )
-            sample = [doc.text for doc in read_shard(shards.files[0], model.nlp.vocab)]
-            comparison = compare(
-                model, nlp, held, sample, (teacher_size, size), is_gold=bool(gold_dev)
-            )
-            nlp.meta["report"] = asdict(comparison) | {
-                "labelled_words": shards.words,
-                "dev_repeats": shards.repeats,
-                "step": fitted.step,
-                "interrupted": fitted.interrupted,
-            }
-            srsly.write_json(draft / "meta.json", nlp.meta)
-            srsly.write_json(draft / _REPORT, nlp.meta["report"])
-    say(comparison)
-    if fitted.interrupted:
+        nlp, sample = spacy.load(path), [doc.text for doc in corpus.sample(model.nlp.vocab)]
+        sizes = teacher_size, student_bytes(path)
+        say(comparison := compare(model, nlp, held, sample, sizes, is_gold=bool(gold_dev)))
+        counts = {"labelled_words": shards.words, "dev_repeats": shards.repeats}
+        nlp.meta["report"] |= asdict(comparison) | counts
+        save_report(path, nlp)
+    if nlp.meta["report"]["interrupted"]:
         say("Stopped early, with the best student so far. --resume trains it further.")
-    if output is not None:
-        say(f"Saved the student in {output}, which spacy.load opens.")
     return nlp
 
 
@@ -200,10 +179,3 @@ def _read_gold(data: Data | None, teacher: Teacher, column: Column, encoding: st
     multilabel = teacher.is_multilabel if teacher.annotation == "categories" else None
     options = ReadOptions(teacher.task, column, encoding, multilabel)
     return LabelledData.read(data, teacher.nlp, options).docs
-
-
-def _tune_threshold(nlp: Language, component: str, dev: list[Doc], task: str) -> None:
-    if (threshold := get_threshold(nlp, component)) is not None:
-        with lowest_threshold(nlp, component):
-            records = predict_records(nlp, dev, task)
-        set_threshold(nlp, component, best_threshold(records, threshold))

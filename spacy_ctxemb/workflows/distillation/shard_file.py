@@ -22,9 +22,14 @@ from ...pipeline.soft_tags import get_soft_tags, set_soft_tags
 SHARD_NAME = ".{}.shard"
 
 
-def write_shard(file: Path, docs: Sequence[Doc], attributes: Sequence[str]) -> None:
+def write_shard(
+    file: Path, docs: Sequence[Doc], attributes: Sequence[str], labels: list[str]
+) -> None:
     """Store the Docs' words, their `cats`, these token attributes and any soft tags."""
-    content: dict[str, object] = {"docs": DocBin(["ORTH", *attributes], docs=docs).to_bytes()}
+    content: dict[str, object] = {
+        "docs": DocBin(["ORTH", *attributes], docs=docs).to_bytes(),
+        "labels": labels,
+    }
     if soft := [each for doc in docs if (each := get_soft_tags(doc))]:
         probabilities = np.concatenate([each.probabilities for each in soft])
         content |= {"tags": list(soft[0].tags), "probabilities": probabilities}
@@ -43,11 +48,11 @@ def read_shard(file: Path, vocab: Vocab) -> list[Doc]:
     return docs
 
 
-def shard_lengths(file: Path) -> list[int]:
-    """The length of each of a shard's Docs, without the cost of building them."""
+def survey_shard(file: Path) -> tuple[list[int], list[str]]:
+    """The lengths of a shard's Docs and the labels in them, without building the Docs."""
     with _reading(file):
-        stored = DocBin().from_bytes(srsly.msgpack_loads(file.read_bytes())["docs"])
-    return list(map(len, stored.tokens))
+        content = srsly.msgpack_loads(file.read_bytes())
+        return list(map(len, DocBin().from_bytes(content["docs"]).tokens)), content["labels"]
 
 
 def read_annotated(file: Path, vocab: Vocab) -> list[Doc]:

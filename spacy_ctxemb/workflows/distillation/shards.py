@@ -3,25 +3,29 @@
 import hashlib
 import json
 import random
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 from spacy.tokens import Doc
 from tqdm import tqdm
 
+from ...corpora.summary import labels_of
 from ...errors import CtxembError
 from ...text.sentences import split_sentences
 from .raw_text import RawText
 from .repeats import DevRepeats
-from .shard_file import SHARD_NAME, read_annotated, shard_lengths, write_shard
+from .shard_file import SHARD_NAME, read_annotated, survey_shard, write_shard
 from .teacher import Teacher
 
 # About 20,000 words, which a slow teacher labels in half a minute.
 _SHARD_CHARACTERS = 100_000
 _BATCH_CHARACTERS = 20_000
-_ATTRIBUTES = {"spans": ["ENT_IOB", "ENT_TYPE"], "tags": ["TAG"], "categories": []}
+_LEAST_TEXTS = 10
+_ATTRIBUTES = {"spans": ["ENT_IOB", "ENT_TYPE"], "tags": ["TAG", "POS"], "categories": []}
 
 
 @dataclass
@@ -29,7 +33,7 @@ class Shards:
     """The labelled text of one run.
 
     texts, words: how much it is. repeats: how many texts were left out for repeating the dev data.
-    reused: how many of the files an earlier run wrote.
+    reused: how many of the files an earlier run wrote. labels: those that occur.
     """
 
     files: list[Path] = field(default_factory=list)
@@ -37,6 +41,7 @@ class Shards:
     words: int = 0
     repeats: int = 0
     reused: int = 0
+    labels: set[str] = field(default_factory=set)
 
     def __str__(self) -> str:
         lines = [f"The teacher has labelled {self.texts:,} texts, with {self.words:,} words."]
@@ -56,7 +61,7 @@ class ShardWriter:
     another student, reuses whatever it can, and never reuses what is out of date.
 
     identity: changes with the teacher's weights.
-    typical_words: the length of the texts that a classifier will get, if that is known.
+    gold: texts like those that the student will get. dev: the texts that must be left out.
     """
 
     def __init__(
@@ -64,23 +69,26 @@ class ShardWriter:
         folder: Path,
         teacher: Teacher,
         identity: str,
+        gold: Sequence[Doc],
         dev: Sequence[Doc],
-        typical_words: int | None,
     ) -> None:
-        self._folder, self._teacher, self._typical_words = folder, teacher, typical_words
-        self._repeats = DevRepeats(dev)
-        self._salt = json.dumps([identity, teacher.task, teacher.renamed, typical_words]).encode()
+        self._folder, self._teacher, self._repeats = folder, teacher, DevRepeats(dev)
+        is_cut_like_gold = gold and teacher.annotation == "categories"
+        self._typical_words = round(median(map(len, gold))) if is_cut_like_gold else None
+        settings = teacher.nlp.lang, teacher.task, teacher.own_labels, teacher.renamed
+        self._salt = json.dumps([identity, *settings, self._typical_words]).encode()
         self._shards = Shards()
 
-    def write(self, raw: RawText, encoding: str, *, quiet: bool) -> Shards:
+    def write(self, raw: RawText, encoding: str, *, reuse: bool, quiet: bool) -> Shards:
         """Label all of the text. Only one shard is in memory at a time."""
+        self._may_reuse = reuse
         for file in tqdm(raw.annotated, "Reading labels", unit=" files", delay=2, disable=quiet):
             with self._teacher.nlp.memory_zone():
                 self._adopt(file)
-        total = raw.characters()
+        total = raw.characters(encoding)
         settings = {"unit": " characters", "unit_scale": True, "delay": 1, "mininterval": 1}
         with tqdm(desc="Labelling", total=total, disable=quiet, **settings) as bar:
-            for texts in _bounded(self._without_repeats(raw.passages(encoding)), _SHARD_CHARACTERS):
+            for texts in _into_shards(self._without_repeats(raw.passages(encoding))):
                 if not self._reuse(file := self._file_for(texts)):
                     with self._teacher.nlp.memory_zone():
                         self._store(file, list(self._labelled(texts, bar)))
@@ -88,6 +96,11 @@ class ShardWriter:
                     # Work that is skipped must not count towards the speed, or the time left.
                     bar.total = max(bar.n + 1, bar.total - sum(map(len, texts)) - len(texts))
             bar.total = bar.n
+        if self._shards.texts < _LEAST_TEXTS:
+            left_out = " that does not repeat the dev data" if self._shards.repeats else ""
+            raise CtxembError(
+                f"There is too little raw text{left_out}. Give one text on each line."
+            )
         return self._shards
 
     def _without_repeats(self, texts: Iterable[str]) -> Iterator[str]:
@@ -148,23 +161,39 @@ class ShardWriter:
         return self._folder / SHARD_NAME.format(digest[:24])
 
     def _reuse(self, file: Path) -> bool:
-        if not file.exists():
+        if not (self._may_reuse and file.exists()):
             return False
         try:
-            self._count(file, shard_lengths(file))
+            self._count(file, *survey_shard(file))
         except CtxembError:
             return False  # A damaged shard is written again.
         self._shards.reused += 1
         return True
 
     def _store(self, file: Path, docs: list[Doc]) -> None:
-        write_shard(file, docs, _ATTRIBUTES[self._teacher.annotation])
-        self._count(file, list(map(len, docs)))
+        labels = sorted({label for doc in docs for label in labels_of(doc, self._teacher.task)})
+        write_shard(file, docs, _ATTRIBUTES[self._teacher.annotation], labels)
+        self._count(file, list(map(len, docs)), labels)
 
-    def _count(self, file: Path, lengths: list[int]) -> None:
+    def _count(self, file: Path, lengths: list[int], labels: list[str]) -> None:
+        self._shards.labels.update(labels)
         self._shards.files.append(file)
         self._shards.texts += len(lengths)
         self._shards.words += sum(lengths)
+
+
+def _into_shards(texts: Iterable[str]) -> Iterator[list[str]]:
+    """A text's own hash says whether a shard ends there, so added text moves no other boundary."""
+    shard, size = [], 0
+    for text in texts:
+        shard.append(text)
+        size += len(text)
+        is_end = zlib.crc32(text.encode()) % _SHARD_CHARACTERS < len(text)
+        if (is_end and size >= _SHARD_CHARACTERS / 10) or size >= 3 * _SHARD_CHARACTERS:
+            yield shard
+            shard, size = [], 0
+    if shard:
+        yield shard
 
 
 def _bounded(texts: Iterable[str], characters: int) -> Iterator[list[str]]:

@@ -1,28 +1,30 @@
 """The student: its config, and a training run that can be stopped and resumed."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import srsly
 from spacy.language import Language
+from spacy.parts_of_speech import IDS as UNIVERSAL_TAGS
 from spacy.tokenizer import Tokenizer
 from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.util import load_config
 from thinc.api import Config, ConfigValidationError
 
-from ...corpora.reader import unannotated
+from ...analysis.errors import predict_records
 from ...errors import CtxembError
 from ...io.outputs import write_atomically
-from ...tasks import get_task
-from ...templates import make_config, tagger_score_weights
+from ...tasks import Annotation, get_task
+from ...templates import make_config
 from ...templates.presets import PRESETS
 from ...text.languages import load_pipeline
 from ..fitting import Fitted, fit
-from .corpus import StudentCorpus
+from ..span_threshold import best_threshold, get_threshold, lowest_threshold, set_threshold
+from .corpus import StudentCorpus, input_for
 from .teacher import Teacher
 
 _EVALUATIONS = 6
@@ -35,8 +37,14 @@ class Student:
     """
 
     def __init__(
-        self, source: str | Path | Config, teacher: Teacher, vectors: str | None, seed: int | None
+        self,
+        source: str | Path | Config,
+        teacher: Teacher,
+        vectors: str | None,
+        seed: int | None,
+        max_steps: int | None,
     ) -> None:
+        self._max_steps = max_steps
         self._source, self._teacher, self._vectors, self._seed = source, teacher, vectors, seed
         self.config = self._base_config(words=None)
         if vectors and not load_pipeline(vectors).vocab.vectors.size:
@@ -46,18 +54,24 @@ class Student:
         if not trained:
             raise CtxembError("The student's config has no component to train.")
         self.component: str = trained[-1]
-        factory = self.config["components"][self.component].get("factory", "")
-        if factory and ("textcat" in factory) != (teacher.annotation == "categories"):
+        block = self.config["components"][self.component]
+        if (learned := _annotation_of(block)) not in (None, teacher.annotation):
             raise CtxembError(
-                f"The student's config trains a {factory}, which cannot learn the teacher's task. "
+                f"The config learns {learned}, and the teacher gives {teacher.annotation}. "
                 f"Write one with `ctxemb init-config --task {teacher.task}`."
             )
+        training = self.config["training"]
+        if not (max_steps or training.get("max_steps", 1) or training.get("patience", 1)):
+            raise CtxembError("The text is streamed without epochs, so give --max-steps.")
 
-    def plan(self, words: int, labels: Sequence[str], max_steps: int | None) -> None:
-        """Fit the config to this much text, and to a corpus that is streamed."""
-        self.config = config = self._base_config(words)
+    def plan(self, corpus: StudentCorpus, labels: Sequence[str]) -> None:
+        """Fit the config to the amount of text, and to a corpus that is streamed.
+
+        Afterwards `key` names this run, and `strings` grows to those that the result needs.
+        """
+        self.config = config = self._base_config(corpus.words)
         training, block = config["training"], config["components"][self.component]
-        if steps := max_steps:
+        if steps := self._max_steps:
             training |= {"max_steps": steps, "eval_frequency": -(-steps // _EVALUATIONS)}
         training["max_epochs"] = -1
         if self._seed is not None:
@@ -68,13 +82,18 @@ class Student:
         if block.get("factory") not in ("ner", None):
             initialize = config.setdefault("initialize", {}).setdefault("components", {})
             initialize[self.component] = {**initialize.get(self.component, {}), "labels": [*labels]}
+        self._corpus, self._labels, self.strings = corpus, labels, set[str]()
+        digest = hashlib.sha256(f"{config.to_str()} {[f.name for f in corpus.files]}".encode())
+        for tokens in corpus.gold.tokens:
+            digest.update(tokens.tobytes())
+        self.key = digest.hexdigest()
 
-    def train(
-        self, corpus: StudentCorpus, dev: Sequence[Doc], state: Path, gpu_id: int, quiet: bool
-    ) -> Fitted:
-        """Run spaCy's loop. The weights are saved to `state` as they improve, and read from it."""
-        key = hashlib.sha256(f"{self.config.to_str()} {corpus.words}".encode()).hexdigest()
-        saved = _read_state(state, key)
+    def train(self, dev: list[Doc], is_gold: bool, state: Path, gpu_id: int, quiet: bool) -> Fitted:
+        """Run spaCy's loop. The weights are saved to `state` as they improve, and read from it.
+
+        is_gold: false if the teacher labelled `dev`. Its Docs then get the student's own tokens.
+        """
+        saved = _read_state(state, self.key)
         done = saved.get("step", 0)
 
         def prepare(nlp: Language) -> None:
@@ -84,20 +103,59 @@ class Student:
 
         def keep(step: int, weights: dict[str, bytes]) -> None:
             if step:
-                content = {"key": key, "step": done + step, "weights": weights}
+                content = {"key": self.key, "step": done + step, "weights": weights}
                 write_atomically(state, srsly.msgpack_dumps(content))
+
+        def dev_examples(nlp: Language) -> list[Example]:
+            return [self._example(input_for(nlp, doc, is_gold), doc) for doc in dev]
 
         fitted = fit(
             _rest_of(self.config, done),
-            corpus,
-            lambda nlp: [Example(unannotated(doc, True, nlp.vocab), doc) for doc in dev],
+            self._examples,
+            dev_examples,
             gpu_id=gpu_id,
             title=None if quiet else "Training the student",
             prepare=prepare,
             on_best=keep,
         )
-        fitted.step += done
+        nlp, name = fitted.nlp, self.component
+        if (threshold := get_threshold(nlp, name)) is not None:
+            with lowest_threshold(nlp, name):
+                records = predict_records(nlp, dev_examples(nlp), self._teacher.task)
+            set_threshold(nlp, name, best_threshold(records, threshold))
+        self._write_where_the_teacher_does(nlp)
+        report = {"run": self.key, "step": done + fitted.step, "interrupted": fitted.interrupted}
+        nlp.meta["report"] = report
         return fitted
+
+    def _examples(self, nlp: Language) -> Iterator[Example]:
+        self.strings = self.strings or {*nlp.vocab.strings, *self._labels}
+        return (self._example(each.predicted, each.reference) for each in self._corpus(nlp))
+
+    def _example(self, doc: Doc, reference: Doc) -> Example:
+        factory = self.config["components"][self.component].get("factory")
+        if factory in ("textcat", "textcat_multilabel") and (cats := reference.cats):
+            # spaCy's own classifiers take only 0 and 1.
+            best = max(cats, key=cats.__getitem__) if factory == "textcat" else None
+            reference = reference.copy()
+            reference.cats = {
+                label: float(label == best if best else p >= 0.5) for label, p in cats.items()
+            }
+        return Example(doc, reference)
+
+    def _write_where_the_teacher_does(self, nlp: Language) -> None:
+        """A preset learns from `doc.ents` or `token.tag_`. The saved one can write elsewhere."""
+        teacher = self._teacher
+        fits = teacher.target != "pos" or set(self._labels) <= UNIVERSAL_TAGS.keys()
+        if (
+            isinstance(self._source, str)
+            and self._source in PRESETS
+            and fits
+            and teacher.annotation != "categories"
+        ):
+            nlp.get_pipe_config(self.component).update(
+                target=teacher.target, spans_key=teacher.spans_key
+            )
 
     def _base_config(self, words: int | None) -> Config:
         source, teacher = self._source, self._teacher
@@ -120,10 +178,6 @@ class Student:
         if teacher.annotation == "categories":
             # The teacher's probabilities already weigh the classes as it was taught to.
             config["components"][config["nlp"]["pipeline"][-1]]["balance"] = False
-        else:
-            target = {"target": teacher.target, "spans_key": teacher.spans_key}
-            config["components"]["ctxemb_tagger"] |= target
-            config["training"]["score_weights"] = tagger_score_weights(**target)
         return config
 
     def _copy_tokenizer(self, nlp: Language) -> None:
@@ -131,6 +185,15 @@ class Student:
         theirs = self._teacher.nlp
         if theirs.lang == nlp.lang and type(theirs.tokenizer) is type(nlp.tokenizer) is Tokenizer:
             nlp.tokenizer.from_bytes(theirs.tokenizer.to_bytes(exclude=["vocab"]))
+
+
+def _annotation_of(block: dict[str, Any]) -> Annotation | None:
+    """What a config's component learns, if its factory is one that we know."""
+    factory = block.get("factory", "")
+    if factory == "ctxemb_tagger":
+        return "tags" if block.get("target") in ("tag", "pos") else "spans"
+    known: dict[str, Annotation] = {"ner": "spans", "tagger": "tags"}
+    return "categories" if "textcat" in factory else known.get(factory)
 
 
 def _read_config(path: Path) -> Config:

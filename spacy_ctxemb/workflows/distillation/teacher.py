@@ -89,7 +89,7 @@ class Teacher:
 
     def move_answers(self, doc: Doc) -> Doc:
         """Copy a tagger's answers to where gold data has them: `doc.ents` or `token.tag_`."""
-        if self.target == "pos":
+        if self.target == "pos" and doc.has_annotation("POS"):
             for token in doc:
                 token.tag_ = token.pos_
         elif self.target == "spans" and self.spans_key in doc.spans:

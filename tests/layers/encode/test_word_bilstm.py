@@ -31,6 +31,7 @@ def values_of(keys):
 @pytest.mark.parametrize("depth", [1, 2])
 def test_prediction_agrees_with_training_whatever_came_before(depth):
     layer, docs = build(encoder(depth=depth)).initialize(), list(spacy.blank("en").pipe(TEXTS))
+    docs.append(spacy.blank("en")("Another vocabulary"))
     for chosen in (docs[3:], docs, docs[::-1]):
         expected = on_host(layer.begin_update(chosen)[0])
         np.testing.assert_allclose(on_host(layer.predict(chosen)), expected, atol=1e-5)
