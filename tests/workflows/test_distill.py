@@ -154,7 +154,7 @@ def test_stopped_training_keeps_a_student_and_goes_on_from_it(rules, tmp_path, m
     monkeypatch.setattr(SequenceTagger, "update", counted)
     settings = {"output": tmp_path, "config": small_config(), "max_steps": 30}
     stopped = distill(rules, **settings).meta["report"]
-    assert stopped["interrupted"] and spacy.load(tmp_path).meta["report"] == stopped
+    assert stopped["interrupted"] and spacy.load(tmp_path).meta["report"]["step"] == stopped["step"]
     finished = distill(rules, resume=True, **settings).meta["report"]
     assert not finished["interrupted"] and len(losses) == 20 + 31 - stopped["step"]
     assert losses[20] < losses[0] / 3

@@ -22,7 +22,7 @@ class Figures:
 
     score: float | None
     words_per_second: int
-    megabytes: float
+    bytes: int
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Comparison:
                 *([f"{100 * (own.score or 0):.1f}"] if has_gold else []),
                 f"{100 * agreement:.1f}" if agreement is not None else "",
                 f"{own.words_per_second:,.0f}",
-                f"{own.megabytes:,.1f}",
+                f"{own.bytes / 1e6:,.1f}",
             ]
             for name, own, agreement in (
                 ("Teacher", self.teacher, None),
@@ -98,8 +98,8 @@ def compare(
     learned = [answers(teacher.move_answers(doc)) for doc in docs]
     is_accuracy = teacher.annotation != "spans" and not teacher.is_multilabel
     return Comparison(
-        Figures(score(gold, taught) if is_gold else None, teacher_speed, round(sizes[0] / 1e6, 1)),
-        Figures(score(gold, learned) if is_gold else None, student_speed, round(sizes[1] / 1e6, 1)),
+        Figures(score(gold, taught) if is_gold else None, teacher_speed, sizes[0]),
+        Figures(score(gold, learned) if is_gold else None, student_speed, sizes[1]),
         score(taught, learned),
         len(dev),
         "accuracy" if is_accuracy else "F1",
