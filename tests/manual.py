@@ -4,6 +4,7 @@ Nothing is downloaded, and the pipelines are untrained, so an example must not d
 predict.
 """
 
+import shutil
 from functools import partial
 
 import spacy
@@ -48,6 +49,7 @@ def write_materials(folder, lm_path):
         (folder / name).mkdir(parents=True)
         init_nlp(config).to_disk(folder / name)
     _stock_pipeline().to_disk(folder / "en_core_web_sm")
+    shutil.copytree(folder / "model", folder / "en_my_ner")  # Stands for the tutorial's package.
     blank_with_vectors().to_disk(folder / "vectors")
 
 
