@@ -30,7 +30,7 @@ __all__ = [
     "set_precision",
     "train",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # These functions are imported from their modules when they are first used.
 _LATE = {
