@@ -3,7 +3,7 @@ VENV ?= .venv
 CTXEMB_DATA ?= data
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-gpu test-packaging
+.PHONY: demo docs test test-gpu test-packaging
 
 demo: $(VENV)/installed
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m spacy project run demo project
@@ -14,6 +14,9 @@ test: $(VENV)/installed-dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+docs: $(VENV)/installed-docs
+	$(BIN)/mkdocs build
 
 test-packaging:
 	PYTHON=$(PYTHON) CTXEMB_DATA=$(abspath $(CTXEMB_DATA)) tests/packaging.sh
@@ -38,4 +41,8 @@ $(VENV)/installed: setup.cfg
 
 $(VENV)/installed-dev: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(VENV)/installed-docs: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable ".[docs]"
 	touch $@
