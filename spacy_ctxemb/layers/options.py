@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 from thinc.api import Model
 
 from ..errors import CtxembError, check_choice, warn
+from ..runtime.matmul import has_bfloat16
 from ..text.sentences import Context, split_sentences
 from .checks import check_precision
 from .shim import device_of
@@ -134,3 +135,12 @@ def precision_of(model: Model[Any, Any]) -> str:
             "used."
         )
     return used
+
+
+def is_narrow_in_training(model: Model[Any, Any]) -> bool:
+    """Whether a layer that is set to a lower precision is to multiply in bfloat16 as it learns.
+
+    Gradients need that type's range, and only a GPU and some processors are fast at it.
+    """
+    is_fast = device_of(model).type == "cuda" or has_bfloat16()
+    return is_fast and options_of(model, PrecisionOptions).precision != "float32"

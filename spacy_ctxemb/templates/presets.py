@@ -73,9 +73,9 @@ _FINE_TUNING_STEPS = {
     "spancat": 900,
 }
 _STUDENT = {
-    "steps": 1500,
+    "steps": 1680,
     "words": 500_000,
-    "batch_words": 2000,
+    "batch_words": 1200,
     "rate": 0.003,
     "optimizer": "spacy-ctxemb.Muon.v1",
     "decay": 0.1,

@@ -19,12 +19,18 @@ from ...nn.embed.transformer import Transformer
 from ...nn.embed.transformer_import import import_transformer
 from ...nn.embed.transformer_int8 import Int8Blocks
 from ...nn.embed.word_pieces import Windows
-from ...runtime.matmul import has_bfloat16
 from ...runtime.packing import Floats, Indices, alike_groups, bounded_groups
 from ...text.letter_case import in_other_case
 from ...text.sentences import Context, Splitter, distinct_words
 from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
-from ..options import ContextOptions, PrecisionOptions, declare, options_of, precision_of
+from ..options import (
+    ContextOptions,
+    PrecisionOptions,
+    declare,
+    is_narrow_in_training,
+    options_of,
+    precision_of,
+)
 from ..shim import TorchShim, device_of, module_of, shim_of
 from .sentence_cache import SentenceCache
 from .standardizing import measure_columns, standardize
@@ -229,10 +235,8 @@ class _Reader:
     ) -> tuple[Tensor, Tensor]:
         """As `Transformer.run`, in the precision that suits these blocks and the device."""
         network, summed, precision = self._network, self._summed, self._precision
-        if learns and precision != "float32":
-            # Gradients need bfloat16's range, and only some processors are fast at it.
-            is_fast = self._device.type == "cuda" or has_bfloat16()
-            precision = "bfloat16" if is_fast else "float32"
+        if learns:
+            precision = "bfloat16" if is_narrow_in_training(self._model) else "float32"
         if precision == "int8" and blocks:
             shim = shim_of(self._model, _FROZEN if blocks is self._frozen else _WEIGHTS)
             settings = network, blocks, summed, torch.get_num_threads()

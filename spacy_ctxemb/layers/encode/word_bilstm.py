@@ -16,7 +16,14 @@ from ...runtime.packing import Floats
 from ...runtime.word_cache import Keys
 from ...text.sentences import Context, Sequences, Splitter, distinct_words, token_attribute
 from ..bridge import ChildVectors, Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
-from ..options import PrecisionOptions, declare, options_of, precision_of, reach_of
+from ..options import (
+    PrecisionOptions,
+    declare,
+    is_narrow_in_training,
+    options_of,
+    precision_of,
+    reach_of,
+)
 from ..shim import TorchShim, device_of, module_of, shim_of
 from .encoding import EncoderOptions, init_encoder
 
@@ -96,10 +103,10 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     words, which = distinct_words(docs)
     embedded = ChildVectors(model, model.layers[0], [Doc(docs[0].vocab, words)], is_train)
     dropouts = replace(options.dropouts, plain=model.attrs["dropout_rate"] or 0.0)
+    dropouts, narrow = (dropouts, is_narrow_in_training(model)) if is_train else (Dropouts(), False)
     with torch.set_grad_enabled(is_train):
-        vectors = module(
-            embedded.tensor, which, sequences.lengths, dropouts if is_train else Dropouts()
-        )
+        with torch.autocast(device_of(model).type, torch.bfloat16, enabled=narrow):
+            vectors = module(embedded.tensor, which, sequences.lengths, dropouts).float()
         return to_output(model, docs, spread_rows(vectors, sequences.rows, docs), [embedded])
 
 

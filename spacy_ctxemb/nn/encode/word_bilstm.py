@@ -27,8 +27,8 @@ class WordBiLSTM(nn.Module):
         self.bilstm = BiLSTM(mlp_size, hidden_size, depth, reproject)
 
     def hidden_matrices(self) -> list[Tensor]:
-        """The weights that Muon may update."""
-        return [self.mlp.weight, *self.bilstm.hidden_matrices()]
+        """The weights that Muon may update. The hidden layer's would double the time of a step."""
+        return self.bilstm.hidden_matrices()
 
     def forward(
         self, words: Tensor, which: Indices, lengths: Indices, dropouts: Dropouts
