@@ -108,6 +108,23 @@ def test_label_studios_flat_exports(tmp_path):
     assert len(docs) == 2 and entities(docs) == ENTITIES
 
 
+def test_a_flat_export_may_hold_an_imported_label_beside_the_choice():
+    rows = [
+        {
+            "id": n,
+            "annotation_id": n,
+            "annotator": 1,
+            "text": "a b",
+            "label": "x",
+            "mood": "pq"[n % 2],
+        }
+        for n in range(4)
+    ]
+    with pytest.warns(CtxembWarning, match="taken from label.*--column mood"):
+        read(rows, "textcat")
+    assert read(rows, "textcat", column="mood")[1].labels == {"p": 2, "q": 2}
+
+
 def test_one_span_for_each_token_gives_tags(tmp_path):
     spans = [[0, 4, "NNP"], [10, 17, "VBD"]]
     docs, _ = read(write(tmp_path, "a.jsonl", [{"text": TEXT, "label": spans}]), "pos")

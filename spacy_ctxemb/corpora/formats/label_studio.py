@@ -11,7 +11,7 @@ from typing import Any
 
 from spacy.language import Language
 
-from ...errors import CtxembError
+from ...errors import CtxembError, warn
 from ...io.tables import plain_name
 from ..entries import Entry, is_span, parse_cats, parse_marks
 from ..origin import Origin
@@ -165,17 +165,19 @@ def _plain_choices(
     """A single choice is exported as a bare string, which looks like the task's own data."""
     if given := source.field("--column", source.options.column):
         return [given]
-    if named := [
-        name for name in names if plain_name(name) in LABEL_NAMES and name not in controls
-    ]:
-        return named
     filled = {name: [str(v) for r in records if (v := r.fields.get(name))] for name in names}
     longest = max(names, key=lambda name: sum(map(len, filled[name])), default=None)
-    others = [
-        name for name in names if name not in (*controls, first_named(names, TEXT_NAMES) or longest)
-    ]
+    taken = {*controls, first_named(names, TEXT_NAMES) or longest}
+    others = [name for name in names if name not in taken]
     recurring = [name for name in others if len(set(filled[name])) < len(filled[name])]
-    return recurring or ([] if controls else others)
+    named = [name for name in others if plain_name(name) in LABEL_NAMES]
+    rivals = [name for name in recurring if 1 < len(set(filled[name])) <= len(filled[name]) / 2]
+    if len(named) == 1 and not controls and (rivals := [n for n in rivals if n not in named]):
+        warn(
+            f"{source.name}: the labels are taken from {named[0]}. If that came with the imported "
+            f"data, and the annotators chose {rivals[0]}, pass --column {rivals[0]}."
+        )
+    return named or recurring or ([] if controls else others)
 
 
 def _fits(value: Mapping[str, Any], wants_classes: bool) -> bool:
