@@ -181,21 +181,19 @@ class TextClassifier(TextCategorizer):
             totals = truths.sum(axis=1, keepdims=True)
             if (totals > 1.5).any():
                 raise several_labels_error()
-            truths, is_known = (
-                truths / totals.clip(1e-12),
-                np.repeat(totals > 0, len(self.labels), 1),
-            )
+            truths /= totals.clip(1e-12)
+            is_known = np.repeat(totals > 0, len(self.labels), axis=1)
         return torch.from_numpy(truths), torch.from_numpy(is_known)
 
     def _check_labels_are_known(self, examples: Sequence[Example], truths: Tensor) -> None:
         """An exclusive classifier would silently learn nothing from a text of another class."""
         for example, has_class in zip(examples, truths.any(dim=1).tolist(), strict=True):
-            if self.is_exclusive and not has_class:
-                for label in (label for label, value in example.reference.cats.items() if value):
-                    raise CtxembError(
-                        f"{self.name} does not have the label {label!r}. Call its add_label first, "
-                        "or use `ctxemb train --from`."
-                    )
+            cats = example.reference.cats
+            if self.is_exclusive and not has_class and any(cats.values()):
+                raise CtxembError(
+                    f"{self.name} does not have the label {max(cats, key=cats.get)!r}. Call its "
+                    "add_label first, or use `ctxemb train --from`."
+                )
 
     def _count(self, truths: Tensor, is_known: Tensor) -> None:
         counts = np.stack([truths.sum(dim=0).numpy(), is_known.sum(dim=0).numpy()])
