@@ -39,9 +39,9 @@ class Run:
     texts: dict[str, int] = field(default_factory=dict)
 
 
-_POSTS = {"raw-social/wnut17-raw.txt.xz": 450_000}
+_POSTS = {"raw-social/wnut17-raw.txt.xz": 250_000}
 _NEWS = {"raw-news/reuters.txt.xz": 120_000, "raw-news/abc.txt.xz": 120_000}
-_REVIEWS = {"raw-reviews/imdb-unsup.txt.xz": 450_000}
+_REVIEWS = {"raw-reviews/imdb-unsup.txt.xz": 200_000}
 _SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 RUNS = {
