@@ -15,9 +15,6 @@ class Transformer:
     multilingual: str
     depth: int | None
     layers: int = 1
-    fine_tune: int = 0
-    lr_scale: float = 0.03
-    context: str = "sentences"
 
     def name_for(self, lang: str) -> str:
         """The Hugging Face id of the model for a language."""
@@ -63,15 +60,6 @@ class Preset:
 _SMALL_MODELS = "distilbert/distilroberta-base", "google-bert/bert-base-multilingual-cased"
 _LARGE_MODELS = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
 
-# Three or four passes, since a transformer that is being trained soon learns its data by heart.
-_FINE_TUNING_STEPS = {
-    "ner": 420,
-    "chunk": 1000,
-    "pos": 1000,
-    "textcat": 480,
-    "srl": 420,
-    "spancat": 900,
-}
 _STUDENT = {
     "steps": 1680,
     "words": 500_000,
@@ -95,11 +83,12 @@ PRESETS = {
             "pos": {"steps": 1500},
         },
     ),
+    # On WNUT-17's dev data, training the top six layers took four times as long and did not pay.
     "accurate": Preset(
-        ("transformer", "charcnn", "vectors"),
-        Transformer(*_LARGE_MODELS, depth=None, layers=6, fine_tune=6, lr_scale=0.04),
+        ("transformer", "flair", "charcnn", "vectors"),
+        Transformer(*_LARGE_MODELS, depth=None, layers=8),
         precision="fastest",
-        recipes={task: {"steps": steps} for task, steps in _FINE_TUNING_STEPS.items()},
+        recipes={"ner": {"steps": 900}, "chunk": {"steps": 2400}, "pos": {"steps": 1500}},
     ),
     "fast": Preset(
         ("transformer", "charcnn", "vectors"),
