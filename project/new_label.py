@@ -10,6 +10,7 @@ the old labels, and for classes two of them.
 import random
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import spacy
 import typer
@@ -26,22 +27,26 @@ from .samples import read_parts, with_labels
 def main(
     corpus: str, label: str, data: Path, folder: Path, preset: str = "balanced", test: bool = False
 ) -> None:
-    """Score on the dev data, or on the test data. The first model is kept in `folder`."""
+    """Score on the dev data, or on the test data. Models that `folder` has are not made again."""
     task, (train, dev, held) = CORPORA[corpus].task, read_parts(corpus, data)
-    scored = held if test else dev
-    if not folder.exists():
-        old_train, old_dev = (with_labels(docs, lambda own: own != label) for docs in (train, dev))
-        spacy_ctxemb.train(
-            old_train, task=task, dev=old_dev, preset=preset, output=folder, quiet=True
-        )
-    _show("Before", spacy.load(folder), scored, task, label)
+
+    def measure(name: str, docs: Sequence[Doc], **settings: Any) -> None:
+        if not (output := folder / name).exists():
+            spacy_ctxemb.train(docs, task=task, output=output, quiet=True, **settings)
+        _show(name, spacy.load(output), held if test else dev, task, label)
+
+    old_train, old_dev = (with_labels(docs, lambda own: own != label) for docs in (train, dev))
+    measure("before", old_train, dev=old_dev, preset=preset)
     quarter = random.Random(0).sample(train, len(train) // 4)
-    absent = sorted(quarter[0].cats.keys() - {label})[-2:]
-    partial = with_labels(quarter, lambda own: own not in absent if absent else own == label)
-    name = f"Without {' and '.join(absent)}" if absent else f"Only {label}"
-    for title, docs in (("All labels", quarter), (name, partial)):
-        nlp = spacy_ctxemb.train(docs, task=task, from_pipeline=folder, quiet=True)
-        _show(title, nlp, scored, task, label)
+    if absent := sorted(quarter[0].cats.keys() - {label})[-2:]:
+        name, partial = (
+            "without-" + "-".join(absent),
+            with_labels(quarter, lambda c: c not in absent),
+        )
+    else:
+        name, partial = f"only-{label}", with_labels(quarter, lambda own: own == label)
+    measure(name, partial, from_pipeline=folder / "before")
+    measure("all-labels", quarter, from_pipeline=folder / "before")
 
 
 def _show(title: str, nlp: Language, docs: Sequence[Doc], task: str, label: str) -> None:
