@@ -15,6 +15,7 @@ from .presets import get_preset
 from .sources import choose_embeddings
 
 _CONTINUED = Recipe(600, words=20_000, dropout=0.0, rate=0.0005)
+_ADD_ADVICE = " To add a new component to it, give it only as --base."
 # The scores that the factory announces. A config hides those that its target does not have.
 _TAGGER_SCORES = ("ents_f", "spans_sc_f", "tag_acc", "pos_acc")
 
@@ -148,7 +149,7 @@ def _continued(base: Base, task: str) -> dict[str, Any]:
         if (task == "pos") == (target in ("tag", "pos"))
     ]
     if not (names := sorted(fitting, key=fitness)):
-        advice = " For its classifier, pass --task textcat." if base.classifiers else ""
+        advice = " For its classifier, pass --task textcat." if base.classifiers else _ADD_ADVICE
         raise CtxembError(
             f"{base.name} has no ctxemb_tagger for --task {task} to train further.{advice}"
         )
@@ -165,7 +166,7 @@ def _continued(base: Base, task: str) -> dict[str, Any]:
 
 def _continued_classifier(base: Base) -> dict[str, Any]:
     if not base.classifiers:
-        raise CtxembError(f"{base.name} has no ctxemb_textcat to train further.")
+        raise CtxembError(f"{base.name} has no ctxemb_textcat to train further.{_ADD_ADVICE}")
     name = list(base.classifiers)[-1]
     return {
         "name": name,

@@ -21,7 +21,7 @@ from ..runtime.devices import select_device
 from .training_data import LabelledData, check_learnable, warn_unless_english
 from .training_plan import ModelChoice, TrainingPlan
 from .training_report import TrainingReport
-from .updating import is_multilabel, load_classifiers
+from .updating import is_multilabel, with_our_classifier
 from .validation import train_and_score
 
 Pipeline = str | PathLike[str] | Language
@@ -100,7 +100,7 @@ def train(
             stack.enter_context(_on_disk(each)) for each in (vectors, base, from_pipeline)
         )
         if from_pipeline and reading.annotation == "categories":
-            from_pipeline = stack.enter_context(_on_disk(load_classifiers(from_pipeline)))
+            from_pipeline = stack.enter_context(_on_disk(with_our_classifier(from_pipeline)))
         choice = ModelChoice(
             preset, lang, vectors, base, from_pipeline, patterns, encoding, max_steps, seed
         )
@@ -119,6 +119,8 @@ def train(
             train_data, dev_data = train_data.hold_out(seed)
 
         plan = TrainingPlan(choice, start, train_data, gpu_id, quiet)
+        if plan.word_list is not None:
+            say(printable(f"The word list has the labels {', '.join(plan.word_list.labels)}."))
         report = TrainingReport(task, plan.component, is_held_out=is_held_out)
         parts = [] if folds is None else train_data.folds(folds, seed)
         nlp = train_and_score(plan, train_data, dev_data, parts, report)

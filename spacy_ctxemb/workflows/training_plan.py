@@ -79,6 +79,7 @@ class TrainingPlan:
     """A config that suits the data, and all that its runs share.
 
     component: the name of the one that is trained. update: set if it is trained further.
+    word_list: the patterns, read and tokenised once for all runs.
     """
 
     def __init__(
@@ -90,7 +91,7 @@ class TrainingPlan:
         quiet: bool = False,
     ) -> None:
         """start: as `ModelChoice.load_start` gives it."""
-        self._gpu_id, self._quiet = gpu_id, quiet
+        self._gpu_id, self.quiet = gpu_id, quiet
         self.config = _config_for(choice, start, data)
         frozen = self.config["training"]["frozen_components"]
         self.component: str = next(n for n in self.config["nlp"]["pipeline"] if n not in frozen)
@@ -99,7 +100,7 @@ class TrainingPlan:
             schedule = self.config["training"]["optimizer"]["learn_rate"]
             schedule["initial_rate"] = max(schedule["initial_rate"], _NEW_LABEL_RATE)
         self.frozen_vectors = FrozenVectors()
-        self._word_list = None
+        self.word_list = None
         if choice.patterns is not None:
             if self.update and not has_gazetteer(start, self.component):
                 raise CtxembError(
@@ -107,7 +108,7 @@ class TrainingPlan:
                     "now. Leave out --patterns, or train a new model."
                 )
             name = self.component if self.update else None
-            self._word_list = compile_patterns(start, choice.patterns, choice.encoding, name)
+            self.word_list = compile_patterns(start, choice.patterns, choice.encoding, name)
 
     def run(self, train: LabelledData, dev: LabelledData | None, title: str) -> Fitted:
         """Train one model."""
@@ -119,7 +120,7 @@ class TrainingPlan:
             source,
             dev.docs if dev and self.can_tune(dev) else None,
             gpu_id=self._gpu_id,
-            title=None if self._quiet else title,
+            title=None if self.quiet else title,
             prepare=self._prepare,
             frozen_vectors=self.frozen_vectors,
         )
@@ -129,8 +130,8 @@ class TrainingPlan:
         return self.update is None or self.update.can_tune(dev)
 
     def _prepare(self, nlp: Language) -> None:
-        if self._word_list is not None:
-            give_word_list(nlp, self.component, self._word_list, add_labels=True)
+        if self.word_list is not None:
+            give_word_list(nlp, self.component, self.word_list, add_labels=True)
 
 
 def _config_for(choice: ModelChoice, start: Language, data: LabelledData) -> Config:

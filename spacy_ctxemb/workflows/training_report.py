@@ -70,6 +70,6 @@ class TrainingReport:
             gold = sum(score.gold for score in self.dev.labels.values())
             if self.is_held_out and gold < _FEW_ANSWERS and not self.interrupted:
                 notes.append("--folds 5 gives a surer score, and then trains on all of the data.")
-        elif not self.cross_validation:
+        elif not (self.cross_validation or self.interrupted):
             notes.append("There was too little data to hold any out, so the model has no score.")
         return notes

@@ -16,7 +16,7 @@ from spacy.training import Example
 from spacy.util import minibatch
 
 from ..corpora.reader import unannotated
-from ..errors import CtxembError, warn
+from ..errors import warn
 from ..layers.heads.classifier import ClassifierOptions
 from ..layers.heads.tagger_head import UNKNOWN_TAG
 from ..layers.options import find_options
@@ -103,20 +103,19 @@ class Update:
         return {label: rest * value for label, value in gold.items()} | filled
 
 
-def load_classifiers(name: str) -> Language:
-    """Load a pipeline, with `ctxemb_textcat` running each classifier model of ours.
+def with_our_classifier(name: str) -> str | Language:
+    """A pipeline's name, or a copy of it in which `ctxemb_textcat` runs our classifier models.
 
     Such a model may have been trained under spaCy's `textcat`, which cannot learn probabilities.
     """
-    nlp = load_pipeline(name)
     changes = {
         f"components.{own}.{key}": value
-        for own, pipe in nlp.components
+        for own, pipe in load_pipeline(name).components
         if isinstance(pipe, TextCategorizer) and not isinstance(pipe, TextClassifier)
         if find_options(pipe.model, ClassifierOptions)
         for key, value in (("factory", "ctxemb_textcat"), ("scorer", None))
     }
-    return load_pipeline(name, config=changes) if changes else nlp
+    return load_pipeline(name, config=changes) if changes else name
 
 
 def is_multilabel(nlp: Language) -> bool | None:
@@ -126,8 +125,8 @@ def is_multilabel(nlp: Language) -> bool | None:
 
 
 def _component(nlp: Language, name: str) -> SequenceTagger | TextClassifier:
-    if not isinstance(pipe := nlp.get_pipe(name), SequenceTagger | TextClassifier):
-        raise CtxembError(f"{name} is no tagger or classifier of ours, so it cannot be updated.")
+    pipe = nlp.get_pipe(name)
+    assert isinstance(pipe, SequenceTagger | TextClassifier)  # The config's template chose it.
     return pipe
 
 

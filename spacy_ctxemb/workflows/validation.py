@@ -35,74 +35,95 @@ def train_and_score(
     The scores go into `report`. If Ctrl-C leaves a later model unfinished, the last finished one
     takes its place.
     """
-    pooled: list[Record] = []
-    calibrations: list[Calibration] = []
-    finished: tuple[Fitted, LabelledData, LabelledData | None] | None = None
+    evidence = _OutOfFold(plan)
+    kept: tuple[Fitted, LabelledData, LabelledData | None] | None = None
     runs = [(f"Fold {number} of {len(folds)}", *fold) for number, fold in enumerate(folds, 1)]
     try:
         for title, own, held in [*runs, ("Training", train, dev)]:
+            is_fold = own is not train
             if held and plan.update:
                 held, report.filled_labels = plan.update.fill_dev(held)
             # A fold's held-out data must not choose its model, or the score would flatter it.
-            fitted = plan.run(own, held if own is train else None, title)
-            if not (fitted.interrupted and finished):
-                finished = fitted, own, held
+            fitted = plan.run(own, None if is_fold else held, title)
+            if not (fitted.interrupted and kept):
+                kept = fitted, own, held
+                evidence.calibrate(fitted.nlp)
             if fitted.interrupted:
                 raise KeyboardInterrupt
-            if held and own is not train:
-                _borrow_calibration(fitted.nlp, plan.component, calibrations)
-                pooled += _predict(fitted.nlp, plan.component, held)
-                pipe = fitted.nlp.get_pipe(plan.component)
-                if isinstance(pipe, TextClassifier) and plan.can_tune(held):
-                    pipe.calibrate(read_examples(fitted.nlp, held.docs), fitted.nlp)
-                    calibrations.append(pipe.calibration)
+            if held and is_fold:
+                evidence.add(fitted.nlp, held)
                 report.folds += 1
     except KeyboardInterrupt:
-        if not finished:
+        if not kept:
             raise
         report.interrupted = True
-    assert finished
-    fitted, own, held = finished
+    assert kept
+    fitted, own, held = kept
     report.words, report.step = own.words, fitted.step
     report.added_labels = plan.update.added if plan.update else []
-    _borrow_calibration(fitted.nlp, plan.component, calibrations)
-    _score(fitted.nlp, plan.component, held, pooled, report)
+    try:
+        _score(plan, fitted.nlp, held, evidence.records, report)
+    except KeyboardInterrupt:  # The model is worth keeping even without its scores.
+        report.interrupted = True
     plan.frozen_vectors.collect_from(fitted.nlp)
     return fitted.nlp
 
 
-def _borrow_calibration(nlp: Language, component: str, earlier: list[Calibration]) -> None:
-    """Calibrate a classifier that had no dev data, as the models of the earlier folds were."""
-    pipe = nlp.get_pipe(component)
-    if earlier and isinstance(pipe, TextClassifier) and not pipe.calibration.is_fitted:
-        pipe.calibration = Calibration.mean(earlier)
+class _OutOfFold:
+    """What the folds so far have shown on their held-out data: predictions and calibrations."""
+
+    def __init__(self, plan: TrainingPlan) -> None:
+        self._plan = plan
+        self.records: list[Record] = []
+        self._calibrations: list[Calibration] = []
+
+    def add(self, nlp: Language, held: LabelledData) -> None:
+        """Predict a fold's held-out data, and only then calibrate on it."""
+        self.records += _predict_generously(self._plan, nlp, held)
+        pipe = nlp.get_pipe(self._plan.component)
+        if isinstance(pipe, TextClassifier) and self._plan.can_tune(held):
+            pipe.calibrate(read_examples(nlp, held.docs), nlp)
+            self._calibrations.append(pipe.calibration)
+
+    def calibrate(self, nlp: Language) -> None:
+        """Give a classifier that had no dev data the mean calibration of the folds so far."""
+        pipe = nlp.get_pipe(self._plan.component)
+        if (
+            isinstance(pipe, TextClassifier)
+            and self._calibrations
+            and not pipe.calibration.is_fitted
+        ):
+            pipe.calibration = Calibration.mean(self._calibrations)
 
 
-def _predict(nlp: Language, component: str, data: LabelledData) -> list[Record]:
-    with lowest_threshold(nlp, component):
-        return predict_records(nlp, read_examples(nlp, data.docs), data.task)
+def _predict_generously(plan: TrainingPlan, nlp: Language, data: LabelledData) -> list[Record]:
+    """The predictions at the lowest threshold, from which those at any other follow."""
+    with lowest_threshold(nlp, plan.component):
+        examples = read_examples(nlp, data.docs)
+        return predict_records(nlp, examples, data.task, progress=not plan.quiet)
 
 
 def _score(
+    plan: TrainingPlan,
     nlp: Language,
-    component: str,
     dev: LabelledData | None,
     pooled: list[Record],
     report: TrainingReport,
 ) -> None:
     """Tune the threshold on all held-out predictions, and score the pipeline as it then runs."""
-    if (threshold := get_threshold(nlp, component)) is not None:
+    if (threshold := get_threshold(nlp, plan.component)) is not None:
         # The old model's own answers would only confirm the threshold that made them.
         if not report.filled_labels:
-            records = pooled + (_predict(nlp, component, dev) if dev else [])
-            set_threshold(nlp, component, threshold := best_threshold(records, threshold))
+            records = pooled + (_predict_generously(plan, nlp, dev) if dev else [])
+            set_threshold(nlp, plan.component, threshold := best_threshold(records, threshold))
         pooled, report.threshold = at_threshold(pooled, threshold), threshold
     if pooled:
         report.cross_validation = score_records(pooled, report.task)
     nlp.meta["performance"] = {}
     if dev:
         examples = read_examples(nlp, dev.docs)
-        report.dev = score_records(predict_records(nlp, examples, dev.task), dev.task)
+        records = predict_records(nlp, examples, dev.task, progress=not plan.quiet)
+        report.dev = score_records(records, dev.task)
         weights, scores = nlp.config["training"]["score_weights"], nlp.evaluate(examples)
         shown = [name for name, weight in weights.items() if weight is not None]
         nlp.meta["performance"] = {name: scores[name] for name in shown if name in scores}
