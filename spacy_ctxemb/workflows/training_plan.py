@@ -22,8 +22,6 @@ from .training_data import LabelledData
 from .updating import Update
 
 _EVALUATIONS = 6
-# A new label starts from nothing, and at an update's gentle rate would never catch up.
-_NEW_LABEL_RATE = 0.003
 # spancat scores every span up to some length, so the very longest are not worth their time.
 _SPAN_QUANTILE, _LONGEST_SPAN = 0.99, 20
 
@@ -96,9 +94,6 @@ class TrainingPlan:
         frozen = self.config["training"]["frozen_components"]
         self.component: str = next(n for n in self.config["nlp"]["pipeline"] if n not in frozen)
         self.update = Update(start, self.component, data) if choice.from_pipeline else None
-        if self.update and self.update.added:
-            schedule = self.config["training"]["optimizer"]["learn_rate"]
-            schedule["initial_rate"] = max(schedule["initial_rate"], _NEW_LABEL_RATE)
         self.frozen_vectors = FrozenVectors()
         self.word_list = None
         if choice.patterns is not None:
@@ -115,7 +110,7 @@ class TrainingPlan:
         source: Source = train.docs
         if update := self.update:
             source = functools.cache(lambda nlp: update.examples(nlp, train.docs))
-        return fit(
+        fitted = fit(
             self.config,
             source,
             dev.docs if dev and self.can_tune(dev) else None,
@@ -124,6 +119,9 @@ class TrainingPlan:
             prepare=self._prepare,
             frozen_vectors=self.frozen_vectors,
         )
+        if update:
+            update.finish(fitted.nlp)
+        return fitted
 
     def can_tune(self, dev: LabelledData) -> bool:
         """Whether this dev data may choose and calibrate the model."""

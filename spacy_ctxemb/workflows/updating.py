@@ -20,6 +20,7 @@ from ..errors import warn
 from ..layers.heads.classifier import ClassifierOptions
 from ..layers.heads.tagger_head import UNKNOWN_TAG
 from ..layers.options import find_options
+from ..layers.shim import shim_of
 from ..pipeline.soft_tags import set_soft_tags
 from ..pipeline.tagger import SequenceTagger
 from ..pipeline.targets import EntityTarget, TokenTarget
@@ -30,6 +31,9 @@ from .fitting import read_examples
 from .training_data import LabelledData
 
 _BATCH_DOCS = 256
+# A new label starts from nothing, so the head learns this many times faster than the layers below
+# it, whose gentle rate protects the old labels.
+_HEAD_RATE = 6.0
 # Where a text has one class, the old model's answer gets this share of the target beside it.
 _OLD_SHARE = 0.2
 
@@ -65,6 +69,7 @@ class Update:
         pipe, examples = _component(nlp, self._name), read_examples(nlp, docs, "corpora.train")
         for label in self.added:
             pipe.add_label(label)
+            shim_of(pipe.model).lr_scale = _HEAD_RATE
         for batch in minibatch(examples if self.lacking else [], _BATCH_DOCS):
             if isinstance(pipe, SequenceTagger):
                 _fill_tags(pipe, batch, self.lacking)
@@ -73,6 +78,10 @@ class Update:
                 for doc, found in zip(references, self._predict(references), strict=True):
                     doc.cats = self._soft_cats(doc.cats, found.cats)
         return examples
+
+    def finish(self, nlp: Language) -> None:
+        """Give the head its usual learning rate again, in case the user trains it further."""
+        shim_of(_component(nlp, self._name).model).lr_scale = 1.0
 
     def fill_dev(self, dev: LabelledData) -> tuple[LabelledData, list[str]]:
         """The dev data with the old model's answers for the labels that it lacks too, and those.

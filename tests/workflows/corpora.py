@@ -4,7 +4,7 @@ import random
 import re
 
 from spacy_ctxemb.templates import make_config
-from spacy_ctxemb.workflows import training_plan
+from spacy_ctxemb.workflows import training_plan, updating
 
 NAMES = {"PER": ["Ada", "Bob", "Eve"], "LOC": ["Oslo", "Rome"], "DAY": ["Monday", "Friday"]}
 TOPICS = {"food": ["soup", "bread"], "sport": ["goal", "match"], "music": ["song", "drum"]}
@@ -20,6 +20,7 @@ def shrink_presets(monkeypatch, attr="LOWER"):
         text = re.sub(r"(?m)^(\w*dropout) = [\d.]+", r"\1 = 0.0", text)
         return re.sub(r"initial_rate = [\d.e-]+", "initial_rate = 0.05", text)
 
+    monkeypatch.setattr(updating, "_HEAD_RATE", 1.0)
     monkeypatch.setattr(training_plan, "make_config", tiny_config)
 
 
