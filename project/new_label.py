@@ -1,10 +1,9 @@
-"""What a model keeps when `ctxemb train --from` teaches it a new label.
+"""What a model keeps when `ctxemb train --from` teaches it a new label of entities.
 
 python -m project.new_label wnut17 location DATA out/new-label
 
 A model is trained without the label. It then learns the label from a quarter of the training data:
-once with all of that quarter's labels, and once with some left out. For entities those are all of
-the old labels, and for classes two of them.
+once with all of that quarter's labels, and once with the new label alone.
 """
 
 import random
@@ -38,24 +37,15 @@ def main(
     old_train, old_dev = (with_labels(docs, lambda own: own != label) for docs in (train, dev))
     measure("before", old_train, dev=old_dev, preset=preset)
     quarter = random.Random(0).sample(train, len(train) // 4)
-    if absent := sorted(quarter[0].cats.keys() - {label})[-2:]:
-        name, partial = (
-            "without-" + "-".join(absent),
-            with_labels(quarter, lambda c: c not in absent),
-        )
-    else:
-        name, partial = f"only-{label}", with_labels(quarter, lambda own: own == label)
-    measure(name, partial, from_pipeline=folder / "before")
+    partial = with_labels(quarter, lambda own: own == label)
+    measure(f"only-{label}", partial, from_pipeline=folder / "before")
     measure("all-labels", quarter, from_pipeline=folder / "before")
 
 
 def _show(title: str, nlp: Language, docs: Sequence[Doc], task: str, label: str) -> None:
     """Print the new label's F1, and the micro-averaged F1 of the others."""
     new = score_pipeline(nlp, docs, task).labels
-    # Before, a text of the new class can only be wrong, which must not flatter the later models.
-    others = with_labels(docs, lambda own: own != label)
-    old = score_pipeline(nlp, others, task).labels if task == "textcat" else new
-    scores = [score for own, score in old.items() if own != label]
+    scores = [score for own, score in new.items() if own != label]
     f1 = 2 * sum(s.recall * s.gold for s in scores) / sum(s.gold + s.predicted for s in scores)
     print(f"{title}: {label} {100 * new[label].f1:.1f}, the others {100 * f1:.1f}", flush=True)
 

@@ -29,9 +29,8 @@ def read_parts(name: str, data: Path) -> list[list[Doc]]:
 
 
 def with_labels(docs: Sequence[Doc], is_kept: Callable[[str], bool]) -> list[Doc]:
-    """Copies without the other entities. A text of another class is left out."""
-    copies = [doc.copy() for doc in docs if all(is_kept(c) for c, v in doc.cats.items() if v)]
+    """Copies without the other entities."""
+    copies = [doc.copy() for doc in docs]
     for doc in copies:
         doc.set_ents([entity for entity in doc.ents if is_kept(entity.label_)])
-        doc.cats = {label: value for label, value in doc.cats.items() if is_kept(label)}
     return copies

@@ -41,7 +41,12 @@ class ModelChoice:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        get_preset(self.preset)
+        reads_single_words = get_preset(self.preset).encoder == "words"
+        if reads_single_words and self.patterns is not None and not self.from_pipeline:
+            raise CtxembError(
+                f"--preset {self.preset} embeds each word by itself, and so cannot match a word "
+                "list. With --patterns, choose another preset."
+            )
         check_sizes(**{"--max-steps": self.max_steps})
         if self.base and self.from_pipeline:
             raise CtxembError(

@@ -10,6 +10,8 @@ from ..io.files import printable
 
 # Below this many gold answers, the 95% interval of a score is usually over 15 points wide.
 _FEW_ANSWERS = 100
+# A bootstrap over a handful of answers gives an interval that is far too narrow.
+_TOO_FEW_ANSWERS = 20
 
 
 @dataclass
@@ -68,6 +70,8 @@ class TrainingReport:
         if self.dev:
             notes.append("That data also tuned the model, so new data may score a little lower.")
             gold = sum(score.gold for score in self.dev.labels.values())
+            if gold < _TOO_FEW_ANSWERS:
+                notes.append(f"With only {gold} answers to find, even the interval is a guess.")
             if self.is_held_out and gold < _FEW_ANSWERS and not self.interrupted:
                 notes.append("--folds 5 gives a surer score, and then trains on all of the data.")
         elif not (self.cross_validation or self.interrupted):

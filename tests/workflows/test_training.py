@@ -216,6 +216,7 @@ def test_another_language_gets_a_hint(tiny):
         (topic_records(9, labels=["food"]), {"task": "textcat"}, "texts of another class"),
         (entity_records(3), {"folds": 5}, "5 folds need 5"),
         (entity_records(3), {"preset": "huge"}, "small, balanced"),
+        (entity_records(3), {"preset": "fast", "patterns": {"X": ["a"]}}, "another preset"),
         (entity_records(3), {"max_steps": 0}, "--max-steps must be at least 1"),
         (entity_records(3), {"base": "a", "from_pipeline": "b"}, "only one of them"),
         (entity_records(3), {"vectors": "blank:en"}, "has no static vectors"),
