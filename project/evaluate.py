@@ -18,7 +18,7 @@ def main(pipeline: Path, test: Path, output: Path, gpu_id: int = -1) -> None:
     select_device(gpu_id)
     nlp = spacy.load(pipeline, config={"paths.dev": str(test)})
     config = nlp.config.interpolate()
-    corpus = spacy.registry.resolve({"test": config["corpora"]["dev"]})["test"]
+    corpus = spacy.util.registry.resolve({"test": config["corpora"]["dev"]})["test"]
     scores = nlp.evaluate(corpus(nlp))
     for name, weight in config["training"]["score_weights"].items():
         if weight is not None and isinstance(scores.get(name), float):

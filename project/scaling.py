@@ -30,7 +30,7 @@ def pretraining(text: Path, output: Path, workers: int, steps: int) -> float:
     launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "spacy_ctxemb"]
     sizes = "--hidden-size=512", "--batch-size=128", "--sequence-length=64", f"--max-steps={steps}"
     _run(*launcher, "pretrain", "flair", text, "-o", output, *sizes)
-    return (
+    return float(
         steps * 128 * 64 / json.loads((output / "training" / "scores.json").read_bytes())["seconds"]
     )
 

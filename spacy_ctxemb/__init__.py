@@ -1,4 +1,4 @@
-"""Flair's character language models as spaCy components.
+"""Fast, accurate taggers and classifiers for spaCy, from contextual embeddings.
 
 spaCy finds everything through entry points, and imports this file for every pipeline, so it
 stays light.
@@ -51,7 +51,7 @@ def __dir__() -> list[str]:
 
 
 def set_precision(nlp: "Language", precision: str) -> None:
-    """Run every language model of a pipeline in "float32", "float16", "bfloat16" or "int8"."""
+    """Run a pipeline's layers in "float32", "float16", "bfloat16", "int8" or "fastest"."""
     from .pipeline import switches
 
     switches.set_precision(nlp, precision)

@@ -53,7 +53,7 @@ def characters(samples: Sequence[Sample]) -> int:
 def seconds(work: Callable[[], Any]) -> float:
     began = time.perf_counter()
     work()
-    if torch.cuda.is_initialized():
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         torch.cuda.synchronize()
     return time.perf_counter() - began
 

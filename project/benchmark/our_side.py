@@ -62,8 +62,8 @@ def train_tagger(nlp: Language, samples: Sequence[Sample], epochs: int) -> None:
             for index, is_proper in enumerate(sample.is_proper)
         ]
         examples.append(Example.from_dict(Doc(nlp.vocab, words=sample.words), {"entities": tags}))
-    optimizer = nlp.create_optimizer()
+    optimizer = nlp.create_optimizer()  # type: ignore[no-untyped-call]
     for _ in range(epochs):
         random.shuffle(examples)
-        for batch in minibatch(examples, BATCH):
+        for batch in minibatch(examples, BATCH):  # type: ignore[no-untyped-call]
             nlp.update(batch, sgd=optimizer)

@@ -64,7 +64,7 @@ class PlainElmo:
         """For each sentence, (tokens, layers, 2 x width)."""
         spelt = [[[256], *(list(word.encode()) for word in words), [257]] for words in sentences]
         ids = pad_sequence([torch.tensor(list(map(self._pad, s))) for s in spelt], batch_first=True)
-        tokens = self._token_layer(ids.flatten(0, 1)).unflatten(0, ids.shape[:2])
+        tokens = torch.unflatten(self._token_layer(ids.flatten(0, 1)), 0, ids.shape[:2])
         turned = pad_sequence(
             [t[: len(s)].flip(0) for t, s in zip(tokens, spelt, strict=True)], True
         )
@@ -93,7 +93,9 @@ class PlainElmo:
                 gate * (x @ w[name % "W_transform"] + w[name % "b_transform"]).relu()
                 + (1 - gate) * x
             )
-        return x @ w["CNN_proj/W_proj"] + w["CNN_proj/b_proj"] if "CNN_proj/W_proj" in w else x
+        if "CNN_proj/W_proj" not in w:
+            return x
+        return torch.addmm(w["CNN_proj/b_proj"], x, w["CNN_proj/W_proj"])
 
     def _read(self, side: int, tokens: Tensor) -> Tensor:
         w, lstm, layers = self.weights, self.lstm, [tokens]

@@ -48,7 +48,7 @@ def init_config(
     from ..templates import make_config
     from ..text.languages import load_pipeline
 
-    check_file_output(output, force=force)
+    check_file_output(output, force=force, inputs=[base, *(lm or ())])
     sources = list(lm or ())
     if "stanza" in sources:
         lang = lang or (load_pipeline(base).lang if base else "en")

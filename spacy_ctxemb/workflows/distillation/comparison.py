@@ -3,10 +3,11 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from spacy.language import Language
 from spacy.tokens import Doc
-from wasabi import table
+from wasabi.tables import table
 
 from ...analysis.errors.answers import Answer, Answers, Record, gold_answers
 from ...analysis.errors.scores import Tally, micro_f1
@@ -58,7 +59,7 @@ class Comparison:
             "Size (MB)",
         ]
         kind = "dev texts" if has_gold else "texts that the student was not trained on"
-        aligns = ["l", *"r" * (len(header) - 1)]
+        aligns: Any = ["l", *"r" * (len(header) - 1)]
         note = f"Measured on {self.texts:,} {kind}. Agreement is {self.metric} against the teacher."
         return printable(f"{table(rows, header, aligns=aligns)}{note}", keep="\n")
 
@@ -83,7 +84,7 @@ def compare(
         return gold_answers(doc, task)
 
     def score(gold: Sequence[Answers], found: Sequence[Answers]) -> float:
-        records = [Record(doc.text, *pair) for doc, *pair in zip(dev, gold, found, strict=True)]
+        records = list(map(Record, (doc.text for doc in dev), gold, found))
         return round(micro_f1(Tally(records).counts()), 4)
 
     # The student is timed first, while its cache of words is as empty as a new worker's.

@@ -24,7 +24,8 @@ def teacher_from_pipeline(name: str, nlp: Language, task: str | None) -> Teacher
 
     The whole pipeline runs, so the student also learns what rules add to a model's entities.
     """
-    offered = {each: [p for _, p in nlp.pipeline if _task_of(p) == each] for each in TASKS}
+    components: list[Any] = [pipe for _, pipe in nlp.pipeline]
+    offered = {each: [p for p in components if _task_of(p) == each] for each in TASKS}
     if task == "chunk" and not offered["chunk"]:
         offered["chunk"] = offered["ner"]  # Chunks are often written to `doc.ents`.
     possible = [each for each in TASKS if offered[each]]
@@ -36,7 +37,7 @@ def teacher_from_pipeline(name: str, nlp: Language, task: str | None) -> Teacher
     pipes = offered[task] if _task_of(offered[task][-1]) == "ner" else offered[task][-1:]
     last = pipes[-1]
 
-    has_probabilities = len(pipes) == 1 and last is nlp.pipeline[-1][1] and _has_our_tags(last)
+    has_probabilities = len(pipes) == 1 and last is components[-1] and _has_our_tags(last)
 
     def run(docs: list[Doc]) -> Iterator[Doc]:
         if not has_probabilities:

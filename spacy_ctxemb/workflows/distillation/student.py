@@ -182,9 +182,10 @@ class Student:
 
     def _copy_tokenizer(self, nlp: Language) -> None:
         """The teacher's labels are on its own tokens, which its rules may cut in their own way."""
-        theirs = self._teacher.nlp
-        if theirs.lang == nlp.lang and type(theirs.tokenizer) is type(nlp.tokenizer) is Tokenizer:
-            nlp.tokenizer.from_bytes(theirs.tokenizer.to_bytes(exclude=["vocab"]))
+        ours: Any = nlp.tokenizer
+        theirs: Any = self._teacher.nlp.tokenizer
+        if self._teacher.nlp.lang == nlp.lang and type(theirs) is type(ours) is Tokenizer:
+            ours.from_bytes(theirs.to_bytes(exclude=["vocab"]))
 
 
 def _annotation_of(block: dict[str, Any]) -> Annotation | None:
