@@ -1,7 +1,8 @@
 """The table of tasks: for each, what its data holds, what learns it and how it is scored.
 
 The readers, the config templates, the reports and the command line all look here, so a new task
-needs one row here beside its own component, head and template. The table names things and imports none of them, which lets all of those use it.
+needs one row here beside its own component, head and template. The table names things and imports
+none of them, which lets all of those use it.
 """
 
 from dataclasses import dataclass, replace

@@ -93,9 +93,9 @@ class PlainElmo:
                 gate * (x @ w[name % "W_transform"] + w[name % "b_transform"]).relu()
                 + (1 - gate) * x
             )
-        if "CNN_proj/W_proj" not in w:
-            return x
-        return torch.addmm(w["CNN_proj/b_proj"], x, w["CNN_proj/W_proj"])
+        if "CNN_proj/W_proj" in w:
+            x = x @ w["CNN_proj/W_proj"] + w["CNN_proj/b_proj"]
+        return torch.as_tensor(x)
 
     def _read(self, side: int, tokens: Tensor) -> Tensor:
         w, lstm, layers = self.weights, self.lstm, [tokens]
