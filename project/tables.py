@@ -22,6 +22,8 @@ def _figure(match: re.Match[str]) -> str:
     values = [reduce(getitem, match[3].split("."), json.loads(path.read_bytes())) for path in paths]
     if isinstance(values[0], int):
         return f"{match[1]}{round(mean(values), -2 if values[0] >= 1000 else -1):,.0f} "
+    if match[3].endswith("ratio"):
+        return f"{match[1]}{mean(values):.2f} "
     spread = f" ({min(values):.1f} to {max(values):.1f})" if len(values) > 1 else ""
     return f"{match[1]}{mean(values):.1f}{spread} "
 

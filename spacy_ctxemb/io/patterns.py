@@ -71,7 +71,7 @@ def _read_json(path: Path, lines: list[str], *, is_array: bool) -> Iterator[Patt
             cause = f"not valid JSON ({getattr(error, 'msg', 'too deep')})."
             raise CtxembError.at(path, number + getattr(error, "lineno", 1) - 1, cause) from error
         if is_array:
-            yield from (_entry(item, f"{path}, entry {n}") for n, item in enumerate(value, 1))
+            yield from (_entry(item, f"{path}, entry {n}") for n, item in enumerate(value or (), 1))
         elif value is not None:
             yield _entry(value, f"{path}, line {number}")
 

@@ -191,8 +191,8 @@ class TextClassifier(TextCategorizer):
             cats = example.reference.cats
             if self.is_exclusive and not has_class and any(cats.values()):
                 raise CtxembError(
-                    f"{self.name} does not have the label {max(cats, key=cats.get)!r}. Call its "
-                    "add_label first, or use `ctxemb train --from`."
+                    f"{self.name} does not have the label {max(cats, key=cats.__getitem__)!r}. "
+                    "Call its add_label first, or use `ctxemb train --from`."
                 )
 
     def _count(self, truths: Tensor, is_known: Tensor) -> None:

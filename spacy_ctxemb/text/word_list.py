@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import srsly
-from numpy.typing import NDArray
 from spacy.matcher import Matcher, PhraseMatcher
 from spacy.strings import get_string_id
 from spacy.tokenizer import Tokenizer
@@ -83,7 +82,7 @@ class WordList:
         return sorted({(start, end, self._vocab.strings[key]) for key, start, end in found})
 
     def _join_names_of(self, doc: Doc) -> None:
-        keys: NDArray[np.uint64] = doc.to_array(self._state["attr"])
+        keys = np.asarray(doc.to_array(self._state["attr"]), np.uint64)
         firsts, stops = (self._first_keys.searchsorted(keys, side) for side in ("left", "right"))
         for first, stop in zip(*(a[firsts < stops].tolist() for a in (firsts, stops)), strict=True):
             if not self._has_joined[first]:

@@ -91,7 +91,7 @@ def cross_predict(
             raise KeyboardInterrupt
         examples = read_examples(fitted.nlp, [docs[i] for i in held])
         records |= zip(held, predict_records(fitted.nlp, examples, task), strict=True)
-        batches = minibatch(examples, _BATCH_DOCS)
+        batches = minibatch(examples, _BATCH_DOCS)  # type: ignore[no-untyped-call]
         found = [own for batch in batches for own in decisions_of(fitted.nlp, batch)]
         decisions |= zip(held, found, strict=True)
     return [records[i] for i in range(len(docs))], [decisions[i] for i in range(len(docs))]

@@ -71,7 +71,7 @@ class ModelChoice:
                     f"{self.vectors} has no static vectors. For --vectors name a pipeline that "
                     "has, such as en_core_web_lg."
                 )
-            if own.size and not np.array_equal(to_numpy(own.data), to_numpy(given.data)):
+            if own.size and not np.array_equal(to_numpy(own.data), to_numpy(given.data)):  # type: ignore[no-untyped-call]
                 raise CtxembError(
                     f"The components of {self.base} need its own vectors, so leave out --vectors."
                 )

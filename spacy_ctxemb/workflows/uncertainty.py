@@ -47,8 +47,8 @@ class Guesser(ABC):
 
     def __init__(self, nlp: Language, name: str) -> None:
         self.nlp, self.name = nlp, name
-        self.pipe: Any = nlp.get_pipe(name)
-        self.labels: tuple[str, ...] = tuple(self.pipe.labels)
+        pipe: Any = nlp.get_pipe(name)
+        self.pipe, self.labels = pipe, tuple[str, ...](pipe.labels)
         self.multilabel = False
 
     def __call__(self, docs: Sequence[Doc]) -> list[Guess]:
@@ -108,7 +108,7 @@ class _SpacyTagger(Guesser):
 
     def _guess(self, docs: list[Doc]) -> Iterator[Guess]:
         for doc, array in zip(docs, self.pipe.model.predict(docs), strict=True):
-            scores = to_numpy(array)
+            scores = to_numpy(array)  # type: ignore[no-untyped-call]
             if scores.min() < 0 or not np.allclose(scores.sum(axis=1), 1, atol=1e-3):
                 scores = NumpyOps().softmax(scores)  # By default the model skips this step.
             words = [token.i for token in doc if not token.is_space]

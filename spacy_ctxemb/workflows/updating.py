@@ -70,7 +70,7 @@ class Update:
         for label in self.added:
             pipe.add_label(label)
             shim_of(pipe.model).lr_scale = _HEAD_RATE
-        for batch in minibatch(examples if self.lacking else [], _BATCH_DOCS):
+        for batch in minibatch(examples if self.lacking else [], _BATCH_DOCS):  # type: ignore[no-untyped-call]
             if isinstance(pipe, SequenceTagger):
                 _fill_tags(pipe, batch, self.lacking)
             else:

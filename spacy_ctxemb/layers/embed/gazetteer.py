@@ -8,12 +8,12 @@ above learns how far to trust them.
 from bisect import bisect_right
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from spacy.strings import get_string_id
 from spacy.tokens import Doc
-from thinc.api import Model, deserialize_attr, serialize_attr
+from thinc.api import Model, deserialize_attr, serialize_attr, to_numpy
 
 from ...errors import CtxembError, check_choice, check_rates, check_sizes
 from ...io.files import DEFAULT_ENCODING
@@ -71,6 +71,7 @@ def build_gazetteer(
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    """Give each word the vectors of its places in the list's matches, as (tokens, width)."""
     if is_train and not model.attrs["labels"]:
         raise CtxembError(
             "The Gazetteer layer has no word list. Set its `patterns` (in a generated config, "
@@ -84,7 +85,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
         vectors = np.zeros((len(doc), model.get_dim("nO")), dtype=np.float32)
         for token, label, place in _places_in(doc, model.attrs["word_list"], dropout):
             vectors[token] += places[numbers[label], place]
-        outputs.append(model.ops.asarray2f(vectors))
+        outputs.append(model.ops.asarray2f(cast(Any, vectors)))
     return outputs, no_backprop
 
 
@@ -114,6 +115,7 @@ def _places_in(doc: Doc, word_list: WordList, dropout: float) -> list[tuple[int,
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Load the word list that the config names, unless the layer has one."""
     options = options_of(model, GazetteerOptions)
     if options.patterns is not None and not model.attrs["labels"]:
         tokenizer = blank_pipeline(X[0].lang_ if X and X[0].lang_ else "xx").tokenizer
@@ -131,7 +133,8 @@ def set_word_list(model: Embedder, word_list: WordList, *, add_labels: bool = Fa
                 "would mean nothing to it. Train it further, with --from and --patterns."
             )
         new = [_random_places(label, model.get_dim("nO")) for label in added]
-        model.set_param("places", model.ops.asarray3f(np.stack([*_place_vectors(model), *new])))
+        places: Any = np.stack([*_place_vectors(model), *new])
+        model.set_param("places", model.ops.asarray3f(places))
     model.attrs["labels"] = [*known, *added]
     model.attrs["word_list"] = word_list
 
@@ -140,14 +143,14 @@ def _place_vectors(model: Embedder) -> Floats:
     """(labels, places, width), on the host."""
     if not model.has_param("places"):
         return np.zeros((0, len(_PLACES), model.get_dim("nO")), dtype=np.float32)
-    return np.asarray(model.ops.to_numpy(model.get_param("places")))
+    return np.asarray(to_numpy(model.get_param("places")))  # type: ignore[no-untyped-call]
 
 
 def _random_places(label: str, width: int) -> Floats:
     """(places, width). The places share a part, so that what is learned of one helps the others."""
     generator = np.random.default_rng(get_string_id(label))
     shared, own = generator.normal(size=width), generator.normal(size=(len(_PLACES), width))
-    return ((shared + own) * 0.5**0.5).astype(np.float32)
+    return np.asarray((shared + own) * 0.5**0.5, np.float32)
 
 
 @serialize_attr.register(WordList)
