@@ -3,16 +3,22 @@ VENV ?= .venv
 CTXEMB_DATA ?= data
 BIN = $(VENV)/bin
 
-.PHONY: demo docs test test-gpu test-packaging
+.PHONY: check-behaviour check-style demo docs test test-gpu test-packaging
 
 demo: $(VENV)/installed
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m spacy project run demo project
 
 test: $(VENV)/installed-dev
+	$(MAKE) --no-print-directory --jobs 2 check-style check-behaviour
+
+# These two run side by side, since mypy alone would leave a core idle.
+check-style:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+
+check-behaviour:
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 docs: $(VENV)/installed-docs

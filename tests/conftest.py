@@ -1,7 +1,9 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 from thinc.api import fix_random_seed
 
@@ -13,6 +15,27 @@ from .helpers import ROOT, random_bilm, random_lms
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# These are about what layers compute, which must not depend on threads. The other tests train tiny
+# models, on which a second thread costs more than it gives.
+WITH_TWO_THREADS = [
+    ROOT / "tests" / name
+    for name in (
+        *("nn", "runtime", "pretraining", "layers/embed", "layers/encode", "test_contract.py"),
+        *("pipeline/test_load.py", "pipeline/test_embedder.py", "pipeline/test_serving.py"),
+    )
+]
+# torch, transformers and Flair hold millions of objects, which the collector would keep visiting.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    torch.set_num_threads(2 if any(map(item.path.is_relative_to, WITH_TWO_THREADS)) else 1)
 
 
 def pytest_addoption(parser):

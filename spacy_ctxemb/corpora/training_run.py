@@ -44,11 +44,14 @@ def wants_summary() -> bool:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Let `spacy train` show our errors as messages."""
+    """Let the command `spacy train` print our errors plainly. From Python they are raised."""
     try:
         yield
     except CtxembError as error:
-        if isinstance(error, _DataError) or not _is_called_from(_TRAIN_COMMAND):
+        callers = {
+            (f.f_globals.get("__name__"), f.f_code.co_name) for f, _ in traceback.walk_stack(None)
+        }
+        if isinstance(error, _DataError) or (_TRAIN_COMMAND, "train_cli") not in callers:
             raise
         message = printable(str(error), keep="\n")
         raise _DataError(title="Training cannot start", desc=message, show_config=False) from error

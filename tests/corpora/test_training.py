@@ -4,10 +4,12 @@ import pickle
 
 import pytest
 import spacy
+from spacy.cli import app
 from spacy.cli.debug_config import debug_config
 from spacy.cli.init_pipeline import init_nlp
 from spacy.cli.train import train
 from spacy.tokens import Doc, DocBin, Span
+from typer.testing import CliRunner
 
 from spacy_ctxemb.corpora import reader
 from spacy_ctxemb.corpora.reader import make_corpus
@@ -48,15 +50,15 @@ def test_training_parses_each_file_once_and_says_how(many, config, tmp_path, mon
     "dev, cause",
     [(None, "Pass --paths.train and --paths.dev"), ("absent", "does not exist"), ("bad", "line 2")],
 )
-def test_a_fault_in_the_dev_data_spares_the_earlier_model(dev, cause, config, tmp_path, capsys):
+def test_a_fault_in_the_dev_data_spares_the_earlier_model(dev, cause, config, tmp_path):
     earlier = write(tmp_path, "out/model-best/meta.json", "{}")
     write(tmp_path, "bad", "Mira B-PER\nran Q-X\nfar O\n")
-    paths = {"paths.train": str(write(tmp_path, "train", DATA))}
-    with pytest.raises(SystemExit):
-        train(
-            config, tmp_path / "out", overrides=paths | {"paths.dev": dev and str(tmp_path / dev)}
-        )
-    assert cause in capsys.readouterr().out and earlier.exists()
+    paths = ["--paths.train", write(tmp_path, "train", DATA)]
+    paths += ["--paths.dev", tmp_path / dev] if dev else []
+    arguments = map(str, ["train", config, "-o", tmp_path / "out", *paths])
+    result = CliRunner().invoke(app, list(arguments))
+    assert isinstance(result.exception, SystemExit) and result.exit_code == 1
+    assert cause in result.output and earlier.exists()
 
 
 def test_spacys_other_commands_need_no_dev_data(config, tmp_path):
