@@ -7,7 +7,7 @@ then `set_annotations`. Batching and `update` are in the base class, in `trainab
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -148,7 +148,13 @@ class SequenceTagger(LabellingPipe):
         tags = biluo_tags(self.labels) if isinstance(self.target, EntityTarget) else self.labels
         if self.tags:
             tags = [*self.tags, *self._tags_for(added)]
-        self._initialize_model(tags, sample_docs(get_examples()))
+        is_new = not self.tags
+        self._initialize_model(tags, sample := sample_docs(get_examples()))
+        if is_new and isinstance(self.target, EntityTarget):
+            references = (example.reference for example in islice(get_examples(), len(sample)))
+            masks = [self.target.annotation(reference)[1] for reference in references]
+            if words := sum(map(len, masks)):
+                self._head.expect_outside(self.model, sum(map(np.sum, masks)) / words)
 
     def initialize_with_tags(self, tags: Sequence[str], sample: list[Doc]) -> None:
         """Take another library's tag set, in its order and scheme."""

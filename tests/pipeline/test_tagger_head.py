@@ -21,7 +21,7 @@ from spacy_ctxemb.nn.heads.tag_head import TagHead
 from spacy_ctxemb.pipeline.soft_tags import set_soft_tags
 from spacy_ctxemb.pipeline.tagger import SequenceTagger
 
-from ..helpers import ENTITIES, arch, build, entity_examples, fit, labelled
+from ..helpers import ENTITIES, arch, build, entity_examples, fit, labelled, tagger_config
 from .test_tagger import make
 
 TEXTS = [text for text, _ in ENTITIES]
@@ -196,3 +196,11 @@ def test_too_many_tags_are_refused_before_any_memory_is_taken():
     example = Example(Doc(nlp.vocab, tags), Doc(nlp.vocab, tags, tags=tags))
     with pytest.raises(CtxembError, match="10,000 tags, and 5,000 are the most"):
         nlp.initialize(lambda: [example])
+
+
+def test_a_new_tagger_expects_as_many_words_outside_spans_as_its_data_has():
+    nlp = spacy.blank("en")
+    tagger = nlp.add_pipe("ctxemb_tagger", config=tagger_config(arch("CharCNN", width=8)))
+    doc = nlp.make_doc("Ada" + " and" * 19)
+    nlp.initialize(lambda: [Example.from_dict(doc, {"entities": [(0, 3, "PER")]})])
+    assert tagger.tag_probabilities([doc])[0][:, tagger.tags.index("O")].mean() > 0.9

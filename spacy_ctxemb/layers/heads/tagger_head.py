@@ -74,6 +74,9 @@ class TaggerHead(ContextOptions, ABC):
 
     span_decoder: SpanDecoder = spans_from_tags
 
+    def expect_outside(self, model: Embedder, share: float) -> None:
+        """Tell a new model what share of the words lies outside all spans. It may ignore this."""
+
     @abstractmethod
     def loss(
         self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences, gold: TagTargets
