@@ -3,6 +3,7 @@
 python -m project.corpora trec DATA out/trec
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +15,19 @@ import typer
 from spacy_ctxemb.corpora.convert import convert
 from spacy_ctxemb.corpora.reader import make_corpus
 
+from .poleval import gold_records
+
 PARTS = ("train", "dev", "test")
+# What stands between the items of a file, where that is not a blank line.
+_GAPS = {**dict.fromkeys(("textcat", "pair", "qa"), b"\n"), "coref": b"\n#end document\n"}
 
 
 @dataclass(frozen=True)
 class Corpus:
     """files: train, dev and test. Without a dev file, `held_out` cuts one from the end of train.
+
     kept: the training items that are used; None for all.
+    kept_dev: the same for the dev items, where scoring all of them would take too long.
     """
 
     task: str
@@ -30,19 +37,19 @@ class Corpus:
     encoding: str = "utf-8"
     column: int | None = None
     kept: int | None = None
+    kept_dev: int | None = None
 
     def prepare(self, data: Path, folder: Path) -> list[Path]:
         """Write the three parts as `.spacy` files, and the training text as `sentences.txt`."""
         outputs = [folder / f"{part}.spacy" for part in PARTS]
-        gap = b"\n" if self.task == "textcat" else b"\n\n"
-        train, dev, test = (
-            _read(data / name).strip().split(gap) if name else [] for name in self.files
-        )
+        gap = _GAPS.get(self.task, b"\n\n")
+        train, dev, test = (_items(data / name, gap) if name else [] for name in self.files)
         if not dev:
             cut = len(train) - self.held_out(len(train))
             train, dev = train[:cut], train[cut:]
         folder.mkdir(parents=True, exist_ok=True)
-        for items, output in zip((train[: self.kept], dev, test), outputs, strict=True):
+        parts = train[: self.kept], dev[: self.kept_dev], test
+        for items, output in zip(parts, outputs, strict=True):
             (source := output.with_suffix(".txt")).write_bytes(gap.join(items) + b"\n")
             settings = {"column": self.column, "encoding": self.encoding, "lang": self.lang}
             convert(source, output, task=self.task, force=True, **settings)  # type: ignore[arg-type]
@@ -54,9 +61,15 @@ class Corpus:
         return outputs
 
 
-def _read(path: Path) -> bytes:
+def _items(path: Path, gap: bytes) -> list[bytes]:
+    """A file's sentences, rows or documents. SQuAD's articles become the lines of a JSONL file."""
     with smart_open.open(path, "rb") as file:
-        return bytes(file.read())
+        content = bytes(file.read()).strip()
+    if path.parent.name == "squad":
+        return [json.dumps(article).encode() for article in json.loads(content)["data"]]
+    if path.name.startswith("POLEVAL"):
+        return [json.dumps(record).encode() for record in gold_records(content)]
+    return content.split(gap)
 
 
 def _chunks(kept: int | None) -> Corpus:
@@ -94,6 +107,15 @@ CORPORA = {
     "imdb": Corpus("textcat", ("imdb/train.jsonl.xz", "imdb/dev.jsonl", "imdb/test.jsonl.xz")),
     "sst2": Corpus("textcat", _three("sst/stsa.binary.{}")),
     "sst5": Corpus("textcat", _three("sst/stsa.fine.{}")),
+    "snli": Corpus("pair", _three("snli/{}.jsonl.xz"), kept_dev=1500),
+    "squad": Corpus("qa", ("squad/train.json.xz", None, "squad/dev.json.xz"), lambda _: 4),
+    "litbank": Corpus("coref", _three("litbank/{}.conll.xz")),
+    "poleval": Corpus(
+        "spancat",
+        ("poleval/nkjp-nested-simplified-v2.iob.xz", None, "poleval/POLEVAL-NER_GOLD.json.xz"),
+        lambda _: 1500,
+        lang="pl",
+    ),
 }
 
 

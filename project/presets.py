@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import srsly
 import typer
 from spacy.language import Language
 
@@ -20,6 +21,7 @@ import spacy_ctxemb
 from spacy_ctxemb.corpora.text import read_passages
 from spacy_ctxemb.io.outputs import pipeline_files
 
+from . import poleval
 from .corpora import CORPORA, PARTS
 from .provenance import provenance
 from .run import RESULTS, score
@@ -43,6 +45,7 @@ _POSTS = {"raw-social/wnut17-raw.txt.xz": 250_000}
 _NEWS = {"raw-news/reuters.txt.xz": 120_000, "raw-news/abc.txt.xz": 120_000}
 _REVIEWS = {"raw-reviews/imdb-unsup.txt.xz": 200_000}
 _SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+_PAPER = ("snli", "squad", "litbank")
 
 RUNS = {
     **{
@@ -50,6 +53,8 @@ RUNS = {
         for name in ("wnut17", "conll2000", "sst2", "imdb")
     },
     **{f"{name}-accurate": Run(name, "accurate") for name in ("conll2000", "sst5", "dutch")},
+    **{f"{name}-balanced": Run(name, "balanced") for name in (*_PAPER, "poleval")},
+    **{f"{name}-small": Run(name, "small", uses_vectors=True) for name in _PAPER},
     "wnut17-accurate": Run("wnut17", "accurate", uses_vectors=True),
     "wnut17-fast": Run("wnut17", "fast", teacher="wnut17-accurate", texts=_POSTS),
     "wnut17-balanced-distilled": Run("wnut17", "balanced", teacher="wnut17-accurate", texts=_POSTS),
@@ -100,10 +105,15 @@ def main(
         "minutes": round((time.process_time() - began) / 60, 1),
         "megabytes": round(sum(file.stat().st_size for file in pipeline_files(out / name)) / 1e6),
     }
-    if run.teacher:
+    if not run.teacher:
+        figures["dev"] = round(100 * nlp.meta["report"]["dev"]["f1"], 2)
+    else:
         figures["distillation"] = nlp.meta["report"]
     if test:
-        figures["test"] = score(nlp, paths[2], corpus.task)
+        if run.corpus == "poleval":
+            figures["test"] = poleval.score(nlp, list(srsly.read_jsonl(folder / "test.txt")))
+        else:
+            figures["test"] = score(nlp, paths[2], corpus.task)
         figures |= provenance(f"--preset {run.preset}", seed)
         results.mkdir(exist_ok=True)
         path = results / f"{name}{f'-seed{seed}' if seed else ''}.json"

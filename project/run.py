@@ -21,13 +21,14 @@ from thinc.api import Config, use_ops
 
 from spacy_ctxemb import elmo_mixes, set_precision
 from spacy_ctxemb.corpora.reader import make_corpus
+from spacy_ctxemb.tasks import get_task
 from spacy_ctxemb.templates import make_config
 
 from .corpora import CORPORA, PARTS, Corpus
 from .experiments import EXPERIMENTS, REMOVED, Experiment
 
 RESULTS = Path(__file__).with_name("results")
-_SCORES = {"ner": "ents_f", "chunk": "ents_f", "pos": "tag_acc", "srl": "srl_f"}
+_OTHER_SCORES = ("qa_em", "coref_muc_f", "coref_b3_f", "coref_ceafe_f")
 _SPACY_PIPES = {"ner": "ner", "chunk": "ner", "pos": "tagger", "textcat": "textcat"}
 # The epochs for spaCy's configs, which by default stop only when their patience runs out.
 _SPACY_EPOCHS = {"wnut17": 12, "conll2000": 6, "ewt": 6, "sst2": 5, "sst5": 5}
@@ -77,12 +78,15 @@ def score(nlp: Language, path: Path, task: str, gold_parse: bool = False) -> dic
     for example, doc in zip(examples, nlp.pipe(eg.predicted for eg in examples), strict=True):
         example.predicted = doc
     speed = sum(map(len, examples)) / (time.process_time() - began)
-    if task == "textcat":
+    others = {}
+    if get_task(task).annotation == "categories":
         best = [(max(eg.x.cats, key=eg.x.cats.__getitem__), eg.y.cats) for eg in examples]
         value = sum(gold.get(label, 0) for label, gold in best) / len(best)
     else:
-        value = spacy.scorer.Scorer(nlp).score(examples)[_SCORES[task]]
-    return {"score": round(100 * value, 2), "words_per_second": round(speed)}
+        scores = spacy.scorer.Scorer(nlp).score(examples)
+        value = scores[get_task(task).score]
+        others = {name: round(100 * scores[name], 2) for name in _OTHER_SCORES if name in scores}
+    return {"score": round(100 * value, 2), **others, "words_per_second": round(speed)}
 
 
 def main(

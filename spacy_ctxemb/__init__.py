@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .analysis.explain import Evidence
     from .layers.embed.elmo import Mix
     from .pipeline.word_lists import set_patterns
+    from .text.pairs import pair
     from .workflows.distillation import distill
     from .workflows.training import train
 
@@ -26,6 +27,7 @@ __all__ = [
     "elmo_mixes",
     "explain",
     "freeze_memory",
+    "pair",
     "set_patterns",
     "set_precision",
     "train",
@@ -35,6 +37,7 @@ __version__ = "0.2.0"
 # These functions are imported from their modules when they are first used.
 _LATE = {
     "distill": ".workflows.distillation",
+    "pair": ".text.pairs",
     "set_patterns": ".pipeline.word_lists",
     "train": ".workflows.training",
 }

@@ -11,7 +11,7 @@ from typing import Literal
 from .errors import check_choice
 
 # What a reader must find in a file, and so also what a report compares.
-Annotation = Literal["spans", "nested spans", "tags", "categories", "roles"]
+Annotation = Literal["spans", "nested spans", "tags", "categories", "roles", "answers", "clusters"]
 
 _LEAST_STEPS, _LEAST_BATCH_WORDS = 150, 200
 
@@ -55,6 +55,7 @@ class Task:
     component: the name that the trained component has in a new pipeline.
     template: the stem of its file in `templates/`.
     score: the key of the score that chooses the best model.
+    texts: how many texts a Doc holds. Two are a pair, as `spacy_ctxemb.pair` makes it.
     """
 
     name: str
@@ -63,6 +64,7 @@ class Task:
     template: str
     score: str
     recipe: Recipe
+    texts: Literal[1, 2] = 1
 
     @property
     def is_tagging(self) -> bool:
@@ -78,7 +80,10 @@ _CHUNKS = replace(_TAGGER, steps=4200, depth=2)
 _TAGS = replace(_TAGGER, steps=2400, depth=2)
 _CATEGORIES = Recipe(1200, words=130_000, dropout=0.2, rate=0.001, batch_words=800)
 _ROLES = Recipe(1200, words=25_000, dropout=0.0, locked_dropout=0.3, batch_words=300)
-_NESTED_SPANS = Recipe(3000, words=100_000, rate=0.001)
+_NESTED_SPANS = replace(_TAGGER, steps=1500, words=100_000, batch_words=1000, other_case=True)
+_PAIRS = replace(_TAGGER, steps=1500, words=600_000, batch_words=1500, rate=0.001)
+_ANSWERS = replace(_PAIRS, words=1_800_000, batch_words=2400, locked_dropout=0.2)
+_CLUSTERS = replace(_PAIRS, steps=900, words=170_000, batch_words=1500)
 
 TASKS = {
     task.name: task
@@ -89,6 +94,9 @@ TASKS = {
         Task("textcat", "categories", "textcat", "textcat", "cats_score", _CATEGORIES),
         Task("srl", "roles", "ctxemb_srl", "srl", "srl_f", _ROLES),
         Task("spancat", "nested spans", "spancat", "spancat", "spans_sc_f", _NESTED_SPANS),
+        Task("pair", "categories", "textcat", "pair", "cats_score", _PAIRS, texts=2),
+        Task("qa", "answers", "ctxemb_qa", "qa", "qa_f", _ANSWERS, texts=2),
+        Task("coref", "clusters", "ctxemb_coref", "coref", "coref_f", _CLUSTERS),
     )
 }
 TAGGING_TASKS = tuple(name for name, task in TASKS.items() if task.is_tagging)

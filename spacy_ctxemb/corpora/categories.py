@@ -6,6 +6,7 @@ from typing import Any
 from spacy.language import Language
 
 from ..errors import CtxembError, warn
+from ..text.pairs import join_pair
 from .agreement import merge_entries
 from .entries import Entry, Located, parse_cats
 from .options import ReadOptions, warn_of_like_labels
@@ -40,6 +41,8 @@ def category_docs(
             raise origin.error("several labels, against --no-multilabel.")
         else:
             doc = tokenize(nlp, entry.text, origin.path, origin.line, origin.unit)
+            if (second := entry.second_text) is not None:
+                doc = join_pair(doc, tokenize(nlp, second, origin.path, origin.line, origin.unit))
             doc.cats = (absent if entry.is_complete else {}) | entry.cats
             yield doc, origin
     if unlabelled:

@@ -38,6 +38,7 @@ class Mark(NamedTuple):
 class Entry:
     """A text with its annotation.
 
+    second_text: makes it a pair of texts.
     is_complete: the labels and spans that it lacks do not apply. Otherwise they are unknown.
     may_be_unlabelled: the tool exports texts that nobody has labelled yet, so this is no fault.
     words, spaces: the tokens that the tool showed. is_sentence: they are one sentence.
@@ -58,6 +59,7 @@ class Entry:
     counts_utf16: bool | None = None
     passes: Hashable = None
     votes: Hashable = None
+    second_text: str | None = None
 
 
 def is_span(value: Any) -> bool:

@@ -29,7 +29,7 @@ def summarized(
     if not longest:
         raise CtxembError(f"{name} is empty: it holds no labelled text.")
     _check_words(name, words, lang)
-    if options.annotation == "categories":
+    if options.annotation in ("categories", "answers"):
         return
     if longest >= _LONG_SENTENCE:
         warn(

@@ -18,6 +18,7 @@ from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING, list_files, printable, rereadable
 from ..io.spacy_train import lock_output_of_spacy_train
 from ..text.frames import PREDICATE, SRL_KEY
+from ..text.pairs import PAIR_KEY, is_pair, join_pair, mark_pair, texts_of
 from ..training.cats_scorer import mend_spacy_scorers
 from . import training_run
 from .categories import category_docs
@@ -164,7 +165,7 @@ def make_corpus(
         if key := spans_key or (SPANCAT_KEY if options.annotation == "nested spans" else None):
             _move_entities(reference, key)
         doc = (
-            unannotated(reference, gold_sentences) if gold_tokens else nlp.make_doc(reference.text)
+            unannotated(reference, gold_sentences) if gold_tokens else _retokenized(nlp, reference)
         )
         if gold_parse and gold_tokens:
             parse: Any = reference.to_array(["HEAD", "DEP"])
@@ -258,8 +259,17 @@ def _copied(doc: Doc, spans: Iterable[Span]) -> list[Span]:
     return [span for span in found if span is not None]
 
 
+def _retokenized(nlp: Language, reference: Doc) -> Doc:
+    if not is_pair(reference):
+        return nlp.make_doc(reference.text)
+    return join_pair(*(nlp.make_doc(text.text_with_ws) for text in texts_of(reference)))
+
+
 def unannotated(reference: Doc, keep_sentences: bool, vocab: Vocab | None = None) -> Doc:
-    """A Doc with the same tokens and no annotation, in another vocabulary if one is given."""
+    """A Doc with the same tokens and no annotation, in another vocabulary if one is given.
+
+    A pair stays a pair, since that is a part of the input.
+    """
     values: Any = reference.to_array(["ORTH", "SPACY", "SENT_START"])
     words, spaces = values[:, :2].T.tolist()
     if vocab is not None:
@@ -267,4 +277,6 @@ def unannotated(reference: Doc, keep_sentences: bool, vocab: Vocab | None = None
     doc = Doc(reference.vocab if vocab is None else vocab, words, spaces)
     if keep_sentences and len(doc):
         doc.from_array(["SENT_START"], values[:, 2:])
+    if is_pair(reference):
+        mark_pair(doc, reference.spans[PAIR_KEY][1].start)
     return doc

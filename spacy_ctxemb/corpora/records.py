@@ -73,9 +73,10 @@ class Record:
 
 
 def make_record(origin: Origin, item: Any) -> Record:
-    """A record from a mapping, or from one of the pairs that stand for one.
+    """A record from a mapping, or from one of the tuples that stand for one.
 
-    Those are a text with its annotations or its label, words with their tags, and tagged words.
+    Those are a text with its annotations or its label, two texts with their label, words with
+    their tags, and tagged words.
     """
     match item:
         case Mapping():
@@ -84,6 +85,8 @@ def make_record(origin: Origin, item: Any) -> Record:
             return Record(origin, {"text": text, **annotations})
         case [str(text), label]:
             return Record(origin, {"text": text, "label": label})
+        case [str(first), str(second), label]:
+            return Record(origin, {"first": first, "second": second, "label": label})
         case [[*words], Mapping() as annotations]:
             return Record(origin, {"tokens": words, **annotations})
         case [*pairs] if pairs and _are_tagged_words(pairs):

@@ -9,6 +9,8 @@ from spacy.tokens import Doc
 
 from ..io.files import printable
 from ..tasks import get_task
+from ..text.answers import ANSWER_KEY, ANSWER_LABEL
+from ..text.clusters import clusters_of
 from ..text.frames import SRL_KEY
 from ..text.sentences import split_sentences
 from .origin import Origin
@@ -84,5 +86,9 @@ def _labelled_parts(doc: Doc, task: str) -> list[tuple[str, str]]:
         return [(token.text, token.tag_) for token in doc if token.tag]
     if annotation == "categories":
         return [("", label) for label, value in doc.cats.items() if value]
+    if annotation == "clusters":
+        return [(span.text, "mention") for cluster in clusters_of(doc) for span in cluster]
+    if annotation == "answers":
+        return [(span.text, ANSWER_LABEL) for span in doc.spans.get(ANSWER_KEY, ())]
     key = {"roles": SRL_KEY, "nested spans": SPANCAT_KEY}.get(annotation, "")
     return [(span.text, span.label_) for span in doc.spans.get(key, doc.ents)]

@@ -17,10 +17,10 @@ from ..text.sentences import Context, split_sentences
 from .checks import check_precision
 from .shim import device_of
 
-Reach = Literal["word", "sentence", "doc"]
+Reach = Literal["word", "sentence", "passage", "doc"]
 Options = TypeVar("Options", bound="LayerOptions")
 
-_REACHES: tuple[Reach, ...] = ("word", "sentence", "doc")
+_REACHES: tuple[Reach, ...] = ("word", "sentence", "passage", "doc")
 _ATTR = "options"
 
 
@@ -28,9 +28,10 @@ _ATTR = "options"
 class LayerOptions:
     """What a layer can do. A layer with settings of its own adds them in a subclass.
 
-    reach: how much of a Doc decides a token's vector. With "word" or "sentence", a long Doc is
-        cut into pieces that have only its words, spaces, norms and sentence boundaries. A layer
-        that reads anything else, such as tags or `doc.spans`, keeps the default.
+    reach: how much of a Doc decides a token's vector. With "word", "sentence" or "passage", a
+        long Doc is cut into pieces that have only its words, spaces, norms and sentence
+        boundaries. "passage" is for a layer that reads a few sentences at a time, and loses little
+        by such a cut. A layer that reads anything else, such as tags, keeps the default.
     is_wrapper: whether its child layers read the Docs too, so that their reach counts as well.
         It is false for a layer whose child only stores weights.
     uses_views: whether it may exchange views of one tensor with the layers above and below it,

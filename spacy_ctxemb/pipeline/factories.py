@@ -9,6 +9,7 @@ from thinc.api import Model
 _FLAIR = {"@architectures": "spacy-ctxemb.Flair.v1", "source": "en-small"}
 # Dropout drowns the raw columns in noise. None standardises them whenever there are examples.
 _FLAIR_TO_LEARN_FROM = {**_FLAIR, "standardize": None}
+_ENCODER = {"@architectures": "spacy-ctxemb.BiLSTM.v1", "embed": _FLAIR_TO_LEARN_FROM}
 
 
 @Language.factory(
@@ -28,10 +29,7 @@ def make_embedder(nlp: Language, name: str, model: Model[Any, Any], attr: str) -
     # spaCy takes one list for a factory, so this one covers every `target`.
     assigns=["doc.ents", "token.ent_iob", "token.ent_type", "doc.spans", "token.tag", "token.pos"],
     default_config={
-        "model": {
-            "@architectures": "spacy-ctxemb.CRFTagger.v1",
-            "tok2vec": {"@architectures": "spacy-ctxemb.BiLSTM.v1", "embed": _FLAIR_TO_LEARN_FROM},
-        },
+        "model": {"@architectures": "spacy-ctxemb.CRFTagger.v1", "tok2vec": _ENCODER},
         "target": "ents",
         "spans_key": "sc",
         "overwrite": False,
@@ -79,10 +77,7 @@ def make_tagger(
     "ctxemb_srl",
     assigns=["doc.spans"],
     default_config={
-        "model": {
-            "@architectures": "spacy-ctxemb.SentenceNetwork.v1",
-            "tok2vec": {"@architectures": "spacy-ctxemb.BiLSTM.v1", "embed": _FLAIR_TO_LEARN_FROM},
-        },
+        "model": {"@architectures": "spacy-ctxemb.SentenceNetwork.v1", "tok2vec": _ENCODER},
         "predicate_pos": ["VERB"],
         "scorer": None,
     },
@@ -99,3 +94,93 @@ def make_srl(
     from .srl import RoleLabeller
 
     return RoleLabeller(nlp.vocab, model, name, predicate_pos=predicate_pos, scorer=scorer)
+
+
+@Language.factory(
+    "ctxemb_spancat",
+    assigns=["doc.spans"],
+    default_config={
+        "model": {"@architectures": "spacy-ctxemb.NestedCRF.v1", "tok2vec": _ENCODER},
+        "spans_key": "sc",
+        "threshold": 0.4,
+        "score_attr": "ctxemb_score",
+        "scorer": None,
+    },
+    default_score_weights={"spans_sc_f": 1.0, "spans_sc_p": 0.0, "spans_sc_r": 0.0},
+)
+def make_spancat(
+    nlp: Language,
+    name: str,
+    model: Model[Any, Any],
+    spans_key: str,
+    threshold: float,
+    score_attr: str,
+    scorer: Callable[..., Any] | None,
+) -> Any:
+    """Make the `ctxemb_spancat` component, which finds nested spans."""
+    from .spancat import NestedSpanTagger
+
+    return NestedSpanTagger(
+        nlp.vocab,
+        model,
+        name,
+        spans_key=spans_key,
+        threshold=threshold,
+        score_attr=score_attr,
+        scorer=scorer,
+    )
+
+
+@Language.factory(
+    "ctxemb_qa",
+    assigns=["doc.spans"],
+    default_config={
+        "model": {"@architectures": "spacy-ctxemb.BiDAF.v1", "tok2vec": _ENCODER},
+        "top": 3,
+        "score_attr": "ctxemb_score",
+        "scorer": None,
+    },
+    default_score_weights={"qa_f": 1.0, "qa_em": 0.0},
+)
+def make_qa(
+    nlp: Language,
+    name: str,
+    model: Model[Any, Any],
+    top: int,
+    score_attr: str,
+    scorer: Callable[..., Any] | None,
+) -> Any:
+    """Make the `ctxemb_qa` component, which answers a question from its context."""
+    from .qa import QuestionAnswerer
+
+    return QuestionAnswerer(nlp.vocab, model, name, top=top, score_attr=score_attr, scorer=scorer)
+
+
+@Language.factory(
+    "ctxemb_coref",
+    assigns=["doc.spans"],
+    default_config={
+        "model": {"@architectures": "spacy-ctxemb.AntecedentRanker.v1", "tok2vec": _ENCODER},
+        "threshold": 0.4,
+        "score_attr": "ctxemb_score",
+        "scorer": None,
+    },
+    default_score_weights={
+        "coref_f": 1.0,
+        **dict.fromkeys(("coref_muc_f", "coref_b3_f", "coref_ceafe_f"), 0.0),
+    },
+)
+def make_coref(
+    nlp: Language,
+    name: str,
+    model: Model[Any, Any],
+    threshold: float,
+    score_attr: str,
+    scorer: Callable[..., Any] | None,
+) -> Any:
+    """Make the `ctxemb_coref` component, which resolves coreference."""
+    from .coref import CoreferenceResolver
+
+    return CoreferenceResolver(
+        nlp.vocab, model, name, threshold=threshold, score_attr=score_attr, scorer=scorer
+    )

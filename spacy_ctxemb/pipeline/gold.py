@@ -1,9 +1,11 @@
-"""Reading one gold tag, or none, for each word out of annotated examples."""
+"""Reading gold spans, or a gold tag for each word, out of annotated examples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from spacy.attrs import ORTH
+from spacy.tokens import Span
 from spacy.training import Example
 
 from ..runtime.packing import Indices
@@ -51,3 +53,12 @@ def gold_tags(
             crossing += not is_whole
         offset += len(gold.outside)
     return GoldTags(tags, crossing, sum(gold.dropped for gold in golds))
+
+
+def aligned_spans(example: Example, spans: Iterable[Span]) -> list[Span]:
+    """Gold spans in the predicted Doc's tokens, without those that do not fit them."""
+    doc = example.predicted
+    # spaCy's alignment is slow, and most corpora give the pipeline their own tokens.
+    if np.array_equal(doc.to_array(ORTH), example.reference.to_array(ORTH)):
+        return [Span(doc, span.start, span.end, span.label_) for span in spans]
+    return example.get_aligned_spans_y2x(list(spans), allow_overlap=True)

@@ -17,7 +17,7 @@ from .batching import characters_in
 def predict_in_pieces(model: Embedder, docs: list[Doc]) -> list[Floats2d]:
     """As `model.predict`, but its inner layers never hold the vectors of a whole long Doc.
 
-    A Doc is cut only if every layer has declared that it reads no further than a sentence.
+    A Doc is cut only if every layer has declared that it reads no further than a passage.
     """
     check_listeners(model, docs)
     is_long = [characters_in(doc) > PIECE_CHARACTERS for doc in docs]

@@ -12,7 +12,7 @@ from spacy.vocab import Vocab
 from thinc.types import Floats2d
 
 from ..errors import CtxembError, warn
-from ..layers.bridge import Embedder, join, select_rows
+from ..layers.bridge import Embedder
 from ..layers.heads.sentence_network import (
     SentenceNetworkOptions,
     best_roles,
@@ -20,17 +20,19 @@ from ..layers.heads.sentence_network import (
     role_loss,
     scopes_of,
 )
-from ..layers.options import find_options, options_of
+from ..layers.options import options_of
 from ..layers.shim import module_of
 from ..nn.heads.sentence_network import SentenceNetwork
-from ..runtime.packing import Indices, starts_of
+from ..runtime.packing import starts_of
 from ..text.frames import PREDICATE, SRL_KEY, Frame, group_frames
 from ..text.sentences import DocBatch
 from ..text.tags import OUTSIDE, biluo_tags, spans_from_tags, tags_for_span
 from ..training.srl_scorer import score_frames
 from .batching import sample_docs
 from .extensions import register_getter
-from .trainable import LabellingPipe
+from .gold import aligned_spans
+from .trainable import LabellingPipe, require_model
+from .word_places import WordPlaces
 
 
 class RoleLabeller(LabellingPipe):
@@ -49,8 +51,7 @@ class RoleLabeller(LabellingPipe):
         predicate_pos: Sequence[str] = ("VERB",),
         scorer: Callable[..., dict[str, Any]] | None = None,
     ) -> None:
-        if find_options(model, SentenceNetworkOptions) is None:
-            raise CtxembError(f"The model of {name} must be spacy-ctxemb.SentenceNetwork.v1.")
+        require_model(name, model, SentenceNetworkOptions, "spacy-ctxemb.SentenceNetwork.v1")
         super().__init__(vocab, model, name, scorer or score_frames)
         self.predicate_pos = list(predicate_pos)
         _register_frames()
@@ -85,11 +86,11 @@ class RoleLabeller(LabellingPipe):
     ) -> tuple[float, list[Floats2d]]:
         """The loss of a sentence, and its gradient for the model's output, `scores`."""
         examples = list(examples)
-        docs = [example.predicted for example in examples]
+        docs = DocBatch(example.predicted for example in examples)
         sequences = self._cut(docs)
         if not len(sequences.rows):
             return 0.0, [array * 0 for array in scores]
-        words = _WordPlaces(docs, sequences.rows)
+        words = WordPlaces(docs)
         frames = [
             (number, frame)
             for number, example in enumerate(examples)
@@ -133,8 +134,8 @@ class RoleLabeller(LabellingPipe):
         found: list[list[Frame]] = [[] for _ in docs]
         if not len(sequences.rows):
             return found
-        features = select_rows(join(self.model, self._predict_scores(docs)), sequences.rows)
-        words, guesses = _WordPlaces(docs, sequences.rows), guess_predicates(self.model, features)
+        features = self._word_features(docs, self._predict_scores(docs))
+        words, guesses = WordPlaces(docs), guess_predicates(self.model, features)
         predicates = [
             (number, span)
             for number, doc in enumerate(docs)
@@ -167,36 +168,13 @@ class RoleLabeller(LabellingPipe):
             doc.spans[SRL_KEY] = [span for f in frames for span in (f.predicate, *f.arguments)]
 
 
-class _WordPlaces:
-    """Converts between a Doc's tokens and places among the batch's words."""
-
-    def __init__(self, docs: Sequence[Doc], rows: Indices) -> None:
-        self._docs, self._rows, self._edges = docs, rows, np.cumsum([0, *map(len, docs)])
-
-    def of(self, number: int, span: Span) -> range:
-        """The places of a span's words. number: which Doc of the batch it is in."""
-        return range(*self._rows.searchsorted(self._edges[number] + [span.start, span.end]))
-
-    def tokens(self, number: int, chosen: np.ndarray) -> list[int]:
-        """The tokens of one Doc that `chosen`, a mask over the batch's words, picks."""
-        own = slice(*self._rows.searchsorted(self._edges[number : number + 2]))
-        tokens: list[int] = (self._rows[own][chosen[own]] - self._edges[number]).tolist()
-        return tokens
-
-    def span(self, number: int, start: int, end: int, label: str) -> Span:
-        """The span of one Doc that covers these places."""
-        first, last = self._rows[[start, end - 1]] - self._edges[number]
-        return Span(self._docs[number], first, last + 1, label)
-
-
 def _aligned_frames(example: Example) -> list[Frame]:
     """The gold frames in the predicted Doc's tokens."""
-
-    def align(spans: list[Span]) -> list[Span]:
-        return example.get_aligned_spans_y2x(spans, allow_overlap=True)
-
-    frames = group_frames(example.reference.spans.get(SRL_KEY, ()))
-    return [Frame(p, align(frame.arguments)) for frame in frames for p in align([frame.predicate])]
+    return [
+        Frame(predicate, aligned_spans(example, frame.arguments))
+        for frame in group_frames(example.reference.spans.get(SRL_KEY, ()))
+        for predicate in aligned_spans(example, [frame.predicate])
+    ]
 
 
 def _register_frames() -> None:

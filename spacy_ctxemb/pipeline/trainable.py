@@ -10,14 +10,22 @@ from spacy.training import Example, validate_examples
 from spacy.vocab import Vocab
 from thinc.api import Optimizer, set_dropout_rate
 from thinc.types import Floats2d
+from torch import Tensor
 
 from ..errors import CtxembError
-from ..layers.bridge import Embedder
-from ..layers.options import ContextOptions, options_of
+from ..layers.bridge import Embedder, join, select_rows
+from ..layers.options import ContextOptions, Options, find_options, options_of
 from ..layers.shim import load_model_file, shim_of
-from ..text.sentences import DocBatch, Sequences
+from ..text.sentences import DocBatch, Sequences, word_rows
 from .batching import process_in_batches
 from .pieces import predict_in_pieces
+
+
+def require_model(name: str, model: Embedder, kind: type[Options], architecture: str) -> Options:
+    """The options of a component's model, or an error that names the architecture it needs."""
+    if (options := find_options(model, kind)) is None:
+        raise CtxembError(f"The model of {name} must be {architecture}.")
+    return options
 
 
 class LabellingPipe(TrainablePipe):  # type: ignore[misc]
@@ -68,6 +76,10 @@ class LabellingPipe(TrainablePipe):  # type: ignore[misc]
 
     def _predict_scores(self, docs: list[Doc]) -> list[Floats2d]:
         return predict_in_pieces(self.model, docs)
+
+    def _word_features(self, docs: Sequence[Doc], scores: Sequence[Floats2d]) -> Tensor:
+        """The model's output as one tensor, (words, width), without the rows of white space."""
+        return select_rows(join(self.model, scores), word_rows(docs))
 
     def update(
         self,

@@ -26,6 +26,28 @@ def positions_within(lengths: Indices) -> Indices:
     return np.arange(lengths.sum()) - np.repeat(starts_of(lengths), lengths)
 
 
+def gather_runs(starts: Indices, lengths: Indices) -> Indices:
+    """The positions of the runs that begin at `starts`, end to end."""
+    return np.repeat(starts, lengths) + positions_within(lengths)
+
+
+def overlapping_windows(lengths: Indices, size: int | Indices) -> tuple[Indices, Indices, Indices]:
+    """Cover each sequence with windows of at most `size`, which may differ between sequences.
+
+    Neighbours overlap by an eighth, so that no position lacks context on one side. The windows of
+    one sequence are equally long, so that its last one is not a stub.
+    Returns, for each window, the number of its sequence, its start within that, and its length.
+    """
+    overlap = size // 8
+    counts = np.ceil((lengths - overlap) / (size - overlap)).astype(np.int64).clip(min=1)
+    owners = np.repeat(np.arange(len(lengths)), counts)
+    sizes = (-(-(lengths + (counts - 1) * overlap) // counts))[owners]
+    starts = (
+        (lengths[owners] - sizes) * positions_within(counts) // (counts[owners] - 1).clip(min=1)
+    )
+    return owners, starts, sizes
+
+
 def reversal(lengths: Indices) -> Indices:
     """(positions,): the index that reverses each sequence in its place."""
     return np.repeat(np.cumsum(lengths) - 1, lengths) - positions_within(lengths)

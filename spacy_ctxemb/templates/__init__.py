@@ -106,8 +106,8 @@ def _check_combination(
     transfer: str | None,
     joint: str | None,
 ) -> None:
-    if multilabel and task != "textcat":
-        raise CtxembError("--multilabel is for --task textcat.")
+    if multilabel and get_task(task).annotation != "categories":
+        raise CtxembError("--multilabel is for --task textcat and --task pair.")
     if continue_training and base is None:
         raise CtxembError("--continue needs the pipeline to train further, as --base.")
     if continue_training and task not in (*TAGGING_TASKS, "textcat"):

@@ -15,6 +15,7 @@ class Transformer:
     multilingual: str
     depth: int | None
     layers: int = 1
+    context: str = "sentences"
 
     def name_for(self, lang: str) -> str:
         """The Hugging Face id of the model for a language."""
@@ -26,31 +27,30 @@ class Preset:
     """A stack of embeddings, with what it needs from the rest of a config.
 
     embeddings: as `--embeddings` names them. encoder: as `--encoder` names it.
-    for_classes: the transformer of a text classifier, where it differs from a tagger's.
+    transformers: by task, the transformer that takes the place of the usual one.
+    omitted: by task, the embeddings that do not pay.
     recipes: by task, the settings that differ from the task's own recipe.
     """
 
     embeddings: tuple[str, ...]
     transformer: Transformer | None = None
-    for_classes: Transformer | None = None
+    transformers: dict[str, Transformer] = field(default_factory=dict)
+    omitted: dict[str, tuple[str, ...]] = field(default_factory=dict)
     encoder: str = "bilstm"
     precision: str = "float32"
     recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    def embeddings_for(self, lang: str, task: Task) -> tuple[str, ...]:
+    def embeddings_for(self, lang: str, task: Task, *, has_vectors: bool = True) -> tuple[str, ...]:
         """The stack for a language and a task. The bundled language model knows only English."""
-        if task.annotation == "categories" and self.for_classes:
-            # Beside a transformer's layers and the classifier's n-grams, characters only cost time.
-            return tuple(name for name in self.embeddings if name != "charcnn")
+        omitted = {*self.omitted.get(task.name, ()), *["vectors"] * (not has_vectors)}
         if lang == "en":
-            return self.embeddings
-        others = tuple(name for name in self.embeddings if name != "flair")
+            return tuple(name for name in self.embeddings if name not in omitted)
+        others = tuple(name for name in self.embeddings if name not in {*omitted, "flair"})
         return others if self.transformer else ("lookup", *others)
 
     def transformer_for(self, task: Task) -> Transformer | None:
         """The transformer that suits a task, if the preset has any."""
-        is_classifier = task.annotation == "categories"
-        return (self.for_classes if is_classifier else None) or self.transformer
+        return self.transformers.get(task.name, self.transformer)
 
     def recipe_for(self, task: Task) -> Recipe:
         """The task's training settings, with this preset's changes."""
@@ -58,7 +58,9 @@ class Preset:
 
 
 _SMALL_MODELS = "distilbert/distilroberta-base", "google-bert/bert-base-multilingual-cased"
-_LARGE_MODELS = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
+_LARGE_MODELS = "FacebookAI/roberta-large", "FacebookAI/xlm-roberta-base"
+# This one was trained on all of SQuAD 1.1, which a few thousand questions cannot make up for.
+_READER = "distilbert/distilbert-base-cased-distilled-squad"
 
 _STUDENT = {
     "steps": 1680,
@@ -74,21 +76,43 @@ PRESETS = {
     "balanced": Preset(
         ("transformer", "charcnn", "vectors"),
         Transformer(*_SMALL_MODELS, depth=3, layers=2),
-        for_classes=Transformer(*_SMALL_MODELS, depth=4),
+        transformers={
+            "textcat": Transformer(*_SMALL_MODELS, depth=4),
+            "pair": Transformer(*_SMALL_MODELS, depth=6, layers=3, context="doc"),
+            "qa": Transformer(_READER, _SMALL_MODELS[1], depth=6, layers=2, context="doc"),
+            "coref": Transformer(*_SMALL_MODELS, depth=6, layers=4, context="doc"),
+        },
+        # Beside a transformer's layers, characters only cost time where no word gets a label.
+        omitted=dict.fromkeys(("textcat", "pair", "qa", "coref"), ("charcnn",)),
         precision="fastest",
         recipes={
             "textcat": {"steps": 900},
             "ner": {"steps": 900},
             "chunk": {"steps": 2400},
             "pos": {"steps": 1500},
+            "spancat": {"steps": 600},
+            "pair": {"steps": 1200},
+            "qa": {"steps": 450, "batch_words": 1200},
         },
     ),
     # On WNUT-17's dev data, training the top six layers took four times as long and did not pay.
     "accurate": Preset(
         ("transformer", "flair", "charcnn", "vectors"),
-        Transformer(*_LARGE_MODELS, depth=None, layers=8),
+        Transformer(*_LARGE_MODELS, depth=None, layers=12),
+        transformers={
+            "pair": Transformer(*_LARGE_MODELS, depth=None, layers=8, context="doc"),
+            "qa": Transformer(_READER, _LARGE_MODELS[1], depth=None, layers=2, context="doc"),
+            "coref": Transformer(*_LARGE_MODELS, depth=None, layers=12, context="doc"),
+        },
+        omitted=dict.fromkeys(("pair", "qa", "coref"), ("flair", "charcnn")),
         precision="fastest",
-        recipes={"ner": {"steps": 900}, "chunk": {"steps": 2400}, "pos": {"steps": 1500}},
+        recipes={
+            "ner": {"steps": 900},
+            "chunk": {"steps": 2400},
+            "pos": {"steps": 1500},
+            "spancat": {"steps": 600},
+            "pair": {"steps": 1200},
+        },
     ),
     "fast": Preset(
         ("transformer", "charcnn", "vectors"),

@@ -33,11 +33,8 @@ def fold_config(
     data: LabelledData, preset: str, lang: str, vectors: str | None, max_steps: int | None
 ) -> Config:
     """The config of each fold's model."""
-    stack = [
-        name
-        for name in get_preset(preset).embeddings_for(lang, get_task(data.task))
-        if vectors or name != "vectors"
-    ]
+    task = get_task(data.task)
+    stack = list(get_preset(preset).embeddings_for(lang, task, has_vectors=bool(vectors)))
     if {"flair", "transformer"}.intersection(stack):
         stack = [name for name in stack if name != "charcnn"]  # It would take most of the time.
     is_tagger = data.task != "textcat"

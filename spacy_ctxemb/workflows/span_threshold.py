@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 from spacy.language import Language
-from spacy.pipeline import SpanCategorizer
 
 from ..analysis.errors import Record
+from ..pipeline.spancat import NestedSpanTagger
 from ..pipeline.tagger import SequenceTagger
 
 _THRESHOLDS = np.arange(1, 17) / 20
@@ -23,18 +23,14 @@ _LEAST_SPANS = 30
 def get_threshold(nlp: Language, name: str) -> float | None:
     """A component's threshold for spans, or None if it has none."""
     pipe = nlp.get_pipe(name)
-    if isinstance(pipe, SpanCategorizer):
-        return float(pipe.cfg["threshold"])
-    return pipe.threshold if isinstance(pipe, SequenceTagger) else None
+    return pipe.threshold if isinstance(pipe, SequenceTagger | NestedSpanTagger) else None
 
 
 def set_threshold(nlp: Language, name: str, threshold: float) -> None:
     """Set it in the component and in the config, so that the pipeline is saved as it runs."""
     pipe = nlp.get_pipe(name)
-    if isinstance(pipe, SequenceTagger):
+    if isinstance(pipe, SequenceTagger | NestedSpanTagger):
         pipe.threshold = threshold
-    elif isinstance(pipe, SpanCategorizer):
-        pipe.cfg["threshold"] = threshold
     nlp.get_pipe_config(name)["threshold"] = threshold
 
 

@@ -58,7 +58,7 @@ def train(
     """Train a pipeline on labelled data, print how good it is, and return it.
 
     data, dev: a file, a folder, or records in memory. Without `dev`, a part of `data` is held out.
-    task: "ner", "chunk", "pos", "textcat", "spancat" or "srl".
+    task: "ner", "chunk", "pos", "textcat", "spancat", "srl", "pair", "qa" or "coref".
     preset: "small" needs no download. "balanced" and "accurate" download a transformer once.
     output: a folder to save the pipeline in. `force` replaces an earlier result there.
     lang: spaCy's code for the language. By default that of `base`, or English.
@@ -99,7 +99,7 @@ def train(
         vectors, base, from_pipeline = (
             stack.enter_context(_on_disk(each)) for each in (vectors, base, from_pipeline)
         )
-        if from_pipeline and reading.annotation == "categories":
+        if from_pipeline and task == "textcat":
             from_pipeline = stack.enter_context(_on_disk(with_our_classifier(from_pipeline)))
         choice = ModelChoice(
             preset, lang, vectors, base, from_pipeline, patterns, encoding, max_steps, seed

@@ -7,7 +7,6 @@ import numpy as np
 from spacy.language import Language
 from thinc.api import Config, to_numpy
 
-from ..corpora.options import SPANCAT_KEY
 from ..errors import CtxembError, check_sizes
 from ..io.files import DEFAULT_ENCODING
 from ..io.patterns import Patterns
@@ -22,8 +21,6 @@ from .training_data import LabelledData
 from .updating import Update
 
 _EVALUATIONS = 6
-# spancat scores every span up to some length, so the very longest are not worth their time.
-_SPAN_QUANTILE, _LONGEST_SPAN = 0.99, 20
 
 
 @dataclass(frozen=True)
@@ -139,9 +136,10 @@ class TrainingPlan:
 
 def _config_for(choice: ModelChoice, start: Language, data: LabelledData) -> Config:
     is_new = not choice.from_pipeline
-    embeddings = get_preset(choice.preset).embeddings_for(start.lang or "xx", get_task(data.task))
-    if not (choice.vectors or start.vocab.vectors.size):
-        embeddings = tuple(name for name in embeddings if name != "vectors")
+    has_vectors = bool(choice.vectors or start.vocab.vectors.size)
+    embeddings = get_preset(choice.preset).embeddings_for(
+        start.lang or "xx", get_task(data.task), has_vectors=has_vectors
+    )
     text = make_config(
         data.task,
         lang=choice.lang,
@@ -159,8 +157,4 @@ def _config_for(choice: ModelChoice, start: Language, data: LabelledData) -> Con
         config["paths"]["vectors"] = choice.vectors
     if steps := choice.max_steps:
         config["training"] |= {"max_steps": steps, "eval_frequency": -(-steps // _EVALUATIONS)}
-    if suggester := config["components"][config["nlp"]["pipeline"][-1]].get("suggester"):
-        sizes = [len(span) for doc in data.docs for span in doc.spans.get(SPANCAT_KEY, doc.ents)]
-        longest = min(int(np.quantile(sizes, _SPAN_QUANTILE, method="higher")), _LONGEST_SPAN)
-        suggester["max_size"] = max(suggester["max_size"], longest)
     return config

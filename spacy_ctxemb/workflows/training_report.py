@@ -69,7 +69,7 @@ class TrainingReport:
             )
         if self.dev:
             notes.append("That data also tuned the model, so new data may score a little lower.")
-            gold = sum(score.gold for score in self.dev.labels.values())
+            gold = self.dev.answers
             if gold < _TOO_FEW_ANSWERS:
                 notes.append(f"With only {gold} answers to find, even the interval is a guess.")
             if self.is_held_out and gold < _FEW_ANSWERS and not self.interrupted:

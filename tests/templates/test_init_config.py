@@ -8,6 +8,7 @@ from spacy.cli.train import train
 from thinc.api import Config
 
 from spacy_ctxemb import CtxembError, CtxembWarning
+from spacy_ctxemb.tasks import TASKS
 
 from ..helpers import DEMO, ROOT, blank_with_vectors, ctxemb, labelled
 
@@ -21,7 +22,7 @@ def run(config, output, path=DEMO / "dev.conll", steps=2, **overrides):
 
 
 SHIPPED = {
-    **{task: f"--task {task}" for task in ("ner", "chunk", "pos", "textcat", "srl", "spancat")},
+    **{task: f"--task {task}" for task in TASKS},
     "window": "--encoder window --embeddings charcnn,lookup,vectors",
     "transfer": "--task chunk --transfer tuned",
     "transfer-frozen": "--task chunk --transfer frozen",

@@ -1,4 +1,4 @@
-"""Entities, tags, categories and roles in one form, so that one analysis serves every task.
+"""The annotation of every task in one form, so that one analysis serves them all.
 
 That form is the answer: a label on a run of characters. This module reads the answers from gold
 Docs and from a pipeline's predictions.
@@ -7,7 +7,7 @@ Docs and from a pipeline's predictions.
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from spacy.language import Language
 from spacy.pipeline import SpanCategorizer, TextCategorizer
@@ -17,17 +17,29 @@ from tqdm import tqdm
 
 from ...corpora.options import SPANCAT_KEY
 from ...corpora.reader import unannotated
+from ...pipeline.coref import CoreferenceResolver
+from ...pipeline.qa import QuestionAnswerer
+from ...pipeline.spancat import NestedSpanTagger
 from ...pipeline.tagger import SequenceTagger
 from ...pipeline.targets import TokenTarget
 from ...tasks import get_task
+from ...text.answers import ANSWER_KEY, ANSWER_LABEL, answer_texts, compare_answers
+from ...text.clusters import clusters_of
 from ...text.frames import PREDICATE, SRL_KEY, group_frames
+from ...text.pairs import is_pair, texts_of
 from ...training.cats_scorer import lists_every_label
+from ...training.coref_scorer import align_clusters, cluster_extents
 
 _LONGEST_WARM_UP = 2000
+# A component that leaves its confidences on spans or tokens.
+Scored = TypeVar("Scored", SequenceTagger, QuestionAnswerer, CoreferenceResolver)
 
 
 class Answer(NamedTuple):
-    """A label on the characters from `start` to `end`. A category covers the whole text."""
+    """A label on the characters from `start` to `end`. A category covers the whole text.
+
+    For a pair, that is the second text. The label of a mention is the name of its cluster.
+    """
 
     start: int
     end: int
@@ -104,6 +116,10 @@ def gold_answers(doc: Doc, task: str, attribute: str = "tag") -> Answers:
             return {_of_token(t, attribute): None for t in doc if getattr(t, attribute)}
         case "roles":
             return _of_frames(doc)
+        case "answers":
+            return _of_gold_answers(doc)
+        case "clusters":
+            return _of_clusters(clusters_of(doc), _cluster_names(clusters_of(doc)))
         case "nested spans" if SPANCAT_KEY in doc.spans:
             return dict.fromkeys(map(_of_span, doc.spans[SPANCAT_KEY]))
         case _:
@@ -138,8 +154,13 @@ def predict(
             found = [_found_tags(*pair, tagger, attribute) for pair in pairs]
         case "roles":
             found = [_of_frames(doc) if SRL_KEY in ref.spans else {} for doc, ref in pairs]
+        case "answers":
+            found = [_found_answer(*pair, _last_of(nlp, QuestionAnswerer)) for pair in pairs]
+        case "clusters":
+            found = [_found_clusters(*pair, _last_of(nlp, CoreferenceResolver)) for pair in pairs]
         case "nested spans":
-            keys = [pipe.key for _, pipe in nlp.pipeline if isinstance(pipe, SpanCategorizer)]
+            kinds = SpanCategorizer, NestedSpanTagger
+            keys = [pipe.key for _, pipe in nlp.pipeline if isinstance(pipe, kinds)]
             found = [_found_span_group(doc, keys[-1] if keys else SPANCAT_KEY) for doc in docs]
         case _:
             tagger = _tagger_of(nlp, labels, of_tokens=False)
@@ -227,9 +248,58 @@ def _found_span_group(doc: Doc, key: str) -> Answers:
     return dict(zip(spans, map(float, scores), strict=True))
 
 
+def _last_of(nlp: Language, kind: type[Scored]) -> Scored | None:
+    return next((pipe for _, pipe in reversed(nlp.pipeline) if isinstance(pipe, kind)), None)
+
+
+def _of_gold_answers(doc: Doc) -> Answers:
+    if ANSWER_KEY not in doc.spans:
+        return {}
+    answers: Answers = {}
+    for span, text in zip(doc.spans[ANSWER_KEY], answer_texts(doc), strict=True):
+        start = span.start_char + max(span.text.find(text), 0)
+        answers[Answer(start, start + len(text), ANSWER_LABEL)] = None
+    return answers
+
+
+def _found_answer(doc: Doc, reference: Doc, pipe: QuestionAnswerer | None) -> Answers:
+    """The best answer. If its text is a gold answer's, it counts as that one, wherever it is."""
+    if ANSWER_KEY not in reference.spans or not len(doc.spans.get(ANSWER_KEY, ())):
+        return {}
+    best, text = doc.spans[ANSWER_KEY][0], reference.text
+    golds = _of_gold_answers(reference)
+    alike = (gold for gold in golds if compare_answers(best.text, text[gold.start : gold.end])[0])
+    return {next(alike, _of_span(best)): _confidence(best, pipe)}
+
+
+def _cluster_names(clusters: Sequence[Sequence[Span]], first_number: int = 1) -> list[str]:
+    """A cluster is named by a number, and by its first mention that is not a word like "she"."""
+    telling = (next((m for m in own if len(m) > 1 or not m[0].is_stop), own[0]) for own in clusters)
+    return [f"{n}: {mention.text:.30}" for n, mention in enumerate(telling, first_number)]
+
+
+def _found_clusters(doc: Doc, reference: Doc, pipe: CoreferenceResolver | None) -> Answers:
+    """A cluster takes the name of the gold one that it fits best, unless another fits better."""
+    found, gold = clusters_of(doc), clusters_of(reference)
+    names, gold_names = _cluster_names(found, len(gold) + 1), _cluster_names(gold)
+    for ours, theirs in align_clusters(cluster_extents(doc), cluster_extents(reference)):
+        names[ours] = gold_names[theirs]
+    return _of_clusters(found, names, pipe)
+
+
+def _of_clusters(
+    clusters: Sequence[Sequence[Span]], names: Sequence[str], pipe: Scored | None = None
+) -> Answers:
+    return {
+        Answer(mention.start_char, mention.end_char, name): _confidence(mention, pipe)
+        for cluster, name in zip(clusters, names, strict=True)
+        for mention in cluster
+    }
+
+
 def _of_text(doc: Doc, confidences: dict[str, float | None]) -> Answers:
-    end = len(doc.text)
-    return {Answer(0, end, label): confidence for label, confidence in confidences.items()}
+    start, end = texts_of(doc)[1].start_char if is_pair(doc) else 0, len(doc.text)
+    return {Answer(start, end, label): confidence for label, confidence in confidences.items()}
 
 
 def _of_frames(doc: Doc) -> Answers:
@@ -248,5 +318,5 @@ def _of_token(token: Token, attribute: str) -> Answer:
     return Answer(token.idx, token.idx + len(token), getattr(token, f"{attribute}_"))
 
 
-def _confidence(item: Span | Token, tagger: SequenceTagger | None) -> float | None:
-    return item._.get(tagger.score_attr) if tagger else None
+def _confidence(item: Span | Token, pipe: Scored | None) -> float | None:
+    return item._.get(pipe.score_attr) if pipe else None

@@ -10,14 +10,18 @@ from spacy.tokens import Doc
 from ...corpora.options import ReadOptions
 from ...corpora.reader import read_docs
 from ...errors import CtxembError
+from ...layers.heads.text_pair import TextPairOptions
+from ...layers.options import find_options
 from .answers import gold_answers
 
 _TASKS_BY_FACTORY = {
     **dict.fromkeys(("ner", "beam_ner", "entity_ruler", "ctxemb_tagger"), "ner"),
     **dict.fromkeys(("tagger", "morphologizer"), "pos"),
     **dict.fromkeys(("textcat", "textcat_multilabel", "ctxemb_textcat"), "textcat"),
-    **dict.fromkeys(("spancat", "spancat_singlelabel"), "spancat"),
+    **dict.fromkeys(("spancat", "spancat_singlelabel", "ctxemb_spancat"), "spancat"),
     "ctxemb_srl": "srl",
+    "ctxemb_qa": "qa",
+    "ctxemb_coref": "coref",
 }
 
 
@@ -45,6 +49,10 @@ def _tasks_of(nlp: Language) -> list[str]:
     tasks = []
     for name in reversed(nlp.pipe_names):
         config = nlp.get_pipe_config(name)
-        tags_tokens = config.get("target") in ("tag", "pos")
-        tasks.append("pos" if tags_tokens else _TASKS_BY_FACTORY.get(config["factory"]))
+        task = _TASKS_BY_FACTORY.get(config["factory"])
+        if config.get("target") in ("tag", "pos"):
+            task = "pos"
+        elif task == "textcat" and find_options(nlp.get_pipe(name).model, TextPairOptions):
+            task = "pair"
+        tasks.append(task)
     return list(dict.fromkeys(filter(None, tasks))) or ["ner", "pos", "textcat"]

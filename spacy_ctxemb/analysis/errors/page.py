@@ -16,7 +16,7 @@ from ...tasks import get_task
 from .answers import Answers, AnyAnswer, Argument, Record
 from .mistakes import Mistake
 from .report import ErrorReport
-from .terminal import confusion_table, label_table, sections, summary
+from .terminal import sections, summary, tables
 
 MOST_ROWS = 200
 _CONTEXT, _LONGEST_TEXT = 100, 1000
@@ -74,6 +74,9 @@ def render_page(report: ErrorReport) -> str:
         involved = [answer for answer in (mistake.gold, mistake.found) if answer]
         start, end = min(a.start for a in involved), max(a.end for a in involved)
         window = range(max(0, start - _CONTEXT), min(end + _CONTEXT, start + _LONGEST_TEXT))
+        if report.first_texts:
+            after_first = len(report.first_texts[mistake.doc])
+            window = range(max(window.start, after_first), window.stop)
         starts = range(start, end) if only_involved else window
         cells = []
         for side in range(len(sides)):
@@ -81,12 +84,15 @@ def render_page(report: ErrorReport) -> str:
             near = [answer for answer in near if answer[3:] == involved[0][3:]]  # Same predicate.
             rival = sides[0 if side else 1][mistake.doc]
             cells.append(_cell(report.texts[mistake.doc], window, near, rival))
+        if report.first_texts:
+            first = _Segment(f"{report.first_texts[mistake.doc]:.{_LONGEST_TEXT}}\n", "first", "")
+            cells = [[first, *cell] for cell in cells]
         return cells, "" if mistake.confidence is None else f"{mistake.confidence:.2f}"
 
     return _render(
         title=f"Errors of {report.run.name}",
         summary=summary(report),
-        tables=[label_table(report.details), confusion_table(report)],
+        tables=tables(report),
         columns=["Gold", *(run.name for run in runs), "Confidence"],
         sections=[
             (title, len(mistakes), list(map(row, mistakes[:MOST_ROWS])))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...corpora.options import Column, ReadOptions
@@ -12,10 +12,12 @@ from ...pipeline.switches import set_precision
 from ...runtime.devices import select_device
 from ...tasks import TASKS
 from ...text.languages import load_pipeline
+from ...text.pairs import texts_of
 from .answers import Answers, Record, Run, gold_answers, predict, token_attribute_of
 from .gold import read_gold
-from .mistakes import Mistake, find_mistakes
-from .scores import Scores, Tally, central_interval, micro_f1, resamples, score_records
+from .measures import MEASURES
+from .mistakes import Mistake, find_mistakes, wrong_answers
+from .scores import Scores, Tally, central_interval, resamples, score_records
 
 NOTHING = "(none)"
 _CONFIDENT = 0.9
@@ -45,6 +47,7 @@ class ErrorReport:
     scores: the precision, recall and F1 over all answers. `details` has the other scores.
     confusion: the number of answers for each pair of a gold and a predicted label.
     recall: for the answers "seen" and "unseen" in training, how many were found, of how many.
+    first_texts: where the Docs are pairs, the first text of each, such as its question.
     """
 
     task: str
@@ -57,6 +60,7 @@ class ErrorReport:
     recall: dict[str, tuple[int, int]]
     comparison: Comparison | None
     details: Scores
+    first_texts: Sequence[str] = ()
 
     @property
     def suspects(self) -> list[Mistake]:
@@ -114,10 +118,10 @@ def analyse_errors(
 
     first = run(pipeline, precision)
     records = list(map(Record, texts, gold, first.answers))
-    mistakes, details = find_mistakes(gold, first.answers), score_records(records, task)
+    mistakes, details = _mistakes(records, task), score_records(records, task)
     comparison = None
     if against or against_precision:
-        comparison = _compare(records, run(against or pipeline, against_precision), mistakes)
+        comparison = _compare(records, run(against or pipeline, against_precision), mistakes, task)
     return ErrorReport(
         task,
         texts,
@@ -125,11 +129,18 @@ def analyse_errors(
         first,
         (details.precision, details.recall, details.f1),
         mistakes,
-        _confusion(records, mistakes),
+        Counter() if details.measures else _confusion(records, mistakes),
         _recall_by_novelty(records, seen) if train else {},
         comparison,
         details,
+        [texts_of(doc)[0].text for doc in docs] if TASKS[task].texts == 2 else (),
     )
+
+
+def _mistakes(records: Sequence[Record], task: str) -> list[Mistake]:
+    if TASKS[task].annotation == "answers":
+        return wrong_answers(records)
+    return find_mistakes([record.gold for record in records], [record.found for record in records])
 
 
 def _confusion(records: Sequence[Record], mistakes: Sequence[Mistake]) -> Counter[tuple[str, str]]:
@@ -154,20 +165,19 @@ def _recall_by_novelty(records: Sequence[Record], seen: set[str]) -> dict[str, t
     }
 
 
-def _compare(records: Sequence[Record], other: Run, mistakes: list[Mistake]) -> Comparison:
-    texts, gold = [r.text for r in records], [r.gold for r in records]
-    ours, theirs = Tally(records), Tally(list(map(Record, texts, gold, other.answers)))
-    differences = [
-        micro_f1(ours.counts(draw)) - micro_f1(theirs.counts(draw))
-        for draw in resamples(len(records))
-    ]
-    other_f1 = micro_f1(theirs.counts())
+def _compare(
+    records: Sequence[Record], other: Run, mistakes: list[Mistake], task: str
+) -> Comparison:
+    rivals = [replace(r, found=found) for r, found in zip(records, other.answers, strict=True)]
+    tally = MEASURES.get(TASKS[task].annotation) or Tally
+    ours, theirs = tally(records), tally(rivals)
+    differences = [ours.f1(draw) - theirs.f1(draw) for draw in resamples(len(records))]
     return Comparison(
         other,
-        other_f1,
-        micro_f1(ours.counts()) - other_f1,
+        theirs.f1(),
+        ours.f1() - theirs.f1(),
         central_interval(differences),
-        _avoided(find_mistakes(gold, other.answers), [record.found for record in records]),
+        _avoided(_mistakes(rivals, task), [record.found for record in records]),
         _avoided(mistakes, other.answers),
     )
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from spacy.training import Example
 from ...tasks import get_task
 from ...training.calibration import expected_calibration_error
 from .answers import Record, predict_records
+from .measures import MEASURES, Measure
 
 _RESAMPLES = 2000
 Counts = NDArray[np.float64]
@@ -50,6 +51,9 @@ class Scores:
         texts. A single text has none.
     baseline: only for categories and tags.
     calibration_error: the expected calibration error of the answers, if they have confidences.
+    answers: how many gold answers there are to find.
+    measures: the field's own scores by name, for questions and coreference. Their precision,
+        recall and F1 are also the field's, and they have no `labels` and no macro-F1 of their own.
     """
 
     task: str
@@ -64,6 +68,8 @@ class Scores:
     macro_interval: tuple[float, float] | None
     baseline: Baseline | None
     calibration_error: float | None
+    answers: int = 0
+    measures: dict[str, float] = field(default_factory=dict)
 
 
 def score_pipeline(nlp: Language, gold: Iterable[Doc | Example], task: str) -> Scores:
@@ -73,7 +79,9 @@ def score_pipeline(nlp: Language, gold: Iterable[Doc | Example], task: str) -> S
 
 def score_records(records: Sequence[Record], task: str) -> Scores:
     """Score predictions that are made already, such as those of all folds together."""
-    tally, annotation = Tally(records), get_task(task).annotation
+    if (annotation := get_task(task).annotation) in MEASURES:
+        return _score_by_measure(records, task, MEASURES[annotation](records))
+    tally = Tally(records)
     counts = tally.counts()
     precision, recall, f1 = _precision_recall_f1(*counts.sum(axis=0))
     labels = {
@@ -103,6 +111,30 @@ def score_records(records: Sequence[Record], task: str) -> Scores:
         macro_interval,
         baseline,
         _calibration_error(records),
+        int(counts[:, 2].sum()),
+    )
+
+
+def _score_by_measure(records: Sequence[Record], task: str, measure: Measure) -> Scores:
+    precision, recall, f1 = measure.precision_recall_f1()
+    interval = None
+    if len(records) > 1:
+        interval = central_interval(list(map(measure.f1, resamples(len(records)))))
+    return Scores(
+        task,
+        len(records),
+        precision,
+        recall,
+        f1,
+        is_accuracy=False,
+        macro_f1=f1,
+        labels={},
+        interval=interval,
+        macro_interval=interval,
+        baseline=None,
+        calibration_error=_calibration_error(records),
+        answers=measure.answers,
+        measures=measure.named_scores(),
     )
 
 
@@ -126,6 +158,10 @@ class Tally:
         values = self._values if repeats is None else self._values * repeats[self._texts]
         sums = np.bincount(self._cells, values, 3 * len(self.labels))
         return sums.astype(np.float64).reshape(-1, 3)
+
+    def f1(self, repeats: NDArray[np.int64] | None = None) -> float:
+        """The F1 over all answers."""
+        return micro_f1(self.counts(repeats))
 
 
 def resamples(texts: int) -> Iterator[NDArray[np.int64]]:

@@ -12,25 +12,28 @@ from .scores import Scores
 
 _CONTEXT, _LONGEST_ANSWER = 40, 100
 _MOST_CONFUSED_LABELS, _MOST_SCORED_LABELS = 12, 60
+_MISLABELLED = {"clusters": "In the wrong cluster", "answers": "Wrong answers"}
 Table = tuple[list[str], list[list[str]]]
 
 
 def render_scores(scores: Scores) -> str:
     """The overall scores with their intervals, the majority baseline, and a table by label."""
-    return _printable([*_score_lines(scores), _layout(label_table(scores))])
+    table = [] if scores.measures else [_layout(label_table(scores))]
+    return _printable([*_score_lines(scores), *table])
 
 
 def render_text(report: ErrorReport, top: int = 5) -> str:
     """The whole report, with the first `top` mistakes of each kind."""
-    parts = [
-        *summary(report),
-        _layout(label_table(report.details)),
-        _layout(confusion_table(report)),
-    ]
+    parts = [*summary(report), *map(_layout, tables(report))]
     for title, mistakes in sections(report).items():
         parts += ["", f"{title}: {len(mistakes):,}"]
         parts += [f"  {_line(report, mistake)}" for mistake in mistakes[:top]]
     return _printable(parts)
+
+
+def tables(report: ErrorReport) -> list[Table]:
+    """The tables of a report. Answers and clusters have no labels to make any of."""
+    return [] if report.details.measures else [label_table(report.details), confusion_table(report)]
 
 
 def _layout(content: Table) -> str:
@@ -56,7 +59,8 @@ def _score_lines(scores: Scores) -> list[str]:
     lines = [
         f"{_metric(scores)} {100 * scores.f1:.2f}{'' if scores.is_accuracy else parts} on "
         f"{scores.texts:,} text{'s' * (scores.texts != 1)}{within(scores.interval)}",
-        f"Macro-F1 {100 * scores.macro_f1:.2f}{within(scores.macro_interval)}",
+        ", ".join(f"{name} {100 * value:.2f}" for name, value in scores.measures.items())
+        or f"Macro-F1 {100 * scores.macro_f1:.2f}{within(scores.macro_interval)}",
     ]
     if baseline := scores.baseline:
         lines.append(
@@ -101,11 +105,12 @@ def summary(report: ErrorReport) -> list[str]:
 
 def sections(report: ErrorReport) -> dict[str, list[Mistake]]:
     """The lists of mistakes that a report shows, by their titles."""
-    titles = "Missed", "Spurious", "Boundary errors", "Label errors"
+    annotation = get_task(report.task).annotation
+    titles = "Missed", "Spurious", "Boundary errors", _MISLABELLED.get(annotation, "Label errors")
     found = {
         t: [m for m in report.mistakes if m.kind == k] for t, k in zip(titles, KINDS, strict=True)
     }
-    if get_task(report.task).annotation in ("tags", "categories"):
+    if annotation in ("tags", "categories", "answers"):
         found = {title: mistakes for title, mistakes in found.items() if mistakes}
     found["Confident disagreements, where the gold label may be wrong"] = report.suspects
     if compared := report.comparison:
@@ -136,9 +141,14 @@ def _line(report: ErrorReport, mistake: Mistake) -> str:
     inner = text[shown.start : shown.end]
     inner = inner if len(inner) <= _LONGEST_ANSWER else f"{inner[:_LONGEST_ANSWER]}..."
     found = mistake.found.label if mistake.found else NOTHING
-    if mistake.found and mistake.kind == "boundary":
+    if mistake.found and mistake.found[:2] != shown[:2]:
         found = f"[{text[mistake.found.start : mistake.found.end]}] {found}"
     confidence = "" if mistake.confidence is None else f" ({mistake.confidence:.2f})"
     before, after = text[: shown.start][-_CONTEXT:], text[shown.end :][:_CONTEXT]
     gold = mistake.gold.label if mistake.gold else NOTHING
+    if report.first_texts:
+        # A category's text is the whole second one, so what comes before it is the first.
+        first = " ".join(report.first_texts[mistake.doc].split())
+        is_whole = get_task(report.task).annotation == "categories"
+        before = f"{first:.{_LONGEST_ANSWER}} | {'' if is_whole else before}"
     return f"{before}[{inner}]{after}   {gold} -> {found}{confidence}"

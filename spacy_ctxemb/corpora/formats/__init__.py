@@ -6,19 +6,21 @@ otherwise entries, which shared code merges, checks and tokenises.
 """
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from spacy.language import Language
 
 from ...errors import CtxembError, check_choice
-from ...tasks import Annotation
+from ...tasks import Annotation, get_task
 from ..entries import Entry, Located
 from ..source import Source
 from . import (
     brat,
+    clusters,
     columns,
     conll2012,
     conllu,
+    coref_columns,
     dataturks,
     doccano,
     docs,
@@ -26,10 +28,12 @@ from . import (
     folders,
     label_lines,
     label_studio,
+    pairs,
     prodigy,
     pubtator,
     records,
     roles,
+    squad,
     table,
     token_lists,
     webanno,
@@ -42,6 +46,7 @@ class Format(NamedTuple):
 
     name: its value for `--format`. holds: the annotations that can be read from it.
     takes_folders: it reads a folder as a whole, and not file by file.
+    texts: how many texts its records can have, which is two for pairs and questions.
     """
 
     name: str
@@ -49,6 +54,7 @@ class Format(NamedTuple):
     recognises: Callable[[Source], bool]
     read: Callable[[Source, Language], Iterable[Entry | Located]]
     takes_folders: bool = False
+    texts: tuple[int, ...] = (1,)
 
 
 _SPANS: tuple[Annotation, ...] = ("spans", "nested spans")
@@ -60,7 +66,7 @@ _ON_TEXTS = (*_ON_WORDS, *_CLASSES)
 FORMATS = {
     row.name: row
     for row in (
-        Format("spacy", (*_ON_TEXTS, "roles"), docs.recognises, docs.read),
+        Format("spacy", get_args(Annotation), docs.recognises, docs.read, texts=(1, 2)),
         Format("brat", _ON_WORDS, brat.recognises, brat.read, takes_folders=True),
         Format("folders", _CLASSES, folders.recognises, folders.read, takes_folders=True),
         Format("webanno", _ON_WORDS, webanno.recognises, webanno.read),
@@ -80,6 +86,11 @@ FORMATS = {
         Format("conllu", _ON_WORDS, conllu.recognises, conllu.read),
         Format("word-tag", _ON_WORDS, word_tag.recognises, word_tag.read),
         Format("columns", _ON_WORDS, columns.recognises, columns.read),
+        Format("pairs", _CLASSES, pairs.recognises, pairs.read, texts=(2,)),
+        Format("squad", ("answers",), squad.recognises, squad.read, texts=(2,)),
+        Format("clusters", ("clusters",), clusters.recognises, clusters.read),
+        Format("clusters-exclusive", ("clusters",), clusters.recognises, clusters.read),
+        Format("coref-columns", ("clusters",), coref_columns.recognises, coref_columns.read),
     )
 }
 
@@ -105,7 +116,8 @@ def find_format(source: Source) -> Format:
 
 
 def _holding(source: Source) -> list[Format]:
-    return [row for row in FORMATS.values() if source.options.annotation in row.holds]
+    task = get_task(source.options.task)
+    return [r for r in FORMATS.values() if task.annotation in r.holds and task.texts in r.texts]
 
 
 def _given(source: Source) -> Format:

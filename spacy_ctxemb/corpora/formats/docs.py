@@ -10,6 +10,8 @@ from spacy.vocab import Vocab
 
 from ...errors import CtxembError
 from ...io.files import local_file
+from ...tasks import get_task
+from ...text.pairs import is_pair
 from ..entries import Located
 from ..origin import Origin
 from ..source import Memory, Source
@@ -23,8 +25,13 @@ def recognises(source: Source) -> bool:
 def read(source: Source, nlp: Language) -> Iterator[Located]:
     """Copies of the Docs, with the pipeline's vocabulary."""
     for number, doc in enumerate(_docs(source, nlp.vocab), start=1):
-        for part in _sentences_of(doc) if source.options.split_documents else [doc]:
-            yield part, Origin(source.name, number, "record")
+        origin = Origin(source.name, number, "record")
+        if get_task(source.options.task).texts == 2 and len(doc) and not is_pair(doc):
+            raise origin.error("the Doc is no pair. Make it with spacy_ctxemb.pair.")
+        # A document without any mention is still one document.
+        is_cut = source.options.split_documents and source.options.annotation != "clusters"
+        for part in _sentences_of(doc) if is_cut else [doc]:
+            yield part, origin
 
 
 def _docs(source: Source, vocab: Vocab) -> Iterator[Doc]:

@@ -21,6 +21,7 @@ from ...nn.embed.transformer_int8 import Int8Blocks
 from ...nn.embed.word_pieces import Windows
 from ...runtime.packing import Floats, Indices, alike_groups, bounded_groups
 from ...text.letter_case import in_other_case
+from ...text.pairs import is_pair, pair_lengths
 from ...text.sentences import Context, Splitter, distinct_words
 from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
 from ..options import (
@@ -28,6 +29,7 @@ from ..options import (
     PrecisionOptions,
     declare,
     is_narrow_in_training,
+    layers_with,
     options_of,
     precision_of,
 )
@@ -59,6 +61,8 @@ class TransformerOptions(ContextOptions, PrecisionOptions):
         super().__post_init__()
         if self.depth == 0:
             self.reach = "word"
+        elif self.context.extent == "doc":
+            self.reach = "passage"
 
 
 def build_transformer(
@@ -87,6 +91,7 @@ def build_transformer(
     compress_table: keep the table of pieces in int8, at a quarter of its size.
     other_case: with depth 0, add the vector of the word in its other letter case.
     cache_mb: the memory for the frozen layers' output during training.
+    context: with "doc", a sentence sees its neighbours, and the texts of a pair see each other.
     """
     check_sizes(layers=layers)
     check_rates(dropout=dropout)
@@ -132,7 +137,9 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
         return zeros_for(model, docs), no_backprop
     sequences = options.context.cut(docs)
     if network.blocks:
-        windows = network.word_pieces.windows(words, which, sequences.lengths, network.window)
+        firsts = _first_lengths(docs) if options.context.extent == "doc" else None
+        pieces = network.word_pieces
+        windows = pieces.windows(words, which, sequences.lengths, network.window, firsts)
         vectors = _Reader(model, is_train).embed_words(windows, len(which))
     else:
         spellings = [words, list(map(in_other_case, words))] if options.other_case else [words]
@@ -141,6 +148,22 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     with torch.set_grad_enabled(vectors.requires_grad):
         vectors = spread_rows(standardize(model, vectors), sequences.rows, docs)
     return to_output(model, docs, vectors)
+
+
+def _first_lengths(docs: list[Doc]) -> Indices:
+    """For each Doc that has words, how many belong to the first text of a pair, or else 0."""
+    filled = [doc for doc in docs if not all(token.is_space for token in doc)]
+    lengths = np.zeros(len(filled), np.int64)
+    if pairs := [number for number, doc in enumerate(filled) if is_pair(doc)]:
+        lengths[pairs] = pair_lengths([filled[number] for number in pairs])[:, 0]
+    return lengths
+
+
+def read_whole_docs(model: Embedder) -> None:
+    """Give each such layer in a model `context = "doc"`, so a pair's texts are read together."""
+    for _, options in layers_with(model, TransformerOptions):
+        options.context = Context("doc")
+        options.__post_init__()
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:

@@ -40,10 +40,12 @@ class ClassifierOptions(LayerOptions, ABC):
 
     exclusive_classes: whether a text has exactly one label.
     members: the names of the model's members.
+    reads_in_pieces: whether it can take a long Doc one piece after another.
     """
 
     exclusive_classes: bool
     members: ClassVar[tuple[str, ...]] = ("model",)
+    reads_in_pieces: ClassVar[bool] = True
 
     @abstractmethod
     def logits(self, model: Classifier, words: WordReader) -> Tensor:
@@ -140,9 +142,10 @@ def predict_logits(model: Classifier, docs: Sequence[Doc]) -> Tensor:
 
 def _readers(model: Classifier, docs: Sequence[Doc]) -> Iterator[WordReader]:
     require_weights(model)
+    can_cut = options_of(model, ClassifierOptions).reads_in_pieces
     for is_long, run in groupby(docs, lambda doc: len(doc) and doc[-1].idx > PIECE_CHARACTERS):
         alike = list(run)
-        if is_long:
+        if is_long and can_cut:
             yield from (LongDocReader(model, doc) for doc in alike)
         else:
             groups = bounded_groups(list(map(len, alike)), _GROUP_TOKENS)

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from spacy.tokens import Doc
-from thinc.api import Model
 from thinc.types import Floats2d
 from torch import Tensor
 from torch.nn import functional
@@ -21,14 +20,11 @@ from ...errors import CtxembError, check_rates, check_sizes
 from ...nn.heads.sentence_network import Scopes, SentenceNetwork
 from ...runtime.packing import Indices, bounded_groups, starts_of
 from ...text.sentences import Context, Sequences, Splitter
-from ..bridge import Embedder, join, select_rows, split
-from ..checks import check_loss
-from ..encode.encoding import EncoderOptions, encode_sentences, init_encoder
-from ..options import (
-    declare,
-    options_of,
-)
-from ..shim import TorchShim, module_of
+from ..bridge import Embedder
+from ..encode.encoding import EncoderOptions, init_encoder
+from ..options import options_of
+from ..shim import module_of
+from .word_features import loss_and_gradient, make_feature_model
 
 _GROUP_WORDS = 8192
 
@@ -67,16 +63,8 @@ def build_sentence_network(
     options = SentenceNetworkOptions(
         shape=shape, words_each_side=reach, dropout=dropout, context=Context(context, splitter)
     )
-    return Model(
-        "ctxemb_sentence_network",
-        partial(encode_sentences, encode=_convolve),
-        init=init,
-        dims={"nO": filters},
-        attrs=declare(options),
-        layers=[tok2vec],
-        refs={"tok2vec": tok2vec},
-        shims=[TorchShim(SentenceNetwork)],
-    )
+    name = "ctxemb_sentence_network"
+    return make_feature_model(name, tok2vec, options, SentenceNetwork, filters, init, _convolve)
 
 
 def _convolve(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
@@ -115,10 +103,10 @@ def role_loss(
     allowed: (the scopes' words, tags). is_annotated: the words of which we know if they are
     predicates.
     """
-    module, whole = module_of(model, SentenceNetwork), join(model, features).requires_grad_()
-    index = partial(torch.as_tensor, device=whole.device)
-    with torch.enable_grad():
-        words = select_rows(whole, sequences.rows)
+    module = module_of(model, SentenceNetwork)
+
+    def compute_loss(words: Tensor) -> Tensor:
+        index = partial(torch.as_tensor, device=words.device)
         truths = index(np.isin(np.arange(len(words)), scopes.predicates)).float()
         loss = functional.binary_cross_entropy_with_logits(
             module.is_predicate(words)[:, 0], truths, index(is_annotated).float(), reduction="sum"
@@ -127,11 +115,9 @@ def role_loss(
             scores = module(words, scopes, options_of(model, SentenceNetworkOptions).dropout)
             chain = module.head.chain(learned=True, constrained=True)
             loss = loss + chain.negative_log_likelihood(scores, allowed, scopes.lengths)
-        loss = loss / len(sequences.lengths)
-    check_loss(loss)
-    torch.autograd.backward(loss)
-    assert whole.grad is not None
-    return loss.item(), list(split(model, whole.grad, [len(array) for array in features]))
+        return loss / len(sequences.lengths)
+
+    return loss_and_gradient(model, features, sequences.rows, compute_loss)
 
 
 @torch.no_grad()

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...runtime.matmul import Linear
-from ...runtime.packing import Indices, positions_within
+from ...runtime.packing import Indices, positions_within, starts_of
 from .word_pieces import WordPieces
 
 _INT8_LEVELS = 127
@@ -107,12 +107,14 @@ class Transformer(nn.Module):
     """A table of pieces, and `depth` blocks above it. The table is never trained.
 
     compressed: the table is kept in int8, with one scale for each row.
-    tokenizer, markers, unknown: the arguments of `WordPieces`.
+    tokenizer, markers, unknown, separators: the arguments of `WordPieces`.
+    has_segments: the model adds a vector to each piece of a pair's second text, as BERT does.
     """
 
     table: Tensor
     table_scales: Tensor | None
     positions: Tensor
+    second_segment: Tensor | None
 
     def __init__(
         self,
@@ -128,14 +130,18 @@ class Transformer(nn.Module):
         tokenizer: str,
         markers: Sequence[int],
         unknown: int,
+        separators: int = 1,
+        has_segments: bool = False,
     ) -> None:
         super().__init__()
         self.width, self.window = width, window
         self._tokenizer, self._markers, self._unknown = tokenizer, markers, unknown
+        self._separators = separators
         kind = torch.int8 if compressed else torch.float32
         self.register_buffer("table", torch.empty(pieces, width, dtype=kind))
         self.register_buffer("table_scales", torch.empty(pieces, 1) if compressed else None)
         self.register_buffer("positions", torch.empty(window if depth else 0, width))
+        self.register_buffer("second_segment", torch.empty(1, width) if has_segments else None)
         self.input_norm = nn.LayerNorm(width, epsilon)
         self.blocks = nn.ModuleList(
             TransformerBlock(width, inner_width, heads, epsilon) for _ in range(depth)
@@ -144,7 +150,7 @@ class Transformer(nn.Module):
     @cached_property
     def word_pieces(self) -> WordPieces:
         """The model's tokenizer."""
-        return WordPieces(self._tokenizer, self._markers, self._unknown)
+        return WordPieces(self._tokenizer, self._markers, self._unknown, self._separators)
 
     def look_up(self, ids: Indices) -> Tensor:
         """The table's rows for these pieces, as (pieces, width)."""
@@ -166,7 +172,15 @@ class Transformer(nn.Module):
     def embed(self, ids: Indices, lengths: Indices) -> Tensor:
         """The input of the first block, as (pieces, width). lengths: (windows,)."""
         places = torch.as_tensor(positions_within(lengths), device=self.table.device)
-        states: Tensor = self.input_norm(self.look_up(ids) + self.positions.index_select(0, places))
+        inputs = self.look_up(ids) + self.positions.index_select(0, places)
+        if self.second_segment is not None:
+            # The second text is what follows a closing marker within a window.
+            closed = np.cumsum(ids == self._markers[1]) - (ids == self._markers[1])
+            is_second = closed > np.repeat(closed[starts_of(lengths)], lengths)
+            inputs += (
+                torch.as_tensor(is_second[:, None], device=inputs.device) * self.second_segment
+            )
+        states: Tensor = self.input_norm(inputs)
         return states
 
     def run(

@@ -55,6 +55,8 @@ def import_transformer(
         positions = positions + segments[0]
     table = theirs["embeddings.word_embeddings.weight"]
     ours = {"table": table, "positions": positions[: None if depth else 0]}
+    if depth and segments is not None and len(segments) > 1 and config.model_type == "bert":
+        ours["second_segment"] = segments[1:2] - segments[0]
     if compressed:
         ours["table"], ours["table_scales"] = compress_rows(table)
     ours |= _joined(theirs, "input_norm", ["embeddings.LayerNorm"])
@@ -76,6 +78,8 @@ def import_transformer(
         "tokenizer": tokenizer.backend_tokenizer.to_str(),
         "markers": [tokenizer.cls_token_id, tokenizer.sep_token_id],
         "unknown": tokenizer.unk_token_id,
+        "separators": 2 if config.model_type in _ROBERTA_FAMILIES else 1,
+        "has_segments": "second_segment" in ours,
     }
     with torch.device("meta"):
         network = Transformer(**spec)

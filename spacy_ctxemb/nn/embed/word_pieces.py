@@ -6,12 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from tokenizers import Tokenizer
 
-from ...runtime.packing import Indices, positions_within, starts_of
+from ...runtime.packing import (
+    Indices,
+    gather_runs,
+    overlapping_windows,
+    positions_within,
+    starts_of,
+)
 
 # Only the start of a longer word is read, so that one run of junk cannot fill many windows.
 _LONGEST_WORD = 200
-# The share of a window that the next one reads again, so that no piece lacks context on one side.
-_OVERLAP = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -40,15 +44,18 @@ class WordPieces:
     give the model the same input.
 
     tokenizer: as `tokenizers` saves it. markers: the ids that open and close a window.
+    separators: how many closing markers stand between the two texts of a pair.
     """
 
-    def __init__(self, tokenizer: str, markers: Sequence[int], unknown: int) -> None:
+    def __init__(
+        self, tokenizer: str, markers: Sequence[int], unknown: int, separators: int = 1
+    ) -> None:
         self._tokenizer = Tokenizer.from_str(tokenizer)
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         # A user's "[SEP]" or "<s>" is text like any other.
         self._tokenizer.encode_special_tokens = True
-        self._markers, self._unknown = markers, unknown
+        self._markers, self._unknown, self._separators = markers, unknown, separators
 
     def split(self, words: Sequence[str]) -> tuple[Indices, Indices]:
         """The ids of all the words' pieces, and how many each word has: at least one."""
@@ -62,34 +69,59 @@ class WordPieces:
         return ids, counts.clip(min=1)
 
     def windows(
-        self, distinct: Sequence[str], which: Indices, lengths: Indices, size: int
+        self,
+        distinct: Sequence[str],
+        which: Indices,
+        lengths: Indices,
+        size: int,
+        first_lengths: Indices | None = None,
     ) -> Windows:
         """Windows of at most `size` pieces. A longer sequence gets several, which overlap.
 
         distinct: the different words. which: (words,), the one at each place of the sequences.
         lengths: (sequences,), in words.
+        first_lengths: for a sequence that is a pair, the words of its first text, and else 0.
+            Each window of a pair holds a part of both texts.
         """
         ids, counts = self.split(distinct)
         ids, counts = ids[gather_runs(starts_of(counts)[which], counts[which])], counts[which]
         owners = np.repeat(np.arange(len(which)), counts)
-        sizes = np.add.reduceat(counts, starts_of(lengths))
+        starts = starts_of(lengths)
+        middles = starts if first_lengths is None else starts + first_lengths
+        edges = np.append(0, counts.cumsum())[np.stack([starts, middles, starts + lengths])]
+        starts, sizes = self._runs(edges[:2], np.diff(edges, axis=0), size)
+        rows = gather_runs(starts.ravel(), sizes.ravel())
 
-        # The windows of one sequence are equally long, so that its last one is not a stub.
-        # A sequence has `sizes` pieces and `parts` windows, and a window has `spans` pieces.
-        room = size - len(self._markers)
-        overlap = int(room * _OVERLAP)
-        parts = np.ceil((sizes - overlap) / (room - overlap)).astype(np.int64).clip(min=1)
-        spans = np.repeat(-(-(sizes + (parts - 1) * overlap) // parts), parts)
-        last_start = np.repeat(sizes, parts) - spans
-        starts = last_start * positions_within(parts) // np.repeat(parts - 1, parts).clip(min=1)
-        rows = gather_runs(np.repeat(starts_of(sizes), parts) + starts, spans)
+        # Markers go before each window's first piece, between its two texts, and after its last.
+        totals, once = sizes.sum(axis=1), np.ones(len(sizes), np.int64)
+        places = starts_of(totals)[:, None] + np.stack([0 * totals, sizes[:, 0], totals], axis=1)
+        repeats = np.stack([once, self._separators * (sizes[:, 0] > 0), once], axis=1)
+        opening, closing = self._markers
+        markers = np.tile([opening, closing, closing], len(sizes)).repeat(repeats.ravel())
+        places = places.ravel().repeat(repeats.ravel())
+        return Windows(
+            np.insert(ids[rows], places, markers),
+            totals + repeats.sum(axis=1),
+            np.insert(owners[rows], places, -1),
+        )
 
-        # A marker goes before the first piece of each window, and after its last.
-        edges = np.stack([starts_of(spans), np.cumsum(spans)], axis=1).ravel()
-        marked = np.insert(ids[rows], edges, np.tile(self._markers, len(spans)))
-        return Windows(marked, spans + len(self._markers), np.insert(owners[rows], edges, -1))
+    def _runs(self, starts: Indices, sizes: Indices, size: int) -> tuple[Indices, Indices]:
+        """From the (2, sequences) starts and sizes of the texts, to those of (windows, 2) runs.
 
-
-def gather_runs(starts: Indices, lengths: Indices) -> Indices:
-    """The positions of the runs that begin at `starts`, end to end."""
-    return np.repeat(starts, lengths) + positions_within(lengths)
+        A sequence that is no pair has an empty first text.
+        """
+        room = size - len(self._markers) - self._separators * (sizes[0] > 0)
+        # A text may take half of the room, and whatever the other one leaves.
+        first_room = np.minimum(sizes[0], np.maximum(room // 2, room - sizes[1]))
+        cuts = list(map(overlapping_windows, sizes, (first_room.clip(min=1), room - first_room)))
+        counts = np.stack([np.bincount(owners) for owners, _, _ in cuts])
+        # The text that has fewer runs repeats them, so a short question is in every window.
+        most = counts.max(axis=0)
+        sequence = np.repeat(np.arange(len(most)), most)
+        runs = []
+        for own_starts, own_counts, (_, offsets, spans) in zip(starts, counts, cuts, strict=True):
+            number = positions_within(most) * own_counts[sequence] // most[sequence]
+            chosen = starts_of(own_counts)[sequence] + number
+            runs.append((own_starts[sequence] + offsets[chosen], spans[chosen]))
+        run_starts, run_sizes = np.stack(runs, axis=2)
+        return run_starts, run_sizes

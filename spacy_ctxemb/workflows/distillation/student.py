@@ -164,8 +164,7 @@ class Student:
         if source not in PRESETS:
             return _read_config(Path(source))
         lang, preset = teacher.nlp.lang or "xx", PRESETS[str(source)]
-        usual = preset.embeddings_for(lang, get_task(teacher.task))
-        stack = [name for name in usual if name != "vectors" or self._vectors]
+        stack = preset.embeddings_for(lang, get_task(teacher.task), has_vectors=bool(self._vectors))
         text = make_config(
             teacher.task,
             lang=lang,

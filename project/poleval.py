@@ -1,0 +1,53 @@
+"""PolEval 2018's test data for nested Polish entities, and its own score."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from spacy.language import Language
+
+# A span's first character, the one after its last, and its label.
+Span = tuple[int, int, str]
+_OVERLAP_WEIGHT = 0.8
+
+
+def gold_records(content: bytes) -> Iterator[dict[str, Any]]:
+    """The documents that one person annotated, with labels spelled as in the training data."""
+    for question in json.loads(content)["questions"]:
+        if len(question["answers"]) == 1:
+            lines = question["answers"][0]["data"]["brat"].splitlines()
+            spans = [_span(line.split("\t")[1]) for line in lines if line.startswith("T")]
+            yield {"text": question["input"]["fileContent"], "spans": sorted(set(spans))}
+
+
+def _span(field: str) -> Span:
+    """A span in several parts counts from its first character to its last."""
+    label, start, *_, end = field.replace(";", " ").split()
+    return int(start), int(end), label.replace("_", "-").replace("addname", "addName")
+
+
+def score(nlp: Language, records: Sequence[dict[str, Any]]) -> dict[str, float]:
+    """From raw text: the F1 of exact and of overlapping spans, and PolEval's weighted mean."""
+    exact = overlapping = total = 0
+    for record, doc in zip(records, nlp.pipe(each["text"] for each in records), strict=True):
+        gold = {tuple(span) for span in record["spans"]}
+        found = {(span.start_char, span.end_char, span.label_) for span in doc.spans["sc"]}
+        total += len(gold) + len(found)
+        exact += len(gold & found)
+        overlapping += len(gold & found) + _overlaps(sorted(gold - found), sorted(found - gold))
+    exact_f1, overlap_f1 = 200 * exact / total, 200 * overlapping / total
+    weighted = _OVERLAP_WEIGHT * overlap_f1 + (1 - _OVERLAP_WEIGHT) * exact_f1
+    figures = {"score": weighted, "exact": exact_f1, "overlap": overlap_f1}
+    return {name: round(value, 2) for name, value in figures.items()}
+
+
+def _overlaps(gold: list[Span], found: list[Span]) -> int:
+    """How many found spans touch a gold one of their label. Each gold span counts only once."""
+    free = list(gold)
+    for start, end, label in found:
+        touched = (
+            each for each in free if each[2] == label and each[0] <= end and start <= each[1]
+        )
+        if (match := next(touched, None)) is not None:
+            free.remove(match)
+    return len(gold) - len(free)

@@ -1,0 +1,126 @@
+"""Coreference as JSON records, each with a document and its `clusters` of mentions.
+
+A mention is two numbers. Beside `sentences` or `tokens` they count tokens, and the second is
+usually the mention's last token. Beside only a `text` they count characters, as a slice does.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+from spacy.language import Language
+from spacy.tokens import Doc
+
+from ...errors import CtxembError
+from ..entries import Located
+from ..mentions import Tokens, with_clusters
+from ..records import Record, decoded, listing
+from ..source import Source
+from ..tagged import sentence_doc
+from ..tokens import check_text, tokenize
+
+_CLUSTER_FIELDS = ("clusters", "mention_clusters", "coref_clusters")
+_TOKEN_FIELDS = ("sentences", "tokens", "words", "document")
+
+
+def recognises(source: Source) -> bool:
+    """Whether it holds records."""
+    return source.container in ("records", "frame")
+
+
+def read(source: Source, nlp: Language) -> Iterator[Located]:
+    """A Doc for each record."""
+    field = source.field("--column", source.options.column)
+    records = [_Document(record, field) for record in source.records()]
+    is_inclusive = _has_inclusive_ends(source, [each for each in records if each.words])
+    for each in records:
+        doc = each.make_doc(nlp)
+        clusters = [
+            [
+                tokens
+                for mention in cluster
+                if (tokens := each.tokens_of(doc, mention, is_inclusive))
+            ]
+            for cluster in each.clusters
+        ]
+        lost = sum(map(len, each.clusters)) - sum(map(len, clusters))
+        source.options.count("mentions that cut a token, which were left out", lost)
+        yield with_clusters(doc, clusters, source.options), each.origin
+
+
+class _Document:
+    """One record. words: its tokens, if it has any. lengths: of its sentences, if it has any."""
+
+    def __init__(self, record: Record, field: str | None) -> None:
+        self.origin, self._record = record.origin, record
+        if "subtoken_map" in record.fields:
+            raise self.origin.error("its sentences are a transformer's pieces. Export the words.")
+        given = decoded(record.first_of(*_TOKEN_FIELDS)) or []
+        has_sentences = isinstance(given, list) and all(isinstance(each, list) for each in given)
+        sentences = given if has_sentences else [given]
+        if not all(
+            isinstance(s, list) and all(w and isinstance(w, str) for w in s) for s in sentences
+        ):
+            raise self.origin.error("its tokens must be a list of words, or a list of such lists.")
+        self.words: list[str] = [word for sentence in sentences for word in sentence]
+        self.lengths = list(map(len, sentences)) if has_sentences else []
+        clusters = decoded(record.first_of(*[field] if field else _CLUSTER_FIELDS))
+        if not (isinstance(clusters, list) and all(map(_is_cluster, clusters))):
+            raise self.origin.error(
+                'it needs "clusters" like [[[0, 1], [5, 5]]], with a list of mentions for each. '
+                f"Its fields are {listing(record.names)}."
+            )
+        self.clusters: list[list[Sequence[int]]] = clusters
+
+    def make_doc(self, nlp: Language) -> Doc:
+        origin = self.origin
+        if not self.words:
+            return tokenize(nlp, self._record.text, origin.path, origin.line, origin.unit)
+        check_text("".join(self.words), origin)
+        if not self.lengths:
+            return Doc(nlp.vocab, self.words)
+        return sentence_doc(nlp.vocab, self.words, [True] * len(self.words), self.lengths)
+
+    def tokens_of(self, doc: Doc, mention: Sequence[int], is_inclusive: bool) -> Tokens | None:
+        """A mention's tokens, or None if its characters cut one."""
+        *sentence, start, end = mention
+        if sentence:  # PreCo counts within a sentence, as a slice does.
+            offsets = [*accumulate(self.lengths, initial=0)]
+            offset = offsets[sentence[0]] if 0 <= sentence[0] < len(self.lengths) else len(doc)
+            start, end = start + offset, end + offset
+        elif self.words:
+            end += is_inclusive
+        if not 0 <= start < end <= (len(doc) if self.words else len(self._record.text)):
+            raise self.origin.error(f"the mention {list(mention)} is empty, or outside the text.")
+        span = doc[start:end] if self.words else doc.char_span(start, end)
+        return None if span is None else (span.start, span.end)
+
+
+def _is_cluster(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(
+        isinstance(m, list | tuple) and len(m) in (2, 3) and all(isinstance(n, int) for n in m)
+        for m in value
+    )
+
+
+def _has_inclusive_ends(source: Source, documents: Sequence[_Document]) -> bool:
+    """Whether a mention's second number is its last token, and not the one after it."""
+    ends = [
+        (mention[1] - mention[0], len(document.words) - mention[1])
+        for document in documents
+        for cluster in document.clusters
+        for mention in cluster
+        if len(mention) == 2
+    ]
+    if not ends:
+        return True
+    if source.options.format:
+        is_inclusive = source.options.format == "clusters"
+    # Only an inclusive end can equal its start, and only an exclusive one the number of tokens.
+    elif not (is_inclusive := any(size == 0 for size, _ in ends)) and all(left for _, left in ends):
+        raise CtxembError(
+            f"{source.name}: a mention such as [3, 4] could be the tokens 3 and 4, or only token "
+            "3. Pass --format clusters for the first reading, or --format clusters-exclusive."
+        )
+    source.reading = f"mentions {'with' if is_inclusive else 'without'} the token at their end"
+    return is_inclusive

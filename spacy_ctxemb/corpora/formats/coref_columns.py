@@ -1,0 +1,102 @@
+"""Coreference in CoNLL-2012's layout, whose last column marks mentions as `(3`, `3)` or `(3)`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from spacy.language import Language
+
+from ...io.tables import Row
+from ..entries import Located
+from ..mentions import Tokens, with_clusters
+from ..records import find_column
+from ..source import Source
+from ..tagged import sentence_doc
+from .conll2012 import WORD
+
+_BOUNDARY = re.compile(r"#\s*(begin|end) document", re.IGNORECASE)
+_MARK = re.compile(r"(\(?)(\d+)(\)?)")
+_NO_MARKS = ("", "-", "_", "*")
+
+
+def recognises(source: Source) -> bool:
+    """Whether it is a text file or a workbook. JSON holds the other format for clusters."""
+    return source.container in ("text", "workbook")
+
+
+def read(source: Source, nlp: Language) -> Iterator[Located]:
+    """A Doc for each document, or for each of its parts."""
+    for is_boundary, group in groupby(source.token_table(), _is_boundary):
+        if is_boundary:
+            continue
+        blocks = groupby(group, lambda row: bool(row.fields))
+        sentences = [_without_comments(list(block)) for is_filled, block in blocks if is_filled]
+        if rows := [row for sentence in sentences for row in sentence]:
+            lengths = filter(None, map(len, sentences))
+            words = _words(source, rows)
+            doc = sentence_doc(nlp.vocab, words, [True] * len(words), lengths)
+            clusters = _clusters(source, rows, words)
+            yield with_clusters(doc, clusters, source.options), source.origin(rows[0].line)
+
+
+def _is_boundary(row: Row) -> bool:
+    return _BOUNDARY.match(" ".join(row.fields[:3])) is not None
+
+
+def _without_comments(block: list[Row]) -> list[Row]:
+    """Comments stand above a sentence. The word # is told from one by its marks."""
+    while block and block[0].fields[0].startswith("#"):
+        last = block[0].fields[-1]
+        if len(block[0].fields) > 1 and (last in _NO_MARKS or last.strip("(0123456789)|") == ""):
+            break
+        block = block[1:]
+    return block
+
+
+def _words(source: Source, rows: Sequence[Row]) -> list[str]:
+    """The word follows the document, part and word number, if the file has those."""
+    width = max(len(row.fields) for row in rows)
+    column = find_column(source.name, "--text-column", source.options.text_column, [""] * width)
+    if column is None:
+        first = rows[0].fields
+        is_full = len(first) > WORD and (first[1] + first[2]).isdigit()
+        column = WORD if is_full else int(width > 2 and all(r.fields[0].isdigit() for r in rows))
+    for line, fields in rows:
+        if len(fields) <= column or not fields[column]:
+            raise source.origin(line).error(f"the token, in column {column + 1}, is missing.")
+    marks = f"column {source.options.column}" if source.options.column else "the last column"
+    source.reading = f"tokens from column {column + 1}, mentions from {marks}"
+    return [row.fields[column] for row in rows]
+
+
+def _clusters(source: Source, rows: Sequence[Row], words: Sequence[str]) -> list[list[Tokens]]:
+    width = max(len(row.fields) for row in rows)
+    column = find_column(source.name, "--column", source.options.column, [""] * width)
+    clusters, opened = defaultdict[str, list[Tokens]](list), defaultdict[str, list[int]](list)
+    for place, (line, fields) in enumerate(rows):
+        # A row's empty cells at its end are gone, so its last one may be the word itself.
+        cell = fields[-1] if column is None else "".join(fields[column : column + 1])
+        if cell in _NO_MARKS or (cell == words[place] and len(fields) < width):
+            continue
+        marks = _MARK.findall(cell)
+        if "".join(map("".join, marks)) != cell.replace("|", "") or not all(
+            m[0] or m[2] for m in marks
+        ):
+            raise source.origin(line).error(
+                f"{cell!r:.40} is not like (3, 3) or (3). If another column marks the mentions, "
+                "choose it with --column."
+            )
+        for opens, name, closes in marks:
+            if opens:
+                opened[name].append(place)
+            if closes and not opened[name]:
+                raise source.origin(line).error(
+                    f"the bracket {name}) closes, but was never opened."
+                )
+            if closes:
+                clusters[name].append((opened[name].pop(), place + 1))
+    if unclosed := [(starts[0], name) for name, starts in opened.items() if starts]:
+        place, name = min(unclosed)
+        raise source.origin(rows[place].line).error(f"the bracket ({name} is never closed.")
+    return list(clusters.values())

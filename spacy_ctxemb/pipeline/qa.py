@@ -1,0 +1,176 @@
+"""The `ctxemb_qa` component, which finds the answer to a question in its context."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from spacy.language import Language
+from spacy.tokens import Doc, Span
+from spacy.training import Example
+from spacy.vocab import Vocab
+from thinc.types import Floats2d
+from torch import Tensor
+
+from ..errors import CtxembError, check_sizes, warn
+from ..layers.bridge import Embedder, check_listeners
+from ..layers.heads.bidaf import BiDAFOptions, question_and_context_lengths, score_contexts
+from ..layers.heads.word_features import loss_and_gradient
+from ..layers.options import reach_of
+from ..nn.heads.bidaf import AnswerScores, log_partition
+from ..text.answers import ANSWER_KEY, ANSWER_LABEL
+from ..text.pairs import join_pair, texts_of
+from ..text.pieces import PIECE_CHARACTERS, Pieces
+from ..text.sentences import DocBatch, word_rows
+from ..training.qa_scorer import score_answers
+from .batching import characters_in, sample_docs
+from .confidence import register_confidence, store_span_confidences
+from .gold import aligned_spans
+from .trainable import LabellingPipe, require_model
+from .word_places import WordPlaces
+
+# The label of a component that has seen questions without an answer, and so may give none.
+NO_ANSWER = "no answer"
+
+
+class QuestionAnswerer(LabellingPipe):
+    """Writes the likeliest answers to `doc.spans["answer"]`, the best first.
+
+    The Doc is a pair of a question and its context. The group is empty if there is no answer.
+    top: the most answers to give. They do not overlap.
+    """
+
+    def __init__(
+        self,
+        vocab: Vocab,
+        model: Embedder,
+        name: str = "ctxemb_qa",
+        *,
+        top: int = 3,
+        score_attr: str = "ctxemb_score",
+        scorer: Callable[..., dict[str, Any]] | None = None,
+    ) -> None:
+        require_model(name, model, BiDAFOptions, "spacy-ctxemb.BiDAF.v1")
+        check_sizes(top=top)
+        super().__init__(vocab, model, name, scorer or score_answers)
+        self.top, self.score_attr = top, score_attr
+        register_confidence(score_attr)
+
+    def initialize(
+        self,
+        get_examples: Callable[[], Iterable[Example]],
+        *,
+        nlp: Language | None = None,
+        labels: list[str] | None = None,
+    ) -> None:
+        """Note whether some questions have no answer, and build the model's weights."""
+        groups = (example.reference.spans.get(ANSWER_KEY) for example in get_examples())
+        found = {ANSWER_LABEL if len(each) else NO_ANSWER for each in groups if each is not None}
+        for label in sorted(found.union(labels or ()).difference(self.labels)):
+            self._add_label(label)
+        if ANSWER_LABEL not in self.labels:
+            raise CtxembError(
+                f"{self.name} found no answers in the training data's doc.spans[{ANSWER_KEY!r}]. "
+                "Check that the reader's `task` is 'qa'."
+            )
+        self.model.initialize(X=sample_docs(get_examples()))
+
+    def get_loss(
+        self, examples: Iterable[Example], scores: Sequence[Floats2d]
+    ) -> tuple[float, list[Floats2d]]:
+        """The mean loss of a question, and its gradient for the model's output, `scores`."""
+        filled = [example for example in examples if len(example.predicted)]
+        docs = DocBatch(example.predicted for example in filled)
+
+        def compute_loss(features: Tensor) -> Tensor | None:
+            losses = []
+            for example, own in zip(filled, self._score(docs, features, True), strict=True):
+                if right := self._gold_scores(example, own):
+                    losses.append(log_partition(own) - torch.stack(right).logsumexp(dim=0))
+            return torch.stack(losses).mean() if losses else None
+
+        return loss_and_gradient(self.model, scores, word_rows(docs), compute_loss)
+
+    def _gold_scores(self, example: Example, scores: AnswerScores) -> list[Tensor]:
+        """The score of each right answer. There are none if the example is not annotated."""
+        if (gold := example.reference.spans.get(ANSWER_KEY)) is None:
+            return []
+        if not len(gold):
+            if NO_ANSWER not in self.labels:
+                self._add_label(NO_ANSWER)
+            return [scores.none]
+        words = WordPlaces([example.predicted])
+        first = words.of(0, texts_of(example.predicted)[1]).start
+        places = dict.fromkeys(words.of(0, span) for span in aligned_spans(example, gold))
+        if not (inside := [place for place in places if place and place.start >= first]):
+            warn(f"{self.name}: some answers lie outside their context, and are not learned.")
+        return [scores.starts[at.start - first] + scores.ends[at[-1] - first] for at in inside]
+
+    def _score(self, docs: Sequence[Doc], features: Tensor, is_train: bool) -> list[AnswerScores]:
+        found = score_contexts(self.model, docs, features, is_train)
+        if NO_ANSWER in self.labels or is_train:
+            return found
+        return [each._replace(none=torch.full_like(each.none, -math.inf)) for each in found]
+
+    @torch.no_grad()
+    def predict(self, docs: Iterable[Doc]) -> list[dict[Span, float]]:
+        """Each Doc's answers with their probabilities, the best first. No Doc is changed."""
+        docs = list(docs)
+        question_and_context_lengths(docs)
+        check_listeners(self.model, docs)
+        can_cut = reach_of(self.model) != "doc"
+        long = {id(doc) for doc in docs if can_cut and characters_in(doc) > PIECE_CHARACTERS}
+        short = iter(self._read([doc for doc in docs if len(doc) and id(doc) not in long]))
+        return [
+            self._best_answers(doc, self._read_long(doc) if id(doc) in long else next(short))
+            if len(doc)
+            else {}
+            for doc in docs
+        ]
+
+    def _read(self, docs: Sequence[Doc]) -> list[AnswerScores]:
+        if not (batch := DocBatch(docs)):
+            return []
+        return self._score(batch, self._word_features(batch, self.model.predict(batch)), False)
+
+    def _read_long(self, doc: Doc) -> AnswerScores:
+        """Each piece of a long context is read by itself, beside the question."""
+        question, context = (text.as_doc() for text in texts_of(doc))
+        pieces = Pieces(context, cut_sentences=True)
+        filled = (piece for piece in map(pieces.doc, range(len(pieces))) if len(word_rows([piece])))
+        parts = [self._read([join_pair(question, piece)])[0] for piece in filled]
+        starts, ends, none = zip(*parts, strict=True)
+        return AnswerScores(torch.cat(starts), torch.cat(ends), torch.stack(none).min())
+
+    def _best_answers(self, doc: Doc, scores: AnswerScores) -> dict[Span, float]:
+        scores = AnswerScores(*(each.cpu().double() for each in scores))
+        words, total = WordPlaces([doc]), log_partition(scores)
+        offset = words.of(0, texts_of(doc)[1]).start
+        answers: dict[Span, float] = {}
+        # The next answer is the best span in the stretches that the earlier ones leave.
+        stretches = [(0, len(scores.starts))]
+        while stretches and len(answers) < self.top:
+            score, start, end, stretch = max(_best_span(scores, each) for each in stretches)
+            if not answers and scores.none > score:
+                break
+            span = words.span(0, offset + start, offset + end, ANSWER_LABEL)
+            answers[span] = min(math.exp(score - total), 1.0)
+            stretches.remove(stretch)
+            stretches += [(a, b) for a, b in ((stretch[0], start), (end, stretch[1])) if a < b]
+        return answers
+
+    def set_annotations(self, docs: Iterable[Doc], scores: list[dict[Span, float]]) -> None:
+        """Write the answers, and their probabilities."""
+        register_confidence(self.score_attr)  # An unpickled component has not run `__init__`.
+        for doc, answers in zip(docs, scores, strict=True):
+            doc.spans[ANSWER_KEY] = list(answers)
+            store_span_confidences(self.score_attr, self.name, answers.items())
+
+
+def _best_span(
+    scores: AnswerScores, stretch: tuple[int, int]
+) -> tuple[float, int, int, tuple[int, int]]:
+    """The score, start and end of the best span in a stretch of words, and that stretch."""
+    best_starts, places = scores.starts[slice(*stretch)].cummax(dim=0)
+    score, last = (best_starts + scores.ends[slice(*stretch)]).max(dim=0)
+    return float(score), stretch[0] + int(places[last]), stretch[0] + int(last) + 1, stretch

@@ -1,0 +1,152 @@
+"""The `ctxemb_spancat` component, which finds spans of any length that may nest or overlap."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from spacy.language import Language
+from spacy.tokens import Doc, Span, SpanGroup
+from spacy.training import Example
+from spacy.vocab import Vocab
+from thinc.types import Floats2d
+
+from ..errors import CtxembError, check_rates, warn
+from ..layers.bridge import Embedder
+from ..layers.heads.nested_crf import NestedCRFOptions, nested_loss, span_probabilities
+from ..layers.heads.word_features import loss_and_gradient
+from ..layers.shim import shim_of
+from ..text.sentences import DocBatch
+from ..text.tags import OUTSIDE, biluo_tags, tags_for_span
+from .batching import sample_docs
+from .confidence import register_confidence, store_span_confidences
+from .gold import aligned_spans
+from .targets import SpanGroupTarget
+from .trainable import LabellingPipe, require_model
+from .word_places import WordPlaces
+
+# Each level costs a CRF's time, so one that holds less than this share of the spans is left out.
+_LEAST_SHARE = 0.002
+
+
+class NestedSpanTagger(LabellingPipe):
+    """Writes spans to `doc.spans[spans_key]`, with their probabilities in its attr "scores".
+
+    threshold: how likely a span must be to be kept.
+    """
+
+    def __init__(
+        self,
+        vocab: Vocab,
+        model: Embedder,
+        name: str = "ctxemb_spancat",
+        *,
+        spans_key: str = "sc",
+        threshold: float = 0.4,
+        score_attr: str = "ctxemb_score",
+        scorer: Callable[..., dict[str, Any]] | None = None,
+    ) -> None:
+        self._options = require_model(name, model, NestedCRFOptions, "spacy-ctxemb.NestedCRF.v1")
+        check_rates(threshold=threshold)
+        super().__init__(vocab, model, name, scorer)
+        self.key, self.threshold, self.score_attr = spans_key, threshold, score_attr
+        self._target = SpanGroupTarget(spans_key)
+        register_confidence(score_attr)
+
+    def initialize(
+        self,
+        get_examples: Callable[[], Iterable[Example]],
+        *,
+        nlp: Language | None = None,
+        labels: list[str] | None = None,
+    ) -> None:
+        """Collect the labels of each level, and build the model's weights."""
+        found: dict[int, list[str]] = {0: [*self.labels, *(labels or ())]}
+        for example in get_examples():
+            for span, level in _with_levels(self._target.annotation(example.reference)[0]):
+                found.setdefault(level, []).append(span.label_)
+        if not (total := sum(map(len, found.values()))):
+            raise CtxembError(
+                f"{self.name} found no spans in the training data's {self._target.description}. "
+                "Check that the reader's `task` is 'spancat'."
+            )
+        for label in sorted({label for own in found.values() for label in own}):
+            self.add_label(label)
+        depth = next(n for n in count(1) if len(found.get(n, ())) < _LEAST_SHARE * total)
+        if lost := sum(len(own) for level, own in found.items() if level >= depth):
+            warn(
+                f"{self.name}: {lost:,} of {total:,} spans lie more than {depth} deep, which is "
+                "too few to learn that level from. They are left out."
+            )
+        self._options.shape["tags"] = [biluo_tags(sorted(set(found[n]))) for n in range(depth)]
+        self.model.initialize(X=sample_docs(get_examples()))
+
+    def get_loss(
+        self, examples: Iterable[Example], scores: Sequence[Floats2d]
+    ) -> tuple[float, list[Floats2d]]:
+        """The mean loss of a sentence, and its gradient for the model's output, `scores`."""
+        examples = list(examples)
+        docs = DocBatch(example.predicted for example in examples)
+        words, lengths = WordPlaces(docs), self._cut(docs).lengths
+        sentences = np.repeat(np.arange(len(lengths)), lengths)
+        gold = np.full((len(shim_of(self.model).spec["tags"]), len(words.rows)), "", object)
+        for number, example in enumerate(examples):
+            reference = example.reference
+            if self.key in reference.spans or reference.has_annotation("ENT_IOB"):
+                gold[:, words.of_doc(number)] = OUTSIDE
+            spans = aligned_spans(example, self._target.annotation(reference)[0])
+            for span, level in _with_levels(spans):
+                if span.label_ not in self.labels:
+                    raise self._cannot_learn(span.label_)
+                if level >= len(gold) or not (place := words.of(number, span)):
+                    continue
+                if sentences[place.start] == sentences[place[-1]]:
+                    gold[level, place] = tags_for_span(span.label_, len(place))
+                else:
+                    gold[level, place] = ""
+                    warn(
+                        f"{self.name}: some gold spans cross a sentence boundary, and count as "
+                        "missing annotation. Mend the boundaries, or set context = 'doc'."
+                    )
+        return loss_and_gradient(
+            self.model, scores, words.rows, lambda own: nested_loss(self.model, own, lengths, gold)
+        )
+
+    def predict(self, docs: Iterable[Doc]) -> list[dict[Span, float]]:
+        """Each Doc's spans with their probabilities, in the text's order. No Doc is changed."""
+        docs = DocBatch(docs)
+        found: list[dict[Span, float]] = [{} for _ in docs]
+        if not len((words := WordPlaces(docs)).rows):
+            return found
+        scores = self._word_features(docs, self._predict_scores(docs))
+        chances = span_probabilities(self.model, scores, self._cut(docs).lengths)
+        for start, end, label in sorted(chances, key=lambda span: (span[0], -span[1], span[2])):
+            if (chance := chances[start, end, label]) > self.threshold:
+                number = words.owner(start)
+                found[number][words.span(number, start, end, label)] = chance
+        return found
+
+    def set_annotations(self, docs: Iterable[Doc], scores: list[dict[Span, float]]) -> None:
+        """Replace each Doc's span group, as spaCy's `spancat` does."""
+        register_confidence(self.score_attr)  # An unpickled component has not run `__init__`.
+        for doc, spans in zip(docs, scores, strict=True):
+            attrs = {"scores": np.array(list(spans.values()), np.float32)}
+            doc.spans[self.key] = SpanGroup(doc, name=self.key, spans=list(spans), attrs=attrs)
+            store_span_confidences(self.score_attr, self.name, spans.items())
+
+    def score(self, examples: Iterable[Example], **kwargs: Any) -> dict[str, Any]:
+        """Score the spans with the config's `scorer`, or else as spaCy's `spancat` does."""
+        if self.scorer is not None:
+            return dict(super().score(examples, **{"spans_key": self.key, **kwargs}))
+        return self._target.score(list(examples), self.labels)
+
+
+def _with_levels(spans: Iterable[Span]) -> list[tuple[Span, int]]:
+    """Each distinct span with the first level, from 0, that has room. Outer spans go first."""
+    distinct = {(span.start, -span.end, span.label_): span for span in spans if len(span)}
+    placed, ends = [], list[int]()
+    for _, span in sorted(distinct.items(), key=lambda item: item[0]):
+        level = next((n for n, end in enumerate(ends) if end <= span.start), len(ends))
+        ends[level : level + 1] = [span.end]
+        placed.append((span, level))
+    return placed

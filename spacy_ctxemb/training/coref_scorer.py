@@ -1,0 +1,90 @@
+"""The scorer of `ctxemb_coref`: MUC, B-cubed, CEAF-e and their mean, as in CoNLL-2012.
+
+The definitions are those of Pradhan et al. (2014). Each score is a ratio of sums over all Docs.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from spacy.tokens import Doc
+from spacy.training import Example
+
+from ..text.clusters import clusters_of
+
+METRICS = {"muc": "MUC", "b3": "B-cubed", "ceafe": "CEAF-e"}
+# Each cluster is a collection of mentions, and no mention is in two.
+Clusters = Sequence[Collection[Hashable]]
+# (metrics, 2, 2): the numerator and the denominator of the precision, and of the recall.
+Fractions = NDArray[np.float64]
+
+
+def score_clusters(examples: Iterable[Example], **_: Any) -> dict[str, Any]:
+    """`coref_p`, `coref_r` and `coref_f` are the means of the three metrics."""
+    fractions = [
+        count_fractions(cluster_extents(eg.predicted), cluster_extents(eg.reference))
+        for eg in examples
+    ]
+    scores = precision_recall_f1(sum(fractions, np.zeros((len(METRICS), 2, 2))))
+    means = dict(zip(("coref_p", "coref_r", "coref_f"), scores.mean(axis=0).tolist(), strict=True))
+    return means | {
+        f"coref_{name}_f": float(f) for name, f in zip(METRICS, scores[:, 2], strict=True)
+    }
+
+
+def cluster_extents(doc: Doc) -> Clusters:
+    """Each of a Doc's clusters, as the first and last characters of its mentions."""
+    return [{(span.start_char, span.end_char) for span in cluster} for cluster in clusters_of(doc)]
+
+
+def count_fractions(found: Clusters, gold: Clusters) -> Fractions:
+    """What one Doc adds to the sums of each metric."""
+    shared = _shared_mentions(found, gold)
+    links = sum(count - 1 for count in shared.values())
+    alike = sum(align_clusters(found, gold).values())
+    fractions = np.zeros((len(METRICS), 2, 2))
+    for side, clusters in enumerate((found, gold)):
+        mentions = sum(map(len, clusters))
+        cubed = sum(count**2 / len(clusters[pair[side]]) for pair, count in shared.items())
+        fractions[:, side] = (
+            (links, mentions - len(clusters)),
+            (cubed, mentions),
+            (alike, len(clusters)),
+        )
+    return fractions
+
+
+def precision_recall_f1(fractions: Fractions) -> NDArray[np.float64]:
+    """(metrics, 3), from the sum of the Docs' fractions."""
+    precision, recall = (fractions[..., 0] / fractions[..., 1].clip(min=1)).T
+    f1 = 2 * precision * recall / (precision + recall).clip(min=1e-12)
+    return np.stack([precision, recall, f1], axis=1)
+
+
+def align_clusters(found: Clusters, gold: Clusters) -> dict[tuple[int, int], float]:
+    """The best one-to-one pairing of found and gold clusters, with the F1 of each pair."""
+    from scipy.optimize import linear_sum_assignment  # It takes long to import.
+
+    if not (shared := _shared_mentions(found, gold)):
+        return {}
+    # Only the clusters that share a mention with some other take part.
+    (ours, rows), (theirs, columns) = (
+        np.unique(numbers, return_inverse=True) for numbers in zip(*shared, strict=True)
+    )
+    alike = np.zeros((len(ours), len(theirs)))
+    alike[rows, columns] = [2 * n / (len(found[i]) + len(gold[j])) for (i, j), n in shared.items()]
+    chosen = zip(*linear_sum_assignment(alike, maximize=True), strict=True)
+    return {(int(ours[i]), int(theirs[j])): float(alike[i, j]) for i, j in chosen if alike[i, j]}
+
+
+def _shared_mentions(found: Clusters, gold: Clusters) -> Counter[tuple[int, int]]:
+    """For each found and gold cluster, by their numbers, how many mentions they share."""
+    owners = {mention: number for number, cluster in enumerate(gold) for mention in cluster}
+    return Counter(
+        (number, owners[mention])
+        for number, cluster in enumerate(found)
+        for mention in cluster
+        if mention in owners
+    )
