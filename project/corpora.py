@@ -4,9 +4,10 @@ python -m project.corpora trec DATA out/trec
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import smart_open
 import spacy
@@ -14,8 +15,6 @@ import typer
 
 from spacy_ctxemb.corpora.convert import convert
 from spacy_ctxemb.corpora.reader import make_corpus
-
-from .poleval import gold_records
 
 PARTS = ("train", "dev", "test")
 # What stands between the items of a file, where that is not a blank line.
@@ -68,8 +67,23 @@ def _items(path: Path, gap: bytes) -> list[bytes]:
     if path.parent.name == "squad":
         return [json.dumps(article).encode() for article in json.loads(content)["data"]]
     if path.name.startswith("POLEVAL"):
-        return [json.dumps(record).encode() for record in gold_records(content)]
+        return [json.dumps(record).encode() for record in _poleval_records(content)]
     return content.split(gap)
+
+
+def _poleval_records(content: bytes) -> Iterator[dict[str, Any]]:
+    """The documents that one person annotated, with labels spelled as in the training data."""
+    for question in json.loads(content)["questions"]:
+        if len(question["answers"]) == 1:
+            lines = question["answers"][0]["data"]["brat"].splitlines()
+            spans = [_brat_span(line.split("\t")[1]) for line in lines if line.startswith("T")]
+            yield {"text": question["input"]["fileContent"], "spans": sorted(set(spans))}
+
+
+def _brat_span(field: str) -> tuple[int, int, str]:
+    """A span in several parts counts from its first character to its last."""
+    label, start, *_, end = field.replace(";", " ").split()
+    return int(start), int(end), label.replace("_", "-").replace("addname", "addName")
 
 
 def _chunks(kept: int | None) -> Corpus:
@@ -115,11 +129,13 @@ CORPORA = {
         ("poleval/nkjp-nested-simplified-v2.iob.xz", None, "poleval/POLEVAL-NER_GOLD.json.xz"),
         lambda _: 1500,
         lang="pl",
+        kept=30_000,
     ),
 }
 
 
 def main(corpus: str, data: Path, folder: Path) -> None:
+    """Write the three parts of a corpus into a folder."""
     print("Wrote", *CORPORA[corpus].prepare(data, folder))
 
 

@@ -1,7 +1,6 @@
-"""PolEval 2018's test data for nested Polish entities, and its own score."""
+"""PolEval 2018's own score for nested entities."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from spacy.language import Language
@@ -9,21 +8,6 @@ from spacy.language import Language
 # A span's first character, the one after its last, and its label.
 Span = tuple[int, int, str]
 _OVERLAP_WEIGHT = 0.8
-
-
-def gold_records(content: bytes) -> Iterator[dict[str, Any]]:
-    """The documents that one person annotated, with labels spelled as in the training data."""
-    for question in json.loads(content)["questions"]:
-        if len(question["answers"]) == 1:
-            lines = question["answers"][0]["data"]["brat"].splitlines()
-            spans = [_span(line.split("\t")[1]) for line in lines if line.startswith("T")]
-            yield {"text": question["input"]["fileContent"], "spans": sorted(set(spans))}
-
-
-def _span(field: str) -> Span:
-    """A span in several parts counts from its first character to its last."""
-    label, start, *_, end = field.replace(";", " ").split()
-    return int(start), int(end), label.replace("_", "-").replace("addname", "addName")
 
 
 def score(nlp: Language, records: Sequence[dict[str, Any]]) -> dict[str, float]:

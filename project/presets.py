@@ -7,6 +7,7 @@ are processor time, so with one thread they hold for one core.
 """
 
 import json
+import random
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ from .run import RESULTS, score
 class Run:
     """teacher: a Hugging Face id, or the name of another run. It makes this one a distillation.
 
-    texts: for each file of raw text, how many of its first words the teacher labels.
+    texts: for each file of raw text, how many of its words the teacher labels.
     """
 
     corpus: str
@@ -41,8 +42,9 @@ class Run:
     texts: dict[str, int] = field(default_factory=dict)
 
 
-_POSTS = {"raw-social/wnut17-raw.txt.xz": 250_000}
-_NEWS = {"raw-news/reuters.txt.xz": 120_000, "raw-news/abc.txt.xz": 120_000}
+_FEW_POSTS = {"raw-social/wnut17-raw.txt.xz": 90_000, "raw-social/goemotions.txt.xz": 50_000}
+_POSTS = {"raw-social/wnut17-raw.txt.xz": 550_000, "raw-social/goemotions.txt.xz": 350_000}
+_NEWS = {"raw-news/reuters.txt.xz": 200_000, "raw-news/abc.txt.xz": 100_000}
 _REVIEWS = {"raw-reviews/imdb-unsup.txt.xz": 200_000}
 _SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _PAPER = ("snli", "squad", "litbank")
@@ -56,17 +58,20 @@ RUNS = {
     **{f"{name}-balanced": Run(name, "balanced") for name in (*_PAPER, "poleval")},
     **{f"{name}-small": Run(name, "small", uses_vectors=True) for name in _PAPER},
     "wnut17-accurate": Run("wnut17", "accurate", uses_vectors=True),
-    "wnut17-fast": Run("wnut17", "fast", teacher="wnut17-accurate", texts=_POSTS),
-    "wnut17-balanced-distilled": Run("wnut17", "balanced", teacher="wnut17-accurate", texts=_POSTS),
+    "wnut17-balanced-distilled": Run("wnut17", "balanced", False, "wnut17-accurate", _FEW_POSTS),
+    # The student of `accurate` is nearly as good a teacher, and labels twenty times as fast.
+    "wnut17-fast": Run("wnut17", "fast", False, "wnut17-balanced-distilled", _POSTS),
+    "wnut17-fast-vectors": Run("wnut17", "fast", True, "wnut17-balanced-distilled", _POSTS),
     "conll2000-fast": Run("conll2000", "fast", teacher="conll2000-balanced", texts=_NEWS),
     "sst2-fast": Run("sst2", "fast", teacher=_SENTIMENT, texts=_REVIEWS),
 }
 
 
-def first_words(data: Path, texts: dict[str, int]) -> Iterator[str]:
-    """The first passages of each file, up to its number of words."""
+def sample_of(data: Path, texts: dict[str, int]) -> Iterator[str]:
+    """Random passages of each file, up to its number of words. Some files are sorted by source."""
     for name, words in texts.items():
-        for passage in read_passages([data / name]):
+        passages = list(read_passages([data / name]))
+        for passage in random.Random(0).sample(passages, len(passages)):
             yield passage
             if (words := words - len(passage.split())) <= 0:
                 break
@@ -81,7 +86,7 @@ def _train(name: str, data: Path, out: Path, paths: list[Path], **settings: Any)
     teacher = out / run.teacher if run.teacher in RUNS else run.teacher
     # With `resume`, the other seeds take the teacher's labels from the first one.
     settings |= {"train": paths[0], "config": run.preset, "resume": True}
-    return spacy_ctxemb.distill(teacher, first_words(data, run.texts), **settings)
+    return spacy_ctxemb.distill(teacher, sample_of(data, run.texts), **settings)
 
 
 def main(

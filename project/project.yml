@@ -17,6 +17,7 @@ description: |
   | `data` | `assets` | The folder of the corpora, laid out as the assets below. |
   | `gpu` | -1 | The GPU's number. |
   | `vectors`, `lm` | None, `en-small` | A pipeline with static vectors, and the language model. |
+  | `preset` | `balanced` | The model of `pair`, `qa`, `coref` and `spancat`. |
   | `train`, `dev`, `test` | `own/train.conll` and so on | Your labelled files, for `own`, `domain` and `language`. |
   | `task`, `lang` | `ner`, `en` | What they hold. |
   | `text` | `own/text` | Your raw text, a file or a folder, for `domain` and `language`. |
@@ -24,12 +25,12 @@ description: |
   | `convert_options`, `train_options` | | More for `ctxemb convert`, such as `--column 3`, and for `spacy train`. Begin the value with a space, or it is taken for an option of `spacy project`. |
 
   A workflow leaves its pipeline in `out/NAME/model-best`, its test scores in `out/NAME/scores.json`
-  and its wheel in `out/LANG_ctxemb_NAME-VERSION/dist`. A step is skipped unless its command or its
+  and any wheel in `out/LANG_ctxemb_NAME-VERSION/dist`. A step is skipped unless its command or its
   input has changed, or you pass `--force`.
 
   `own` is also how to run the licensed corpora behind Flair's published table: CoNLL-03 English
-  and German, OntoNotes (its bracketed columns are read as they are), the WSJ's tags and PolEval.
-  None of those has been run. The checksums are those of the files behind the manual's figures;
+  and German, OntoNotes (its bracketed columns are read as they are) and the WSJ's tags. The
+  manual has no figures for those. The checksums are those of the files behind the manual's figures;
   the downloads themselves have not been tried.
 
   `domain` adapts the language model to your text, and `language` pretrains one from nothing, for a
@@ -38,11 +39,25 @@ description: |
   The model's folder `training` has a copy of the text itself. Every repeat of a held-out line is
   kept out of training.
 
+  The other scripts in this folder make the manual's figures. Run them from the repository's root, as
+  in `python -m project.presets --help`. Each page of the manual gives the command beside its figures.
+
+  | Script | Measures |
+  |---|---|
+  | `presets`, `run` | The accuracy of each preset, and of the studies in `experiments.py` |
+  | `benchmark`, `benchmark.presets`, `low_rank`, `scaling` | Speed beside Flair and spaCy, and on several machines |
+  | `load`, `reading` | Memory and time on extreme input, and on large training files |
+  | `skewed`, `new_label`, `word_list` | Unequal classes, `--from` and `--patterns` |
+  | `planted_faults`, `labelling_curve` | `ctxemb review` and `ctxemb suggest` |
+  | `vector_study`, `srl_baseline` | Word vectors, and a baseline for semantic roles |
+  | `tables`, `picture` | Nothing. They fill the manual's tables and draw the README's picture from `results/`. |
+
 vars:
   data: "assets"
   gpu: -1
   vectors: "null"
   lm: "en-small"
+  preset: "balanced"
   lang: "en"
   task: "ner"
   train: "own/train.conll"
@@ -124,6 +139,26 @@ assets:
     checksum: "fb0b3c288b76fad0e8b11e5d64727444"
     url: "https://raw.githubusercontent.com/tolga-b/debiaswe/master/data/professions.json"
     description: "Bolukbasi et al. 2016, MIT"
+  - dest: assets/snli/train.jsonl.xz
+    description: "SNLI (Bowman et al. 2015), CC BY-SA 4.0. Compress its files with xz; the manual used 24,495 training pairs."
+  - dest: assets/snli/dev.jsonl.xz
+    description: "SNLI (Bowman et al. 2015), CC BY-SA 4.0. Compress its files with xz; the manual used 24,495 training pairs."
+  - dest: assets/snli/test.jsonl.xz
+    description: "SNLI (Bowman et al. 2015), CC BY-SA 4.0. Compress its files with xz; the manual used 24,495 training pairs."
+  - dest: assets/squad/train.json.xz
+    description: "SQuAD 1.1 (Rajpurkar et al. 2016), CC BY-SA 4.0. Compress its files with xz; the manual used 44 training articles."
+  - dest: assets/squad/dev.json.xz
+    description: "SQuAD 1.1 (Rajpurkar et al. 2016), CC BY-SA 4.0. Compress its files with xz; the manual used 44 training articles."
+  - dest: assets/litbank/train.conll.xz
+    description: "LitBank (Bamman et al. 2020), CC BY 4.0, from github.com/dbamman/litbank: the documents of fold 0, joined and compressed with xz."
+  - dest: assets/litbank/dev.conll.xz
+    description: "LitBank (Bamman et al. 2020), CC BY 4.0, from github.com/dbamman/litbank: the documents of fold 0, joined and compressed with xz."
+  - dest: assets/litbank/test.conll.xz
+    description: "LitBank (Bamman et al. 2020), CC BY 4.0, from github.com/dbamman/litbank: the documents of fold 0, joined and compressed with xz."
+  - dest: assets/poleval/nkjp-nested-simplified-v2.iob.xz
+    description: "NKJP (Przepiórkowski et al. 2012) and PolEval 2018 (Wawer and Małek 2018), for research, from github.com/CLARIN-PL/PolDeepNer. Compress them with xz."
+  - dest: assets/poleval/POLEVAL-NER_GOLD.json.xz
+    description: "NKJP (Przepiórkowski et al. 2012) and PolEval 2018 (Wawer and Małek 2018), for research, from github.com/CLARIN-PL/PolDeepNer. Compress them with xz."
 
 workflows:
   demo: [train-demo, predict-demo]
@@ -132,11 +167,16 @@ workflows:
   pos: [convert-pos, train-pos, evaluate-pos, package-pos]
   textcat: [convert-textcat, train-textcat, evaluate-textcat, package-textcat]
   srl: [convert-srl, train-srl, evaluate-srl, package-srl]
+  pair: [convert-pair, train-pair, evaluate-pair]
+  qa: [convert-qa, train-qa, evaluate-qa]
+  coref: [convert-coref, train-coref, evaluate-coref]
+  spancat: [convert-spancat, train-spancat, evaluate-spancat]
   own: [convert-own-train, convert-own-dev, convert-own-test, configure-own, train-own, evaluate-own, package-own]
   domain: [convert-own-train, convert-own-dev, convert-own-test, configure-own, vectors-domain, lm-domain, train-domain, evaluate-domain, package-domain]
   language: [convert-own-train, convert-own-dev, convert-own-test, vectors-domain, lm-language, train-language, evaluate-language, package-language]
   embeddings: [evaluate-vectors, plot-vectors, bias-vectors]
   benchmark: [time-against-flair]
+  picture: [draw-picture]
 
 commands:
   - name: train-demo
@@ -323,6 +363,94 @@ commands:
     deps: [out/srl/model-best]
     outputs: ["out/en_ctxemb_srl-${vars.version}/dist"]
 
+  - name: convert-pair
+    help: "Split and convert SNLI."
+    script: ["python corpora.py snli '${vars.data}' out/corpus/snli"]
+    deps: ["${vars.data}/snli/train.jsonl.xz", "${vars.data}/snli/dev.jsonl.xz", "${vars.data}/snli/test.jsonl.xz"]
+    outputs: [out/corpus/snli]
+
+  - name: train-pair
+    help: "Train the `pair` pipeline, with the preset `preset`."
+    script:
+      - >-
+        python -m spacy_ctxemb train out/corpus/snli/train.spacy --dev out/corpus/snli/dev.spacy
+        --task pair --preset ${vars.preset} --gpu-id ${vars.gpu} --output out/pair/model-best --force
+    deps: [out/corpus/snli]
+    outputs: [out/pair/model-best]
+
+  - name: evaluate-pair
+    help: "Score it on the test part."
+    script:
+      - "python evaluate.py out/pair/model-best out/corpus/snli/test.spacy out/pair/scores.json --gpu-id ${vars.gpu}"
+    deps: [out/pair/model-best, out/corpus/snli]
+    outputs: [out/pair/scores.json]
+
+  - name: convert-qa
+    help: "Split and convert SQuAD."
+    script: ["python corpora.py squad '${vars.data}' out/corpus/squad"]
+    deps: ["${vars.data}/squad/train.json.xz", "${vars.data}/squad/dev.json.xz"]
+    outputs: [out/corpus/squad]
+
+  - name: train-qa
+    help: "Train the `qa` pipeline, with the preset `preset`."
+    script:
+      - >-
+        python -m spacy_ctxemb train out/corpus/squad/train.spacy --dev out/corpus/squad/dev.spacy
+        --task qa --preset ${vars.preset} --gpu-id ${vars.gpu} --output out/qa/model-best --force
+    deps: [out/corpus/squad]
+    outputs: [out/qa/model-best]
+
+  - name: evaluate-qa
+    help: "Score it on the test part."
+    script:
+      - "python evaluate.py out/qa/model-best out/corpus/squad/test.spacy out/qa/scores.json --gpu-id ${vars.gpu}"
+    deps: [out/qa/model-best, out/corpus/squad]
+    outputs: [out/qa/scores.json]
+
+  - name: convert-coref
+    help: "Split and convert LitBank."
+    script: ["python corpora.py litbank '${vars.data}' out/corpus/litbank"]
+    deps: ["${vars.data}/litbank/train.conll.xz", "${vars.data}/litbank/dev.conll.xz", "${vars.data}/litbank/test.conll.xz"]
+    outputs: [out/corpus/litbank]
+
+  - name: train-coref
+    help: "Train the `coref` pipeline, with the preset `preset`."
+    script:
+      - >-
+        python -m spacy_ctxemb train out/corpus/litbank/train.spacy --dev out/corpus/litbank/dev.spacy
+        --task coref --preset ${vars.preset} --gpu-id ${vars.gpu} --output out/coref/model-best --force
+    deps: [out/corpus/litbank]
+    outputs: [out/coref/model-best]
+
+  - name: evaluate-coref
+    help: "Score it on the test part."
+    script:
+      - "python evaluate.py out/coref/model-best out/corpus/litbank/test.spacy out/coref/scores.json --gpu-id ${vars.gpu}"
+    deps: [out/coref/model-best, out/corpus/litbank]
+    outputs: [out/coref/scores.json]
+
+  - name: convert-spancat
+    help: "Split and convert PolEval 2018."
+    script: ["python corpora.py poleval '${vars.data}' out/corpus/poleval"]
+    deps: ["${vars.data}/poleval/nkjp-nested-simplified-v2.iob.xz", "${vars.data}/poleval/POLEVAL-NER_GOLD.json.xz"]
+    outputs: [out/corpus/poleval]
+
+  - name: train-spancat
+    help: "Train the `spancat` pipeline, with the preset `preset`."
+    script:
+      - >-
+        python -m spacy_ctxemb train out/corpus/poleval/train.spacy --dev out/corpus/poleval/dev.spacy
+        --task spancat --lang pl --preset ${vars.preset} --gpu-id ${vars.gpu} --output out/spancat/model-best --force
+    deps: [out/corpus/poleval]
+    outputs: [out/spancat/model-best]
+
+  - name: evaluate-spancat
+    help: "Score it on the test part."
+    script:
+      - "python evaluate.py out/spancat/model-best out/corpus/poleval/test.spacy out/spancat/scores.json --gpu-id ${vars.gpu}"
+    deps: [out/spancat/model-best, out/corpus/poleval]
+    outputs: [out/spancat/scores.json]
+
   - name: convert-own-train
     help: "Convert your `train` file."
     script:
@@ -489,4 +617,10 @@ commands:
     script:
       - "python -m benchmark '${vars.data}/ewt/en_ewt-ud-train.conllu' --gpu-id ${vars.gpu}"
     deps: ["${vars.data}/ewt/en_ewt-ud-train.conllu"]
+    no_skip: true
+
+  - name: draw-picture
+    help: "Draw accuracy against speed for the README, from the files in `results/`."
+    script: ["python picture.py"]
+    deps: [picture.py]
     no_skip: true

@@ -11,7 +11,7 @@ from spacy.tokens import Span
 from spacy.training import Example
 from thinc.api import Adam, to_numpy
 
-from spacy_ctxemb import CtxembError
+from spacy_ctxemb import CtxembError, pair
 from spacy_ctxemb.cli import main
 from spacy_ctxemb.nn.embed.bilm import BiLM, BiLMShape
 from spacy_ctxemb.nn.embed.char_lm import DIRECTIONS, CharLM, CharLMShape
@@ -32,6 +32,26 @@ FRAMES = {
     ],
     "Yesterday Bob left": [(2, 3, "V"), (0, 1, "TMP"), (1, 2, "A0")],
     "No verb here": [],
+}
+PAIRS = [
+    ("A cat sleeps.", "A cat sleeps.", "same"),
+    ("A cat sleeps.", "Dogs bark", "other"),
+    ("Dogs bark", "Dogs bark", "same"),
+    ("Dogs bark", "A cat sleeps.", "other"),
+]
+CONTEXT = "Ada Byron lives in New York. She met Bob in 1840."
+QUESTIONS = {"Where does Ada live?": "New York", "When did they meet?": "1840", "Why?": None}
+# Each text has its clusters, as lists of token ranges.
+CLUSTERS = {
+    "Ada met her old friend. She thanked him.": [[(0, 1), (2, 3), (6, 7)], [(2, 5), (8, 9)]],
+    "Bob left Oslo. He was sad.": [[(0, 1), (4, 5)], [(2, 3)]],
+}
+NESTED = {
+    "The Royal Bank of the North of England hired Ada": [
+        *[(0, 8, "ORG"), (4, 8, "LOC"), (7, 8, "LOC")],
+        *[(9, 10, "NAME"), (9, 10, "PER")],
+    ],
+    "Nobody came": [],
 }
 
 
@@ -111,6 +131,55 @@ def frame_examples(nlp):
     for example, spans in zip(examples, FRAMES.values(), strict=True):
         example.reference.spans["srl"] = [Span(example.reference, *span) for span in spans]
     return examples
+
+
+def pair_examples(nlp):
+    return [
+        Example.from_dict(pair(nlp, *texts), {"cats": {k: k == label for k in ("other", "same")}})
+        for *texts, label in PAIRS
+    ]
+
+
+def question_examples(nlp):
+    examples = [Example(pair(nlp, q, CONTEXT), pair(nlp, q, CONTEXT)) for q in QUESTIONS]
+    for gold, answer in zip((eg.reference for eg in examples), QUESTIONS.values(), strict=True):
+        start = gold.text.index(answer or "")
+        gold.spans["answer"] = [gold.char_span(start, start + len(answer))] if answer else []
+    return examples
+
+
+def cluster_examples(nlp):
+    examples = [Example(nlp.make_doc(text), nlp.make_doc(text)) for text in CLUSTERS]
+    for gold, clusters in zip((eg.reference for eg in examples), CLUSTERS.values(), strict=True):
+        for number, cluster in enumerate(clusters, start=1):
+            gold.spans[f"coref_clusters_{number}"] = [gold[start:end] for start, end in cluster]
+    return examples
+
+
+def nested_examples(nlp):
+    examples = [Example(nlp.make_doc(text), nlp.make_doc(text)) for text in NESTED]
+    for example, spans in zip(examples, NESTED.values(), strict=True):
+        example.reference.spans["sc"] = [Span(example.reference, *span) for span in spans]
+    return examples
+
+
+# For each task with a head of its own: the factory, a tiny model, and examples to learn by heart.
+HEADS = {
+    "pair": ("ctxemb_textcat", arch("TextPair", width=8, dropout=0.0), pair_examples),
+    "qa": ("ctxemb_qa", arch("BiDAF", width=16, window=20, dropout=0.0), question_examples),
+    "coref": ("ctxemb_coref", arch("AntecedentRanker", width=16, dropout=0.0), cluster_examples),
+    "spancat": ("ctxemb_spancat", arch("NestedCRF"), nested_examples),
+}
+
+
+def with_head(task, embed=None, nlp=None, model=None, **settings):
+    """A pipeline for one of `HEADS` that is not trained yet, and its examples."""
+    nlp, (factory, head, examples) = nlp or spacy.blank("en"), HEADS[task]
+    encoder = tagger_config(embed or arch("CharCNN", width=16))["model"]["tok2vec"]
+    nlp.add_pipe(
+        factory, config={"model": {**head, "tok2vec": encoder, **(model or {})}, **settings}
+    )
+    return nlp, examples(nlp)
 
 
 def fit(nlp, examples, steps=40, rate=0.02):

@@ -25,11 +25,13 @@ from spacy.training import Example
 from thinc.api import Adam, fix_random_seed, set_dropout_rate
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from spacy_ctxemb import pair
 from spacy_ctxemb.layers.shim import TorchShim, shim_of
 from spacy_ctxemb.runtime import engine
 
 from .helpers import (
     DEMO,
+    HEADS,
     arch,
     blank_with_vectors,
     build,
@@ -39,6 +41,7 @@ from .helpers import (
     on_host,
     stacked,
     tagger_config,
+    with_head,
 )
 from .layers.embed.test_transformer import save_tiny_bert
 
@@ -121,7 +124,19 @@ TAGGERS = {
     "tag": {"target": "tag", "model": {"crf": False, "constrained": False, "context": "doc"}},
     "pos": {"target": "pos"},
 }
-COMPONENTS = [*EMBEDDERS, *TAGGERS, "srl", "textcat"]
+COMPONENTS = [*EMBEDDERS, *TAGGERS, "srl", "textcat", *HEADS]
+READ_PAIRS = ("pair", "qa")
+
+
+def inputs(name, nlp, texts):
+    """For a component that reads pairs, each text that has words becomes the second of one."""
+    if name not in READ_PAIRS:
+        return list(map(nlp.make_doc, texts))
+    return [pair(nlp, "Who is it?", text) if text.strip() else nlp.make_doc("") for text in texts]
+
+
+def run(name, nlp, texts=TEXTS):
+    return list(nlp.pipe(inputs(name, nlp, texts)))
 
 
 def train_steps(model, docs, steps=2):
@@ -150,6 +165,9 @@ def make_pipeline(name, lm):
         )
         nlp.add_pipe("ctxemb_srl", config={"model": model, "predicate_pos": []})
         fit(nlp, frame_examples(nlp), steps=30)
+        return nlp
+    if name in HEADS:
+        fit(*with_head(name, embed, nlp), steps=25)
         return nlp
     if name == "textcat":
         model = arch("TextEnsemble", tok2vec=embed, filters=4, reproject=8, buckets=64, dropout=0.0)
@@ -191,7 +209,7 @@ def pipelines(source):
 
 def result(doc):
     """All that any of our components wrote: labels, and numbers."""
-    spans = [*doc.ents, *doc.spans.get("found", []), *doc.spans.get("srl", [])]
+    spans = [*doc.ents, *(span for key in sorted(doc.spans) for span in doc.spans[key])]
     labels = [(s.start, s.end, s.label_) for s in spans] + [(t.tag_, t.pos_) for t in doc]
     if doc.cats:
         return list(doc.cats), np.array(list(doc.cats.values()))
@@ -217,19 +235,19 @@ def weights(model):
 class TestEveryComponent:
     def test_1_result_ignores_batch_history_and_threads(self, name, pipelines):
         nlp = pipelines[name]
-        alone = [nlp(text) for text in TEXTS]
-        assert_same(nlp.pipe(TEXTS), alone)
+        alone = list(map(nlp, inputs(name, nlp, TEXTS)))
+        assert_same(run(name, nlp), alone)
         crowd = [f"Filler {'x' * n} number {n}." for n in range(40)]
-        assert_same(list(nlp.pipe(crowd + TEXTS[::-1]))[40:], alone[::-1])
+        assert_same(run(name, nlp, crowd + TEXTS[::-1])[40:], alone[::-1])
         with ThreadPoolExecutor(8) as pool:
-            assert_same(pool.map(nlp, TEXTS * 4), alone * 4)
+            assert_same(pool.map(nlp, inputs(name, nlp, TEXTS * 4)), alone * 4)
 
     def test_2_empty_docs_disturb_no_output(self, name, pipelines):
         nlp = pipelines[name]
-        docs = list(nlp.pipe(["", TEXTS[0], "", TEXTS[2], ""]))
-        assert_same(docs[1::2], [nlp(TEXTS[0]), nlp(TEXTS[2])])
+        docs = run(name, nlp, ["", TEXTS[0], "", TEXTS[2], ""])
+        assert_same(docs[1::2], map(nlp, inputs(name, nlp, [TEXTS[0], TEXTS[2]])))
         model = nlp.pipeline[0][1].model
-        if name == "textcat":
+        if name in ("textcat", "pair"):
             model = model.get_ref("tok2vec")
         for batch in ([nlp.make_doc("")], [nlp.make_doc(""), nlp.make_doc("a")]):
             assert model.predict(batch)[0].shape == (0, model.get_dim("nO"))
@@ -237,16 +255,16 @@ class TestEveryComponent:
 
     def test_3_bytes_and_pickle_round_trip(self, name, pipelines):
         nlp = pipelines[name]
-        expected = list(nlp.pipe(TEXTS))
+        expected = run(name, nlp)
         rebuilt = spacy.util.load_model_from_config(nlp.config).from_bytes(nlp.to_bytes())
-        assert_same(rebuilt.pipe(TEXTS), expected)
-        assert_same(pickle.loads(pickle.dumps(nlp)).pipe(TEXTS), expected)
+        assert_same(run(name, rebuilt), expected)
+        assert_same(run(name, pickle.loads(pickle.dumps(nlp))), expected)
 
     def test_4_text_is_untouched_and_numbers_are_finite(self, name, pipelines):
         nlp = pipelines[name]
-        for text, doc in zip(TEXTS, nlp.pipe(TEXTS), strict=True):
-            assert doc.text == text
-            assert [t.idx for t in doc] == [t.idx for t in nlp.make_doc(text)]
+        for given, doc in zip(inputs(name, nlp, TEXTS), run(name, nlp), strict=True):
+            assert doc.text == given.text
+            assert [t.idx for t in doc] == [t.idx for t in given]
             assert np.isfinite(result(doc)[1]).all()
             assert doc.tensor.size == 0
 
@@ -254,13 +272,13 @@ class TestEveryComponent:
         nlp = pipelines[name]
         short = [f"a {n}" for n in range(100)]
         long = "word " * 400 + "x" * 2000
-        apart = work(nlp, short, monkeypatch) + work(nlp, [long], monkeypatch)
-        assert (work(nlp, [*short, long], monkeypatch) <= 1.5 * apart).all()
+        apart = work(name, nlp, short, monkeypatch) + work(name, nlp, [long], monkeypatch)
+        assert (work(name, nlp, [*short, long], monkeypatch) <= 1.5 * apart).all()
 
     def test_5_a_doc_owns_its_arrays(self, name, pipelines):
-        for doc in pipelines[name].pipe(TEXTS):
+        for doc in run(name, pipelines[name]):
             arrays = list(arrays_in(doc.user_data))
-            assert arrays or name in ("srl", "textcat")
+            assert arrays or name in ("srl", "textcat", *HEADS)
             assert all(a.base is None or a.base.nbytes == a.nbytes for a in arrays)
 
 
@@ -282,17 +300,17 @@ class CountElements(TorchDispatchMode):
         return output
 
 
-def work(nlp, texts, monkeypatch):
+def work(name, nlp, texts, monkeypatch):
     """The elements that torch computes, the positions that the engine steps, and peak bytes."""
-    docs, component, stepped = [nlp.make_doc(text) for text in texts], nlp.pipeline[0][1], []
-    run = engine.RecurrentEngine.run
+    docs, component, stepped = inputs(name, nlp, texts), nlp.pipeline[0][1], []
+    engine_run = engine.RecurrentEngine.run
 
     def counting_run(self, *args, **kwargs):
         counted, steps = copy.copy(self), self._steps
         counted._steps = lambda *inputs: stepped.append(inputs[1].size) or steps(*inputs)
-        return run(counted, *args, **kwargs)
+        return engine_run(counted, *args, **kwargs)
 
-    component(nlp.make_doc("warm up"))
+    component(*inputs(name, nlp, ["warm up"]))
     with monkeypatch.context() as patch, CountElements() as elements:
         patch.setattr(engine.RecurrentEngine, "run", counting_run)
         tracemalloc.start()
@@ -316,10 +334,8 @@ def test_white_space_gets_zeros_and_is_not_read(name, pipelines):
 def test_2_empty_docs_disturb_no_gradient(name, pipelines):
     def gradients(with_empty):
         nlp = pickle.loads(pickle.dumps(pipelines[name]))
-        component, examples = (
-            nlp.pipeline[0][1],
-            (frame_examples if name == "srl" else labelled_examples)(nlp)[:2],
-        )
+        makers = {"srl": frame_examples, **{task: row[-1] for task, row in HEADS.items()}}
+        component, examples = nlp.pipeline[0][1], makers.get(name, labelled_examples)(nlp)[:2]
         if with_empty:
             empty = Example(nlp.make_doc(""), nlp.make_doc(""))
             examples = [empty, examples[0], empty, examples[1], empty]
@@ -349,9 +365,11 @@ from spacy.tokens import DocBin
 torch.set_num_threads(2)
 root = pathlib.Path(sys.argv[1])
 texts = spacy.util.srsly.read_json(root / "texts.json")
+pairs = DocBin().from_disk(root / "pairs.spacy")
 for folder in sorted((root / "saved").iterdir()):
     nlp = spacy.load(folder)
-    docs = list(nlp.pipe(texts))
+    is_pair = folder.name in ("pair", "qa")
+    docs = list(nlp.pipe(pairs.get_docs(nlp.vocab) if is_pair else texts))
     if folder.name in ("flair", "ents"):
         docs += nlp.pipe(texts, n_process=2, batch_size=2)
     DocBin(docs=docs, store_user_data=True).to_disk(root / f"{folder.name}.spacy")
@@ -377,6 +395,7 @@ def test_3_disk_and_package_in_a_fresh_process_without_the_source(
     assert any(line.replace("_", "-").startswith("spacy-ctxemb") for line in meta["requirements"])
 
     srsly.write_json(tmp_path / "texts.json", TEXTS)
+    DocBin(docs=inputs("pair", pipelines["pair"], TEXTS)).to_disk(tmp_path / "pairs.spacy")
     hidden = Path(source).parent.rename(tmp_path / "hidden")
     try:
         subprocess.run([sys.executable, "-c", FRESH_PROCESS, tmp_path], check=True, timeout=600)
@@ -386,7 +405,7 @@ def test_3_disk_and_package_in_a_fresh_process_without_the_source(
         docs = list(
             DocBin(store_user_data=True).from_disk(tmp_path / f"{name}.spacy").get_docs(nlp.vocab)
         )
-        expected = list(nlp.pipe(TEXTS)) * (2 if name in ("flair", "ents") else 1)
+        expected = run(name, nlp) * (2 if name in ("flair", "ents") else 1)
         is_rounded = name in ("flair-int8", "flair-float16", "elmo-top")
         assert_same(docs, expected, 1e-5 if device == "cpu" else 0.03 if is_rounded else 1e-4)
 

@@ -20,6 +20,7 @@ from ..errors import CtxembError
 from ..io import tables
 from ..io.files import read_all_lines, read_lines, read_text
 from ..io.tables import Table, plain_name
+from ..text.pairs import PAIR_KEY, is_pair, mark_pair
 from . import jsonl
 from .options import Column, ReadOptions
 from .origin import Origin
@@ -247,7 +248,7 @@ class Memory(Source):
             data = [data]
         elif not isinstance(data, Iterable):
             raise CtxembError(f"The data is a path or a list of records, not {data!r:.60}.")
-        self.items = [item.reference if isinstance(item, Example) else item for item in data]
+        self.items = [_gold_of(item) if isinstance(item, Example) else item for item in data]
 
     @cached_property
     def container(self) -> Container:
@@ -271,6 +272,14 @@ class Memory(Source):
     @cached_property
     def _class_names(self) -> dict[str, list[str]]:
         return class_names(self._features)
+
+
+def _gold_of(example: Example) -> Doc:
+    """`Example.from_dict` leaves a pair's marks on the predicted side alone."""
+    gold: Doc = example.reference
+    if is_pair(example.predicted) and not is_pair(gold) and len(gold) == len(example.predicted):
+        mark_pair(gold := gold.copy(), example.predicted.spans[PAIR_KEY][1].start)
+    return gold
 
 
 def _plain(value: Any) -> Any:

@@ -64,7 +64,7 @@ class CoreferenceResolver(LabellingPipe):
         labels: list[str] | None = None,
     ) -> None:
         """Note the kinds of cluster and the mentions' lengths, and build the model's weights."""
-        kinds, lengths = set(labels or ()), []
+        kinds, lengths = set(labels or ()), list[int]()
         for example in get_examples():
             for cluster in clusters_of(example.reference):
                 kinds.add(CLUSTER if len(cluster) > 1 else SINGLETON)

@@ -1,6 +1,8 @@
 """The `ctxemb_spancat` component, which finds spans of any length that may nest or overlap."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -15,7 +17,8 @@ from ..errors import CtxembError, check_rates, warn
 from ..layers.bridge import Embedder
 from ..layers.heads.nested_crf import NestedCRFOptions, nested_loss, span_probabilities
 from ..layers.heads.word_features import loss_and_gradient
-from ..layers.shim import shim_of
+from ..layers.shim import module_of, shim_of
+from ..nn.heads.nested_crf import NestedTagHeads
 from ..text.sentences import DocBatch
 from ..text.tags import OUTSIDE, biluo_tags, tags_for_span
 from .batching import sample_docs
@@ -62,9 +65,12 @@ class NestedSpanTagger(LabellingPipe):
     ) -> None:
         """Collect the labels of each level, and build the model's weights."""
         found: dict[int, list[str]] = {0: [*self.labels, *(labels or ())]}
+        words, covered = 0, Counter[int]()
         for example in get_examples():
+            words += len(example.reference)
             for span, level in _with_levels(self._target.annotation(example.reference)[0]):
                 found.setdefault(level, []).append(span.label_)
+                covered[level] += len(span)
         if not (total := sum(map(len, found.values()))):
             raise CtxembError(
                 f"{self.name} found no spans in the training data's {self._target.description}. "
@@ -79,7 +85,11 @@ class NestedSpanTagger(LabellingPipe):
                 "too few to learn that level from. They are left out."
             )
         self._options.shape["tags"] = [biluo_tags(sorted(set(found[n]))) for n in range(depth)]
+        is_new = not shim_of(self.model).is_built
         self.model.initialize(X=sample_docs(get_examples()))
+        if is_new:
+            for level, head in enumerate(module_of(self.model, NestedTagHeads).heads):
+                head.expect_outside(1 - covered[level] / max(words, 1))
 
     def get_loss(
         self, examples: Iterable[Example], scores: Sequence[Floats2d]
@@ -108,9 +118,8 @@ class NestedSpanTagger(LabellingPipe):
                         f"{self.name}: some gold spans cross a sentence boundary, and count as "
                         "missing annotation. Mend the boundaries, or set context = 'doc'."
                     )
-        return loss_and_gradient(
-            self.model, scores, words.rows, lambda own: nested_loss(self.model, own, lengths, gold)
-        )
+        compute_loss = partial(nested_loss, self.model, lengths=lengths, gold=gold.tolist())
+        return loss_and_gradient(self.model, scores, words.rows, compute_loss)
 
     def predict(self, docs: Iterable[Doc]) -> list[dict[Span, float]]:
         """Each Doc's spans with their probabilities, in the text's order. No Doc is changed."""

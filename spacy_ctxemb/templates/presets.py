@@ -58,10 +58,20 @@ class Preset:
 
 
 _SMALL_MODELS = "distilbert/distilroberta-base", "google-bert/bert-base-multilingual-cased"
-_LARGE_MODELS = "FacebookAI/roberta-large", "FacebookAI/xlm-roberta-base"
+_BASE_MODELS = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
+_LARGE_MODEL = "FacebookAI/roberta-large"
 # This one was trained on all of SQuAD 1.1, which a few thousand questions cannot make up for.
 _READER = "distilbert/distilbert-base-cased-distilled-squad"
 
+# A transformer's vectors leave less to learn, so fewer steps will do.
+_OVER_A_TRANSFORMER = {
+    "ner": {"steps": 900},
+    "chunk": {"steps": 2400},
+    "pos": {"steps": 1500},
+    "spancat": {"steps": 600},
+    "pair": {"steps": 1200},
+    "qa": {"steps": 450, "batch_words": 1200},
+}
 _STUDENT = {
     "steps": 1680,
     "words": 500_000,
@@ -85,34 +95,22 @@ PRESETS = {
         # Beside a transformer's layers, characters only cost time where no word gets a label.
         omitted=dict.fromkeys(("textcat", "pair", "qa", "coref"), ("charcnn",)),
         precision="fastest",
-        recipes={
-            "textcat": {"steps": 900},
-            "ner": {"steps": 900},
-            "chunk": {"steps": 2400},
-            "pos": {"steps": 1500},
-            "spancat": {"steps": 600},
-            "pair": {"steps": 1200},
-            "qa": {"steps": 450, "batch_words": 1200},
-        },
+        recipes=_OVER_A_TRANSFORMER | {"textcat": {"steps": 900}},
     ),
     # On WNUT-17's dev data, training the top six layers took four times as long and did not pay.
     "accurate": Preset(
         ("transformer", "flair", "charcnn", "vectors"),
-        Transformer(*_LARGE_MODELS, depth=None, layers=12),
+        Transformer(*_BASE_MODELS, depth=None, layers=8),
         transformers={
-            "pair": Transformer(*_LARGE_MODELS, depth=None, layers=8, context="doc"),
-            "qa": Transformer(_READER, _LARGE_MODELS[1], depth=None, layers=2, context="doc"),
-            "coref": Transformer(*_LARGE_MODELS, depth=None, layers=12, context="doc"),
+            # Names need knowledge of the world, which is where a larger model is worth its time.
+            "ner": Transformer(_LARGE_MODEL, _BASE_MODELS[1], depth=None, layers=12),
+            "pair": Transformer(*_BASE_MODELS, depth=None, layers=6, context="doc"),
+            "qa": Transformer(_READER, _BASE_MODELS[1], depth=None, layers=2, context="doc"),
+            "coref": Transformer(*_BASE_MODELS, depth=None, layers=8, context="doc"),
         },
         omitted=dict.fromkeys(("pair", "qa", "coref"), ("flair", "charcnn")),
         precision="fastest",
-        recipes={
-            "ner": {"steps": 900},
-            "chunk": {"steps": 2400},
-            "pos": {"steps": 1500},
-            "spancat": {"steps": 600},
-            "pair": {"steps": 1200},
-        },
+        recipes=_OVER_A_TRANSFORMER,
     ),
     "fast": Preset(
         ("transformer", "charcnn", "vectors"),

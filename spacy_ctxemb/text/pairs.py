@@ -32,7 +32,8 @@ def pair(nlp: Language, first: str | Doc, second: str | Doc) -> Doc:
 
 def join_pair(first: Doc, second: Doc) -> Doc:
     """A new Doc with the tokens of both, and a space between them unless they have one."""
-    doc = Doc.from_docs([first, second], exclude=["spans", "tensor", "user_data"])
+    left_out = "spans", "tensor", "user_data"
+    doc = Doc.from_docs([first, second], exclude=left_out)  # type: ignore[call-arg]
     mark_pair(doc, len(first))
     return doc
 

@@ -23,6 +23,9 @@ from spacy_ctxemb.nn.embed.flair_words import FlairCharLSTM, FlairWordTable
 from spacy_ctxemb.nn.embed.word_table import WordTable
 from spacy_ctxemb.nn.encode.bilstm import BiLSTM, Dropouts
 from spacy_ctxemb.nn.encode.window import WindowEncoder
+from spacy_ctxemb.nn.heads.antecedents import AntecedentRanker, Mentions
+from spacy_ctxemb.nn.heads.bidaf import BiDAF
+from spacy_ctxemb.nn.heads.esim import ESIM
 from spacy_ctxemb.nn.heads.sentence_network import Scopes, SentenceNetwork
 from spacy_ctxemb.nn.heads.tag_head import TagHead
 from spacy_ctxemb.nn.heads.text_cnn import TextCNN
@@ -59,6 +62,17 @@ def roles(module, x):
     )
 
 
+def answers(module, x):
+    return module.read(module(x)[:2], module(x)[2:], x[2:], LENGTHS[None], 0.1).starts
+
+
+def antecedents(module, x):
+    words, mentions = module(x), Mentions(*[np.arange(3)] * 7)
+    vectors = module.embed_mentions(words, mentions, 0.1)
+    ranking = module.rank(vectors, mentions, range(3), reach=2, keep=2)[1]
+    return ranking.scores.sum() + module.mention_logits(words, np.array([2, 1, 3, 2, 1]))
+
+
 MODULES = {
     "flair": (
         lambda: CharLMs(random_lms(rank=3, layers=2)),
@@ -74,6 +88,9 @@ MODULES = {
     "window": (lambda: WindowEncoder(4, 3, 3, 2, 5, "tanh"), lambda m, x: m(x, LENGTHS, 0.1)),
     "text-cnn": (lambda: TextCNN(4, [2], [3], 1, "relu", 4, 2), text_cnn),
     "srl": (lambda: SentenceNetwork(4, TAGS, 4, 3, 3, 2, 2), roles),
+    "esim": (lambda: ESIM(4, 2, 6, 4), lambda m, x: m(x, x, LENGTHS[None], 0.1)),
+    "bidaf": (lambda: BiDAF(4, 6, 4), answers),
+    "coref": (lambda: AntecedentRanker(4, 6, 3), antecedents),
 }
 
 

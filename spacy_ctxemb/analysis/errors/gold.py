@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from spacy.language import Language
+from spacy.pipeline import TextCategorizer
 from spacy.tokens import Doc
 
 from ...corpora.options import ReadOptions
@@ -47,12 +48,12 @@ def read_gold(
 
 def _tasks_of(nlp: Language) -> list[str]:
     tasks = []
-    for name in reversed(nlp.pipe_names):
+    for name, pipe in reversed(nlp.pipeline):
         config = nlp.get_pipe_config(name)
         task = _TASKS_BY_FACTORY.get(config["factory"])
         if config.get("target") in ("tag", "pos"):
             task = "pos"
-        elif task == "textcat" and find_options(nlp.get_pipe(name).model, TextPairOptions):
+        elif isinstance(pipe, TextCategorizer) and find_options(pipe.model, TextPairOptions):
             task = "pair"
         tasks.append(task)
     return list(dict.fromkeys(filter(None, tasks))) or ["ner", "pos", "textcat"]

@@ -139,7 +139,7 @@ def _with_answers(doc: Doc, answers: list[tuple[int, str]]) -> Doc:
     """An answer that begins or ends inside a token takes the whole token."""
     offset = texts_of(doc)[1].start_char
     extents = [(offset + start, offset + start + len(text)) for start, text in answers]
-    spans = [doc.char_span(*each, ANSWER_LABEL, alignment_mode="expand") for each in extents]
+    spans: Any = [doc.char_span(*each, ANSWER_LABEL, alignment_mode="expand") for each in extents]
     attrs = {EXACT_TEXTS: [text for _, text in answers]}
     doc.spans[ANSWER_KEY] = SpanGroup(doc, name=ANSWER_KEY, spans=spans, attrs=attrs)
     return doc

@@ -5,7 +5,6 @@ It is the model's options, through which the component asks for a loss or for th
 The weights of both are in `nn/heads/tag_head.py`.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -44,8 +43,6 @@ from .tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHead, TagTargets
 
 # The table of moves has a score for each pair of tags, so its memory grows with their square.
 MOST_TAGS = 5000
-# Even data with hardly any spans leaves the other tags near enough to be learned.
-_LARGEST_OUTSIDE_BIAS = 5.0
 # A lower threshold counts as this one, which lets at most 100 spans begin at one token.
 _LEAST_THRESHOLD = 0.01
 
@@ -122,11 +119,8 @@ class CRFHead(TaggerHead):
     constrained: bool
 
     def expect_outside(self, model: Embedder, share: float) -> None:
-        """Start the tag O at its frequency, which would take a short run most of its steps."""
-        head = module_of(model, TagHead)
-        odds = share * (len(head.tags) - 1) / max(1 - share, 1e-6)
-        bias = min(math.log(max(odds, 1.0)), _LARGEST_OUTSIDE_BIAS)
-        head.linear.bias.data[head.tags.index(OUTSIDE)] += bias
+        """Start the tag O at its frequency."""
+        module_of(model, TagHead).expect_outside(share)
 
     def loss(
         self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences, gold: TagTargets

@@ -166,4 +166,4 @@ def _pair_features(mentions: Mentions, later: Indices, earlier: Indices) -> Indi
         mentions.ends[earlier] >= mentions.ends[later],
     ]
     rows = [*map(_buckets, distances), sum(fact << bit for bit, fact in enumerate(facts))]
-    return np.stack(rows, axis=2) + _BUCKETS * np.arange(len(rows))
+    return np.stack([row + _BUCKETS * table for table, row in enumerate(rows)], axis=2)

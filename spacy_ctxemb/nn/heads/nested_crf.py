@@ -7,19 +7,14 @@ from torch import Tensor, nn
 
 from .tag_head import TagHead
 
-# The tag O starts ahead, because nearly all words of an inner level lie outside its spans.
-_OUTSIDE_BIAS = 5.0
-
 
 class NestedTagHeads(nn.Module):
-    """tags: the BILUO tags of each level, the outermost first. Each list begins with O."""
+    """tags: the BILUO tags of each level, the outermost first."""
 
     def __init__(self, input_size: int, tags: Sequence[Sequence[str]]) -> None:
         super().__init__()
         self.heads = [TagHead(input_size, own, tags_are_biluo=True) for own in tags]
         self.levels = nn.ModuleList(self.heads)
-        for head in self.heads:
-            head.linear.bias.data[0] += _OUTSIDE_BIAS
 
     def forward(self, vectors: Tensor) -> Tensor:
         """From (words, input_size) to the scores of all levels' tags, side by side."""

@@ -16,6 +16,8 @@ from .posterior import Posterior
 # A tag that is added later starts this far below the score of the tags that it is copied from.
 _NEW_TAG_HANDICAP = 4.0
 _LEAST_PROBABILITY = 1e-12
+# Even data with hardly any spans leaves the other tags near enough to be learned.
+_LARGEST_OUTSIDE_BIAS = 5.0
 
 
 class TagHead(nn.Module):
@@ -36,6 +38,12 @@ class TagHead(nn.Module):
         """From (tokens, input_size) to (tokens, tags)."""
         scores: Tensor = self.linear(vectors)
         return scores
+
+    def expect_outside(self, share: float) -> None:
+        """Start the tag O at its frequency, which would take a short run most of its steps."""
+        odds = share * (len(self.tags) - 1) / max(1 - share, 1e-6)
+        bias = min(math.log(max(odds, 1.0)), _LARGEST_OUTSIDE_BIAS)
+        self.linear.bias.data[self.tags.index(OUTSIDE)] += bias
 
     def chain(self, *, learned: bool, constrained: bool) -> Chain:
         """The scores of moves. Without `learned` they are 0; `constrained` forbids illegal ones."""

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from spacy.tokens import Doc
 from transformers import AutoModel, AutoTokenizer
 
-from spacy_ctxemb import CtxembError, set_precision
+from spacy_ctxemb import CtxembError, pair, set_precision
 from spacy_ctxemb.io import hub
 from spacy_ctxemb.layers.shim import module_of
 from spacy_ctxemb.nn.embed.transformer import (
@@ -24,7 +24,7 @@ from spacy_ctxemb.nn.embed.transformer import (
 )
 from spacy_ctxemb.nn.embed.transformer_import import import_transformer
 
-from ...helpers import build, entity_examples, fit, on_host, tagger_config
+from ...helpers import build, entity_examples, fit, on_host, tagger_config, with_head
 from ...tiny_transformers import FAMILIES, save_tiny_transformer
 
 WORDS = ["the", "cat", "sat", "in", "Oslo", "n't", "."]
@@ -249,3 +249,33 @@ def test_a_download_says_its_size_first_and_a_failed_one_names_the_way_out(monke
     with pytest.raises(CtxembError, match=r"a/model.*--preset small.*no route"):
         build(config("a/model")).initialize()
     assert "Downloading a/model (331 MB)" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_pair_is_read_together_as_hugging_face_reads_it(models, family):
+    tokenizer = AutoTokenizer.from_pretrained(models[family], add_prefix_space=True)
+    inputs = tokenizer(WORDS[:3], WORDS[3:], is_split_into_words=True, return_tensors="pt")
+    pieces = AutoModel.from_pretrained(models[family]).requires_grad_(False)(**inputs)[0][0]
+    places = zip(inputs.sequence_ids(), inputs.word_ids(), strict=True)
+    owners = np.array([-1 if word is None else 3 * text + word for text, word in places])
+    expected = [pieces.numpy()[owners == number].mean(0) for number in range(len(WORDS))]
+
+    # The head asks for it, whatever `context` says.
+    nlp, _ = with_head("pair", config(models[family], layers=1))
+    layer = next(n for n in nlp.pipeline[0][1].model.walk() if n.name == "ctxemb_transformer")
+    doc = pair(nlp, Doc(nlp.vocab, WORDS[:3]), Doc(nlp.vocab, WORDS[3:]))
+    found = layer.initialize().predict([nlp.make_doc("the cat"), nlp.make_doc(" "), doc])[-1]
+    np.testing.assert_allclose(on_host([found]), expected, atol=2e-5)
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(1, 60)), min_size=1, max_size=4))
+def test_every_window_of_a_pair_holds_both_texts(network, texts):
+    firsts, lengths = np.array(texts)[:, 0], np.sum(texts, axis=1)
+    which = np.zeros(lengths.sum(), np.int64)
+    windows = network.word_pieces.windows(["cat"], which, lengths, 20, firsts)
+    assert windows.lengths.max() <= 20
+    assert set(windows.owners) == {-1, *range(len(which))}
+    text_of = np.repeat(np.arange(2 * len(texts)), np.ravel(texts))
+    for owners in np.split(windows.owners, windows.lengths.cumsum()[:-1]):
+        *first, second = sorted(set(text_of[owners[owners >= 0]]))
+        assert second % 2 and first == [second - 1] * int(firsts[second // 2] > 0)

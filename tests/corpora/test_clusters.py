@@ -1,0 +1,118 @@
+"""Reading coreference."""
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from spacy_ctxemb import CtxembError
+
+from .helpers import read, write
+
+SENTENCES = [["Ada", "met", "her", "friend", "."], ["She", "left"]]
+EXPECTED = [["Ada", "her", "She"], ["her friend"]]
+MARKS = ["(0)", "-", "(1|(0)", "1)", "-", "(0)", "-"]
+
+
+def columns(marks=MARKS, line="doc 0 {n} {word} NN * - - - - * {mark}"):
+    rows, marks = ["#begin document (doc); part 000"], iter(marks)
+    for words in SENTENCES:
+        rows += [line.format(n=n, word=w, mark=next(marks)) for n, w in enumerate(words)] + [""]
+    return "\n".join([*rows, "#end document", ""])
+
+
+def clusters(doc):
+    return [[span.text for span in group] for group in doc.spans.values()]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        columns(),
+        columns([mark.strip("-") for mark in MARKS], "doc\t0\t{n}\t{word}\t_\t_\t{mark}"),
+        columns([mark.strip("-") for mark in MARKS], "{word}\t{mark}"),
+        columns([mark.replace("|", "") for mark in MARKS], "{n} {word} {mark}"),
+    ],
+)
+def test_columns_give_one_doc_for_each_part(content, tmp_path):
+    docs, _ = read(write(tmp_path, "a.conll", content * 2), "coref", split_documents=True)
+    assert list(map(clusters, docs)) == [EXPECTED] * 2
+    assert list(docs[0].spans) == ["coref_clusters_1", "coref_clusters_2"]
+    assert list(map(len, docs[0].sents)) == [5, 2]
+
+
+@pytest.mark.parametrize(
+    "place, mark, cause",
+    [
+        (3, "-", r"line 4: the bracket \(1 is never closed"),
+        (1, "5)", r"line 3: the bracket 5\) closes, but was never opened"),
+        (1, "B-PER", "line 3: 'B-PER' is not like"),
+    ],
+)
+def test_unbalanced_brackets_name_their_line(place, mark, cause, tmp_path):
+    content = columns([*MARKS[:place], mark, *MARKS[place + 1 :]])
+    with pytest.raises(CtxembError, match=cause):
+        read(write(tmp_path, "a.conll", content), "coref")
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"sentences": SENTENCES, "clusters": [[[2, 3]], [[0, 0], [5, 5], [2, 2]]]},
+        {
+            "sentences": SENTENCES,
+            "mention_clusters": [[[0, 0, 1], [0, 2, 3], [1, 0, 1]], [[0, 2, 4]]],
+        },
+        {
+            "text": "Ada met her friend. She left",
+            "clusters": [[[0, 3], [8, 11], [20, 23]], [[8, 18]]],
+        },
+    ],
+)
+def test_records(record, tmp_path):
+    assert clusters(read(write(tmp_path, "a.jsonl", [record]), "coref")[0][0]) == EXPECTED
+
+
+def test_where_a_mention_ends_is_never_guessed():
+    record = {"tokens": SENTENCES[0], "clusters": [[[0, 1], [2, 3]]]}
+    with pytest.raises(CtxembError, match="--format clusters-exclusive"):
+        read([record], "coref")
+    for name, texts in (
+        ("clusters", ["Ada met", "her friend"]),
+        ("clusters-exclusive", ["Ada", "her"]),
+    ):
+        assert clusters(read([record], "coref", format=name)[0][0]) == [texts]
+    to_the_end = {"tokens": ["She"], "clusters": [[[0, 1]]]}
+    assert clusters(read([record, to_the_end], "coref")[0][0]) == [["Ada", "her"]]
+
+
+@pytest.mark.parametrize(
+    "record, cause",
+    [
+        ({"tokens": ["a"], "clusters": [[[0, 0], [0, 4]]]}, "outside the text"),
+        ({"tokens": ["a"], "clusters": [[0, 0]]}, 'needs "clusters"'),
+        ({"tokens": ["a", 1], "clusters": []}, "list of words"),
+        ({"sentences": [["a"]], "subtoken_map": [0], "clusters": []}, "pieces"),
+    ],
+)
+def test_bad_records(record, cause):
+    with pytest.raises(CtxembError, match=f"record 1: .*{cause}"):
+        read([record], "coref")
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sets(st.tuples(st.integers(0, 6), st.integers(0, 6)).map(sorted).map(tuple), min_size=1))
+def test_random_mentions_come_back(tmp_path, mentions):
+    marks = [[] for _ in range(7)]
+    for number, (first, last) in enumerate(mentions):
+        marks[first].append(f"({number}" + ")" * (first == last))
+        marks[last] += [f"{number})"] * (first != last)
+    (doc,), _ = read(
+        write(tmp_path, "a.txt", columns(["|".join(m) or "-" for m in marks])), "coref"
+    )
+    assert {(span.start, span.end - 1) for (span,) in doc.spans.values()} == mentions
+
+
+def test_litbank(data):
+    docs, summary = read(data / "litbank" / "dev.conll.xz", "coref")
+    assert len(docs) == 10 and clusters(docs[0])[0][:2] == ["Mine", "my"]
+    assert summary.labels["mention"] > 2500

@@ -1,0 +1,74 @@
+"""Docs of two texts, and the classifier for them."""
+
+import numpy as np
+import pytest
+import spacy
+from spacy.tokens import DocBin
+
+from spacy_ctxemb import CtxembError, pair
+from spacy_ctxemb.layers.heads.word_matches import word_matches
+from spacy_ctxemb.text.pairs import pair_lengths
+from spacy_ctxemb.text.sentences import split_sentences
+
+from ..helpers import HEADS, PAIRS, arch, fit, pair_examples, with_head
+
+NLP = spacy.blank("en")
+
+
+@pytest.fixture(scope="module")
+def nlp():
+    nlp, examples = with_head("pair")
+    fit(nlp, examples, steps=25)
+    return nlp
+
+
+@pytest.mark.parametrize("first, second", [("no stop", "and more"), ("a b ", " c"), ("a\n", "b\n")])
+def test_a_pair_keeps_both_texts_with_a_boundary_between(first, second):
+    (doc,) = DocBin(docs=[pair(NLP, first, second)]).get_docs(NLP.vocab)
+    assert [span.text.strip() for span in doc.spans["pair"]] == [first.strip(), second.strip()]
+    assert doc.text.startswith(first) and doc.text.endswith(second)
+    assert split_sentences(doc) == [0, doc.spans["pair"][1].start]
+
+
+@pytest.mark.parametrize(
+    "texts, cause",
+    [(("", "a"), "first .* empty"), (("a", " \n"), "second .* empty"), (("a", None), "None")],
+)
+def test_a_pair_needs_two_texts(texts, cause):
+    with pytest.raises(CtxembError, match=cause):
+        pair(NLP, *texts)
+
+
+def test_a_word_matches_only_in_the_other_text_of_its_own_pair():
+    docs = [pair(NLP, "The cat cat walked", "the cat \n walkers"), pair(NLP, "walked", "a")]
+    assert word_matches(docs, pair_lengths(docs)).tolist() == [
+        *[[0, 1, 1, 1], [1, 1, 1, 0.5], [1, 1, 1, 0.5], [0, 0, 1, 1]],
+        *[[0, 1, 1, 1], [1, 1, 1, 1], [0, 0, 1, 1]],
+        *[[0, 0, 0, 0], [0, 0, 0, 0]],
+    ]
+
+
+def test_it_learns_what_neither_text_tells_alone(nlp):
+    for *texts, label in PAIRS:
+        assert nlp(pair(nlp, *texts)).cats[label] > 0.8
+
+
+def test_it_is_a_model_for_spacys_own_textcat():
+    nlp = spacy.blank("en")
+    nlp.add_pipe("textcat", config={"model": {**HEADS["pair"][1], "tok2vec": arch("CharCNN")}})
+    fit(nlp, examples := pair_examples(nlp), rate=0.005)
+    assert nlp.evaluate(examples)["cats_macro_f"] == 1
+
+
+def test_a_new_label_leaves_the_others_in_their_order(nlp):
+    grown = spacy.util.load_model_from_config(nlp.config).from_bytes(nlp.to_bytes())
+    grown.get_pipe("ctxemb_textcat").add_label("third")
+    cats = grown(pair(nlp, *PAIRS[0][:2])).cats
+    assert max(cats, key=cats.get) == "same" and np.isclose(sum(cats.values()), 1)
+
+
+def test_plain_text_and_overlong_texts_are_refused(nlp):
+    with pytest.raises(CtxembError, match=r"spacy_ctxemb\.pair\(nlp"):
+        nlp("Only one text.")
+    with pytest.raises(CtxembError, match="5,001 words"):
+        nlp(pair(nlp, "word " * 5001, "word"))
