@@ -15,6 +15,11 @@ nav:
       - Labels: docs/labels.md
       - Distilling: docs/distilling.md
       - spaCy's own tools: docs/spacy-tools.md
+  - Other tasks:
+      - Pairs of texts: docs/pairs.md
+      - Questions: docs/questions.md
+      - Coreference: docs/coreference.md
+      - Nested spans: docs/nested-spans.md
   - Pretrained models:
       - Flair, Stanza and AllenNLP: docs/migrating.md
       - Language models: docs/language-models.md

@@ -11,6 +11,9 @@ from .packing import Floats
 
 Keys = NDArray[np.uint64]
 
+# The embedders' vectors are far wider than what is kept, so a few words at a time save memory.
+_WORDS_AT_ONCE = 256
+
 
 class WordCache:
     """Rows of numbers, found by the hash of a word's text. Many threads may share it.
@@ -44,11 +47,13 @@ class WordCache:
             self._last_used[rows[is_known]] = self._calls
             if is_known.any():
                 self._table.take(rows, axis=1, out=found, mode="clip")
-        if not is_known.all():
+        unknown = np.flatnonzero(~is_known)
+        for start in range(0, len(unknown), _WORDS_AT_ONCE):
+            new = unknown[start : start + _WORDS_AT_ONCE]
             # Outside the lock, so that other threads need not wait for the arithmetic.
-            found[:, ~is_known] = computed = compute(keys[~is_known])
+            found[:, new] = computed = compute(keys[new])
             with self._lock:
-                self._store(keys[~is_known], computed)
+                self._store(keys[new], computed)
         return found
 
     def _find(self, keys: Keys) -> NDArray[np.int64]:

@@ -22,7 +22,7 @@ from ...nn.embed.word_pieces import Windows
 from ...runtime.packing import Floats, Indices, alike_groups, bounded_groups
 from ...text.letter_case import in_other_case
 from ...text.pairs import is_pair, pair_lengths
-from ...text.sentences import Context, Splitter, distinct_words
+from ...text.sentences import Context, Splitter, distinct_words, word_rows
 from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
 from ..options import (
     ContextOptions,
@@ -135,18 +135,17 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     words, which = distinct_words(docs)
     if not words:
         return zeros_for(model, docs), no_backprop
-    sequences = options.context.cut(docs)
     if network.blocks:
+        lengths = options.context.cut(docs).lengths
         firsts = _first_lengths(docs) if options.context.extent == "doc" else None
-        pieces = network.word_pieces
-        windows = pieces.windows(words, which, sequences.lengths, network.window, firsts)
+        windows = network.word_pieces.windows(words, which, lengths, network.window, firsts)
         vectors = _Reader(model, is_train).embed_words(windows, len(which))
     else:
         spellings = [words, list(map(in_other_case, words))] if options.other_case else [words]
         vectors = torch.cat(list(map(network.mean_of_pieces, spellings)), dim=1)
         vectors = vectors.index_select(0, torch.as_tensor(which, device=vectors.device))
     with torch.set_grad_enabled(vectors.requires_grad):
-        vectors = spread_rows(standardize(model, vectors), sequences.rows, docs)
+        vectors = spread_rows(standardize(model, vectors), word_rows(docs), docs)
     return to_output(model, docs, vectors)
 
 

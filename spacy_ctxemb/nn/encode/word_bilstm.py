@@ -53,7 +53,7 @@ class WordBiLSTMEngine:
     def __init__(self, module: WordBiLSTM, precision: str, cache_bytes: int) -> None:
         mlp, hidden_size = module.mlp, module.bilstm.hidden_size
         self._mlp = PackedLinear(mlp.weight, mlp.bias, precision, torch.get_num_threads())
-        self._bilstm, self._width = BiLSTMEngine(module.bilstm, precision), 2 * hidden_size
+        self._bilstm = BiLSTMEngine(module.bilstm, precision)
         # A word has an input term for each of the two directions, with four gates in each.
         self.cache = WordCache((2, 4 * hidden_size), cache_bytes)
 
