@@ -20,7 +20,7 @@ from spacy.language import Language
 
 import spacy_ctxemb
 from spacy_ctxemb.corpora.text import read_passages
-from spacy_ctxemb.io.outputs import pipeline_files
+from spacy_ctxemb.io.saved_pipelines import pipeline_files
 
 from . import poleval
 from .corpora import CORPORA, PARTS

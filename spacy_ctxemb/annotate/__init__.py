@@ -17,10 +17,12 @@ import spacy
 from tqdm import tqdm
 
 from ..errors import CtxembError, check_choice, check_sizes
+from ..io.atomic import write_atomically
 from ..io.checkpoint import check_pipeline_files
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING, list_files, printable
-from ..io.outputs import OutputKind, claim_folder, files_matching, write_atomically
+from ..io.folders import files_matching
+from ..io.outputs import OutputKind, claim_folder
 from ..layers.checks import check_precision
 from .shards import Job, Shard, annotate_shard, check_pipeline, cut_shards
 

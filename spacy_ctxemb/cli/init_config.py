@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..io.outputs import check_file_output, write_atomically
+from ..io.atomic import write_atomically
+from ..io.outputs import check_file_output
 from .options import Force, Task
 
 _EMBEDDINGS_HELP = (

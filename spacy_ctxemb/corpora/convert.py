@@ -8,8 +8,9 @@ from spacy.tokens import Doc, DocBin
 from tqdm import tqdm
 
 from ..errors import CtxembError
+from ..io.atomic import write_all_atomically
 from ..io.files import DEFAULT_ENCODING, list_files
-from ..io.outputs import check_file_output, write_all_atomically
+from ..io.outputs import check_file_output
 from ..text.languages import blank_pipeline
 from .options import Column, ReadOptions
 from .reader import read_docs

@@ -29,7 +29,9 @@ class _DataError(CtxembError, ConfigValidationError):
 
 
 def _is_called_from(*modules: str) -> bool:
-    return any(f.f_globals.get("__name__") in modules for f, _ in traceback.walk_stack(None))
+    """Whether any of these modules or packages is on the call stack."""
+    callers = (f"{frame.f_globals.get('__name__')}." for frame, _ in traceback.walk_stack(None))
+    return any(caller.startswith(tuple(f"{name}." for name in modules)) for caller in callers)
 
 
 def is_training() -> bool:
@@ -48,10 +50,8 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except CtxembError as error:
-        callers = {
-            (f.f_globals.get("__name__"), f.f_code.co_name) for f, _ in traceback.walk_stack(None)
-        }
-        if isinstance(error, _DataError) or (_TRAIN_COMMAND, "train_cli") not in callers:
+        is_command = _is_called_from(_TRAIN_COMMAND) and _is_called_from("typer")
+        if isinstance(error, _DataError) or not is_command:
             raise
         message = printable(str(error), keep="\n")
         raise _DataError(title="Training cannot start", desc=message, show_config=False) from error

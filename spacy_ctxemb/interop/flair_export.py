@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from ..errors import CtxembError
-from ..io.outputs import check_file_output, write_all_atomically
+from ..io.atomic import write_all_atomically
+from ..io.outputs import check_file_output
 from ..nn.embed.char_lm import CharLM
 from ..nn.pretrained import load_char_lms
 from ..nn.recurrent import RecurrentLayer

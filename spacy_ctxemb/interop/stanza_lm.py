@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from ..errors import CtxembError
-from ..io.outputs import is_vacant
+from ..io.folders import is_vacant
 from ..nn.embed.char_lm import DIRECTIONS, CharLM
 from .char_lms import Directed, assemble_char_lm, direction_name, import_char_lms
 from .sources import Source, foreign_file, locate

@@ -12,14 +12,11 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from ..errors import CtxembError
+from .atomic import write_atomically
 from .files import check_not_lfs_pointer
-from .outputs import (
-    OutputKind,
-    claim_folder,
-    files_matching,
-    pipeline_files,
-    write_atomically,
-)
+from .folders import files_matching
+from .outputs import OutputKind, claim_folder
+from .saved_pipelines import pipeline_files
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-from .outputs import lock_folder
+from .folders import lock_folder
 
 
 def lock_output_of_spacy_train() -> None:

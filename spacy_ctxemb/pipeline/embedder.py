@@ -17,7 +17,7 @@ from spacy.vocab import Vocab
 from thinc.api import CupyOps
 
 from ..errors import CtxembError
-from ..io.outputs import write_atomically
+from ..io.atomic import write_atomically
 from ..layers.bridge import Embedder
 from ..layers.shim import load_model_file
 from ..runtime.packing import Floats

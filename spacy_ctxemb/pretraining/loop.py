@@ -17,8 +17,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ..errors import CtxembError
+from ..io.atomic import write_atomically
 from ..io.checkpoint import Checkpoint, tensors_to_bytes
-from ..io.outputs import write_atomically
 from .distributed import Worker
 from .folder import TRAINING_FOLDER, reading_run_file
 

@@ -11,9 +11,10 @@ import torch
 
 from ..corpora.text import read_passages
 from ..errors import CtxembError, warn
+from ..io.atomic import write_atomically
 from ..io.checkpoint import FORMAT_VERSION, PRETRAINED, Checkpoint, read_config
 from ..io.files import list_files
-from ..io.outputs import OutputFolder, claim_folder, write_atomically
+from ..io.outputs import OutputFolder, claim_folder
 from .corpus import ShuffledCorpus, spool
 from .distributed import Worker, join_workers
 from .folder import TRAINING_FOLDER, reading_run_file

@@ -11,8 +11,9 @@ from tqdm import tqdm
 
 from ..analysis.space.word_space import VECTORS_OUTPUT, WordSpace, load_space, save_space
 from ..errors import CtxembError, check_sizes, warn
+from ..io.atomic import atomic_path
 from ..io.files import DEFAULT_ENCODING
-from ..io.outputs import atomic_path, check_file_output, claim_folder
+from ..io.outputs import check_file_output, claim_folder
 from ..text.languages import blank_pipeline
 from .files import is_fasttext_model, read_fasttext_model, read_vector_table
 from .sentences import Tokenizing

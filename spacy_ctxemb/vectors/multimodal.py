@@ -13,9 +13,9 @@ import safetensors.numpy
 
 from ..analysis.space.word_space import WordSpace, unit
 from ..errors import CtxembError
+from ..io.atomic import write_atomically
 from ..io.extras import import_extra
 from ..io.files import check_not_lfs_pointer
-from ..io.outputs import write_atomically
 from ..runtime.packing import Floats
 
 _ARRAYS = ("hidden", "hidden_bias", "output", "output_bias", "centres", "radii")

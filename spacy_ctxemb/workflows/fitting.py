@@ -34,6 +34,7 @@ OnBest = Callable[[int, dict[str, bytes]], None]
 
 # A streamed corpus may be endless, so `spacy train` initialises on this many of its examples.
 _STREAM_SAMPLE = 100
+_EVALUATIONS = 6
 # The keys of `[training]` that spaCy's loop takes under their own names.
 _LOOP_SETTINGS = (
     "accumulate_gradient",
@@ -104,6 +105,12 @@ def fit(
         calibrate_classifiers(nlp, best.dev(nlp))
     best.fitted.nlp = loop.create_before_to_disk_callback(settings["before_to_disk"])(nlp)
     return best.fitted
+
+
+def set_max_steps(config: Config, steps: int | None) -> None:
+    """Give a config another number of steps, with as many evaluations as a generated one has."""
+    if steps:
+        config["training"] |= {"max_steps": steps, "eval_frequency": -(-steps // _EVALUATIONS)}
 
 
 def read_examples(

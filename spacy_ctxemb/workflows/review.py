@@ -13,8 +13,9 @@ from ..corpora.options import Column, ReadOptions
 from ..corpora.origin import Origin
 from ..corpora.reader import Data, read_docs_with_origins
 from ..errors import CtxembError, check_choice
+from ..io.atomic import write_all_atomically
 from ..io.files import DEFAULT_ENCODING
-from ..io.outputs import check_file_output, write_all_atomically
+from ..io.outputs import check_file_output
 from .copies import find_conflicts
 from .cross_prediction import cross_predict, fold_config
 from .findings import Finding, Review, render_lines, render_page

@@ -14,8 +14,9 @@ from ..corpora.reader import read_docs
 from ..corpora.text import check_is_prose
 from ..corpora.tokens import tokenize
 from ..errors import CtxembError, check_choice, check_sizes, warn
+from ..io.atomic import write_atomically
 from ..io.files import DEFAULT_ENCODING, list_files, read_lines
-from ..io.outputs import check_file_output, write_atomically
+from ..io.outputs import check_file_output
 from ..runtime.devices import select_device
 from ..text.languages import load_pipeline
 from .copies import text_key

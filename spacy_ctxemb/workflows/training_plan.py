@@ -15,12 +15,10 @@ from ..tasks import get_task
 from ..templates import make_config
 from ..templates.presets import get_preset
 from ..text.languages import blank_pipeline, load_pipeline
-from .fitting import Fitted, Source, fit
+from .fitting import Fitted, Source, fit, set_max_steps
 from .frozen_vectors import FrozenVectors
 from .training_data import LabelledData
 from .updating import Update
-
-_EVALUATIONS = 6
 
 
 @dataclass(frozen=True)
@@ -155,6 +153,5 @@ def _config_for(choice: ModelChoice, start: Language, data: LabelledData) -> Con
     config["system"]["seed"] = choice.seed
     if choice.vectors:
         config["paths"]["vectors"] = choice.vectors
-    if steps := choice.max_steps:
-        config["training"] |= {"max_steps": steps, "eval_frequency": -(-steps // _EVALUATIONS)}
+    set_max_steps(config, choice.max_steps)
     return config

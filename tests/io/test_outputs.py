@@ -7,8 +7,9 @@ import pytest
 import spacy
 
 from spacy_ctxemb import CtxembError
-from spacy_ctxemb.io import outputs
-from spacy_ctxemb.io.outputs import OutputKind, claim_folder, files_matching
+from spacy_ctxemb.io import folders
+from spacy_ctxemb.io.folders import files_matching
+from spacy_ctxemb.io.outputs import OutputKind, claim_folder
 from spacy_ctxemb.io.spacy_train import lock_output_of_spacy_train
 
 from ..helpers import ROOT, ctxemb
@@ -157,7 +158,7 @@ def test_kept_files_stay_and_are_not_overwritten(tmp_path):
 def test_the_next_run_mends_a_kill_between_two_files(moves, tmp_path, monkeypatch):
     write(tmp_path, {"a.out": "old", "part/b.out": "old"})
     put(tmp_path, {"notes": "mine"})
-    allowed, move = iter(range(moves)), outputs._move
+    allowed, move = iter(range(moves)), folders._move
 
     def move_until_killed(*arguments):
         if next(allowed, None) is None:
@@ -165,7 +166,7 @@ def test_the_next_run_mends_a_kill_between_two_files(moves, tmp_path, monkeypatc
         move(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(outputs, "_move", move_until_killed)
+        patch.setattr(folders, "_move", move_until_killed)
         write(tmp_path, {"a.out": "new", "c.out": "new"})
     with claim_folder(tmp_path, TEXTS, force=True):
         pass

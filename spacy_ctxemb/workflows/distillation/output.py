@@ -7,15 +7,10 @@ from typing import Any
 import srsly
 from spacy.language import Language
 
-from ...io.outputs import (
-    OutputFolder,
-    OutputKind,
-    files_matching,
-    pipeline_files,
-    pipeline_kind,
-    save_pipeline,
-    write_all_atomically,
-)
+from ...io.atomic import write_all_atomically
+from ...io.folders import files_matching
+from ...io.outputs import OutputFolder, OutputKind, pipeline_kind, save_pipeline
+from ...io.saved_pipelines import pipeline_files
 from .shard_file import SHARD_NAME
 
 LABELS = "teacher-labels"

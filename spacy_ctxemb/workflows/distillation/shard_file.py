@@ -15,7 +15,7 @@ from spacy.tokens import Doc, DocBin
 from spacy.vocab import Vocab
 
 from ...errors import CtxembError
-from ...io.outputs import write_atomically
+from ...io.atomic import write_atomically
 from ...pipeline.soft_tags import get_soft_tags, set_soft_tags
 
 # `spacy package` leaves out files that begin with a dot, and so never ships the raw text.

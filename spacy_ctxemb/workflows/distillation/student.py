@@ -17,17 +17,15 @@ from thinc.api import Config, ConfigValidationError
 
 from ...analysis.errors import predict_records
 from ...errors import CtxembError
-from ...io.outputs import write_atomically
+from ...io.atomic import write_atomically
 from ...tasks import Annotation, get_task
 from ...templates import make_config
 from ...templates.presets import PRESETS
 from ...text.languages import load_pipeline
-from ..fitting import Fitted, fit
+from ..fitting import Fitted, fit, set_max_steps
 from ..span_threshold import best_threshold, get_threshold, lowest_threshold, set_threshold
 from .corpus import StudentCorpus, input_for
 from .teacher import Teacher
-
-_EVALUATIONS = 6
 
 
 class Student:
@@ -70,9 +68,8 @@ class Student:
         Afterwards `key` names this run, and `strings` grows to those that the result needs.
         """
         self.config = config = self._base_config(corpus.words)
+        set_max_steps(config, self._max_steps)
         training, block = config["training"], config["components"][self.component]
-        if steps := self._max_steps:
-            training |= {"max_steps": steps, "eval_frequency": -(-steps // _EVALUATIONS)}
         training["max_epochs"] = -1
         if self._seed is not None:
             training["seed"] = self._seed
