@@ -1,0 +1,1 @@
+"""The scripts behind the manual's figures, and the steps of the workflows in `project.yml`."""

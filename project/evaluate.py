@@ -15,6 +15,7 @@ from spacy_ctxemb.runtime.devices import select_device
 
 
 def main(pipeline: Path, test: Path, output: Path, gpu_id: int = -1) -> None:
+    """Print the scores that the config shows, and write all of them to `output`."""
     select_device(gpu_id)
     nlp = spacy.load(pipeline, config={"paths.dev": str(test)})
     config = nlp.config.interpolate()

@@ -52,6 +52,7 @@ def main(
     preset: str = typer.Option("balanced"),
     results: Path = typer.Option(RESULTS),
 ) -> None:
+    """Write both curves for each seed."""
     corpus, shared = CORPORA[name], FrozenVectors()
     docs, test = read_part(name, data, 0, size), read_part(name, data, 2)
     in_words = corpus.task != "textcat"
@@ -78,8 +79,9 @@ def main(
                 labelled += _first(order, batch, in_words=in_words)
                 nlp, curves[way][str(batches)] = trained(labelled, seed)
         print(name, seed, json.dumps(curves), flush=True)
+        record = curves | provenance(f"review's model, --preset {preset}", seed)
         (results / f"suggest-{name}-seed{seed}.json").write_text(
-            json.dumps(curves, indent=1) + "\n"
+            json.dumps(record, indent=1) + "\n"
         )
 
 

@@ -24,6 +24,7 @@ RANKS = (None, 128, 96, 64)
 
 
 def main(pipeline: str, dev: Path) -> None:
+    """Print a tagger's dev F1 and speed at each rank."""
     nlp = spacy.load(pipeline)
     tagger: Any = nlp.get_pipe("ctxemb_tagger")
     flair = next(layers_with(tagger.model, FlairOptions))[0]

@@ -90,6 +90,7 @@ def main(
     seed: int = typer.Option(0),
     results: Path = typer.Option(RESULTS),
 ) -> None:
+    """Plant faults in a corpus, review it, and record how many come first."""
     corpus, docs = CORPORA[name], read_part(name, data, 0, size)
     faults = plant(docs, corpus.task, seed)
     began = time.process_time()

@@ -57,6 +57,7 @@ RUNS = {
     **{f"{name}-accurate": Run(name, "accurate") for name in ("conll2000", "sst5", "dutch")},
     **{f"{name}-balanced": Run(name, "balanced") for name in (*_PAPER, "poleval")},
     **{f"{name}-small": Run(name, "small", uses_vectors=True) for name in _PAPER},
+    "wnut17-small": Run("wnut17", "small", uses_vectors=True),
     "wnut17-accurate": Run("wnut17", "accurate", uses_vectors=True),
     "wnut17-balanced-distilled": Run("wnut17", "balanced", False, "wnut17-accurate", _FEW_POSTS),
     # The student of `accurate` is nearly as good a teacher, and labels twenty times as fast.

@@ -72,6 +72,7 @@ def _parsed(path: Path, parser: str) -> Path:
 
 
 def score(nlp: Language, path: Path, task: str, gold_parse: bool = False) -> dict[str, float]:
+    """The task's score on a file, in percent, and the words per second on its tokens."""
     examples = list(make_corpus(path, task=task, split_documents=True, gold_parse=gold_parse)(nlp))
     list(nlp.pipe(example.predicted.copy() for example in examples[:4]))  # Packs the weights.
     began = time.process_time()
@@ -98,6 +99,7 @@ def main(
     results: Path = typer.Option(RESULTS),
     tune: str | None = typer.Option(None, help="More changes, as JSON. Only dev is scored."),
 ) -> None:
+    """Train one experiment, and score it."""
     experiment = EXPERIMENTS[name]
     corpus, folder = CORPORA[experiment.corpus], out / (f"{name}-tuning" if tune else name)
     paths = [out / "corpus" / experiment.corpus / f"{part}.spacy" for part in PARTS]

@@ -44,6 +44,7 @@ def annotating(text: Path, pipeline: str, output: Path, workers: int) -> tuple[f
 
 
 def main(text: Path, pipeline: str, lines: int = 8000, steps: int = 12) -> None:
+    """Print the speed of pretraining and of annotating, with one worker and with two."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (part := folder / "text.txt").write_text(

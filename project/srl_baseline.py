@@ -16,6 +16,7 @@ from spacy_ctxemb.training.srl_scorer import score_frames
 
 
 def main(folder: Path) -> None:
+    """Print the baseline's score on a converted corpus."""
     nlp, counts = spacy.blank("en"), defaultdict[str, Counter[str]](Counter)
     train, test = (
         list(make_corpus(folder / f"{part}.spacy", task="srl", gold_parse=True)(nlp))

@@ -17,8 +17,6 @@ _FIGURE = re.compile(r"(<!--(\S+) (\S+)-->)[^|\n]*")
 
 def _figure(match: re.Match[str]) -> str:
     paths = [ROOT / "project" / "results" / f"{name}.json" for name in match[2].split(",")]
-    if not all(path.exists() for path in paths):
-        return f"{match[1]}not run "
     values = [reduce(getitem, match[3].split("."), json.loads(path.read_bytes())) for path in paths]
     if isinstance(values[0], int):
         return f"{match[1]}{round(mean(values), -2 if values[0] >= 1000 else -1):,.0f} "
@@ -29,6 +27,7 @@ def _figure(match: re.Match[str]) -> str:
 
 
 def filled(page: Path) -> str:
+    """The text of a page, with today's figures."""
     return _FIGURE.sub(_figure, page.read_text("utf-8"))
 
 

@@ -38,6 +38,7 @@ DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight"
 
 @contextmanager
 def timed(name: str) -> Iterator[None]:
+    """Print the processor time that the block takes."""
     began = time.process_time()
     yield
     print(f"{name}: {time.process_time() - began:.1f} s", flush=True)

@@ -1,10 +1,13 @@
 import gc
 import os
+from importlib import metadata
 from pathlib import Path
 
+import catalogue
 import pytest
 import torch
 from hypothesis import settings
+from spacy.lang.en import EnglishDefaults
 from thinc.api import fix_random_seed
 
 from spacy_ctxemb import CtxembError
@@ -25,6 +28,20 @@ WITH_TWO_THREADS = [
         *("pipeline/test_load.py", "pipeline/test_embedder.py", "pipeline/test_serving.py"),
     )
 ]
+# spaCy takes a quarter of a second to add English's 1,300 special cases to each new tokenizer.
+# The tests that are not about text build hundreds of pipelines, and get only a few of them.
+WITH_ALL_SPECIAL_CASES = [
+    ROOT / "tests" / name for name in ("corpora", "interop", "text", "vectors", "test_formats.py")
+]
+ALL_SPECIAL_CASES = EnglishDefaults.tokenizer_exceptions
+FEW_SPECIAL_CASES = {
+    text: tokens
+    for text, tokens in ALL_SPECIAL_CASES.items()
+    if text.isspace() or text in ("'s", "don't", "didn't", "can't", "Dr.", "Mr.")
+}
+# spaCy's registries would search all installed entry points again for each name and saved file.
+ENTRY_POINTS = metadata.entry_points()
+catalogue.AVAILABLE_ENTRY_POINTS = {g: ENTRY_POINTS.select(group=g) for g in ENTRY_POINTS.groups}
 # torch, transformers and Flair hold millions of objects, which the collector would keep visiting.
 gc.set_threshold(50_000)
 
@@ -36,6 +53,8 @@ def pytest_collection_finish():
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     torch.set_num_threads(2 if any(map(item.path.is_relative_to, WITH_TWO_THREADS)) else 1)
+    needs_all = any(map(item.path.is_relative_to, WITH_ALL_SPECIAL_CASES))
+    EnglishDefaults.tokenizer_exceptions = ALL_SPECIAL_CASES if needs_all else FEW_SPECIAL_CASES
 
 
 def pytest_addoption(parser):

@@ -50,6 +50,8 @@ CASES = (
 
 @dataclass
 class Bench:
+    """The benchmark's settings and shared materials. Each of `CASES` is one of its methods."""
+
     text: Path
     folder: Path
     rounds: int
@@ -84,14 +86,17 @@ class Bench:
         return runners
 
     def embed1024(self) -> None:
+        """Embed batches with LMs of hidden size 1024."""
         self._embed(1024)
 
     def embed2048(self) -> None:
+        """The same at Flair's published size, and with one sentence in each call."""
         runners = self._embed(2048)
         print("Embedding, hidden 2048, one sentence per call")
         compare_calls(runners, self.supply, calls=15 * self.rounds)
 
     def tagger(self) -> None:
+        """Run whole taggers in batches, call by call, and with four callers."""
         files, source = self.lms(2048)
         theirs = flair_side.make_tagger(files, self.words)
         ours = {p: our_side.make_tagger(source, p, 2048, self.words) for p in self.precisions}
@@ -122,6 +127,7 @@ class Bench:
             )
 
     def workers(self) -> None:
+        """Start each tagger in a new process, for its start-up time and memory."""
         files, source = self.lms(2048)
         flair_side.make_tagger(files, self.words).save(self.folder / "tagger.pt")
         our_side.make_tagger(source, "float32", 2048, self.words).to_disk(self.folder / "tagger")
@@ -132,6 +138,7 @@ class Bench:
             subprocess.run(list(map(str, command)), check=True)
 
     def training(self) -> None:
+        """Train the same tagger on both sides."""
         (files, source), samples = self.lms(1024), self.supply.take(160 * self.rounds)
         theirs = flair_side.make_tagger(files, self.words)
         ours = our_side.make_tagger(source, "float32", 1024, self.words)
@@ -142,6 +149,7 @@ class Bench:
         )
 
     def pretraining(self) -> None:
+        """Pretrain the same LM on both sides."""
         folder, hidden, rows, length = self.folder / "text", 1024, 100, 50
         (folder / "train").mkdir(parents=True)
         train, valid, samples = (
@@ -169,6 +177,7 @@ class Bench:
         )
 
     def elmo(self) -> None:
+        """Embed with ELMo, beside a plain implementation."""
         files = write_random_elmo(self.folder, 1024, 128, PUBLISHED_FILTERS, highways=1)
         import_elmo(*files, self.folder / "elmo")
         plain = PlainElmo(*files)
@@ -185,6 +194,7 @@ class Bench:
         compare_batches(runners, self.supply, rounds=self.rounds, size=self.sentences, hidden=None)
 
     def bundled(self) -> None:
+        """Embed with `en-small` in each precision."""
         print("en-small alone")
         samples, exact = self.supply.take(10 * self.sentences), None
         for precision in self.precisions:
@@ -230,6 +240,7 @@ def main(
         None, help="A pipeline whose NER runs beside the taggers."
     ),
 ) -> None:
+    """Run the chosen cases, and print each one's ratios."""
     if unknown := set(cases.split(",")) - set(CASES):
         raise typer.BadParameter(f"Unknown cases {sorted(unknown)}. Known: {', '.join(CASES)}.")
     select_device(gpu_id)

@@ -21,10 +21,12 @@ logging.getLogger("flair").setLevel(logging.ERROR)
 
 
 def use_device(device: torch.device) -> None:
+    """Flair keeps its device in a global."""
     flair.device = device
 
 
 def dictionary_of(items: Sequence[str], *, add_unk: bool) -> Any:
+    """A Flair dictionary of these items, in their order."""
     dictionary = Dictionary(add_unk=add_unk)
     for item in items:
         dictionary.add_item(item)
@@ -32,6 +34,7 @@ def dictionary_of(items: Sequence[str], *, add_unk: bool) -> Any:
 
 
 def save_random_lms(folder: Path, hidden: int) -> list[Path]:
+    """Write a forward and a backward LM with random weights, and return their files."""
     torch.manual_seed(0)
     characters = dictionary_of([*string.printable, *map(chr, range(161, 336))], add_unk=True)
     paths = [folder / f"forward-{hidden}.pt", folder / f"backward-{hidden}.pt"]
@@ -41,6 +44,7 @@ def save_random_lms(folder: Path, hidden: int) -> list[Path]:
 
 
 def embedder(lms: Sequence[Path]) -> Runner:
+    """A runner that embeds sentences in batches of like length."""
     stack = StackedEmbeddings([FlairEmbeddings(str(path)) for path in lms])
 
     def embed(samples: Sequence[Sample]) -> list[Any]:
@@ -55,6 +59,7 @@ def embedder(lms: Sequence[Path]) -> Runner:
 
 
 def make_tagger(lms: Sequence[Path], words: Sequence[str]) -> Any:
+    """An untrained tagger with the layers of `flair/ner-english`."""
     vocabulary = {word: row for row, word in enumerate(words)}
     vectors = WordEmbeddings(None, vocab=vocabulary, embedding_length=WORD_WIDTH, name="words")
     vectors.embedding.weight.data.normal_()
@@ -65,6 +70,7 @@ def make_tagger(lms: Sequence[Path], words: Sequence[str]) -> Any:
 
 
 def load_tagger(path: Path) -> Any:
+    """Load a tagger that Flair saved."""
     return SequenceTagger.load(path)
 
 
@@ -80,6 +86,7 @@ def tagging(tagger: Any, *, raw: bool) -> Runner:
 
 
 def train_tagger(tagger: Any, samples: Sequence[Sample], epochs: int, folder: Path) -> None:
+    """Train on made-up labels, with the embeddings kept in memory."""
     sentences = [Sentence(sample.words) for sample in samples]
     for sentence, sample in zip(sentences, samples, strict=True):
         for index in (i for i, is_proper in enumerate(sample.is_proper) if is_proper):

@@ -19,6 +19,8 @@ from spacy_ctxemb.runtime.kernels import PackedLinear
 
 @dataclass(frozen=True)
 class Sample:
+    """One sentence, as raw text and as words."""
+
     text: str
     words: list[str]
     is_proper: list[bool]
@@ -37,6 +39,7 @@ class Supply:
         random.Random(0).shuffle(self._samples)
 
     def take(self, count: int) -> list[Sample]:
+        """The next sentences."""
         if count > len(self._samples):
             raise SystemExit("The file has too few sentences. Use fewer rounds.")
         taken, self._samples = self._samples[:count], self._samples[count:]
@@ -47,10 +50,12 @@ Runner = Callable[[Sequence[Sample]], Any]
 
 
 def characters(samples: Sequence[Sample]) -> int:
+    """The characters that an LM reads, with a space after each word."""
     return sum(len(word) + 1 for sample in samples for word in sample.words)
 
 
 def seconds(work: Callable[[], Any]) -> float:
+    """The time on the clock that some work takes, including what it left to a GPU."""
     began = time.perf_counter()
     work()
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]

@@ -21,12 +21,14 @@ def _lm(source: str, precision: str, kind: str = "Flair") -> dict[str, Any]:
 
 
 def make_embedder(source: str, precision: str, kind: str = "Flair") -> Language:
+    """A pipeline that only embeds."""
     nlp = spacy.blank("en")
     nlp.add_pipe("ctxemb", config={"model": _lm(source, precision, kind)})
     return nlp
 
 
 def make_tagger(source: str, precision: str, hidden: int, words: Sequence[str]) -> Language:
+    """An untrained tagger with the layers of `flair/ner-english`."""
     nlp = spacy.blank("en")
     table = np.random.default_rng(0).normal(size=(len(words), WORD_WIDTH)).astype("float32")
     nlp.vocab.vectors = Vectors(strings=nlp.vocab.strings, data=table, keys=list(words))
@@ -47,6 +49,8 @@ def make_tagger(source: str, precision: str, hidden: int, words: Sequence[str]) 
 
 
 def running(nlp: Language, *, raw: bool) -> Runner:
+    """A runner that gives a pipeline raw text, or else ready words."""
+
     def run(samples: Sequence[Sample]) -> list[Any]:
         inputs = [s.text if raw else Doc(nlp.vocab, words=s.words) for s in samples]
         return [(doc, doc.ents) for doc in nlp.pipe(inputs)]
@@ -55,6 +59,7 @@ def running(nlp: Language, *, raw: bool) -> Runner:
 
 
 def train_tagger(nlp: Language, samples: Sequence[Sample], epochs: int) -> None:
+    """Train on the same made-up labels as Flair gets."""
     examples = []
     for sample in samples:
         tags = [

@@ -51,6 +51,8 @@ def _cell(side: int, depth: int) -> str:
 
 
 class PlainElmo:
+    """ELMo from its published files, without any of our shortcuts."""
+
     def __init__(self, options: Path, weights: Path) -> None:
         self.cnn, self.lstm = (json.loads(options.read_bytes())[k] for k in ("char_cnn", "lstm"))
         names: list[str] = []

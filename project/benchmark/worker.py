@@ -8,6 +8,7 @@ from .measure import Supply, peak_megabytes
 
 
 def main(system: str, model: str, text: str) -> None:
+    """system: "Flair", or one of our precisions."""
     supply = Supply(Path(text))
     began = time.perf_counter()
     if system == "Flair":
