@@ -38,5 +38,6 @@ class ArgumentLists(griffe.Extension):
     """Shows a docstring's `name: meaning` lines as a list, which Markdown would run together."""
 
     def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        """Rewrite one docstring."""
         if obj.docstring:
             obj.docstring.value = _ARGUMENT_NAMES.sub(r"- `\1`: ", obj.docstring.value)

@@ -26,6 +26,7 @@ from spacy_ctxemb.workflows.training_data import LabelledData
 
 from .corpora import CORPORA
 from .planted_faults import RESULTS, read_part
+from .provenance import provenance
 
 
 def _suggested(nlp: Language, pool: list[Doc], top: int) -> list[Doc]:

@@ -40,6 +40,7 @@ class ContextualEmbedder(Pipe):
         self._register()
 
     def __call__(self, doc: Doc) -> Doc:
+        """Store the vectors of one Doc on it."""
         self._embed([doc])
         return doc
 

@@ -24,6 +24,7 @@ class SegtokTokenizer(DummyTokenizer):
         self.vocab = vocab
 
     def __call__(self, text: str) -> Doc:
+        """Cut a text into Flair's tokens, without changing any character."""
         seen = [i for i, c in enumerate(text) if c.translate(_AS_FLAIR_READS).strip()]
         counts = accumulate(map(len, _words(text.translate(_AS_FLAIR_READS))))
         edges = {0, len(text), *(seen[count] for count in counts if count < len(seen))}

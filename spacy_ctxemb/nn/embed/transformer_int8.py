@@ -33,6 +33,7 @@ class Int8Blocks:
         self._session = Session(graph, [states, total], threads)
 
     def __call__(self, states: Tensor, lengths: Indices) -> tuple[Tensor, Tensor]:
+        """From (pieces, width) to the last states and the sum of the chosen layers."""
         last, total = map(torch.from_numpy, self._session(states.numpy(), lengths))
         return last, total
 

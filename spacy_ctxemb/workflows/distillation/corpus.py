@@ -47,6 +47,7 @@ class StudentCorpus:
         return read_shard(self._largest, vocab)
 
     def __call__(self, nlp: Language) -> Iterator[Example]:
+        """One pass over the shards, a few at a time."""
         self._gold_docs = self._gold_docs or list(self.gold.get_docs(nlp.vocab))
         gold = cycle(self._random.sample(self._gold_docs, len(self._gold_docs)))
         files = self._random.sample(self.files, len(self.files))
