@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import count, islice
+from itertools import count, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,7 @@ from ..corpora.jsonl import has_jsonl_suffix, parse_record
 from ..corpora.tokens import tokenize
 from ..errors import CtxembError
 from ..io.files import MAX_LINE, check_is_text, open_text
-from ..pipeline.switches import set_precision
-from ..pipeline.tagger import SequenceTagger
+from ..pipeline.switches import check_reads_single_texts, set_precision
 from ..runtime.devices import select_device
 from ..text.languages import load_pipeline
 
@@ -111,6 +110,7 @@ def _pipeline(job: Job) -> Language:
     nlp = load_pipeline(job.pipeline)
     if job.precision:
         set_precision(nlp, job.precision)
+    check_reads_single_texts(nlp, "annotate")
     nlp(_PROBE)  # A first call builds what must outlive a memory zone.
     return nlp
 
@@ -163,9 +163,10 @@ def _make_doc(nlp: Language, path: Path, number: int, line: str | None) -> Doc:
 
 def _as_json(nlp: Language, doc: Doc) -> dict[str, Any]:
     record = doc.to_json()
-    attrs = [pipe.score_attr for _, pipe in nlp.pipeline if isinstance(pipe, SequenceTagger)]
-    for entity, span in zip(record.get("ents", ()), doc.ents, strict=True):
-        for attr in attrs:
+    attrs = [attr for _, pipe in nlp.pipeline if (attr := getattr(pipe, "score_attr", None))]
+    groups = [(record["spans"][key], group) for key, group in doc.spans.items()]
+    for entries, spans in [(record.get("ents", ()), doc.ents), *groups]:
+        for (entry, span), attr in product(zip(entries, spans, strict=True), attrs):
             if (score := span._.get(attr)) is not None:
-                entity["score"] = score
+                entry["score"] = score
     return {**record, "meta": doc.user_data["meta"], "source": doc.user_data["source"]}

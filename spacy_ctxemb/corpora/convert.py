@@ -14,7 +14,7 @@ from ..io.outputs import check_file_output
 from ..text.languages import blank_pipeline
 from .options import Column, ReadOptions
 from .reader import read_docs
-from .summary import Summary
+from .summary import Summary, shared_text
 
 __all__ = ["Summary", "convert"]
 
@@ -63,10 +63,12 @@ def convert(
     docs = tqdm(docs, desc="Reading", unit=" documents", delay=2)
     held_out: set[str] = set()
     if dev_fraction:
-        held_out = _choose_dev(source, docs := list(docs), dev_fraction, seed)
+        docs = list(docs)
+        texts = [shared_text(doc, task) for doc in docs]
+        held_out = _choose_dev(source, texts, dev_fraction, seed)
     stores = {path: DocBin() for path in outputs}
     for doc in docs:
-        stores[outputs[bool(held_out) and doc.text in held_out]].add(doc)
+        stores[outputs[bool(held_out) and shared_text(doc, task) in held_out]].add(doc)
     options.summary.files = {path: len(store) for path, store in stores.items()}
     write_all_atomically({path: store.to_bytes() for path, store in stores.items()})
     return options.summary
@@ -80,9 +82,9 @@ def _inputs(source: Path, own: list[Path]) -> list[Path]:
     return files if is_stored or not source.is_dir() else others
 
 
-def _choose_dev(source: Path, docs: list[Doc], fraction: float, seed: int) -> set[str]:
+def _choose_dev(source: Path, texts: list[str], fraction: float, seed: int) -> set[str]:
     """The dev documents are chosen by their texts, so that a repeated one lies on one side only."""
-    texts = list(dict.fromkeys(doc.text for doc in docs))
+    texts = list(dict.fromkeys(texts))
     if len(texts) < 2:
         raise CtxembError(f"{source} has one document, which --dev-fraction cannot split.")
     count = min(len(texts) - 1, max(1, round(fraction * len(texts))))

@@ -66,7 +66,7 @@ def is_span(value: Any) -> bool:
     """Whether a value has the shape of a span, whatever else is wrong with it."""
     if isinstance(value, Mapping):
         return any(str(name).lower() in _START_NAMES for name in value)
-    return isinstance(value, list | tuple) and len(value) > 2 and _offset(value[1]) is not None
+    return isinstance(value, list | tuple) and len(value) > 2 and whole_number(value[1]) is not None
 
 
 def parse_marks(span: Any, origin: Origin) -> list[Mark]:
@@ -83,7 +83,7 @@ def parse_marks(span: Any, origin: Origin) -> list[Mark]:
         # doccano can put an id first, and others put the text last.
         has_id = len(span) == 4 and isinstance(span[2], int)
         start, end, label, quote = [*span, None][has_id : has_id + 4]
-    start, end = _offset(start), _offset(end)
+    start, end = whole_number(start), whole_number(end)
     labels = label if isinstance(label, list) else [label]
     if start is None or end is None or not all(isinstance(each, str | int) for each in labels):
         raise origin.error(f"a span needs a start, an end and a label, not {str(span)[:80]}.")
@@ -91,7 +91,7 @@ def parse_marks(span: Any, origin: Origin) -> list[Mark]:
     return [Mark(start, end, name, quote if isinstance(quote, str) else None) for name in names]
 
 
-def _offset(value: Any) -> int | None:
+def whole_number(value: Any) -> int | None:
     """Spreadsheets and pandas turn a whole number into a float or a string."""
     if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 12:
         return int(value)

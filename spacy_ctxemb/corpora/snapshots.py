@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from spacy import attrs
-from spacy.tokens import Doc
+from spacy.tokens import Doc, Span, SpanGroup
 from spacy.training import Example
 from spacy.vocab import Vocab
 
@@ -55,7 +55,7 @@ class _Block:
         self.extras = {
             index: (
                 doc.has_unknown_spaces,
-                doc.spans.to_bytes() if doc.spans else b"",
+                {key: _group_as_data(group) for key, group in doc.spans.items()},
                 doc.cats,
                 doc.user_data,
             )
@@ -65,14 +65,21 @@ class _Block:
 
     def restore(self, index: int, vocab: Vocab) -> Doc:
         values = self.distinct[self.indices[self.edges[index] : self.edges[index + 1]]]
-        has_unknown_spaces, spans, cats, user_data = self.extras.get(index, (False, b"", {}, {}))
+        has_unknown_spaces, spans, cats, user_data = self.extras.get(index, (False, {}, {}, {}))
         words, spaces = values[:, :2].T.tolist()
         doc = Doc(vocab, words, None if has_unknown_spaces else spaces, user_data=dict(user_data))
         doc.from_array(self.attributes[2:], values[:, 2:])
-        if spans:
-            doc.spans.from_bytes(spans)
+        for key, (name, group_attrs, members) in spans.items():
+            restored = [Span(doc, a, b, label, kb, span_id=id_) for a, b, label, kb, id_ in members]
+            doc.spans[key] = SpanGroup(doc, name=name, attrs=dict(group_attrs), spans=restored)
         doc.cats = dict(cats)
         return doc
+
+
+def _group_as_data(group: SpanGroup) -> tuple[str, dict[str, Any], list[Any]]:
+    """spaCy's own `to_bytes` takes up to a millisecond, as it searches the installed plugins."""
+    members = [(span.start, span.end, span.label, span.kb_id, span.id) for span in group]
+    return group.name, group.attrs, members
 
 
 class DeferredExample(Example):

@@ -12,6 +12,7 @@ from ..tasks import get_task
 from ..text.answers import ANSWER_KEY, ANSWER_LABEL
 from ..text.clusters import clusters_of
 from ..text.frames import SRL_KEY
+from ..text.pairs import texts_of
 from ..text.sentences import split_sentences
 from .origin import Origin
 
@@ -77,6 +78,16 @@ class Summary:
 def labels_of(doc: Doc, task: str) -> list[str]:
     """The label of each annotation of a Doc that the task learns."""
     return [label for _, label in _labelled_parts(doc, task)]
+
+
+def shared_text(doc: Doc, task: str) -> str:
+    """The text by which Docs are kept on one side of a split.
+
+    The questions on one context belong together, as do the hypotheses of one premise.
+    """
+    if (row := get_task(task)).texts == 1 or not len(doc):
+        return doc.text
+    return texts_of(doc)[row.annotation == "answers"].text
 
 
 def _labelled_parts(doc: Doc, task: str) -> list[tuple[str, str]]:

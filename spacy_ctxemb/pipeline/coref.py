@@ -65,7 +65,11 @@ class CoreferenceResolver(LabellingPipe):
     ) -> None:
         """Note the kinds of cluster and the mentions' lengths, and build the model's weights."""
         kinds, lengths = set(labels or ()), list[int]()
+        crossing = 0
         for example in get_examples():
+            ends = self._cut([example.predicted]).lengths.cumsum()
+            extents = np.array(list(_gold_mentions(example)), np.int64).reshape(-1, 2)
+            crossing += int(np.diff(ends.searchsorted(extents, side="right")).astype(bool).sum())
             for cluster in clusters_of(example.reference):
                 kinds.add(CLUSTER if len(cluster) > 1 else SINGLETON)
                 lengths += map(len, cluster)
@@ -83,6 +87,8 @@ class CoreferenceResolver(LabellingPipe):
                 f"{self.name}: {too_long:,} of {len(lengths):,} mentions have over {longest} "
                 "tokens, and cannot be found. To allow more, set the model's `longest`."
             )
+        if crossing:
+            warn(f"{self.name}: {crossing:,} mentions cross a sentence boundary, and are lost.")
         self.model.initialize(X=sample_docs(get_examples()))
 
     def get_loss(

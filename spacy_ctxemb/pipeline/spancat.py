@@ -19,12 +19,12 @@ from ..layers.heads.nested_crf import NestedCRFOptions, nested_loss, span_probab
 from ..layers.heads.word_features import loss_and_gradient
 from ..layers.shim import module_of, shim_of
 from ..nn.heads.nested_crf import NestedTagHeads
-from ..text.sentences import DocBatch
+from ..text.sentences import DocBatch, word_rows
 from ..text.tags import OUTSIDE, biluo_tags, tags_for_span
 from .batching import sample_docs
 from .confidence import register_confidence, store_span_confidences
 from .gold import aligned_spans
-from .targets import SpanGroupTarget
+from .targets import Mask, SpanGroupTarget
 from .trainable import LabellingPipe, require_model
 from .word_places import WordPlaces
 
@@ -101,10 +101,8 @@ class NestedSpanTagger(LabellingPipe):
         sentences = np.repeat(np.arange(len(lengths)), lengths)
         gold = np.full((len(shim_of(self.model).spec["tags"]), len(words.rows)), "", object)
         for number, example in enumerate(examples):
-            reference = example.reference
-            if self.key in reference.spans or reference.has_annotation("ENT_IOB"):
-                gold[:, words.of_doc(number)] = OUTSIDE
-            spans = aligned_spans(example, self._target.annotation(reference)[0])
+            gold[:, words.of_doc(number)] = np.where(self._is_annotated(example), OUTSIDE, "")
+            spans = aligned_spans(example, self._target.annotation(example.reference)[0])
             for span, level in _with_levels(spans):
                 if span.label_ not in self.labels:
                     raise self._cannot_learn(span.label_)
@@ -120,6 +118,17 @@ class NestedSpanTagger(LabellingPipe):
                     )
         compute_loss = partial(nested_loss, self.model, lengths=lengths, gold=gold.tolist())
         return loss_and_gradient(self.model, scores, words.rows, compute_loss)
+
+    def _is_annotated(self, example: Example) -> Mask:
+        """(words,): whether a word that is in no gold span is known to be in none.
+
+        The readers mark the tokens of a span that they cannot use as missing in `doc.ents`.
+        """
+        doc, reference = example.predicted, example.reference
+        is_known = np.full(len(doc), self.key in reference.spans)
+        if reference.has_annotation("ENT_IOB"):
+            is_known = np.array(list(map(bool, example.get_aligned("ENT_IOB"))), bool)
+        return is_known[word_rows([doc])]
 
     def predict(self, docs: Iterable[Doc]) -> list[dict[Span, float]]:
         """Each Doc's spans with their probabilities, in the text's order. No Doc is changed."""

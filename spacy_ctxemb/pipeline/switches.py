@@ -6,10 +6,13 @@ from typing import Any
 from spacy.language import Language
 from thinc.api import Model
 
+from ..errors import CtxembError
 from ..layers.checks import check_precision
 from ..layers.embed.elmo import Mix, mixes_in
 from ..layers.embed.pooled_flair import PooledFlairOptions
-from ..layers.options import LayerOptions, PrecisionOptions, layers_with
+from ..layers.heads.bidaf import BiDAFOptions
+from ..layers.heads.text_pair import TextPairOptions
+from ..layers.options import LayerOptions, PrecisionOptions, find_options, layers_with
 
 _VARIABLE = "${vars.precision}"
 
@@ -30,6 +33,21 @@ def freeze_memory(nlp: Language, frozen: bool) -> None:
 def elmo_mixes(nlp: Language) -> dict[str, list[Mix]]:
     """By component, the learned mix of each `Elmo` layer."""
     return {name: mixes for name, model in _models(nlp) if (mixes := mixes_in(model))}
+
+
+def reads_pairs(component: object) -> bool:
+    """Whether a component needs Docs from `spacy_ctxemb.pair`, and cannot take a plain text."""
+    model = getattr(component, "model", None)
+    kinds = TextPairOptions, BiDAFOptions
+    return isinstance(model, Model) and any(find_options(model, kind) for kind in kinds)
+
+
+def check_reads_single_texts(nlp: Language, command: str) -> None:
+    """Refuse a pipeline for pairs or questions in a command that gives it raw text."""
+    if names := [name for name, component in nlp.pipeline if reads_pairs(component)]:
+        raise CtxembError(
+            f"{names[0]} reads pairs of texts, and `{command}` has only single texts."
+        )
 
 
 def _models(nlp: Language) -> Iterator[tuple[str, Model[Any, Any]]]:

@@ -7,7 +7,8 @@ from typing import Any
 
 import jinja2
 
-from ..errors import CtxembError, check_choice, check_sizes
+from ..corpora.options import SPANCAT_KEY
+from ..errors import CtxembError, check_choice, check_sizes, warn
 from ..tasks import TAGGING_TASKS, Recipe, get_task
 from ..text.languages import blank_pipeline
 from .base import Base, tokenizer_section
@@ -52,6 +53,10 @@ def make_config(
     existing = None if base is None else Base.load(base)
     if existing and lang not in (None, existing.lang):
         raise CtxembError(f"--lang is {lang}, but {base} is a pipeline for {existing.lang}.")
+    if existing and existing.reads_pairs and row.texts == 1:
+        raise CtxembError(f"{base} reads pairs of texts, and --task {task} has only single texts.")
+    if existing and task == "spancat" and SPANCAT_KEY in existing.span_groups:
+        warn(f'The new spans will replace those that {base} writes to doc.spans["{SPANCAT_KEY}"].')
     lang = existing.lang if existing else lang or "en"
     values: dict[str, Any] = {
         "task": task,

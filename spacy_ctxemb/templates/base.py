@@ -6,6 +6,7 @@ from pathlib import Path
 from spacy.language import Language
 from thinc.api import Config
 
+from ..pipeline.switches import reads_pairs
 from ..pipeline.textcat import TextClassifier
 from ..text.languages import load_pipeline
 
@@ -19,6 +20,8 @@ class Base:
     taggers: for each `ctxemb_tagger`, its target and its spans key.
     listeners: the components that read a shared `tok2vec`.
     classifiers: for each `ctxemb_textcat`, whether it allows several labels on a text.
+    span_groups: the `spans_key` of each component that has one.
+    reads_pairs: whether some component needs Docs of two texts.
     """
 
     name: str
@@ -32,6 +35,8 @@ class Base:
     taggers: dict[str, tuple[str, str]]
     listeners: list[str]
     classifiers: dict[str, bool]
+    span_groups: list[str]
+    reads_pairs: bool
 
     @classmethod
     def load(cls, name: str) -> "Base":
@@ -55,6 +60,12 @@ class Base:
                 for component, pipe in nlp.components
                 if isinstance(pipe, TextClassifier)
             },
+            span_groups=[
+                config["spans_key"]
+                for config in map(nlp.get_pipe_config, nlp.component_names)
+                if "spans_key" in config and config.get("target", "spans") == "spans"
+            ],
+            reads_pairs=any(reads_pairs(pipe) for _, pipe in nlp.pipeline),
             taggers={
                 component: (config["target"], config["spans_key"])
                 for component, config in nlp.config.interpolate()["components"].items()

@@ -12,6 +12,8 @@ from .sentences import token_edges, word_rows
 
 PAIR_KEY = "pair"
 _NAMES = ("first", "second")
+# Other annotation is left behind, since half a parse would keep the boundary from being set.
+_KEPT: list[int | str] = ["NORM", "SENT_START"]
 
 
 def pair(nlp: Language, first: str | Doc, second: str | Doc) -> Doc:
@@ -24,16 +26,22 @@ def pair(nlp: Language, first: str | Doc, second: str | Doc) -> Doc:
     for name, text in zip(_NAMES, (first, second), strict=True):
         if not isinstance(text, str | Doc):
             raise CtxembError(f"The {name} text of a pair is a string or a Doc, not {text!r:.60}.")
-        parts.append(nlp.make_doc(text) if isinstance(text, str) else text)
+        parts.append(nlp.make_doc(text) if isinstance(text, str) else _in_vocab(text, nlp))
         if all(token.is_space for token in parts[-1]):
             raise CtxembError(f"The {name} text of the pair is empty.")
     return join_pair(*parts)
 
 
+def _in_vocab(doc: Doc, nlp: Language) -> Doc:
+    if doc.vocab is nlp.vocab:
+        return doc
+    return Doc(nlp.vocab, [token.text for token in doc], [bool(token.whitespace_) for token in doc])
+
+
 def join_pair(first: Doc, second: Doc) -> Doc:
-    """A new Doc with the tokens of both, and a space between them unless they have one."""
+    """A new Doc with the tokens and sentences of both, and a space between unless they have one."""
     left_out = "spans", "tensor", "user_data"
-    doc = Doc.from_docs([first, second], exclude=left_out)  # type: ignore[call-arg]
+    doc = Doc.from_docs([first, second], attrs=_KEPT, exclude=left_out)  # type: ignore[call-arg]
     mark_pair(doc, len(first))
     return doc
 
@@ -57,7 +65,8 @@ def texts_of(doc: Doc) -> tuple[Span, Span]:
         raise CtxembError(
             f'This pipeline reads two texts, marked in doc.spans["{PAIR_KEY}"], and the Doc '
             f"{doc[:8].text!r:.60} has no such pair. Make one with "
-            "spacy_ctxemb.pair(nlp, first, second), and pass it to nlp."
+            "spacy_ctxemb.pair(nlp, first, second), and pass it to nlp. To score such a "
+            "pipeline, use `ctxemb errors`."
         )
     boundary = doc.spans[PAIR_KEY][1].start
     texts = doc[:boundary], doc[boundary:]

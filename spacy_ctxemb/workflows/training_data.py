@@ -13,10 +13,9 @@ from spacy.tokens import Doc, Span
 from ..corpora.options import ReadOptions
 from ..corpora.reader import Data, read_docs
 from ..corpora.sparse_cats import drop_zero_cats
-from ..corpora.summary import labels_of
+from ..corpora.summary import labels_of, shared_text
 from ..errors import CtxembError, warn
 from ..tasks import get_task
-from ..text.pairs import texts_of
 from ..text.sentences import split_sentences, token_attribute
 from .splitting import hold_out, k_folds
 
@@ -54,9 +53,10 @@ class LabelledData:
         docs = [piece for own in pieces for piece in own]
         documents = [number for number, own in enumerate(pieces) for _ in own]
         if get_task(options.task).texts == 2:
-            # The hypotheses of one premise belong together, as do the questions on one context.
-            side, numbers = int(options.annotation == "answers"), dict[str, int]()
-            documents = [numbers.setdefault(texts_of(d)[side].text, len(numbers)) for d in docs]
+            numbers: dict[str, int] = {}
+            documents = [
+                numbers.setdefault(shared_text(d, options.task), len(numbers)) for d in docs
+            ]
         is_multilabel = options.multilabel
         if is_multilabel is None:
             is_multilabel = any(sum(doc.cats.values()) != 1 for doc in docs if doc.cats)

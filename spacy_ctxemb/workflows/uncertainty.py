@@ -15,6 +15,7 @@ from spacy.tokens import Doc, Span
 from thinc.api import NumpyOps, to_numpy
 
 from ..errors import CtxembError, check_choice
+from ..pipeline.switches import check_reads_single_texts
 from ..pipeline.tagger import SequenceTagger
 from ..pipeline.targets import TokenTarget
 from ..tasks import Annotation
@@ -118,6 +119,7 @@ class _SpacyTagger(Guesser):
 
 def choose_guesser(nlp: Language, component: str | None = None) -> Guesser:
     """For the named component. By default for the last of ours, or else the last that labels."""
+    check_reads_single_texts(nlp, "suggest")
     kinds = {name: kind for name, pipe in nlp.pipeline if (kind := _kind_of(pipe))}
     if component is None:
         ours = [name for name in kinds if nlp.get_pipe_meta(name).factory.startswith("ctxemb")]
@@ -129,8 +131,8 @@ def choose_guesser(nlp: Language, component: str | None = None) -> Guesser:
     if component is None or component not in kinds:
         subject = component or f"The pipeline ({', '.join(nlp.pipe_names) or 'no components'})"
         raise CtxembError(
-            f"{subject} gives no confidences, which `suggest` needs. Train a model on a first few "
-            "labelled texts with `ctxemb train`"
+            f"{subject} gives no confidences for entities, tags or classes, which `suggest` needs. "
+            "Train such a model on a first few labelled texts with `ctxemb train`"
             + f", or pass --component {' or '.join(kinds)}" * bool(kinds)
             + "."
         )

@@ -31,6 +31,9 @@ def clusters(doc):
         columns([mark.strip("-") for mark in MARKS], "doc\t0\t{n}\t{word}\t_\t_\t{mark}"),
         columns([mark.strip("-") for mark in MARKS], "{word}\t{mark}"),
         columns([mark.replace("|", "") for mark in MARKS], "{n} {word} {mark}"),
+        columns([mark.replace("1", "person-1") for mark in MARKS], "doc {n} {word} {mark}"),
+        "# newdoc id = a\n" + columns(line="{word} {mark}").split("\n", 1)[1].split("#")[0],
+        "-DOCSTART- -\n\n" + columns(line="{word} {mark}").split("\n", 1)[1].split("#")[0],
     ],
 )
 def test_columns_give_one_doc_for_each_part(content, tmp_path):
@@ -90,6 +93,7 @@ def test_where_a_mention_ends_is_never_guessed():
     [
         ({"tokens": ["a"], "clusters": [[[0, 0], [0, 4]]]}, "outside the text"),
         ({"tokens": ["a"], "clusters": [[0, 0]]}, 'needs "clusters"'),
+        ({"sentences": [["a"], ["b"]], "clusters": [[[0, 0, 2]]]}, "outside its sentence"),
         ({"tokens": ["a", 1], "clusters": []}, "list of words"),
         ({"sentences": [["a"]], "subtoken_map": [0], "clusters": []}, "pieces"),
     ],
@@ -110,6 +114,12 @@ def test_random_mentions_come_back(tmp_path, mentions):
         write(tmp_path, "a.txt", columns(["|".join(m) or "-" for m in marks])), "coref"
     )
     assert {(span.start, span.end - 1) for (span,) in doc.spans.values()} == mentions
+
+
+def test_rows_that_name_another_document_begin_one(tmp_path):
+    content = "a 0 0 Ada (1)\na 0 1 -LRB- -\n\nb 0 0 Bob (1)\n\nb 1 0 He (1)\n"
+    docs, _ = read(write(tmp_path, "a.conll", content), "coref")
+    assert [doc.text for doc in docs] == ["Ada (", "Bob", "He"]
 
 
 def test_litbank(data):

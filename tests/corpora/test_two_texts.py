@@ -50,6 +50,7 @@ def records(*names, rows=ROWS):
             table("My pairs\n\nquestion1;question2;is_duplicate", line="{0};{1};{2}\n"),
             {},
         ),
+        ("two.tsv", table("text1\ttext2\tquality\tlabel", line="{0}\t{1}\tgood\t{2}"), {}),
         ("own.tsv", table("b\ta\tc", line="{1}\t{0}\t{2}"), {"text_column": "a, b"}),
         ("bare.tsv", table("", line="{2}\t{0}\t{1}"), {"text_column": "2,3"}),
     ],
@@ -70,7 +71,11 @@ def test_pairs_without_a_label_or_a_text_are_counted():
     docs, summary = read([*ROWS, ("a", "b", "-"), ("a", " ", "no")], "pair")
     assert pairs(docs) == ROWS
     assert "1 pairs without a label" in str(summary) and "1 pairs with an empty" in str(summary)
-    for numbers, labels in (((0, 1, -1), ["0", "1"]), ((1, -1), ["1", "-1"])):
+    for numbers, labels in (
+        ((0, 1, -1), ["0", "1"]),
+        (("0.0", "-1.0"), ["0.0"]),
+        ((1, -1), ["1", "-1"]),
+    ):
         docs, _ = read([("a", "b", number) for number in numbers], "pair")
         assert [label for *_, label in pairs(docs)] == labels
 
@@ -82,6 +87,7 @@ def test_pairs_without_a_label_or_a_text_are_counted():
         (table("a\tb\tc"), {"text_column": "a"}, "two columns"),
         (table("text1\ttext2\tc\td", line="{0}\t{1}\t{2}\t1"), {}, r"among column 3 \(c\)"),
         (table("text1\ttext2\tc", line="{0}\t{1}\t{2}\t1"), {}, "line 2: 4 columns"),
+        (table("text1\ttext2\tindex"), {}, "Each pair needs a label"),
         (table("text1\ttext2\tc", line="{0}\t{1}\t-"), {}, "no row has two texts and a label"),
     ],
 )
@@ -105,7 +111,7 @@ def squad(*questions):
 
 
 def test_squad_and_its_flat_form_agree_and_survive_conversion(tmp_path):
-    given = [{"text": "Oslo", "answer_start": 33}, {"text": "048", "answer_start": 12}]
+    given = [{"text": "Oslo", "answer_start": 33.0}, {"text": "048", "answer_start": 12}]
     nested = squad(
         {"question": "What is old? ", "answers": given},
         {"question": "Why?", "answers": [], "is_impossible": True, "plausible_answers": given},
@@ -133,6 +139,7 @@ def test_squad_and_its_flat_form_agree_and_survive_conversion(tmp_path):
         ({"answers": [{"text": "Bergen", "answer_start": 0}]}, "not in their context", None),
         ({"question": " ", "answers": []}, "empty", None),
         ({}, "without any answer", None),
+        ({"answers": [], "is_impossible": False}, "without any answer", None),
     ],
 )
 def test_faulty_questions_are_counted_and_named(question, cause, kept, tmp_path):
@@ -149,6 +156,7 @@ def test_faulty_questions_are_counted_and_named(question, cause, kept, tmp_path)
     "record, cause",
     [
         ({"text": "a"}, 'needs the strings "question" and "context"'),
+        ({"question": "a", "context": "b", "answer": "c"}, "not in their context.* No question"),
         ({"paragraphs": 3}, "list of objects"),
         ({"question": "a", "context": "b", "answers": [{"start": 1}]}, "an answer is like"),
     ],
@@ -156,6 +164,21 @@ def test_faulty_questions_are_counted_and_named(question, cause, kept, tmp_path)
 def test_other_records_are_no_questions(record, cause):
     with pytest.raises(CtxembError, match=f"record 1: .*{cause}"):
         read([record], "qa")
+
+
+@pytest.mark.parametrize("answer, start", [("18", 16), (3.5, 22), ("[1]", 26)])
+def test_an_answer_without_an_offset_is_found_as_whole_words(answer, start):
+    record = {"question": "?", "context": "In 1815 she was 18 or 3.5 [1]", "fixed": answer}
+    (doc,), _ = read([record | {"answer": "she"}], "qa", column="fixed")
+    assert [(a.start_char - 2, a.text) for a in doc.spans["answer"]] == [(start, str(answer))]
+
+
+def test_convert_keeps_the_questions_on_one_context_together(tmp_path):
+    rows = [{"question": f"q{n}", "context": f"text {n // 5}", "answer": "text"} for n in range(50)]
+    convert(write(tmp_path, "a.jsonl", rows), tmp_path / "a.spacy", task="qa", dev_fraction=0.2)
+    parts = (read(tmp_path / name, "qa")[0] for name in ("a.spacy", "a.dev.spacy"))
+    train, dev = ({doc.spans["pair"][1].text for doc in docs} for docs in parts)
+    assert (len(train), len(dev)) == (8, 2)
 
 
 def test_the_real_corpora(data):

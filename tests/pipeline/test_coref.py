@@ -4,6 +4,7 @@ import pytest
 import spacy
 
 from spacy_ctxemb import CtxembError, CtxembWarning
+from spacy_ctxemb.annotate.shards import _as_json
 from spacy_ctxemb.layers.heads import antecedent_ranker
 
 from ..helpers import CLUSTERS, cluster_examples, fit, with_head
@@ -72,3 +73,16 @@ def test_bad_training_data_is_named():
         with_head("coref")[0].initialize()
     with pytest.warns(CtxembWarning, match="1 of 8 mentions have over 2 tokens"):
         fit(*with_head("coref", model={"longest": 2}), steps=1)
+    nlp, examples = with_head("coref")
+    examples[0].predicted[4].is_sent_start = True
+    with pytest.warns(CtxembWarning, match="1 mentions cross a sentence boundary"):
+        nlp.initialize(lambda: examples)
+
+
+def test_annotate_writes_the_confidences(nlp):
+    doc = nlp(FIRST)
+    doc.user_data |= {"meta": {}, "source": {}}
+    mentions = _as_json(nlp, doc)["spans"]["coref_clusters_2"]
+    assert [m["score"] for m in mentions] == [
+        s._.ctxemb_score for s in doc.spans["coref_clusters_2"]
+    ]

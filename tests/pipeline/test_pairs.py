@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 import spacy
-from spacy.tokens import DocBin
+from spacy.tokens import Doc, DocBin
 
 from spacy_ctxemb import CtxembError, pair
 from spacy_ctxemb.layers.heads.word_matches import word_matches
 from spacy_ctxemb.text.pairs import pair_lengths
 from spacy_ctxemb.text.sentences import split_sentences
 
-from ..helpers import HEADS, PAIRS, arch, fit, pair_examples, with_head
+from ..helpers import DEMO, HEADS, PAIRS, arch, ctxemb, fit, pair_examples, with_head
 
 NLP = spacy.blank("en")
 
@@ -72,3 +72,19 @@ def test_plain_text_and_overlong_texts_are_refused(nlp):
         nlp("Only one text.")
     with pytest.raises(CtxembError, match="5,001 words"):
         nlp(pair(nlp, "word " * 5001, "word"))
+
+
+def test_parsed_and_foreign_docs_make_a_pair():
+    parsed = Doc(NLP.vocab, ["Hi", "there", "Go"], heads=[0, 0, 2], deps=["ROOT", "dep", "ROOT"])
+    doc = pair(NLP, parsed, spacy.blank("de")("noch eins"))
+    assert doc.text == "Hi there Go noch eins" and split_sentences(doc) == [0, 2, 3]
+
+
+def test_commands_for_single_texts_say_so(nlp, tmp_path):
+    nlp.to_disk(model := tmp_path / "model")
+    for command in (
+        ["suggest", model, DEMO / "texts.txt", "-o", tmp_path / "a.jsonl"],
+        ["distill", model, DEMO / "texts.txt", "-o", tmp_path / "student", "--config", "small"],
+        ["init-config", tmp_path / "a.cfg", "--base", model],
+    ):
+        assert "reads pairs of texts" in ctxemb(*command)

@@ -1,7 +1,9 @@
 import pytest
+import spacy
 from spacy.tokens import Span
 
 from spacy_ctxemb import CtxembError, CtxembWarning
+from spacy_ctxemb.templates import make_config
 
 from ..helpers import NESTED, fit, with_head
 
@@ -41,3 +43,20 @@ def test_what_cannot_be_learned_is_named():
         nlp.update(examples[1:])
     with pytest.raises(CtxembError, match="found no spans"):
         with_head("spancat")[0].initialize()
+
+
+def test_missing_annotation_is_not_learned_as_no_span():
+    nlp, examples = with_head("spancat")
+    fit(nlp, examples)
+    gold = examples[0].reference
+    gold.spans["sc"] = list(gold.spans["sc"])[:3]
+    denied = nlp.update(examples[:1], sgd=False)["ctxemb_spancat"]
+    gold.set_ents([], missing=[gold[9:]])
+    assert nlp.update(examples[:1], sgd=False)["ctxemb_spancat"] < 1 < denied
+
+
+def test_replacing_the_spans_of_a_base_pipeline_is_announced(tmp_path):
+    (nlp := spacy.blank("en")).add_pipe("span_ruler", config={"spans_key": "sc"})
+    nlp.to_disk(tmp_path)
+    with pytest.warns(CtxembWarning, match="will replace"):
+        make_config("spancat", base=str(tmp_path))

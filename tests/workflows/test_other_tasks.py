@@ -33,7 +33,7 @@ def test_one_call_learns_the_task(task, tmp_path):
     "task, shown",
     [
         ("pair", "A cat sleeps. | [A cat sleeps.]   other -> same"),
-        ("qa", "Where does Ada live? | "),
+        ("qa", "Where does Ada live? | Ada Byron"),
         ("coref", "In the wrong cluster: 1"),
     ],
 )

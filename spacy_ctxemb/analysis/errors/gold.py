@@ -5,14 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from spacy.language import Language
-from spacy.pipeline import TextCategorizer
 from spacy.tokens import Doc
 
 from ...corpora.options import ReadOptions
 from ...corpora.reader import read_docs
 from ...errors import CtxembError
-from ...layers.heads.text_pair import TextPairOptions
-from ...layers.options import find_options
+from ...pipeline.switches import reads_pairs
 from .answers import gold_answers
 
 _TASKS_BY_FACTORY = {
@@ -53,7 +51,7 @@ def _tasks_of(nlp: Language) -> list[str]:
         task = _TASKS_BY_FACTORY.get(config["factory"])
         if config.get("target") in ("tag", "pos"):
             task = "pos"
-        elif isinstance(pipe, TextCategorizer) and find_options(pipe.model, TextPairOptions):
+        elif task == "textcat" and reads_pairs(pipe):
             task = "pair"
         tasks.append(task)
     return list(dict.fromkeys(filter(None, tasks))) or ["ner", "pos", "textcat"]

@@ -147,8 +147,7 @@ def _line(report: ErrorReport, mistake: Mistake) -> str:
     before, after = text[: shown.start][-_CONTEXT:], text[shown.end :][:_CONTEXT]
     gold = mistake.gold.label if mistake.gold else NOTHING
     if report.first_texts:
-        # A category's text is the whole second one, so what comes before it is the first.
-        first = " ".join(report.first_texts[mistake.doc].split())
-        is_whole = get_task(report.task).annotation == "categories"
-        before = f"{first:.{_LONGEST_ANSWER}} | {'' if is_whole else before}"
+        first = report.first_texts[mistake.doc]
+        before = text[len(first) : shown.start].lstrip()[-_CONTEXT:]
+        before = f"{' '.join(first.split()):.{_LONGEST_ANSWER}} | {before}"
     return f"{before}[{inner}]{after}   {gold} -> {found}{confidence}"

@@ -5,7 +5,6 @@ usually the mention's last token. Beside only a `text` they count characters, as
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import Any
 
 from spacy.language import Language
@@ -85,8 +84,9 @@ class _Document:
         """A mention's tokens, or None if its characters cut one."""
         *sentence, start, end = mention
         if sentence:  # PreCo counts within a sentence, as a slice does.
-            offsets = [*accumulate(self.lengths, initial=0)]
-            offset = offsets[sentence[0]] if 0 <= sentence[0] < len(self.lengths) else len(doc)
+            if not (0 <= sentence[0] < len(self.lengths) and end <= self.lengths[sentence[0]]):
+                raise self.origin.error(f"the mention {list(mention)} is outside its sentence.")
+            offset = sum(self.lengths[: sentence[0]])
             start, end = start + offset, end + offset
         elif self.words:
             end += is_inclusive

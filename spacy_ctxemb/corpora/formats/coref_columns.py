@@ -7,16 +7,21 @@ from itertools import groupby
 
 from spacy.language import Language
 
-from ...io.tables import Row
+from ...io.tables import Row, Table
 from ..entries import Located
+from ..layout import is_document_marker
 from ..mentions import Tokens, with_clusters
 from ..records import find_column
 from ..source import Source
 from ..tagged import sentence_doc
 from .conll2012 import WORD
 
-_BOUNDARY = re.compile(r"#\s*(begin|end) document", re.IGNORECASE)
-_MARK = re.compile(r"(\(?)(\d+)(\)?)")
+_BOUNDARY = re.compile(r"#\s*(begin document|end document|newdoc)", re.IGNORECASE)
+# GUM puts the kind of thing before the number, as in `(person-3`.
+_MARK = re.compile(r"(\(?)((?:[a-z]+-)?\d+)(\)?)")
+# OntoNotes escapes these tokens, which no raw text would.
+_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
+_ESCAPES |= {"/.": ".", "/?": "?", "/-": "-"}
 _NO_MARKS = ("", "-", "_", "*")
 
 
@@ -27,21 +32,41 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, nlp: Language) -> Iterator[Located]:
     """A Doc for each document, or for each of its parts."""
-    for is_boundary, group in groupby(source.token_table(), _is_boundary):
-        if is_boundary:
-            continue
+    for group in _documents(source.token_table()):
         blocks = groupby(group, lambda row: bool(row.fields))
         sentences = [_without_comments(list(block)) for is_filled, block in blocks if is_filled]
         if rows := [row for sentence in sentences for row in sentence]:
             lengths = filter(None, map(len, sentences))
             words = _words(source, rows)
-            doc = sentence_doc(nlp.vocab, words, [True] * len(words), lengths)
+            doc = sentence_doc(
+                nlp.vocab,
+                [_ESCAPES.get(word, word) for word in words],
+                [True] * len(words),
+                lengths,
+            )
             clusters = _clusters(source, rows, words)
             yield with_clusters(doc, clusters, source.options), source.origin(rows[0].line)
 
 
-def _is_boundary(row: Row) -> bool:
-    return _BOUNDARY.match(" ".join(row.fields[:3])) is not None
+def _documents(table: Table) -> Iterator[list[Row]]:
+    """The rows of each document. One ends at a marker, or where the rows name another."""
+    rows: list[Row] = []
+    name = None
+    for row in table:
+        fields = tuple(row.fields)
+        is_marker = is_document_marker(fields) or _BOUNDARY.match(" ".join(fields[:3]))
+        former, name = name, fields[:2] if _is_full(fields) else name
+        if is_marker or name != former:
+            yield rows
+            rows = []
+        if not is_marker:
+            rows.append(row)
+    yield rows
+
+
+def _is_full(fields: Sequence[str]) -> bool:
+    """Whether a row begins with its document, its part and the number of its word."""
+    return len(fields) > WORD and (fields[1] + fields[2]).isdigit() and fields[0][:1] != "#"
 
 
 def _without_comments(block: list[Row]) -> list[Row]:
@@ -59,15 +84,19 @@ def _words(source: Source, rows: Sequence[Row]) -> list[str]:
     width = max(len(row.fields) for row in rows)
     column = find_column(source.name, "--text-column", source.options.text_column, [""] * width)
     if column is None:
-        first = rows[0].fields
-        is_full = len(first) > WORD and (first[1] + first[2]).isdigit()
-        column = WORD if is_full else int(width > 2 and all(r.fields[0].isdigit() for r in rows))
+        # Without those, the word follows the last column that counts words, if there is one.
+        counters = [i for i in range(min(width - 2, 2)) if _counts_words(rows, i)]
+        column = WORD if _is_full(rows[0].fields) else max(counters, default=-1) + 1
     for line, fields in rows:
         if len(fields) <= column or not fields[column]:
             raise source.origin(line).error(f"the token, in column {column + 1}, is missing.")
     marks = f"column {source.options.column}" if source.options.column else "the last column"
     source.reading = f"tokens from column {column + 1}, mentions from {marks}"
     return [row.fields[column] for row in rows]
+
+
+def _counts_words(rows: Sequence[Row], column: int) -> bool:
+    return all("".join(row.fields[column : column + 1]).isdigit() for row in rows)
 
 
 def _clusters(source: Source, rows: Sequence[Row], words: Sequence[str]) -> list[list[Tokens]]:

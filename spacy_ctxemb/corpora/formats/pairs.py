@@ -25,10 +25,12 @@ _TEXT_NAMES = (
     ("text", "textpair"),
     ("first", "second"),
 )
-_LABEL_NAMES = ("goldlabel", "entailmentjudgment", "entailmentlabel", "isduplicate", "quality")
+_LABEL_NAMES: tuple[str, ...] = ("goldlabel", "entailmentjudgment", "entailmentlabel", *LABEL_NAMES)
+_LABEL_NAMES += ("isduplicate", "quality")
+_IDS = ("id", "idx", "index", "pairid")
 # SNLI marks a pair on which its annotators did not agree with a dash, and Hugging Face with -1.
 _NO_LABEL = ("-", "")
-_NO_NUMBER = "-1"
+_ZEROS, _NO_NUMBER = {"0", "0.0"}, {"-1", "-1.0"}
 
 
 def recognises(source: Source) -> bool:
@@ -53,7 +55,7 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
     filled = [Row(line, [*fields, *[""] * (len(names) - len(fields))]) for line, fields in rows]
     values = {fields[label].strip() for _, fields in filled}
     # Beside only 1, the number -1 is the other class.
-    missing = {*_NO_LABEL, *[_NO_NUMBER] * ("0" in values or values == {_NO_NUMBER})}
+    missing = {*_NO_LABEL, *(_NO_NUMBER if values & _ZEROS or values <= _NO_NUMBER else ())}
     labelled = [row for row in filled if row.fields[label].strip() not in missing]
     options.count("pairs without a label, which were left out", len(filled) - len(labelled))
     kept = [row for row in labelled if row.fields[first].strip() and row.fields[second].strip()]
@@ -71,7 +73,7 @@ def _given_texts(source: Source) -> list[Column]:
     if (given := source.options.text_column) is None:
         return []
     parts = [part.strip() for part in str(given).split(",")]
-    if len(parts) != 2:
+    if len(parts) != 2 or parts[0] == parts[1]:
         raise CtxembError(f"For pairs, --text-column names two columns, as in a,b. Not {given}.")
     return [int(part) if part.isdecimal() else part for part in parts]
 
@@ -115,8 +117,9 @@ def _unnamed_texts(source: Source, first_row: Sequence[str]) -> CtxembError:
 def _label_column(source: Source, names: list[str], texts: Sequence[int]) -> int:
     if (given := find_column(source.name, "--column", source.options.column, names)) is not None:
         return given
-    plain, others = list(map(plain_name, names)), set(range(len(names))).difference(texts)
-    if usual := next((name for name in (*_LABEL_NAMES, *LABEL_NAMES) if name in plain), None):
+    plain = list(map(plain_name, names))
+    others = {index for index, name in enumerate(plain) if name not in _IDS}.difference(texts)
+    if usual := next((name for name in _LABEL_NAMES if name in plain), None):
         return plain.index(usual)
     if len(others) == 1:
         return others.pop()

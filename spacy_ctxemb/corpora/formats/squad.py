@@ -8,15 +8,16 @@ from typing import Any
 from spacy.language import Language
 from spacy.tokens import Doc, SpanGroup
 
-from ...errors import warn
+from ...errors import CtxembError, warn
 from ...text.answers import ANSWER_KEY, ANSWER_LABEL, EXACT_TEXTS
 from ...text.pairs import join_pair, texts_of
-from ..entries import Located
+from ..entries import Located, whole_number
 from ..origin import Origin
 from ..records import Record, decoded, listing
 from ..source import Source
 from ..tokens import tokenize
 
+_ANSWER_FIELDS = ("answers", "answer", "answer_text", "label")
 _EMPTY = "questions that are empty or have an empty context"
 _MOVED = "answers whose offset does not match their text"
 _LOST = "answers whose text is not in their context"
@@ -41,8 +42,12 @@ def recognises(source: Source) -> bool:
 def read(source: Source, nlp: Language) -> Iterator[Located]:
     """A pair of question and context for each question, with `doc.spans["answer"]`."""
     faults: _Faults = defaultdict(list)
-    context = nlp.make_doc("")
-    spelled = ""
+    field = source.field("--column", source.options.column)
+    if source.options.text_column is not None:
+        raise CtxembError(
+            '--text-column is not for questions. Name the texts "question" and "context".'
+        )
+    context, spelled = nlp.make_doc(""), ""
     for record in (each for outer in source.records() for each in _questions_in(outer)):
         origin, (question, text) = record.origin, _texts(record)
         name = record.first_of("id", "qid")
@@ -50,7 +55,7 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
         if not (question.strip() and text.strip()):
             faults[_EMPTY].append(place)
             continue
-        if (answers := _answers(record, text, faults, place)) is None:
+        if (answers := _answers(record, field, text, faults, place)) is None:
             continue
         if text != spelled:  # The questions on one context follow one another.
             context, spelled = tokenize(nlp, text, origin.path, origin.line, origin.unit), text
@@ -59,7 +64,10 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
     for fault, outcome in _OUTCOMES.items():
         if places := faults[fault]:
             source.options.count(fault, len(places))
-            warn(f"{places[0]}: the first of {len(places):,} {fault}. {outcome}")
+            message = f"{places[0]}: the first of {len(places):,} {fault}. {outcome}"
+            if not spelled:
+                raise CtxembError(f"{message} No question remains.")
+            warn(message)
 
 
 def _questions_in(record: Record) -> Iterator[Record]:
@@ -88,19 +96,23 @@ def _texts(record: Record) -> tuple[str, str]:
 
 
 def _answers(
-    record: Record, context: str, faults: _Faults, place: str
+    record: Record, field: str | None, context: str, faults: _Faults, place: str
 ) -> list[tuple[int, str]] | None:
     """The offset and text of each answer. None if the question cannot be learned from."""
     if str(record.fields.get("is_impossible")).lower() in ("true", "1"):
         return []
-    given = record.first_of("answers", "answer", "answer_text", "label")
-    if given in (None, ""):
+    given = record.first_of(*[field] if field else _ANSWER_FIELDS)
+    # A table's cell may spell out a list, but an answer may also look like one.
+    given = given if isinstance(given, str) and given in context else decoded(given)
+    listed = _listed(
+        [] if given in (None, "") else given, record.fields.get("answer_start"), record.origin
+    )
+    if given in (None, "") or (not listed and "is_impossible" in record.fields):
         faults[_UNLABELLED].append(place)
         return None
-    listed = _listed(decoded(given), record.fields.get("answer_start"), record.origin)
     found = []
     for start, text in listed:
-        starts = [match.start() for match in re.finditer(re.escape(text.strip()), context)]
+        starts = _occurrences(text.strip(), context)
         if not (starts and text.strip()):
             faults[_LOST].append(place)
             continue
@@ -113,6 +125,13 @@ def _answers(
             starts = [min((abs(other - start), other) for other in starts)[1]]
         found.append((starts[0], text.strip()))
     return list(dict.fromkeys(found)) if found or not listed else None
+
+
+def _occurrences(text: str, context: str) -> list[int]:
+    """Where the text stands in the context: as whole words if it ever does, and else anywhere."""
+    patterns = rf"(?<!\w){re.escape(text)}(?!\w)", re.escape(text)
+    found = ([match.start() for match in re.finditer(each, context)] for each in patterns)
+    return next(filter(None, found), [])
 
 
 def _listed(answers: Any, start: Any, origin: Origin) -> list[tuple[int | None, str]]:
@@ -128,10 +147,10 @@ def _listed(answers: Any, start: Any, origin: Origin) -> list[tuple[int | None, 
         if isinstance(answer, Mapping):
             text, offset = answer.get("text"), answer.get("answer_start")
         has_offset = offset not in (None, "", -1)
-        if not isinstance(text, str | int) or (has_offset and not str(offset).isdecimal()):
+        if not isinstance(text, str | int | float) or (has_offset and whole_number(offset) is None):
             example = '{"text": "Oslo", "answer_start": 12}'
             raise origin.error(f"an answer is like {example}, not {answer!r:.60}.")
-        found.append((int(offset) if has_offset else None, str(text)))
+        found.append((whole_number(offset) if has_offset else None, str(text)))
     return found
 
 

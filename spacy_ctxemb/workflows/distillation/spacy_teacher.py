@@ -10,6 +10,7 @@ from spacy.tokens import Doc
 
 from ...errors import CtxembError
 from ...pipeline.soft_tags import set_soft_tags
+from ...pipeline.switches import check_reads_single_texts
 from ...pipeline.tagger import SequenceTagger
 from ...pipeline.targets import SpanGroupTarget, TokenTarget
 from ...text.tags import biluo_tags
@@ -24,6 +25,7 @@ def teacher_from_pipeline(name: str, nlp: Language, task: str | None) -> Teacher
 
     The whole pipeline runs, so the student also learns what rules add to a model's entities.
     """
+    check_reads_single_texts(nlp, "distill")
     components: list[Any] = [pipe for _, pipe in nlp.pipeline]
     offered = {each: [p for p in components if _task_of(p) == each] for each in TASKS}
     if task == "chunk" and not offered["chunk"]:
