@@ -87,6 +87,20 @@ _AFTER_POS = {"paths.encoder": "{out}/ewt-simple/model-best"} | _simple(450)
 _WITH_POS = {f"paths.pos_{part}": f"{{out}}/corpus/ewt/{part}.spacy" for part in ("train", "dev")}
 _TRANSFORMER = _stack("transformer", "flair", *_PLAIN)
 
+_NESTED = _stack("charcnn", "lookup")
+# spaCy's `spancat` over the same encoder. Nearly all of the spans have at most 8 tokens.
+_SUGGESTER = {
+    "components.spancat.factory": "spancat",
+    "components.spancat.suggester": {
+        "@misc": "spacy.ngram_range_suggester.v1",
+        "min_size": 1,
+        "max_size": 8,
+    },
+    "components.spancat.model.@architectures": "spacy.SpanCategorizer.v1",
+    "components.spancat.model.reducer": {"@layers": "spacy.mean_max_reducer.v1", "hidden_size": 64},
+    "components.spancat.model.scorer": {"@layers": "spacy.LinearLogistic.v1"},
+}
+
 
 def _in_bfloat16(corpus: str) -> dict[str, Any]:
     stack = "textcat.model.tok2vec" if corpus == "sst5" else "ctxemb_tagger.model.tok2vec.embed"
@@ -151,6 +165,8 @@ EXPERIMENTS = {
         _TRANSFORMER | {"lm": ["{out}/lm-nl"]},
         _NO_VECTORS | _in_bfloat16("dutch") | _steps(1200),
     ),
+    "poleval-crf": Experiment("poleval", _NESTED, _steps(600), dev_only=True),
+    "poleval-suggester": Experiment("poleval", _NESTED, _SUGGESTER | _steps(600), dev_only=True),
     **{
         f"{name}-spacy": Experiment(name, None)
         for name in ("wnut17", "conll2000", "ewt", "trec", "sst2", "sst5")

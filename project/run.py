@@ -26,6 +26,7 @@ from spacy_ctxemb.templates import make_config
 
 from .corpora import CORPORA, PARTS, Corpus
 from .experiments import EXPERIMENTS, REMOVED, Experiment
+from .provenance import provenance
 
 RESULTS = Path(__file__).with_name("results")
 _OTHER_SCORES = ("qa_em", "coref_muc_f", "coref_b3_f", "coref_ceafe_f")
@@ -130,6 +131,7 @@ def main(
     print(name, json.dumps(figures))
     if not tune:
         results.mkdir(exist_ok=True)
+        figures |= provenance(f"experiments.py, {name}", config["system"]["seed"])
         (results / f"{name}.json").write_text(json.dumps(figures, indent=1) + "\n")
 
 
