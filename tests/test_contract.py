@@ -365,9 +365,9 @@ from spacy.tokens import DocBin
 torch.set_num_threads(2)
 root = pathlib.Path(sys.argv[1])
 texts = spacy.util.srsly.read_json(root / "texts.json")
-pairs = DocBin().from_disk(root / "pairs.spacy")
 for folder in sorted((root / "saved").iterdir()):
     nlp = spacy.load(folder)
+    pairs = DocBin().from_disk(root / "pairs.spacy")
     is_pair = folder.name in ("pair", "qa")
     docs = list(nlp.pipe(pairs.get_docs(nlp.vocab) if is_pair else texts))
     if folder.name in ("flair", "ents"):

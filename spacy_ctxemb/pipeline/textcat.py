@@ -66,7 +66,8 @@ class TextClassifier(TextCategorizer):
         if find_options(model, ClassifierOptions) is None:
             raise CtxembError(
                 f"The model of {name} must be spacy-ctxemb's TextEnsemble, TextCNN, TextMean or "
-                f"TextPair. For {model.name}, use spaCy's `textcat` or `textcat_multilabel`."
+                f"TextPair. For {model.name}, use spaCy's factory `textcat` or "
+                "`textcat_multilabel`."
             )
         super().__init__(vocab, model, name, threshold=threshold, scorer=scorer or score_cats)
         self.balance = balance

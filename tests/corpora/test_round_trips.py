@@ -200,4 +200,5 @@ def test_classes(name, writer, corpus, tmp_path_factory):
 
 
 def test_every_format_has_a_writer_here_or_tests_of_its_own():
-    assert {name for name, _ in SPAN_WRITERS + CLASS_WRITERS} | {"spacy", "roles"} == set(FORMATS)
+    own = {"spacy", "roles", "pairs", "squad", "clusters", "clusters-exclusive", "coref-columns"}
+    assert {name for name, _ in SPAN_WRITERS + CLASS_WRITERS} | own == set(FORMATS)
