@@ -102,8 +102,9 @@ PRESETS = {
         ("transformer", "flair", "charcnn", "vectors"),
         Transformer(*_BASE_MODELS, depth=None, layers=8),
         transformers={
-            # Names need knowledge of the world, which is where a larger model is worth its time.
+            # Names and meaning need knowledge of the world, so a larger model is worth its time.
             "ner": Transformer(_LARGE_MODEL, _BASE_MODELS[1], depth=None, layers=12),
+            "textcat": Transformer(_LARGE_MODEL, _BASE_MODELS[1], depth=None, layers=8),
             "pair": Transformer(*_BASE_MODELS, depth=None, layers=6, context="doc"),
             "qa": Transformer(_READER, _BASE_MODELS[1], depth=None, layers=2, context="doc"),
             "coref": Transformer(*_BASE_MODELS, depth=None, layers=8, context="doc"),
