@@ -83,6 +83,7 @@ _STUDENT = {
 
 PRESETS = {
     "small": Preset(("flair", "charcnn", "vectors")),
+    # On WNUT-17, a fourth layer did not score better than three.
     "balanced": Preset(
         ("transformer", "charcnn", "vectors"),
         Transformer(*_SMALL_MODELS, depth=3, layers=2),
