@@ -5,20 +5,19 @@ frequency to the logits, so the model itself learns only what the text says. Pre
 back as much of that frequency as gives the best macro-F1.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from spacy.language import Language
 from spacy.pipeline import TextCategorizer
 from spacy.tokens import Doc
-from spacy.training import Example, validate_examples
+from spacy.training import Example
 from spacy.util import dot_to_object, minibatch, resolve_dot_names
 from spacy.vocab import Vocab
-from thinc.api import Optimizer, set_dropout_rate
 from thinc.types import Floats2d
 from torch import Tensor
 
@@ -35,10 +34,10 @@ from ..layers.heads.classifier import (
     several_labels_error,
 )
 from ..layers.options import find_options, options_of
-from ..layers.shim import load_model_file
 from ..training.calibration import Calibration, fit_calibration
 from ..training.cats_scorer import cats_matrix, lists_every_label, score_cats
-from .batching import process_in_batches, sample_docs
+from .batching import sample_docs
+from .trainable import LabellingPipe
 
 # Without dev data, half of the log frequencies is added back. With none the rare classes get the
 # best recall, and with all the accuracy is best; the best macro-F1 lies between.
@@ -46,7 +45,7 @@ _UNFITTED_PRIOR = 0.5
 _CALIBRATION_BATCH = 256
 
 
-class TextClassifier(TextCategorizer):
+class TextClassifier(LabellingPipe, TextCategorizer):
     """Sets `doc.cats`. The model's `exclusive_classes` says whether a text has one label.
 
     balance: whether every class counts alike in the decisions, however rare it is.
@@ -69,7 +68,9 @@ class TextClassifier(TextCategorizer):
                 f"TextPair. For {model.name}, use spaCy's factory `textcat` or "
                 "`textcat_multilabel`."
             )
-        super().__init__(vocab, model, name, threshold=threshold, scorer=scorer or score_cats)
+        TextCategorizer.__init__(
+            self, vocab, model, name, threshold=threshold, scorer=scorer or score_cats
+        )
         self.balance = balance
         # For each label: how often it applied in training, and how often it was annotated.
         self.cfg["counts"] = None
@@ -96,12 +97,9 @@ class TextClassifier(TextCategorizer):
 
     def add_label(self, label: str) -> int:
         """Add a label, and return 1 if it is new. A trained model grows, and keeps what it knew."""
-        if not isinstance(label, str) or not label:
-            raise CtxembError(f"A label must be a string that is not empty, not {label!r}.")
-        if label in self.cfg["labels"]:
+        if label in self.labels:
             return 0
-        self.cfg["labels"].append(label)
-        self.vocab.strings.add(label)
+        self._add_label(label)
         resize_output(self.model, len(self.cfg["labels"]))
         if offsets := self.calibration.offsets:
             grown = offsets | {label: min(offsets.values())}
@@ -142,23 +140,10 @@ class TextClassifier(TextCategorizer):
         shape = self.model.ops.alloc2f(1, len(self.labels))
         self.model.initialize(X=sample_docs(get_examples()), Y=shape)
 
-    def update(
-        self,
-        examples: Iterable[Example],
-        *,
-        drop: float = 0.0,
-        sgd: Optimizer | Literal[False] | None = None,
-        losses: dict[str, float] | None = None,
-    ) -> dict[str, float]:
-        """Learn from a batch. A gold value may be any probability, such as a teacher's."""
-        losses = {} if losses is None else losses
-        losses.setdefault(self.name, 0.0)
-        if not (examples := list(examples)):
-            return losses
-        validate_examples(examples, f"{self.name}.update")
+    def _backpropagate(self, examples: list[Example]) -> float:
+        """A gold value may be any probability, such as a teacher's."""
         truths, is_known = self._targets(examples)
         self._check_labels_are_known(examples, truths)
-        set_dropout_rate(self.model, drop)
         logits, backward = begin_update(self.model, [example.predicted for example in examples])
         self._count(truths, is_known)
         prior, truths, is_known = (
@@ -167,11 +152,8 @@ class TextClassifier(TextCategorizer):
         loss = cross_entropy(logits + prior, truths, is_known, self.is_exclusive)
         loss = loss / is_known.any(dim=1).sum().clamp(min=1)
         backward(loss)
-        if sgd:
-            self.finish_update(sgd)
         self._forget_calibration()
-        losses[self.name] += loss.item() / len(logits)
-        return losses
+        return loss.item() / len(logits)
 
     def _targets(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         """The gold values, as (Docs, labels), and which of them are annotated."""
@@ -261,12 +243,6 @@ class TextClassifier(TextCategorizer):
         for doc, row in zip(docs, scores, strict=True):
             doc.cats.update(zip(labels, row.tolist(), strict=True))
 
-    def pipe(self, stream: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
-        """Classify a stream of Docs, in batches that are bounded by their amount of text."""
-        return process_in_batches(
-            self, stream, batch_size, lambda docs: self.set_annotations(docs, self.predict(docs))
-        )
-
     def score(self, examples: Iterable[Example], **kwargs: Any) -> dict[str, Any]:
         """The scores that spaCy's classifiers have, and the calibration error as `cats_ece`."""
         return dict(super().score(examples, **{"multilabel": not self.is_exclusive, **kwargs}))
@@ -274,10 +250,8 @@ class TextClassifier(TextCategorizer):
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
         """Load the labels and weights. The `threshold` is that of the config, not the saved one."""
         threshold = self.cfg["threshold"]
-        super().from_disk(path, exclude=[*exclude, "model"])
+        super().from_disk(path, exclude=exclude)
         self.cfg["threshold"] = threshold
-        if "model" not in exclude:
-            load_model_file(self.model, Path(path) / "model")
         return self
 
 

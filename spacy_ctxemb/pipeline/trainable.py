@@ -38,7 +38,7 @@ class LabellingPipe(TrainablePipe):  # type: ignore[misc]
         self, vocab: Vocab, model: Embedder, name: str, scorer: Callable[..., dict[str, Any]] | None
     ) -> None:
         self.vocab, self.model, self.name, self.scorer = vocab, model, name, scorer
-        self.cfg: dict[str, list[str]] = {"labels": []}
+        self.cfg: dict[str, Any] = {"labels": []}
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -92,16 +92,20 @@ class LabellingPipe(TrainablePipe):  # type: ignore[misc]
         """Learn from a batch, and add its loss to `losses`. With `sgd`, the weights change too."""
         losses = {} if losses is None else losses
         losses.setdefault(self.name, 0.0)
-        examples = list(examples)
-        validate_examples(examples, f"{self.name}.update")
-        set_dropout_rate(self.model, drop)
+        if examples := list(examples):
+            validate_examples(examples, f"{self.name}.update")
+            set_dropout_rate(self.model, drop)
+            losses[self.name] += self._backpropagate(examples)
+            if sgd:
+                self.finish_update(sgd)
+        return losses
+
+    def _backpropagate(self, examples: list[Example]) -> float:
+        """Add a batch's gradients to the model's, and return its loss."""
         scores, backprop = self.model.begin_update(DocBatch(eg.predicted for eg in examples))
         loss, d_scores = self.get_loss(examples, scores)
         backprop(d_scores)
-        if sgd:
-            self.finish_update(sgd)
-        losses[self.name] += loss
-        return losses
+        return float(loss)
 
     def pipe(self, stream: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
         """Annotate a stream of Docs, in batches that are also bounded by their amount of text."""
