@@ -70,7 +70,6 @@ _TWO_CHANNELS = {"frozen": _layer("WordVectors"), "tuned": _layer("WordVectors",
 _TOP_LAYER = {f"{_ENCODER}.embed.*.elmo.layers": "top"}
 _NO_VECTORS = {"paths.vectors": None}
 _ADAM_FIRST = {"training.optimizer.total_steps": 0}
-_ONE_CASE = {f"{_ENCODER}.embed.*.vectors.other_case": False}
 _DUTCH = {
     "paths.vectors": "{out}/vectors-nl",
     f"{_ENCODER}.embed.*.flair": _layer(
@@ -85,7 +84,6 @@ _DUTCH = {
 }
 _AFTER_POS = {"paths.encoder": "{out}/ewt-simple/model-best"} | _simple(450)
 _WITH_POS = {f"paths.pos_{part}": f"{{out}}/corpus/ewt/{part}.spacy" for part in ("train", "dev")}
-_TRANSFORMER = _stack("transformer", "flair", *_PLAIN)
 
 _NESTED = _stack("charcnn", "lookup")
 # spaCy's `spancat` over the same encoder. Nearly all of the spans have at most 8 tokens.
@@ -100,11 +98,6 @@ _SUGGESTER = {
     "components.spancat.model.reducer": {"@layers": "spacy.mean_max_reducer.v1", "hidden_size": 64},
     "components.spancat.model.scorer": {"@layers": "spacy.LinearLogistic.v1"},
 }
-
-
-def _in_bfloat16(corpus: str) -> dict[str, Any]:
-    stack = "textcat.model.tok2vec" if corpus == "sst5" else "ctxemb_tagger.model.tok2vec.embed"
-    return {f"components.{stack}.*.transformer.embed.precision": "bfloat16"}
 
 
 EXPERIMENTS = {
@@ -151,20 +144,6 @@ EXPERIMENTS = {
     "up-ewt": Experiment("up-ewt"),
     "up-ewt-no-lm": Experiment("up-ewt", _stack(*_PLAIN)),
     "up-ewt-elmo": Experiment("up-ewt", _stack("elmo", *_PLAIN)),
-    "wnut17-transformer": Experiment(
-        "wnut17", _TRANSFORMER, _in_bfloat16("wnut17") | _ADAM_FIRST | _ONE_CASE
-    ),
-    "sst5-transformer": Experiment("sst5", _TRANSFORMER, _in_bfloat16("sst5")),
-    "conll2000-transformer": Experiment(
-        "conll2000",
-        _TRANSFORMER,
-        _in_bfloat16("conll2000") | _ADAM_FIRST | _steps(1500),
-    ),
-    "dutch-transformer": Experiment(
-        "dutch",
-        _TRANSFORMER | {"lm": ["{out}/lm-nl"]},
-        _NO_VECTORS | _in_bfloat16("dutch") | _steps(1200),
-    ),
     "poleval-crf": Experiment("poleval", _NESTED, _steps(600), dev_only=True),
     "poleval-suggester": Experiment("poleval", _NESTED, _SUGGESTER | _steps(600), dev_only=True),
     **{

@@ -51,6 +51,16 @@ def extremes(text: Path, tagger: str) -> None:
                 os.waitpid(pid, 0)
 
 
+@app.command()
+def long_doc(text: Path, pipeline: str, tokens: int = 100_000) -> None:
+    """Any pipeline on one Doc of a tenth of `tokens`, and then on one of all of them."""
+    nlp = spacy.load(pipeline)
+    doc = nlp.make_doc(text.read_text("utf-8")[: nlp.max_length])
+    for part in (doc[: tokens // 10], doc[:tokens]):
+        cost = _measure(nlp, [part.text])
+        print(f"{len(part):,} tokens: {cost}, {peak_megabytes():.0f} MB in all", flush=True)
+
+
 def _measure(nlp: Language, texts: list[str]) -> str:
     docs = list(map(nlp.make_doc, texts))
     nlp("The weights are packed first.")
@@ -58,7 +68,10 @@ def _measure(nlp: Language, texts: list[str]) -> str:
     before, began = _resident_megabytes(), time.process_time()
     docs = list(nlp.pipe(docs))
     seconds, grown = time.process_time() - began, peak_megabytes() - before
-    returned = sum(doc._.ctxemb.nbytes for doc in docs if doc._.ctxemb is not None) / 2**20
+    returned = (
+        sum(doc._.ctxemb.nbytes for doc in docs if getattr(doc._, "ctxemb", None) is not None)
+        / 2**20
+    )
     return f"{seconds:.1f} s, {grown - returned:.0f} MB beyond the {returned:.0f} MB returned"
 
 

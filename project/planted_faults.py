@@ -21,6 +21,7 @@ from spacy_ctxemb.corpora.summary import labels_of
 from spacy_ctxemb.workflows.review import review
 
 from .corpora import CORPORA
+from .provenance import provenance
 
 RESULTS = Path(__file__).with_name("results")
 FAULTY_SHARE = 0.05
@@ -111,7 +112,8 @@ def main(
         "minutes": round(minutes, 1),
     }
     print(name, json.dumps(figures))
-    (results / f"review-{name}.json").write_text(json.dumps(figures, indent=1) + "\n")
+    record = figures | provenance(f"review's model, --preset {preset}", seed)
+    (results / f"review-{name}.json").write_text(json.dumps(record, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,9 @@ from spacy_ctxemb.pipeline.textcat import calibrate_classifiers
 from spacy_ctxemb.templates import make_config
 from spacy_ctxemb.workflows.fitting import fit, read_examples
 
-RESULTS = Path(__file__).parent / "results"
+from .provenance import provenance
+from .run import RESULTS
+
 # For each corpus: its train, dev and test files, and the label that is made rare.
 CORPORA = {
     "sst2": ([f"sst/stsa.binary.{part}" for part in ("train", "dev", "test")], "1"),
@@ -105,6 +107,7 @@ def main(
     ratio: int = typer.Option(15, help="Common texts for each rare one. 1 keeps all texts."),
     seed: int = typer.Option(0, help="It chooses the rare texts."),
     dev_only: bool = typer.Option(False, help="Score the dev part, and record nothing."),
+    results: Path = typer.Option(RESULTS),
 ) -> None:
     """Print the scores of the three models, and record them in `project/results/`."""
     files, rare = CORPORA[corpus]
@@ -123,9 +126,10 @@ def main(
     found["mean"] = regress(list(map(StandardScaler().fit(means[0]).transform, means)), is_rare)
 
     scores = {name: score(is_rare[-1], each, ratio) for name, each in found.items()}
-    print(text := json.dumps(scores, indent=2))
+    print(json.dumps(scores, indent=1))
     if not dev_only:
-        (RESULTS / f"skewed-{ratio}-{corpus}-{preset}-seed{seed}.json").write_text(f"{text}\n")
+        record = json.dumps(scores | provenance(f"--preset {preset}", seed), indent=1)
+        (results / f"skewed-{ratio}-{corpus}-{preset}-seed{seed}.json").write_text(f"{record}\n")
 
 
 if __name__ == "__main__":
