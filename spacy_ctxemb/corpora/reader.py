@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import groupby, islice
 from os import PathLike
 from pathlib import Path
@@ -119,7 +120,7 @@ def _as_docs(
 
 
 def make_corpus(
-    path: str | Path | None,
+    path: str | Path | list[Doc] | None,
     *,
     task: str = "ner",
     column: Column = None,
@@ -137,7 +138,7 @@ def make_corpus(
     text_column: Column = None,
     sentence_column: Column = None,
 ) -> Corpus:
-    """`spacy-ctxemb.Corpus.v1`: training examples from a labelled file or folder.
+    """`spacy-ctxemb.Corpus.v1`: training examples from a labelled file or folder, or from Docs.
 
     Each `gold_` setting says whether the pipeline is given that part of the annotation.
     gold_spans: the key of a span group to give it. spans_key: move the entities to that group.
@@ -156,9 +157,9 @@ def make_corpus(
     with training_run.plain_errors():
         # spaCy resolves the readers before it deletes the earlier models, so these stop it in time.
         lock_output_of_spacy_train()
-        if path is not None:
+        if isinstance(path, str | Path):
             list_files(Path(path))
-        elif training_run.is_training():
+        elif path is None and training_run.is_training():
             raise CtxembError(_NO_PATH)
 
     def pair(nlp: Language, reference: Doc) -> tuple[Doc, Doc]:
@@ -177,6 +178,10 @@ def make_corpus(
             doc.spans[gold_spans] = _copied(doc, reference.spans[gold_spans])
         return doc, reference
 
+    @cache
+    def snapshot_of_docs(nlp: Language) -> Snapshot:
+        return Snapshot(_references(path or (), nlp, _fresh(options), limit))
+
     def read(nlp: Language) -> Iterator[Example]:
         if path is None:
             raise CtxembError(_NO_PATH)
@@ -184,11 +189,14 @@ def make_corpus(
         # A run that streams its data must not hold it, and a memory zone would free its strings.
         is_streamed = nlp.config.get("training", {}).get("max_epochs") == -1
         if is_streamed or nlp.vocab.in_memory_zone:  # type: ignore[attr-defined]
-            docs = _references(Path(path), nlp, _fresh(options), limit)
+            docs = _references(path, nlp, _fresh(options), limit)
             yield from (Example(*pair(nlp, doc)) for doc in docs)
             return
         with training_run.plain_errors():
-            snapshot = _snapshot(Path(path), nlp, options, limit)
+            if isinstance(path, list):
+                snapshot = snapshot_of_docs(nlp)
+            else:
+                snapshot = _snapshot(Path(path), nlp, options, limit)
 
         def make(index: int) -> tuple[Doc, Doc]:
             return pair(nlp, snapshot.restore(index, nlp.vocab))
@@ -203,8 +211,8 @@ def _fresh(options: ReadOptions) -> ReadOptions:
     return replace(options, counts=type(options.counts)())
 
 
-def _references(path: Path, nlp: Language, options: ReadOptions, limit: int) -> Iterator[Doc]:
-    docs: Iterable[Doc] = filter(len, read_docs(path, nlp, options))
+def _references(data: Data, nlp: Language, options: ReadOptions, limit: int) -> Iterator[Doc]:
+    docs: Iterable[Doc] = filter(len, read_docs(data, nlp, options))
     return islice(drop_zero_cats(docs) if has_exclusive_classes(nlp) else docs, limit or None)
 
 

@@ -5,14 +5,15 @@ Examples. An Example of one sentence takes about 12 KB, however short it is. So 
 once into a snapshot, and in a large corpus an Example makes its Docs when it is first used.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from spacy import attrs
 from spacy.tokens import Doc, Span, SpanGroup
 from spacy.training import Example
+from spacy.util import minibatch
 from spacy.vocab import Vocab
 
 _NAMES = "ORTH SPACY SENT_START ENT_IOB ENT_TYPE ENT_KB_ID ENT_ID TAG POS MORPH LEMMA NORM HEAD DEP"
@@ -27,8 +28,7 @@ class Snapshot:
     """
 
     def __init__(self, docs: Iterable[Doc]) -> None:
-        rest = iter(docs)
-        self._blocks = list(map(_Block, iter(lambda: list(islice(rest, _BLOCK_DOCS)), [])))
+        self._blocks = list(map(_Block, minibatch(docs, _BLOCK_DOCS)))  # type: ignore[no-untyped-call]
 
     def __len__(self) -> int:
         return sum(len(block.edges) - 1 for block in self._blocks)
@@ -36,6 +36,19 @@ class Snapshot:
     def restore(self, index: int, vocab: Vocab) -> Doc:
         """A new Doc that equals the one that was kept. The vocabulary must be the same."""
         return self._blocks[index // _BLOCK_DOCS].restore(index % _BLOCK_DOCS, vocab)
+
+
+def copies_in(vocab: Vocab, docs: Iterable[Doc]) -> Iterator[Doc]:
+    """A copy of each Doc in another vocabulary, with what a `Snapshot` keeps of it."""
+    for batch in minibatch(docs, _BLOCK_DOCS):  # type: ignore[no-untyped-call]
+        block = _Block(batch)
+        spans = [span for doc in batch for group in doc.spans.values() for span in group]
+        keys = {*block.distinct.tolist(), *(k for s in spans for k in (s.label, s.kb_id, s.id))}
+        for strings in {id(doc.vocab): doc.vocab.strings for doc in batch}.values():
+            for key in keys:
+                if key in strings:
+                    vocab.strings.add(strings[key])
+        yield from (block.restore(index, vocab) for index in range(len(batch)))
 
 
 class _Block:
@@ -48,7 +61,7 @@ class _Block:
         is_set[:3], is_set[-2] = True, is_set[-2:].any()
         self.attributes = np.array(_ATTRIBUTES)[is_set].tolist()
         self.distinct, indices = np.unique(values[:, is_set], return_inverse=True)
-        self.indices = indices.reshape(len(values), -1).astype(
+        self.indices = indices.reshape(len(values), len(self.attributes)).astype(
             np.min_scalar_type(len(self.distinct))
         )
         self.edges = list(accumulate(map(len, docs), initial=0))

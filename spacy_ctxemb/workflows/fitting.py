@@ -21,6 +21,7 @@ from spacy.util import dot_to_object, get_sourced_components, load_model_from_co
 from thinc.api import Config, ConfigValidationError, Optimizer, fix_random_seed
 from tqdm import tqdm
 
+from ..corpora.reader import make_corpus
 from ..errors import CtxembError
 from ..pipeline.textcat import calibrate_classifiers
 from ..runtime.devices import select_device
@@ -35,6 +36,7 @@ OnBest = Callable[[int, dict[str, bytes]], None]
 # A streamed corpus may be endless, so `spacy train` initialises on this many of its examples.
 _STREAM_SAMPLE = 100
 _EVALUATIONS = 6
+_OUR_READER = "spacy-ctxemb.Corpus.v1"
 # The keys of `[training]` that spaCy's loop takes under their own names.
 _LOOP_SETTINGS = (
     "accumulate_gradient",
@@ -117,15 +119,22 @@ def read_examples(
     nlp: Language, data: str | Path | Sequence[Doc], reader: str = "corpora.dev"
 ) -> list[Example]:
     """The examples that a reader of the pipeline's config makes of a file, or of Docs."""
-    if isinstance(data, str | Path):
-        section = {**dot_to_object(nlp.config.interpolate(), reader), "path": str(data)}
-        return list(registry.resolve({"corpus": section})["corpus"](nlp))
-    if not data:
-        return []
-    # By way of a file, any reader can take the Docs, and they move to the pipeline's vocabulary.
+    return list(_reader(nlp, data, reader)(nlp))
+
+
+def _reader(nlp: Language, data: str | Path | Sequence[Doc], name: str) -> Corpus:
+    section = dict(dot_to_object(nlp.config.interpolate(), name))
+    if not isinstance(data, str | Path) and not data:
+        return lambda _: []
+    if section.get("@readers") == _OUR_READER:
+        del section["@readers"]
+        return make_corpus(**section | {"path": data if isinstance(data, str | Path) else [*data]})
+    # Any other reader can take the Docs by way of a file.
     with TemporaryDirectory() as folder:
-        DocBin(docs=data).to_disk(path := Path(folder) / "docs.spacy")
-        return read_examples(nlp, path, reader)
+        if not isinstance(data, str | Path):
+            DocBin(docs=data).to_disk(data := Path(folder) / "docs.spacy")
+        examples = list(registry.resolve({"corpus": section | {"path": str(data)}})["corpus"](nlp))
+    return lambda _: examples
 
 
 def _build(config: Config) -> tuple[Language, dict[str, Any]]:
@@ -144,7 +153,8 @@ def _corpus(source: Source, reader: str) -> Corpus:
     """Files are read late and once: initialisation may still replace the tokenizer."""
     if callable(source):
         return source
-    return functools.cache(lambda nlp: read_examples(nlp, source, reader))
+    corpus_for = functools.cache(lambda nlp: _reader(nlp, source, reader))
+    return lambda nlp: corpus_for(nlp)(nlp)
 
 
 def _initialize(nlp: Language, config: Config, settings: dict[str, Any], corpus: Corpus) -> None:

@@ -108,7 +108,7 @@ def train(
         if from_pipeline and multilabel is None:
             reading = replace(reading, multilabel=is_multilabel(start))
 
-        train_data, dev_data = LabelledData.read(data, start, reading), None
+        train_data, dev_data = LabelledData.read(data, start, reading, not quiet), None
         say(reading.summary)
         check_learnable(train_data)
         if not (lang or choice.existing):

@@ -9,6 +9,7 @@ import numpy as np
 from spacy.attrs import IS_ALPHA, IS_STOP
 from spacy.language import Language
 from spacy.tokens import Doc, Span
+from tqdm import tqdm
 
 from ..corpora.options import ReadOptions
 from ..corpora.reader import Data, read_docs
@@ -43,9 +44,13 @@ class LabelledData:
     is_multilabel: bool = False
 
     @classmethod
-    def read(cls, data: Data, nlp: Language, options: ReadOptions) -> "LabelledData":
+    def read(
+        cls, data: Data, nlp: Language, options: ReadOptions, progress: bool = False
+    ) -> "LabelledData":
         """Read a file or data in memory, and cut long documents between their sentences."""
-        whole = [doc for doc in read_docs(data, nlp, options) if len(doc)]
+        found = read_docs(data, nlp, options)
+        found = tqdm(found, "Reading", unit=" documents", delay=2, disable=not progress)
+        whole = [doc for doc in found if len(doc)]
         if not whole:
             raise CtxembError("The data holds no text.")
         can_cut = options.annotation in ("spans", "nested spans", "tags")

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from spacy_ctxemb.corpora import reader
 from spacy_ctxemb.corpora.reader import make_corpus
-from spacy_ctxemb.corpora.snapshots import DeferredExample, Snapshot
+from spacy_ctxemb.corpora.snapshots import DeferredExample, Snapshot, copies_in
 
 from .helpers import NLP, write
 
@@ -85,6 +85,18 @@ def test_a_snapshot_keeps_what_a_docbin_keeps():
     restored = [snapshot.restore(index, NLP.vocab) for index in range(len(snapshot))]
     stored = [DocBin(docs=each, store_user_data=True).to_bytes() for each in (docs, restored)]
     assert stored[0] == stored[1]
+
+
+def test_copies_in_another_vocabulary_bring_their_strings():
+    vocab, nlp = spacy.blank("en").vocab, spacy.blank("en")
+    parse = {"heads": [1, 1], "deps": ["who", "ROOT"], "morphs": ["Case=Odd", ""]}
+    doc = Doc(nlp.vocab, ["Zork", "hums"], tags=["N1", "V2"], ents=["B-ELF", "O"], **parse)
+    doc.spans["own"], doc.cats = [Span(doc, 0, 2, "SONG", "Q7", span_id="first")], {"odd": 0.25}
+    docs = [doc, spacy.blank("de")("Quux brummt"), nlp("")]
+    copies = list(copies_in(vocab, docs))
+    assert [copy.to_json() for copy in copies] == [each.to_json() for each in docs]
+    assert copies[0].spans["own"][0].id_ == "first" and all(c.vocab is vocab for c in copies)
+    assert [len(copy) for copy in copies_in(vocab, docs[2:])] == [0]
 
 
 def test_a_deferred_example_makes_its_docs_once_and_only_when_used():

@@ -5,6 +5,7 @@ import pytest
 import spacy
 from spacy.cli.train import train as spacy_train
 from spacy.tokens import DocBin
+from spacy.util import load_model_from_config
 from thinc.api import Config
 
 from spacy_ctxemb import CtxembError
@@ -82,6 +83,19 @@ def test_a_second_run_embeds_nothing_again(config, docs, monkeypatch):
     first, second = (fit(config, docs, frozen_vectors=shared).nlp for _ in range(2))
     assert len(kept) == len(docs)
     np.testing.assert_allclose(output_of(first), output_of(second), atol=1e-5)
+
+
+def test_docs_reach_our_reader_without_a_file_and_any_other_with_one(config, docs, monkeypatch):
+    def entities_read():
+        examples = read_examples(load_model_from_config(config, auto_fill=True), docs)
+        return [[(span.text, span.label_) for span in eg.reference.ents] for eg in examples]
+
+    expected = [[(span.text, span.label_) for span in doc.ents] for doc in docs]
+    with monkeypatch.context() as patch:
+        patch.delattr(DocBin, "add")
+        assert entities_read() == expected
+    config["corpora"]["dev"] = {"@readers": "spacy.Corpus.v1", "path": None}
+    assert entities_read() == expected
 
 
 def test_a_faulty_config_is_named(config, docs):

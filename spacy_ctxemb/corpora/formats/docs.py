@@ -14,6 +14,7 @@ from ...tasks import get_task
 from ...text.pairs import is_pair
 from ..entries import Located
 from ..origin import Origin
+from ..snapshots import copies_in
 from ..source import Memory, Source
 
 
@@ -38,10 +39,7 @@ def _docs(source: Source, vocab: Vocab) -> Iterator[Doc]:
     if isinstance(source, Memory):
         if source.container != "docs":
             raise CtxembError("With the format spacy, the data must be Docs or Examples.")
-        for doc in source.items:
-            (copy,) = DocBin(docs=[doc]).get_docs(vocab)
-            copy.cats, copy.user_data = dict(doc.cats), dict(doc.user_data)
-            yield copy
+        yield from copies_in(vocab, source.items)
         return
     local = local_file(source.path)
     try:
