@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from spacy.cli.train import train
@@ -7,6 +8,14 @@ from weasel.util import load_project_config
 from project import evaluate
 
 from .helpers import ROOT, ctxemb
+
+
+def test_each_script_that_has_a_main_function_calls_it():
+    sources = {path: path.read_text() for path in (ROOT / "project").rglob("*.py")}
+    scripts = {name: text for name, text in sources.items() if "\ndef main(" in text}
+    assert len(scripts) > 10
+    for name, text in scripts.items():
+        assert re.search(r"^ *(typer\.run\(main\)|main\(.*\))$", text, re.MULTILINE), name
 
 
 def test_each_step_of_a_workflow_has_what_it_depends_on():

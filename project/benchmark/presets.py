@@ -105,3 +105,7 @@ def main(
     figures |= provenance(f"{_count_words(passages):,} words of {text.name}", 0)
     print(content := json.dumps(figures, indent=1))
     (results / "speed.json").write_text(content + "\n")
+
+
+if __name__ == "__main__":
+    typer.run(main)
