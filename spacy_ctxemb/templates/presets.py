@@ -59,7 +59,7 @@ class Preset:
 
 _SMALL_MODELS = "distilbert/distilroberta-base", "google-bert/bert-base-multilingual-cased"
 _BASE_MODELS = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
-_LARGE_MODEL = "FacebookAI/roberta-large"
+_LARGE_MODELS = "FacebookAI/roberta-large", "FacebookAI/xlm-roberta-large"
 # This one was trained on all of SQuAD 1.1, which a few thousand questions cannot make up for.
 _READER = "distilbert/distilbert-base-cased-distilled-squad"
 
@@ -105,8 +105,8 @@ PRESETS = {
         Transformer(*_BASE_MODELS, depth=None, layers=8),
         transformers={
             # Names and meaning need knowledge of the world, so a larger model is worth its time.
-            "ner": Transformer(_LARGE_MODEL, _BASE_MODELS[1], depth=None, layers=12),
-            "textcat": Transformer(_LARGE_MODEL, _BASE_MODELS[1], depth=None, layers=8),
+            "ner": Transformer(*_LARGE_MODELS, depth=None, layers=12),
+            "textcat": Transformer(*_LARGE_MODELS, depth=None, layers=8),
             "pair": Transformer(*_BASE_MODELS, depth=None, layers=6, context="doc"),
             "qa": Transformer(_READER, _BASE_MODELS[1], depth=None, layers=2, context="doc"),
             "coref": Transformer(*_BASE_MODELS, depth=None, layers=8, context="doc"),
