@@ -15,12 +15,12 @@ RESULTS = Path(__file__).with_name("results")
 PICTURE = Path(__file__).parents[1] / "docs" / "pictures" / "accuracy-and-speed.svg"
 _PUBLISHED_FLAIR = 49.49
 _OURS, _PEERS = "#1a73b5", "#666666"
-# Each point's caption, with the name of its speed and of its runs.
+# Each point's caption, with the name of its speed and that of its runs.
 _PRESETS = {
-    "accurate": "wnut17-accurate",
-    "balanced": "wnut17-balanced",
-    "small": "wnut17-small",
-    "fast, distilled": "wnut17-fast",
+    "accurate": ("wnut17-accurate", "wnut17-accurate"),
+    "balanced": ("wnut17-balanced", "wnut17-balanced"),
+    "small": ("wnut17-small", "wnut17"),
+    "fast, distilled": ("wnut17-fast", "wnut17-fast"),
 }
 
 
@@ -33,7 +33,9 @@ def _score(name: str) -> float:
 def main() -> None:
     """Write the picture."""
     timed = json.loads((RESULTS / "speed.json").read_bytes())
-    points = [(caption, timed[name], _score(name), _OURS) for caption, name in _PRESETS.items()]
+    points = [
+        (caption, timed[speed], _score(runs), _OURS) for caption, (speed, runs) in _PRESETS.items()
+    ]
     points.append(("Flair, published", timed["flair"], _PUBLISHED_FLAIR, _PEERS))
     fastest = max(timed["spacy"], timed["spacy-numpy"], key=lambda each: each["ratio"])
     points.append(("spaCy", fastest, _score("wnut17-spacy"), _PEERS))

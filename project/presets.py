@@ -59,7 +59,6 @@ RUNS = {
     **{f"{name}-small": Run(name, "small", uses_vectors=True) for name in _PAPER},
     "wnut17-small": Run("wnut17", "small", uses_vectors=True),
     "wnut17-accurate": Run("wnut17", "accurate", uses_vectors=True),
-    "wnut17-balanced-vectors": Run("wnut17", "balanced", uses_vectors=True),
     "wnut17-balanced-distilled": Run("wnut17", "balanced", True, "wnut17-accurate", _FEW_POSTS),
     # The student of `accurate` is nearly as good a teacher, and labels twenty times as fast.
     "wnut17-fast": Run("wnut17", "fast", False, "wnut17-balanced-distilled", _POSTS),
