@@ -45,7 +45,8 @@ _UNFITTED_PRIOR = 0.5
 _CALIBRATION_BATCH = 256
 
 
-class TextClassifier(LabellingPipe, TextCategorizer):
+# spaCy declares its labels as a tuple of exactly one string, which mypy holds against ours.
+class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
     """Sets `doc.cats`. The model's `exclusive_classes` says whether a text has one label.
 
     balance: whether every class counts alike in the decisions, however rare it is.

@@ -8,7 +8,7 @@ from spacy.pipeline import TrainablePipe
 from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from spacy.vocab import Vocab
-from thinc.api import Optimizer, set_dropout_rate
+from thinc.api import Model, Optimizer, set_dropout_rate
 from thinc.types import Floats2d
 from torch import Tensor
 
@@ -37,7 +37,8 @@ class LabellingPipe(TrainablePipe):  # type: ignore[misc]
     def __init__(
         self, vocab: Vocab, model: Embedder, name: str, scorer: Callable[..., dict[str, Any]] | None
     ) -> None:
-        self.vocab, self.model, self.name, self.scorer = vocab, model, name, scorer
+        self.vocab, self.name, self.scorer = vocab, name, scorer
+        self.model: Model[list[Doc], Any] = model
         self.cfg: dict[str, Any] = {"labels": []}
 
     @property

@@ -127,8 +127,8 @@ def _reader(nlp: Language, data: str | Path | Sequence[Doc], name: str) -> Corpu
     if not isinstance(data, str | Path) and not data:
         return lambda _: []
     if section.get("@readers") == _OUR_READER:
-        del section["@readers"]
-        return make_corpus(**section | {"path": data if isinstance(data, str | Path) else [*data]})
+        settings = {key: value for key, value in section.items() if key not in ("@readers", "path")}
+        return make_corpus(data if isinstance(data, str | Path) else list(data), **settings)
     # Any other reader can take the Docs by way of a file.
     with TemporaryDirectory() as folder:
         if not isinstance(data, str | Path):
