@@ -96,8 +96,7 @@ PRESETS = {
         # Beside a transformer's layers, characters only cost time where no word gets a label.
         omitted=dict.fromkeys(("textcat", "pair", "qa", "coref"), ("charcnn",)),
         precision="fastest",
-        # Strong weight decay keeps a classifier from memorising the few texts of a rare class.
-        recipes=_OVER_A_TRANSFORMER | {"textcat": {"steps": 900, "decay": 3.0}},
+        recipes=_OVER_A_TRANSFORMER | {"textcat": {"steps": 900}},
     ),
     # On WNUT-17's dev data, training the top six layers took four times as long and did not pay.
     "accurate": Preset(
