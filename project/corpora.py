@@ -81,9 +81,10 @@ def _poleval_records(content: bytes) -> Iterator[dict[str, Any]]:
 
 
 def _brat_span(field: str) -> tuple[int, int, str]:
-    """A span in several parts counts from its first character to its last."""
-    label, start, *_, end = field.replace(";", " ").split()
-    return int(start), int(end), label.replace("_", "-").replace("addname", "addName")
+    """A span in several parts, which come in any order, runs from its first letter to its last."""
+    label, *numbers = field.replace(";", " ").split()
+    offsets = [int(number) for number in numbers]
+    return min(offsets), max(offsets), label.replace("_", "-").replace("addname", "addName")
 
 
 def _chunks(kept: int | None) -> Corpus:

@@ -6,6 +6,7 @@ from spacy.cli.train import train
 from weasel.util import load_project_config
 
 from project import evaluate
+from project.corpora import _poleval_records
 
 from .helpers import ROOT, ctxemb
 
@@ -50,3 +51,10 @@ def test_span_groups_get_a_test_score(task, rows, score, lm_path, tmp_path, caps
     assert json.loads((tmp_path / "scores.json").read_bytes())[score] == 1
     assert f"{score}: 100.00" in capsys.readouterr().out
     assert not ctxemb("errors", tmp_path / "model-last", source)
+
+
+def test_a_poleval_span_may_list_its_parts_in_any_order():
+    brat = "T1\tpersName_addname 8 14;0 3\tWielki Jan"
+    question = {"input": {"fileContent": "Jan III Wielki"}, "answers": [{"data": {"brat": brat}}]}
+    (record,) = _poleval_records(json.dumps({"questions": [question]}).encode())
+    assert record["spans"] == [(0, 14, "persName-addName")]
