@@ -6,7 +6,6 @@ The file is Peking University's corpus of the People's Daily, January 1998, in w
 its tag, as in `北京/ns`. Its tags for people, places and organisations become entities.
 """
 
-import json
 import random
 from itertools import groupby
 from pathlib import Path
@@ -16,8 +15,7 @@ import typer
 
 import spacy_ctxemb
 
-from .provenance import provenance
-from .run import RESULTS
+from .provenance import RESULTS, write_result
 
 _LABELS = {"nr": "PER", "ns": "LOC", "nt": "ORG"}
 _PARAGRAPHS, _LONGEST = 500, 150
@@ -40,8 +38,7 @@ def main(corpus: Path, results: Path = typer.Option(RESULTS)) -> None:
     drawn = random.Random(0).sample(short, 2 * _PARAGRAPHS)
     nlp = spacy_ctxemb.train(drawn[:_PARAGRAPHS], dev=drawn[_PARAGRAPHS:], lang="zh")
     figures = {"dev": round(100 * nlp.meta["report"]["dev"]["f1"], 2)}
-    record = figures | provenance("--preset balanced --lang zh", 0)
-    (results / "chinese.json").write_text(json.dumps(record, indent=1) + "\n")
+    write_result(results / "chinese.json", figures, "--preset balanced --lang zh")
 
 
 if __name__ == "__main__":

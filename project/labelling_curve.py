@@ -25,8 +25,8 @@ from spacy_ctxemb.workflows.suggest import suggest
 from spacy_ctxemb.workflows.training_data import LabelledData
 
 from .corpora import CORPORA
-from .planted_faults import RESULTS, read_part
-from .provenance import provenance
+from .planted_faults import read_part
+from .provenance import RESULTS, write_result
 
 
 def _suggested(nlp: Language, pool: list[Doc], top: int) -> list[Doc]:
@@ -80,10 +80,8 @@ def main(
                 labelled += _first(order, batch, in_words=in_words)
                 nlp, curves[way][str(batches)] = trained(labelled, seed)
         print(name, seed, json.dumps(curves), flush=True)
-        record = curves | provenance(f"review's model, --preset {preset}", seed)
-        (results / f"suggest-{name}-seed{seed}.json").write_text(
-            json.dumps(record, indent=1) + "\n"
-        )
+        path = results / f"suggest-{name}-seed{seed}.json"
+        write_result(path, curves, f"review's model, --preset {preset}", seed)
 
 
 if __name__ == "__main__":

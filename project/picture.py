@@ -11,7 +11,8 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
-RESULTS = Path(__file__).with_name("results")
+from .provenance import RESULTS
+
 PICTURE = Path(__file__).parents[1] / "docs" / "pictures" / "accuracy-and-speed.svg"
 _PUBLISHED_FLAIR = 49.49
 _OURS, _PEERS = "#1a73b5", "#666666"

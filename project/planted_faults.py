@@ -21,9 +21,8 @@ from spacy_ctxemb.corpora.summary import labels_of
 from spacy_ctxemb.workflows.review import review
 
 from .corpora import CORPORA
-from .provenance import provenance
+from .provenance import RESULTS, write_result
 
-RESULTS = Path(__file__).with_name("results")
 FAULTY_SHARE = 0.05
 SPAN_FAULTS = ("label", "missed", "boundary", "spurious")
 
@@ -112,8 +111,8 @@ def main(
         "minutes": round(minutes, 1),
     }
     print(name, json.dumps(figures))
-    record = figures | provenance(f"review's model, --preset {preset}", seed)
-    (results / f"review-{name}.json").write_text(json.dumps(record, indent=1) + "\n")
+    path = results / f"review-{name}.json"
+    write_result(path, figures, f"review's model, --preset {preset}", seed)
 
 
 if __name__ == "__main__":

@@ -24,8 +24,8 @@ from spacy_ctxemb.io.saved_pipelines import pipeline_files
 
 from . import poleval
 from .corpora import CORPORA, PARTS
-from .provenance import provenance
-from .run import RESULTS, score
+from .provenance import RESULTS, write_result
+from .run import score
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,8 @@ def main(
             figures["test"] = poleval.score(nlp, list(srsly.read_jsonl(folder / "test.txt")))
         else:
             figures["test"] = score(nlp, paths[2], corpus.task)
-        figures |= provenance(f"--preset {run.preset}", seed)
-        results.mkdir(exist_ok=True)
         path = results / f"{name}{f'-seed{seed}' if seed else ''}.json"
-        path.write_text(json.dumps(figures, indent=1) + "\n")
+        write_result(path, figures, f"--preset {run.preset}", seed)
     print(name, json.dumps(figures))
 
 

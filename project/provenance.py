@@ -1,23 +1,24 @@
-"""What a result file records about how it was made."""
+"""Writing a result file, with a record of how it was made."""
 
+import json
 import platform
 import re
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
 
+RESULTS = Path(__file__).with_name("results")
 
-def provenance(config: str, seed: int) -> dict[str, str | int]:
-    """The commit, config, seed and processor of a run."""
+
+def write_result(path: Path, figures: Mapping[str, object], config: str, seed: int = 0) -> None:
+    """Write figures as JSON, with the commit, config, seed and processor of their run."""
     command = ["git", "describe", "--always", "--dirty"]
     commit = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
-    return {
-        "commit": commit.stdout.strip(),
-        "config": config,
-        "seed": seed,
-        "processor": processor(),
-    }
+    origin = {"commit": commit.stdout.strip(), "config": config, "seed": seed}
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps({**figures, **origin, "processor": processor()}, indent=1) + "\n")
 
 
 def processor() -> str:

@@ -26,9 +26,8 @@ from spacy_ctxemb.templates import make_config
 
 from .corpora import CORPORA, PARTS, Corpus
 from .experiments import EXPERIMENTS, REMOVED, Experiment
-from .provenance import provenance
+from .provenance import RESULTS, write_result
 
-RESULTS = Path(__file__).with_name("results")
 _OTHER_SCORES = ("qa_em", "coref_muc_f", "coref_b3_f", "coref_ceafe_f")
 _SPACY_PIPES = {"ner": "ner", "chunk": "ner", "pos": "tagger", "textcat": "textcat"}
 # The epochs for spaCy's configs, which by default stop only when their patience runs out.
@@ -130,9 +129,8 @@ def main(
         figures["elmo_mix"] = asdict(mixes[0])
     print(name, json.dumps(figures))
     if not tune:
-        results.mkdir(exist_ok=True)
-        figures |= provenance(f"experiments.py, {name}", config["system"]["seed"])
-        (results / f"{name}.json").write_text(json.dumps(figures, indent=1) + "\n")
+        seed = config["system"]["seed"]
+        write_result(results / f"{name}.json", figures, f"experiments.py, {name}", seed)
 
 
 if __name__ == "__main__":

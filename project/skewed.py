@@ -32,8 +32,7 @@ from spacy_ctxemb.pipeline.textcat import calibrate_classifiers
 from spacy_ctxemb.templates import make_config
 from spacy_ctxemb.workflows.fitting import fit, read_examples
 
-from .provenance import provenance
-from .run import RESULTS
+from .provenance import RESULTS, write_result
 
 # For each corpus: its train, dev and test files, and the label that is made rare.
 CORPORA = {
@@ -128,8 +127,8 @@ def main(
     scores = {name: score(is_rare[-1], each, ratio) for name, each in found.items()}
     print(json.dumps(scores, indent=1))
     if not dev_only:
-        record = json.dumps(scores | provenance(f"--preset {preset}", seed), indent=1)
-        (results / f"skewed-{ratio}-{corpus}-{preset}-seed{seed}.json").write_text(f"{record}\n")
+        path = results / f"skewed-{ratio}-{corpus}-{preset}-seed{seed}.json"
+        write_result(path, scores, f"--preset {preset}", seed)
 
 
 if __name__ == "__main__":

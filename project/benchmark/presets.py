@@ -23,8 +23,7 @@ from thinc.api import use_ops
 
 from spacy_ctxemb.corpora.text import read_passages
 
-from ..provenance import provenance
-from ..run import RESULTS
+from ..provenance import RESULTS, write_result
 from .measure import Sample, seconds
 
 _FLAIR_TEXTS = 128
@@ -102,9 +101,9 @@ def main(
     }
     for path in (path for path in pipelines if path.name not in slow):
         figures[path.name]["worker_megabytes"] = _worker_megabytes(path, passages[:texts])
-    figures |= provenance(f"{_count_words(passages):,} words of {text.name}", 0)
-    print(content := json.dumps(figures, indent=1))
-    (results / "speed.json").write_text(content + "\n")
+    print(json.dumps(figures, indent=1))
+    source = f"{_count_words(passages):,} words of {text.name}"
+    write_result(results / "speed.json", figures, source)
 
 
 if __name__ == "__main__":
