@@ -133,6 +133,8 @@ CORPORA = {
         kept=30_000,
     ),
 }
+# With these, we have all six of the tasks in ELMo's paper.
+ELMO_CORPORA = ("snli", "squad", "litbank")
 
 
 def main(corpus: str, data: Path, folder: Path) -> None:

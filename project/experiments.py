@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .corpora import ELMO_CORPORA
+
 
 @dataclass(frozen=True)
 class Experiment:
@@ -144,6 +146,8 @@ EXPERIMENTS = {
     "up-ewt": Experiment("up-ewt"),
     "up-ewt-no-lm": Experiment("up-ewt", _stack(*_PLAIN)),
     "up-ewt-elmo": Experiment("up-ewt", _stack("elmo", *_PLAIN)),
+    **{f"{name}-no-lm": Experiment(name, _stack(*_PLAIN)) for name in ELMO_CORPORA},
+    **{f"{name}-elmo": Experiment(name, _stack("elmo", *_PLAIN)) for name in ELMO_CORPORA},
     "poleval-crf": Experiment("poleval", _NESTED, _steps(600), dev_only=True),
     "poleval-suggester": Experiment("poleval", _NESTED, _SUGGESTER | _steps(600), dev_only=True),
     **{

@@ -23,7 +23,7 @@ from spacy_ctxemb.corpora.text import read_passages
 from spacy_ctxemb.io.saved_pipelines import pipeline_files
 
 from . import poleval
-from .corpora import CORPORA, PARTS
+from .corpora import CORPORA, ELMO_CORPORA, PARTS
 from .provenance import RESULTS, write_result
 from .run import score
 
@@ -47,7 +47,6 @@ _POSTS = {"raw-social/wnut17-raw.txt.xz": 550_000, "raw-social/goemotions.txt.xz
 _NEWS = {"raw-news/reuters.txt.xz": 200_000, "raw-news/abc.txt.xz": 100_000}
 _REVIEWS = {"raw-reviews/imdb-unsup.txt.xz": 200_000}
 _SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-_PAPER = ("snli", "squad", "litbank")
 
 RUNS = {
     **{
@@ -55,9 +54,10 @@ RUNS = {
         for name in ("wnut17", "conll2000", "sst2", "imdb")
     },
     **{f"{name}-accurate": Run(name, "accurate") for name in ("conll2000", "sst5", "dutch")},
-    **{f"{name}-balanced": Run(name, "balanced") for name in (*_PAPER, "poleval")},
-    **{f"{name}-small": Run(name, "small", uses_vectors=True) for name in _PAPER},
+    **{f"{name}-balanced": Run(name, "balanced") for name in (*ELMO_CORPORA, "poleval")},
+    **{f"{name}-small": Run(name, "small", uses_vectors=True) for name in ELMO_CORPORA},
     "wnut17-small": Run("wnut17", "small", uses_vectors=True),
+    "wnut17-balanced-vectors": Run("wnut17", "balanced", uses_vectors=True),
     "wnut17-accurate": Run("wnut17", "accurate", uses_vectors=True),
     "wnut17-balanced-distilled": Run("wnut17", "balanced", True, "wnut17-accurate", _FEW_POSTS),
     # The student of `accurate` is nearly as good a teacher, and labels twenty times as fast.
