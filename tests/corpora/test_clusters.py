@@ -122,6 +122,21 @@ def test_rows_that_name_another_document_begin_one(tmp_path):
     assert [doc.text for doc in docs] == ["Ada (", "Bob", "He"]
 
 
+@pytest.mark.parametrize("line", ["doc {0} {1} {2}", "{0}\t{1}\t{1}\tX\t{2}"])
+def test_a_word_that_is_a_number_begins_no_document(line, tmp_path):
+    rows = [(1, "Ada", "(1)"), (2, "won", "-"), (3, "1999", "-"), (4, "she", "(1)")]
+    content = "\n".join(line.format(*row) for row in rows)
+    (doc,), _ = read(write(tmp_path, "a.conll", content), "coref")
+    assert doc.text == "Ada won 1999 she" and clusters(doc) == [["Ada", "she"]]
+
+
+@pytest.mark.parametrize("line", ["{word}\t{mark}", "{n}\t{word}\t{mark}"])
+def test_a_document_may_have_only_empty_marks(line, tmp_path):
+    content = columns([mark.strip("-") for mark in MARKS], line) + columns([""] * 7, line)
+    docs, _ = read(write(tmp_path, "a.conll", content), "coref")
+    assert list(map(clusters, docs)) == [EXPECTED, []] and docs[0].text == docs[1].text
+
+
 def test_litbank(data):
     docs, summary = read(data / "litbank" / "dev.conll.xz", "coref")
     assert len(docs) == 10 and clusters(docs[0])[0][:2] == ["Mine", "my"]

@@ -32,36 +32,45 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, nlp: Language) -> Iterator[Located]:
     """A Doc for each document, or for each of its parts."""
-    for group in _documents(source.token_table()):
-        blocks = groupby(group, lambda row: bool(row.fields))
-        sentences = [_without_comments(list(block)) for is_filled, block in blocks if is_filled]
-        if rows := [row for sentence in sentences for row in sentence]:
-            lengths = filter(None, map(len, sentences))
-            words = _words(source, rows)
-            doc = sentence_doc(
-                nlp.vocab,
-                [_ESCAPES.get(word, word) for word in words],
-                [True] * len(words),
-                lengths,
-            )
-            clusters = _clusters(source, rows, words)
-            yield with_clusters(doc, clusters, source.options), source.origin(rows[0].line)
+    table = source.token_table()
+    # The layout is that of the whole file. A single row misleads if its word is a number, and a
+    # single document if it has no mentions.
+    filled = [fields for fields in table.rows if fields and not fields[0].startswith("#")]
+    is_full = 2 * sum(map(_is_full, filled)) > len(filled)
+    documents = list(filter(None, map(_sentences, _documents(table, is_full))))
+    if not (every_row := [row for sentences in documents for own in sentences for row in own]):
+        return
+    width = max(len(row.fields) for row in every_row)
+    column = _word_column(source, every_row, width, is_full)
+    for sentences in documents:
+        rows = [row for sentence in sentences for row in sentence]
+        words = [row.fields[column] for row in rows]
+        unescaped = [_ESCAPES.get(word, word) for word in words]
+        doc = sentence_doc(nlp.vocab, unescaped, [True] * len(words), map(len, sentences))
+        clusters = _clusters(source, rows, words, width)
+        yield with_clusters(doc, clusters, source.options), source.origin(rows[0].line)
 
 
-def _documents(table: Table) -> Iterator[list[Row]]:
-    """The rows of each document. One ends at a marker, or where the rows name another."""
+def _documents(table: Table, is_full: bool) -> Iterator[list[Row]]:
+    """The rows of each document. One ends at a marker, or where full rows name another."""
     rows: list[Row] = []
     name = None
     for row in table:
         fields = tuple(row.fields)
         is_marker = is_document_marker(fields) or _BOUNDARY.match(" ".join(fields[:3]))
-        former, name = name, fields[:2] if _is_full(fields) else name
+        former, name = name, fields[:2] if is_full and _is_full(fields) else name
         if is_marker or name != former:
             yield rows
             rows = []
         if not is_marker:
             rows.append(row)
     yield rows
+
+
+def _sentences(rows: Sequence[Row]) -> list[list[Row]]:
+    blocks = groupby(rows, lambda row: bool(row.fields))
+    found = (_without_comments(list(block)) for is_filled, block in blocks if is_filled)
+    return list(filter(None, found))
 
 
 def _is_full(fields: Sequence[str]) -> bool:
@@ -79,28 +88,28 @@ def _without_comments(block: list[Row]) -> list[Row]:
     return block
 
 
-def _words(source: Source, rows: Sequence[Row]) -> list[str]:
+def _word_column(source: Source, rows: Sequence[Row], width: int, is_full: bool) -> int:
     """The word follows the document, part and word number, if the file has those."""
-    width = max(len(row.fields) for row in rows)
     column = find_column(source.name, "--text-column", source.options.text_column, [""] * width)
     if column is None:
         # Without those, the word follows the last column that counts words, if there is one.
         counters = [i for i in range(min(width - 2, 2)) if _counts_words(rows, i)]
-        column = WORD if _is_full(rows[0].fields) else max(counters, default=-1) + 1
+        column = WORD if is_full else max(counters, default=-1) + 1
     for line, fields in rows:
         if len(fields) <= column or not fields[column]:
             raise source.origin(line).error(f"the token, in column {column + 1}, is missing.")
     marks = f"column {source.options.column}" if source.options.column else "the last column"
     source.reading = f"tokens from column {column + 1}, mentions from {marks}"
-    return [row.fields[column] for row in rows]
+    return column
 
 
 def _counts_words(rows: Sequence[Row], column: int) -> bool:
     return all("".join(row.fields[column : column + 1]).isdigit() for row in rows)
 
 
-def _clusters(source: Source, rows: Sequence[Row], words: Sequence[str]) -> list[list[Tokens]]:
-    width = max(len(row.fields) for row in rows)
+def _clusters(
+    source: Source, rows: Sequence[Row], words: Sequence[str], width: int
+) -> list[list[Tokens]]:
     column = find_column(source.name, "--column", source.options.column, [""] * width)
     clusters, opened = defaultdict[str, list[Tokens]](list), defaultdict[str, list[int]](list)
     for place, (line, fields) in enumerate(rows):
