@@ -137,6 +137,12 @@ def test_a_document_may_have_only_empty_marks(line, tmp_path):
     assert list(map(clusters, docs)) == [EXPECTED, []] and docs[0].text == docs[1].text
 
 
+def test_a_comment_may_end_in_a_number(tmp_path):
+    content = "# sent_id = 1\nAda (1)\nwon -\n\n# sent_id = 2\n# (2\n1 2)\n"
+    (doc,), _ = read(write(tmp_path, "a.conll", content), "coref")
+    assert doc.text == "Ada won # 1" and clusters(doc) == [["Ada"], ["# 1"]]
+
+
 def test_litbank(data):
     docs, summary = read(data / "litbank" / "dev.conll.xz", "coref")
     assert len(docs) == 10 and clusters(docs[0])[0][:2] == ["Mine", "my"]

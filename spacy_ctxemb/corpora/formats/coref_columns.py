@@ -82,10 +82,17 @@ def _without_comments(block: list[Row]) -> list[Row]:
     """Comments stand above a sentence. The word # is told from one by its marks."""
     while block and block[0].fields[0].startswith("#"):
         last = block[0].fields[-1]
-        if len(block[0].fields) > 1 and (last in _NO_MARKS or last.strip("(0123456789)|") == ""):
+        if len(block[0].fields) > 1 and (last in _NO_MARKS or _marks_in(last)):
             break
         block = block[1:]
     return block
+
+
+def _marks_in(cell: str) -> list[tuple[str, str, str]]:
+    """Each mark's opening bracket, name and closing bracket. Empty if the cell has other text."""
+    marks = _MARK.findall(cell)
+    is_whole = "".join(map("".join, marks)) == cell.replace("|", "")
+    return marks if is_whole and all(opens or closes for opens, _, closes in marks) else []
 
 
 def _word_column(source: Source, rows: Sequence[Row], width: int, is_full: bool) -> int:
@@ -117,10 +124,7 @@ def _clusters(
         cell = fields[-1] if column is None else "".join(fields[column : column + 1])
         if cell in _NO_MARKS or (cell == words[place] and len(fields) < width):
             continue
-        marks = _MARK.findall(cell)
-        if "".join(map("".join, marks)) != cell.replace("|", "") or not all(
-            m[0] or m[2] for m in marks
-        ):
+        if not (marks := _marks_in(cell)):
             raise source.origin(line).error(
                 f"{cell!r:.40} is not like (3, 3) or (3). If another column marks the mentions, "
                 "choose it with --column."
