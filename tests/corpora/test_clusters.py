@@ -69,6 +69,10 @@ def test_unbalanced_brackets_name_their_line(place, mark, cause, tmp_path):
             "text": "Ada met her friend. She left",
             "clusters": [[[0, 3], [8, 11], [20, 23]], [[8, 18]]],
         },
+        {
+            "text": "Ada met her friend. She left",
+            "clusters": [[[0, 4], [7, 11], [19, 24], [3, 4]], [[8, 18]]],
+        },
     ],
 )
 def test_records(record, tmp_path):

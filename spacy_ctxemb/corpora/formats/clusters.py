@@ -92,8 +92,12 @@ class _Document:
             end += is_inclusive
         if not 0 <= start < end <= (len(doc) if self.words else len(self._record.text)):
             raise self.origin.error(f"the mention {list(mention)} is empty, or outside the text.")
-        span = doc[start:end] if self.words else doc.char_span(start, end)
-        return None if span is None else (span.start, span.end)
+        if self.words:
+            return start, end
+        # A selection with the mouse often takes the space beside a word too.
+        inner = self._record.text[start:end]
+        span = doc.char_span(end - len(inner.lstrip()), start + len(inner.rstrip()))
+        return (span.start, span.end) if span else None
 
 
 def _is_cluster(value: Any) -> bool:
