@@ -37,6 +37,7 @@ LABEL_NAMES: tuple[str, ...] = (
 )
 LABEL_NAMES += ("tags", "target", "intent", "topic", "topics", "sentiment", "y")
 TOKEN_NAMES = ("token", "tokens", "word", "words", "form")
+CLUSTER_FIELDS = ("clusters", "mention_clusters", "coref_clusters")
 
 _WRAPPERS = ("annotations", "examples", "commonexamples", "records", "data")
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -121,6 +122,8 @@ def unwrap(value: Any, depth: int = 3) -> Sequence[Any]:
     are_even = all(isinstance(c, list) and len(c) == len(columns[0]) for c in columns)
     if are_even and len(columns) > 1 and fields.keys() & {*TEXT_NAMES, *TOKEN_NAMES} - {"data"}:
         return [dict(zip(value, row, strict=True)) for row in zip(*columns, strict=True)]
+    if fields.keys() & map(plain_name, CLUSTER_FIELDS):
+        return [value]  # Its lists are the sentences or the clusters of one document.
     inner = [each for each in value.values() if _holds_items(each)]
     inner = [fields[name] for name in _WRAPPERS if _holds_items(fields.get(name))] or inner
     if len(inner) == 1:

@@ -79,6 +79,19 @@ def test_records(record, tmp_path):
     assert clusters(read(write(tmp_path, "a.jsonl", [record]), "coref")[0][0]) == EXPECTED
 
 
+@pytest.mark.filterwarnings("ignore:.*holds no spans")
+@pytest.mark.parametrize(
+    "record, expected",
+    [
+        ({"document": SENTENCES[0], "clusters": [[[0, 0], [2, 2]]]}, [["Ada", "her"]]),
+        ({"sentences": SENTENCES, "clusters": []}, []),
+    ],
+)
+def test_a_file_may_hold_one_document(record, expected, tmp_path):
+    (doc,), _ = read(write(tmp_path, "a.json", record), "coref")
+    assert clusters(doc) == expected
+
+
 def test_where_a_mention_ends_is_never_guessed():
     record = {"tokens": SENTENCES[0], "clusters": [[[0, 1], [2, 3]]]}
     with pytest.raises(CtxembError, match="--format clusters-exclusive"):

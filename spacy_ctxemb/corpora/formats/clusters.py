@@ -13,12 +13,11 @@ from spacy.tokens import Doc
 from ...errors import CtxembError
 from ..entries import Located
 from ..mentions import Tokens, with_clusters
-from ..records import Record, decoded, listing
+from ..records import CLUSTER_FIELDS, Record, decoded, listing
 from ..source import Source
 from ..tagged import sentence_doc
 from ..tokens import check_text, tokenize
 
-_CLUSTER_FIELDS = ("clusters", "mention_clusters", "coref_clusters")
 _TOKEN_FIELDS = ("sentences", "tokens", "words", "document")
 
 
@@ -63,7 +62,7 @@ class _Document:
             raise self.origin.error("its tokens must be a list of words, or a list of such lists.")
         self.words: list[str] = [word for sentence in sentences for word in sentence]
         self.lengths = list(map(len, sentences)) if has_sentences else []
-        clusters = decoded(record.first_of(*[field] if field else _CLUSTER_FIELDS))
+        clusters = decoded(record.first_of(*[field] if field else CLUSTER_FIELDS))
         if not (isinstance(clusters, list) and all(map(_is_cluster, clusters))):
             raise self.origin.error(
                 'it needs "clusters" like [[[0, 1], [5, 5]]], with a list of mentions for each. '
