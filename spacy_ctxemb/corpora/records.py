@@ -37,6 +37,18 @@ LABEL_NAMES: tuple[str, ...] = (
 )
 LABEL_NAMES += ("tags", "target", "intent", "topic", "topics", "sentiment", "y")
 TOKEN_NAMES = ("token", "tokens", "word", "words", "form")
+PAIR_NAMES = (
+    ("sentence1", "sentence2"),
+    ("premise", "hypothesis"),
+    ("sentencea", "sentenceb"),
+    ("question1", "question2"),
+    ("question", "sentence"),
+    ("#1string", "#2string"),
+    ("text1", "text2"),
+    ("texta", "textb"),
+    ("text", "textpair"),
+    ("first", "second"),
+)
 CLUSTER_FIELDS = ("clusters", "mention_clusters", "coref_clusters")
 
 _WRAPPERS = ("annotations", "examples", "commonexamples", "records", "data")
@@ -120,7 +132,9 @@ def unwrap(value: Any, depth: int = 3) -> Sequence[Any]:
             return [value]
     columns = [list(c.values()) if isinstance(c, Mapping) else c for c in value.values()]
     are_even = all(isinstance(c, list) and len(c) == len(columns[0]) for c in columns)
-    if are_even and len(columns) > 1 and fields.keys() & {*TEXT_NAMES, *TOKEN_NAMES} - {"data"}:
+    has_texts = fields.keys() & {*TEXT_NAMES, *TOKEN_NAMES} - {"data"}
+    has_pairs = any(map(set(fields).issuperset, PAIR_NAMES))
+    if are_even and len(columns) > 1 and (has_texts or has_pairs):
         return [dict(zip(value, row, strict=True)) for row in zip(*columns, strict=True)]
     if fields.keys() & map(plain_name, CLUSTER_FIELDS):
         return [value]  # Its lists are the sentences or the clusters of one document.

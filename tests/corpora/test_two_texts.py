@@ -67,6 +67,12 @@ def test_pairs_in_memory():
         read([NLP("One text")], "pair")
 
 
+def test_pairs_as_an_object_of_columns(tmp_path):
+    frame = pandas.DataFrame(ROWS, columns=["premise", "hypothesis", "label"])
+    for data in (frame.to_dict("list"), write(tmp_path, "a.json", frame.to_json())):
+        assert pairs(read(data, "pair")[0]) == ROWS
+
+
 def test_pairs_without_a_label_or_a_text_are_counted():
     docs, summary = read([*ROWS, ("a", "b", "-"), ("a", " ", "no")], "pair")
     assert pairs(docs) == ROWS

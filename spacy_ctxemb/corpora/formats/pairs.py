@@ -9,22 +9,9 @@ from ...io.tables import MOST_TITLE_ROWS, Row, plain_name
 from ..categories import cats_of_cells
 from ..entries import Entry
 from ..options import Column
-from ..records import LABEL_NAMES, find_column, listing, name_column
+from ..records import LABEL_NAMES, PAIR_NAMES, find_column, listing, name_column
 from ..source import Source
 
-# What people call the two texts, as `plain_name` writes it.
-_TEXT_NAMES = (
-    ("sentence1", "sentence2"),
-    ("premise", "hypothesis"),
-    ("sentencea", "sentenceb"),
-    ("question1", "question2"),
-    ("question", "sentence"),
-    ("#1string", "#2string"),
-    ("text1", "text2"),
-    ("texta", "textb"),
-    ("text", "textpair"),
-    ("first", "second"),
-)
 _LABEL_NAMES: tuple[str, ...] = ("goldlabel", "entailmentjudgment", "entailmentlabel", *LABEL_NAMES)
 _LABEL_NAMES += ("isduplicate", "quality")
 _IDS = ("id", "idx", "index", "pairid")
@@ -84,7 +71,7 @@ def _split_header(source: Source, given: Sequence[Column]) -> tuple[list[str], l
 
     def is_header(fields: Sequence[str]) -> bool:
         names = set(map(plain_name, fields))
-        return any(map(names.issuperset, [named] if named else _TEXT_NAMES))
+        return any(map(names.issuperset, [named] if named else PAIR_NAMES))
 
     rows = list(source.text_table(is_header))
     found = (i for i, row in enumerate(rows[:MOST_TITLE_ROWS]) if is_header(row.fields))
@@ -101,7 +88,7 @@ def _text_columns(source: Source, names: list[str], given: Sequence[Column]) -> 
     if given:
         return [find_column(source.name, "--text-column", each, names) or 0 for each in given]
     plain = list(map(plain_name, names))
-    if (usual := next(filter(set(plain).issuperset, _TEXT_NAMES), None)) is None:
+    if (usual := next(filter(set(plain).issuperset, PAIR_NAMES), None)) is None:
         raise _unnamed_texts(source, names)
     return list(map(plain.index, usual))
 
