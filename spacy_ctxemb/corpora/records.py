@@ -56,6 +56,9 @@ _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _NUMPY_ITEM = re.compile(rf"{_STRING}|-?\d+(?:\.\d*)?")
 _NUMPY_LIST = re.compile(rf"\[\s*(?:{_NUMPY_ITEM.pattern})(?:\s+(?:{_NUMPY_ITEM.pattern}))+\s*\]")
 
+# `array([1], dtype=int32)` without these parts is `([1])`. Strings match too, so that they stay.
+_ARRAY_PARTS = re.compile(rf"({_STRING})|\barray(?=\()|,\s*dtype=[^)]*")
+
 
 class Record:
     """One item of the data.
@@ -159,7 +162,7 @@ def decoded(value: Any) -> Any:
         return json.loads(cell)
     # NumPy leaves out the commas, and Python would then join the strings into one.
     source = f"[{','.join(_NUMPY_ITEM.findall(cell))}]" if _NUMPY_LIST.fullmatch(cell) else cell
-    found = parse_literal(source)
+    found = parse_literal(_ARRAY_PARTS.sub(r"\1", source) if "array(" in source else source)
     if isinstance(found, list | tuple | set):
         return list(found)
     return found if isinstance(found, dict) else value

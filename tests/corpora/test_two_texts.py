@@ -1,5 +1,6 @@
 """Reading pairs and questions."""
 
+import numpy as np
 import pandas
 import pytest
 import spacy
@@ -177,6 +178,25 @@ def test_an_answer_without_an_offset_is_found_as_whole_words(answer, start):
     record = {"question": "?", "context": "In 1815 she was 18 or 3.5 [1]", "fixed": answer}
     (doc,), _ = read([record | {"answer": "she"}], "qa", column="fixed")
     assert [(a.start_char - 2, a.text) for a in doc.spans["answer"]] == [(start, str(answer))]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"answer": ["Oslo", "Norway"], "answer_start": [33, None]},
+        {"answer": ["Oslo", "Norway"], "answer_start": [33, -1]},
+        {
+            "answers": [
+                {"text": np.array([text], object), "answer_start": np.array([start], np.int32)}
+                for text, start in (("Oslo", 33), ("Norway", 25))
+            ]
+        },
+    ],
+)
+def test_questions_as_pandas_saves_them(columns, tmp_path):
+    frame = pandas.DataFrame({"question": ["a", "b"], "context": CONTEXT, **columns})
+    docs, _ = read(write(tmp_path, "a.csv", frame.to_csv()), "qa")
+    assert answers(docs) == [("a", [(33, "Oslo")]), ("b", [(25, "Norway")])]
 
 
 def test_convert_keeps_the_questions_on_one_context_together(tmp_path):

@@ -146,7 +146,9 @@ def _listed(answers: Any, start: Any, origin: Origin) -> list[tuple[int | None, 
         text, offset = answer, start
         if isinstance(answer, Mapping):
             text, offset = answer.get("text"), answer.get("answer_start")
-        has_offset = offset not in (None, "", -1)
+        if isinstance(offset, str):
+            offset = offset.removesuffix(".0")  # pandas writes floats in a column that has gaps.
+        has_offset = offset not in (None, "", -1, "-1")
         if not isinstance(text, str | int | float) or (has_offset and whole_number(offset) is None):
             example = '{"text": "Oslo", "answer_start": 12}'
             raise origin.error(f"an answer is like {example}, not {answer!r:.60}.")
