@@ -199,6 +199,11 @@ def test_questions_as_pandas_saves_them(columns, tmp_path):
     assert answers(docs) == [("a", [(33, "Oslo")]), ("b", [(25, "Norway")])]
 
 
+def test_a_table_with_other_names_is_not_called_empty(tmp_path):
+    with pytest.raises(CtxembError, match='header with "question"'):
+        read(write(tmp_path, "a.csv", "query,passage,answer\nWho?,Ada left.,Ada\n"), "qa")
+
+
 def test_convert_keeps_the_questions_on_one_context_together(tmp_path):
     rows = [{"question": f"q{n}", "context": f"text {n // 5}", "answer": "text"} for n in range(50)]
     convert(write(tmp_path, "a.jsonl", rows), tmp_path / "a.spacy", task="qa", dev_fraction=0.2)

@@ -61,6 +61,10 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
             context, spelled = tokenize(nlp, text, origin.path, origin.line, origin.unit), text
         asked = tokenize(nlp, question.strip(), origin.path, origin.line, origin.unit)
         yield _with_answers(join_pair(asked, context), answers), origin
+    if not (spelled or faults or source.has_header):
+        raise CtxembError(
+            f'{source.name} has no rows below a header with "question", "context" and "answer".'
+        )
     for fault, outcome in _OUTCOMES.items():
         if places := faults[fault]:
             source.options.count(fault, len(places))
