@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import accumulate, chain
+from itertools import accumulate, chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ NAMELESS = "ENTITY"
 _SUFFIXED = re.compile(r"(.+)[-_]([BIES])")
 # A letter and a dash are a prefix, though perhaps a mistyped one.
 _PREFIX_LIKE = re.compile(r"[A-Za-z][-_]")
-_LAYER_MARK = re.compile(r"[#|](?=[BIES]-)")
+_LAYER_MARK = re.compile(r"[#|](?=[BIESLU]-|O(?:[#|]|$))")
 
 
 class TaggedWords(NamedTuple):
@@ -149,17 +149,26 @@ def _layers(tag: str) -> Sequence[str]:
     return _LAYER_MARK.split(tag)
 
 
+def _unjoined(tags: Sequence[str]) -> Iterator[list[str]]:
+    """Rows of plain tags: one for each label, and more where a label lies inside itself."""
+    parts = list(map(_layers, tags))
+    for label in span_labels(chain.from_iterable(parts)):
+        own = [sorted((p for p in each if p[2:] == label), key=_outer_first) for each in parts]
+        yield from map(list, zip_longest(*own, fillvalue=OUTSIDE))
+
+
+def _outer_first(tag: str) -> int:
+    """The rank of a prefix. A span that passes through a word lies outside one that ends there."""
+    return "IBELSU".find(tag[0])
+
+
 def _spans(sentences: Sequence[Sequence[str]]) -> Iterator[LabelledSpan]:
     offset = 0
     for tags in sentences:
         distinct = set(tags) - {OUTSIDE}
         layers = [tags] if distinct else []
         if any(len(_layers(tag)) > 1 for tag in distinct):
-            labels = span_labels(part for tag in tags for part in _layers(tag))
-            layers = [
-                [next((p for p in _layers(tag) if p[2:] == label), OUTSIDE) for tag in tags]
-                for label in labels
-            ]
+            layers = list(_unjoined(tags))
         for layer in layers:
             for start, end, label in spans_from_tags(layer):
                 yield offset + start, offset + end, label

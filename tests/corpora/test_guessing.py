@@ -109,6 +109,21 @@ def test_other_column_files(content, tmp_path):
     assert entities(read(write(tmp_path, "a.txt", content))[0]) == ENTITIES
 
 
+@pytest.mark.parametrize(
+    "joined, inner",
+    [
+        ("B-ORG I-ORG#B-ORG I-ORG", "ORG"),
+        ("B-ORG S-ORG#I-ORG E-ORG", "ORG"),
+        ("B-ORG I-ORG#U-LOC L-ORG", "LOC"),
+        ("B-ORG#O I-ORG#B-LOC I-ORG#O", "LOC"),
+    ],
+)
+def test_joined_tags_keep_every_span(joined, inner, tmp_path):
+    rows = zip(["The", "Oslo", "Bank", "shut"], [*joined.split(), "O"], strict=True)
+    (doc,), _ = read(write(tmp_path, "a.txt", "\n".join(map(" ".join, rows))), "spancat")
+    assert {(s.start, s.end, s.label_) for s in doc.spans["sc"]} == {(0, 3, "ORG"), (1, 2, inner)}
+
+
 def test_a_contraction_that_its_words_do_not_spell_is_one_token(tmp_path):
     rows = [
         "1 geht _ VERB VVFIN _ 0 root _ _",
