@@ -133,6 +133,10 @@ def tagged_doc(
     spans = [Span(doc, *span) for span in found]
     if options.annotation == "nested spans":
         doc.spans[SPANCAT_KEY] = spans
+        # A span group cannot say that a word's annotation is missing, so `doc.ents` does.
+        by_word = zip(*map(chain.from_iterable, columns), strict=True)
+        if unknown := [doc[i : i + 1] for i, own in enumerate(by_word) if set(own) == {MISSING}]:
+            doc.set_ents(filter_spans(spans), missing=unknown)
         return doc
     entities = filter_spans(spans) if len(spans) > 1 else spans
     options.count("spans that overlap a longer one", len(spans) - len(entities))

@@ -124,6 +124,11 @@ def test_joined_tags_keep_every_span(joined, inner, tmp_path):
     assert {(s.start, s.end, s.label_) for s in doc.spans["sc"]} == {(0, 3, "ORG"), (1, 2, inner)}
 
 
+def test_a_dash_is_missing_annotation_for_nested_spans_too(tmp_path):
+    docs, _ = read(write(tmp_path, "a.txt", "Mira B-PER\nin O\nOslo -\n"), "spancat")
+    assert [token.ent_iob_ for token in docs[0]] == ["B", "O", ""]
+
+
 def test_a_contraction_that_its_words_do_not_spell_is_one_token(tmp_path):
     rows = [
         "1 geht _ VERB VVFIN _ 0 root _ _",
