@@ -5,6 +5,7 @@ The definitions are those of Pradhan et al. (2014). Each score is a ratio of sum
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -65,18 +66,21 @@ def precision_recall_f1(fractions: Fractions) -> NDArray[np.float64]:
 
 def align_clusters(found: Clusters, gold: Clusters) -> dict[tuple[int, int], float]:
     """The best one-to-one pairing of found and gold clusters, with the F1 of each pair."""
-    from scipy.optimize import linear_sum_assignment  # It takes long to import.
+    # SciPy takes long to import.
+    from scipy.optimize import linprog
+    from scipy.sparse import coo_array
 
     if not (shared := _shared_mentions(found, gold)):
         return {}
-    # Only the clusters that share a mention with some other take part.
-    (ours, rows), (theirs, columns) = (
-        np.unique(numbers, return_inverse=True) for numbers in zip(*shared, strict=True)
-    )
-    alike = np.zeros((len(ours), len(theirs)))
-    alike[rows, columns] = [2 * n / (len(found[i]) + len(gold[j])) for (i, j), n in shared.items()]
-    chosen = zip(*linear_sum_assignment(alike, maximize=True), strict=True)
-    return {(int(ours[i]), int(theirs[j])): float(alike[i, j]) for i, j in chosen if alike[i, j]}
+    alike = {(i, j): 2 * n / (len(found[i]) + len(gold[j])) for (i, j), n in shared.items()}
+    # A table of all pairs would grow with the square of the Doc. So each pair that shares a
+    # mention is a variable of a linear program, in which a cluster's pairs add up to at most 1.
+    clusters = (np.array(list(alike)) + np.array([0, len(found)])).ravel()
+    members = coo_array((np.ones(len(clusters)), (clusters, np.arange(len(alike)).repeat(2))))
+    costs, limits = [-f1 for f1 in alike.values()], np.ones(members.shape[0])
+    # The simplex method ends in a corner, and there each variable is 0 or 1.
+    chosen = linprog(costs, A_ub=members, b_ub=limits, method="highs-ds").x > 0.5
+    return dict(compress(alike.items(), chosen))
 
 
 def _shared_mentions(found: Clusters, gold: Clusters) -> Counter[tuple[int, int]]:

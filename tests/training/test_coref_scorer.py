@@ -1,5 +1,7 @@
 """The scores of coreference, against those of scorch."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -28,6 +30,16 @@ def test_each_metric_is_that_of_scorch(found, gold):
 def test_the_example_of_pradhan_et_al():
     fractions = count_fractions(["ab", "cd", "fghi"], ["abc", "defg"])
     assert precision_recall_f1(fractions)[:, 2] == pytest.approx([0.40, 0.455, 0.52], abs=0.005)
+
+
+def test_memory_does_not_grow_with_the_square_of_the_clusters():
+    found, gold = ([{2 * n + shift, 2 * n + shift + 1} for n in range(3000)] for shift in (0, 1))
+    count_fractions(found[:1], gold[:1])  # The imports should not count.
+    tracemalloc.start()
+    fractions = count_fractions(found, gold)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6 and precision_recall_f1(fractions)[2, 2] == pytest.approx(0.5)
 
 
 def test_no_clusters_score_zero():
