@@ -68,7 +68,13 @@ def texts_of(doc: Doc) -> tuple[Span, Span]:
             "spacy_ctxemb.pair(nlp, first, second), and pass it to nlp. To score such a "
             "pipeline, use `ctxemb errors`."
         )
-    boundary = doc.spans[PAIR_KEY][1].start
+    try:
+        boundary = doc.spans[PAIR_KEY][1].start
+    except IndexError as error:  # spaCy does not move a group's spans when it merges tokens.
+        raise CtxembError(
+            f"Tokens of the pair {doc[:8].text!r:.60} were merged after it was made, so its marks "
+            "are lost. Merge them in each text first, or after this component."
+        ) from error
     texts = doc[:boundary], doc[boundary:]
     for name, text in zip(_NAMES, texts, strict=True):
         if all(token.is_space for token in text):

@@ -74,6 +74,14 @@ def test_plain_text_and_overlong_texts_are_refused(nlp):
         nlp(pair(nlp, "word " * 5001, "word"))
 
 
+def test_a_pair_whose_tokens_were_merged_is_refused():
+    doc = pair(NLP, "Is New York big?", "It is.")
+    with doc.retokenize() as retokenizer:
+        retokenizer.merge(doc[1:3])
+    with pytest.raises(CtxembError, match="merged after it was made"):
+        pair_lengths([doc])
+
+
 def test_parsed_and_foreign_docs_make_a_pair():
     parsed = Doc(NLP.vocab, ["Hi", "there", "Go"], heads=[0, 0, 2], deps=["ROOT", "dep", "ROOT"])
     doc = pair(NLP, parsed, spacy.blank("de")("noch eins"))
