@@ -163,8 +163,9 @@ def make_corpus(
             raise CtxembError(_NO_PATH)
 
     def pair(nlp: Language, reference: Doc) -> tuple[Doc, Doc]:
-        if key := spans_key or (SPANCAT_KEY if options.annotation == "nested spans" else None):
-            _move_entities(reference, key)
+        is_nested = options.annotation == "nested spans"
+        if key := spans_key or (SPANCAT_KEY if is_nested else None):
+            _move_entities(reference, key, keep_gaps=is_nested)
         doc = (
             unannotated(reference, gold_sentences) if gold_tokens else _retokenized(nlp, reference)
         )
@@ -254,10 +255,12 @@ def make_joint_corpus(*corpora: Corpus, least_share: float = 0.0) -> Corpus:
     return read
 
 
-def _move_entities(doc: Doc, key: str) -> None:
+def _move_entities(doc: Doc, key: str, *, keep_gaps: bool) -> None:
+    """keep_gaps: a partly annotated Doc keeps `doc.ents`, since a span group cannot show gaps."""
     if key not in doc.spans and doc.has_annotation("ENT_IOB"):
         doc.spans[key] = list(doc.ents)
-        doc.set_ents([], default="missing")
+        if not keep_gaps or doc.has_annotation("ENT_IOB", require_complete=True):
+            doc.set_ents([], default="missing")
 
 
 def _copied(doc: Doc, spans: Iterable[Span]) -> list[Span]:

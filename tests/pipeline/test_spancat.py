@@ -1,8 +1,9 @@
 import pytest
 import spacy
-from spacy.tokens import Span
+from spacy.tokens import Doc, Span
 
 from spacy_ctxemb import CtxembError, CtxembWarning
+from spacy_ctxemb.corpora.reader import make_corpus
 from spacy_ctxemb.templates import make_config
 
 from ..helpers import NESTED, fit, with_head
@@ -53,6 +54,14 @@ def test_missing_annotation_is_not_learned_as_no_span():
     denied = nlp.update(examples[:1], sgd=False)["ctxemb_spancat"]
     gold.set_ents([], missing=[gold[9:]])
     assert nlp.update(examples[:1], sgd=False)["ctxemb_spancat"] < 1 < denied
+
+
+def test_entities_keep_their_missing_annotation_when_they_become_spans():
+    nlp = spacy.blank("en")
+    gold = Doc(nlp.vocab, ["Mira", "in", "Oslo"], ents=["B-PER", "O", ""])
+    (example,) = make_corpus([gold], task="spancat")(nlp)
+    assert spans(example.reference) == [(0, 1, "PER")]
+    assert [token.ent_iob_ for token in example.reference] == ["B", "O", ""]
 
 
 def test_replacing_the_spans_of_a_base_pipeline_is_announced(tmp_path):
