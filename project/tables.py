@@ -11,12 +11,14 @@ from operator import getitem
 from pathlib import Path
 from statistics import mean
 
+from .provenance import RESULTS
+
 ROOT = Path(__file__).parents[1]
 _FIGURE = re.compile(r"(<!--(\S+) (\S+)-->)[^|\n]*")
 
 
 def _figure(match: re.Match[str]) -> str:
-    paths = [ROOT / "project" / "results" / f"{name}.json" for name in match[2].split(",")]
+    paths = [RESULTS / f"{name}.json" for name in match[2].split(",")]
     values = [reduce(getitem, match[3].split("."), json.loads(path.read_bytes())) for path in paths]
     if isinstance(values[0], int):
         return f"{match[1]}{round(mean(values), -2 if values[0] >= 1000 else -1):,.0f} "
