@@ -33,6 +33,7 @@ class Run:
     """teacher: a Hugging Face id, or the name of another run. It makes this one a distillation.
 
     texts: for each file of raw text, how many of its words the teacher labels.
+    scored: how many random items of the test data are scored, where all would take too long.
     """
 
     corpus: str
@@ -40,6 +41,7 @@ class Run:
     uses_vectors: bool = False
     teacher: str | None = None
     texts: dict[str, int] = field(default_factory=dict)
+    scored: int | None = None
 
 
 _FEW_POSTS = {"raw-social/wnut17-raw.txt.xz": 90_000, "raw-social/goemotions.txt.xz": 50_000}
@@ -54,7 +56,8 @@ RUNS = {
         for name in ("wnut17", "conll2000", "sst2", "imdb")
     },
     **{f"{name}-accurate": Run(name, "accurate") for name in ("conll2000", "sst5", "dutch")},
-    **{f"{name}-balanced": Run(name, "balanced") for name in (*ELMO_CORPORA, "poleval")},
+    **{f"{name}-balanced": Run(name, "balanced") for name in ("snli", "litbank", "poleval")},
+    "squad-balanced": Run("squad", "balanced", scored=2000),
     **{f"{name}-small": Run(name, "small", uses_vectors=True) for name in ELMO_CORPORA},
     "wnut17-small": Run("wnut17", "small", uses_vectors=True),
     "wnut17-balanced-vectors": Run("wnut17", "balanced", uses_vectors=True),
@@ -118,7 +121,7 @@ def main(
         if run.corpus == "poleval":
             figures["test"] = poleval.score(nlp, list(srsly.read_jsonl(folder / "test.txt")))
         else:
-            figures["test"] = score(nlp, paths[2], corpus.task)
+            figures["test"] = score(nlp, paths[2], corpus.task, sample=run.scored)
         path = results / f"{name}{f'-seed{seed}' if seed else ''}.json"
         write_result(path, figures, f"--preset {run.preset}", seed)
     print(name, json.dumps(figures))

@@ -6,6 +6,7 @@ Times are processor time, so with one thread they hold for one core.
 """
 
 import json
+import random
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -71,9 +72,13 @@ def _parsed(path: Path, parser: str) -> Path:
     return output
 
 
-def score(nlp: Language, path: Path, task: str, gold_parse: bool = False) -> dict[str, float]:
-    """The task's score on a file, in percent, and the words per second on its tokens."""
+def score(
+    nlp: Language, path: Path, task: str, gold_parse: bool = False, sample: int | None = None
+) -> dict[str, float]:
+    """The task's score on a file or a sample of it, in percent, and the words per second."""
     examples = list(make_corpus(path, task=task, split_documents=True, gold_parse=gold_parse)(nlp))
+    if sample:
+        examples = random.Random(0).sample(examples, sample)
     list(nlp.pipe(example.predicted.copy() for example in examples[:4]))  # Packs the weights.
     began = time.process_time()
     for example, doc in zip(examples, nlp.pipe(eg.predicted for eg in examples), strict=True):

@@ -16,6 +16,8 @@ class Transformer:
     depth: int | None
     layers: int = 1
     context: str = "sentences"
+    fine_tune: int = 0
+    lr_scale: float = 0.03
 
     def name_for(self, lang: str) -> str:
         """The Hugging Face id of the model for a language."""
@@ -63,13 +65,19 @@ _LARGE_MODELS = "FacebookAI/roberta-large", "FacebookAI/xlm-roberta-large"
 # This one was trained on all of SQuAD 1.1, which a few thousand questions cannot make up for.
 _READER = "distilbert/distilbert-base-cased-distilled-squad"
 
+# These learned to compare a query with a passage, and are narrow enough to fine-tune on a CPU.
+_CROSS_ENCODERS = (
+    "cross-encoder/ms-marco-MiniLM-L12-v2",
+    "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
+)
+
 # A transformer's vectors leave less to learn, so fewer steps will do.
 _OVER_A_TRANSFORMER = {
     "ner": {"steps": 900},
     "chunk": {"steps": 2400},
     "pos": {"steps": 1500},
     "spancat": {"steps": 600},
-    "pair": {"steps": 1200},
+    "pair": {"steps": 720, "batch_words": 800, "locked_dropout": 0.1},
     "qa": {"steps": 450, "batch_words": 1200},
 }
 _STUDENT = {
@@ -89,7 +97,10 @@ PRESETS = {
         Transformer(*_SMALL_MODELS, depth=3, layers=2),
         transformers={
             "textcat": Transformer(*_SMALL_MODELS, depth=4),
-            "pair": Transformer(*_SMALL_MODELS, depth=6, layers=3, context="doc"),
+            # Frozen layers relate the two texts too little, so the top half is trained.
+            "pair": Transformer(
+                *_CROSS_ENCODERS, depth=None, layers=3, context="doc", fine_tune=6, lr_scale=0.15
+            ),
             "qa": Transformer(_READER, _SMALL_MODELS[1], depth=6, layers=2, context="doc"),
             "coref": Transformer(*_SMALL_MODELS, depth=6, layers=4, context="doc"),
         },
@@ -106,7 +117,7 @@ PRESETS = {
             # Names and meaning need knowledge of the world, so a larger model is worth its time.
             "ner": Transformer(*_LARGE_MODELS, depth=None, layers=12),
             "textcat": Transformer(*_LARGE_MODELS, depth=None, layers=8),
-            "pair": Transformer(*_BASE_MODELS, depth=None, layers=6, context="doc"),
+            "pair": Transformer(*_BASE_MODELS, depth=None, layers=3, context="doc", fine_tune=6),
             "qa": Transformer(_READER, _BASE_MODELS[1], depth=None, layers=2, context="doc"),
             "coref": Transformer(*_BASE_MODELS, depth=None, layers=8, context="doc"),
         },
