@@ -15,7 +15,8 @@ import typer
 
 import spacy_ctxemb
 
-from .provenance import RESULTS, write_result
+from . import RESULTS
+from .provenance import write_result
 
 _LABELS = {"nr": "PER", "ns": "LOC", "nt": "ORG"}
 _PARAGRAPHS, _LONGEST = 500, 150

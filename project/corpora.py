@@ -133,8 +133,8 @@ CORPORA = {
         kept=30_000,
     ),
 }
-# With these, we have all six of the tasks in ELMo's paper.
-ELMO_CORPORA = ("snli", "squad", "litbank")
+# So many of SQuAD's 10,570 dev questions give its F1 to within about two points.
+SQUAD_SAMPLE = 2000
 
 
 def main(corpus: str, data: Path, folder: Path) -> None:

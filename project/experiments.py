@@ -3,19 +3,21 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .corpora import ELMO_CORPORA
+from .corpora import SQUAD_SAMPLE
 
 
 @dataclass(frozen=True)
 class Experiment:
     """options: of `make_config`; None is spaCy's own recommended config.
     changes: to that config, by dotted name. dev_only: a variant, whose test score is not taken.
+    scored: how many random items of the test data are scored, where all would take too long.
     """
 
     corpus: str
     options: dict[str, Any] | None = field(default_factory=dict)
     changes: dict[str, Any] = field(default_factory=dict)
     dev_only: bool = False
+    scored: int | None = None
 
 
 REMOVED = "(removed)"
@@ -146,8 +148,12 @@ EXPERIMENTS = {
     "up-ewt": Experiment("up-ewt"),
     "up-ewt-no-lm": Experiment("up-ewt", _stack(*_PLAIN)),
     "up-ewt-elmo": Experiment("up-ewt", _stack("elmo", *_PLAIN)),
-    **{f"{name}-no-lm": Experiment(name, _stack(*_PLAIN)) for name in ELMO_CORPORA},
-    **{f"{name}-elmo": Experiment(name, _stack("elmo", *_PLAIN)) for name in ELMO_CORPORA},
+    "snli-no-lm": Experiment("snli", _stack(*_PLAIN), _steps(750)),
+    "snli-elmo": Experiment("snli", _stack("elmo", *_PLAIN), _steps(750)),
+    "squad-no-lm": Experiment("squad", _stack(*_PLAIN), _steps(750), scored=SQUAD_SAMPLE),
+    "squad-elmo": Experiment("squad", _stack("elmo", *_PLAIN), _steps(750), scored=SQUAD_SAMPLE),
+    "litbank-no-lm": Experiment("litbank", _stack(*_PLAIN), _steps(750)),
+    "litbank-elmo": Experiment("litbank", _stack("elmo", *_PLAIN), _steps(750)),
     "poleval-crf": Experiment("poleval", _NESTED, _steps(600), dev_only=True),
     "poleval-suggester": Experiment("poleval", _NESTED, _SUGGESTER | _steps(600), dev_only=True),
     **{

@@ -24,9 +24,10 @@ from spacy_ctxemb.workflows.frozen_vectors import FrozenVectors
 from spacy_ctxemb.workflows.suggest import suggest
 from spacy_ctxemb.workflows.training_data import LabelledData
 
+from . import RESULTS
 from .corpora import CORPORA
 from .planted_faults import read_part
-from .provenance import RESULTS, write_result
+from .provenance import write_result
 
 
 def _suggested(nlp: Language, pool: list[Doc], top: int) -> list[Doc]:

@@ -11,7 +11,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
-from .provenance import RESULTS
+from . import RESULTS
 
 PICTURE = Path(__file__).parents[1] / "docs" / "pictures" / "accuracy-and-speed.svg"
 _PUBLISHED_FLAIR = 49.49

@@ -20,8 +20,9 @@ from spacy_ctxemb.corpora.reader import read_docs
 from spacy_ctxemb.corpora.summary import labels_of
 from spacy_ctxemb.workflows.review import review
 
+from . import RESULTS
 from .corpora import CORPORA
-from .provenance import RESULTS, write_result
+from .provenance import write_result
 
 FAULTY_SHARE = 0.05
 SPAN_FAULTS = ("label", "missed", "boundary", "spurious")

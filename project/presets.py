@@ -22,9 +22,9 @@ import spacy_ctxemb
 from spacy_ctxemb.corpora.text import read_passages
 from spacy_ctxemb.io.saved_pipelines import pipeline_files
 
-from . import poleval
-from .corpora import CORPORA, ELMO_CORPORA, PARTS
-from .provenance import RESULTS, write_result
+from . import RESULTS, poleval
+from .corpora import CORPORA, PARTS, SQUAD_SAMPLE
+from .provenance import write_result
 from .run import score
 
 
@@ -57,8 +57,11 @@ RUNS = {
     },
     **{f"{name}-accurate": Run(name, "accurate") for name in ("conll2000", "sst5", "dutch")},
     **{f"{name}-balanced": Run(name, "balanced") for name in ("snli", "litbank", "poleval")},
-    "squad-balanced": Run("squad", "balanced", scored=2000),
-    **{f"{name}-small": Run(name, "small", uses_vectors=True) for name in ELMO_CORPORA},
+    "squad-balanced": Run("squad", "balanced", scored=SQUAD_SAMPLE),
+    **{
+        f"{name}-small": Run(name, "small", uses_vectors=True)
+        for name in ("snli", "squad", "litbank")
+    },
     "wnut17-small": Run("wnut17", "small", uses_vectors=True),
     "wnut17-balanced-vectors": Run("wnut17", "balanced", uses_vectors=True),
     "wnut17-accurate": Run("wnut17", "accurate", uses_vectors=True),

@@ -9,8 +9,6 @@ from pathlib import Path
 
 import torch
 
-RESULTS = Path(__file__).with_name("results")
-
 
 def write_result(path: Path, figures: Mapping[str, object], config: str, seed: int = 0) -> None:
     """Write figures as JSON, with the commit, config, seed and processor of their run."""

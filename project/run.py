@@ -25,9 +25,10 @@ from spacy_ctxemb.corpora.reader import make_corpus
 from spacy_ctxemb.tasks import get_task
 from spacy_ctxemb.templates import make_config
 
+from . import RESULTS
 from .corpora import CORPORA, PARTS, Corpus
 from .experiments import EXPERIMENTS, REMOVED, Experiment
-from .provenance import RESULTS, write_result
+from .provenance import write_result
 
 _OTHER_SCORES = ("qa_em", "coref_muc_f", "coref_b3_f", "coref_ceafe_f")
 _SPACY_PIPES = {"ner": "ner", "chunk": "ner", "pos": "tagger", "textcat": "textcat"}
@@ -126,7 +127,7 @@ def main(
     if experiment.dev_only or tune:
         figures["dev"] = score(nlp, paths[1], corpus.task, gold_parse)
     else:
-        figures["test"] = score(nlp, paths[2], corpus.task)
+        figures["test"] = score(nlp, paths[2], corpus.task, sample=experiment.scored)
     if name.partition("-seed")[0] in ("wnut17", "conll2000") and not tune:
         set_precision(nlp, "int8")
         figures["int8"] = score(nlp, paths[2], corpus.task)

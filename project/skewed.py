@@ -32,7 +32,8 @@ from spacy_ctxemb.pipeline.textcat import calibrate_classifiers
 from spacy_ctxemb.templates import make_config
 from spacy_ctxemb.workflows.fitting import fit, read_examples
 
-from .provenance import RESULTS, write_result
+from . import RESULTS
+from .provenance import write_result
 
 # For each corpus: its train, dev and test files, and the label that is made rare.
 CORPORA = {

@@ -11,7 +11,7 @@ from operator import getitem
 from pathlib import Path
 from statistics import mean
 
-from .provenance import RESULTS
+from . import RESULTS
 
 ROOT = Path(__file__).parents[1]
 _FIGURE = re.compile(r"(<!--(\S+) (\S+)-->)[^|\n]*")

@@ -23,7 +23,8 @@ from thinc.api import use_ops
 
 from spacy_ctxemb.corpora.text import read_passages
 
-from ..provenance import RESULTS, write_result
+from .. import RESULTS
+from ..provenance import write_result
 from .measure import Sample, seconds
 
 _FLAIR_TEXTS = 128
