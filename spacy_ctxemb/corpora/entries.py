@@ -4,6 +4,7 @@ A format that knows the tokens and their tags yields finished Docs. The others y
 text with spans or classes, and leave it to shared code to merge, check and tokenise them.
 """
 
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ Located = tuple[Doc, Origin]
 _START_NAMES = ("start", "start_offset", "begin", "start_char", "startoffset", "start_index")
 _END_NAMES = ("end", "end_offset", "end_char", "endoffset", "end_index")
 _LABEL_NAMES = ("label", "labels", "type", "entity", "entity_group", "entity_type", "tag")
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,11})(?:\.0+)?")
 
 
 class Mark(NamedTuple):
@@ -93,8 +95,8 @@ def parse_marks(span: Any, origin: Origin) -> list[Mark]:
 
 def whole_number(value: Any) -> int | None:
     """Spreadsheets and pandas turn a whole number into a float or a string."""
-    if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 12:
-        return int(value)
+    if isinstance(value, str) and (digits := _WHOLE_NUMBER.fullmatch(value)):
+        return int(digits[1])
     if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
         return int(value)
     return None

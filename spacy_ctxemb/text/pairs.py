@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from spacy.language import Language
-from spacy.tokens import Doc, Span
+from spacy.tokens import Doc, Span, SpanGroup
 
 from ..errors import CtxembError
 from .sentences import token_edges, word_rows
@@ -49,7 +49,8 @@ def join_pair(first: Doc, second: Doc) -> Doc:
 def mark_pair(doc: Doc, boundary: int) -> None:
     """Say that a Doc's second text, and so also a sentence, begins at this token."""
     spans = Span(doc, 0, boundary, _NAMES[0]), Span(doc, boundary, len(doc), _NAMES[1])
-    doc.spans[PAIR_KEY] = list(spans)
+    # spaCy does not move a group's spans when it merges or splits tokens. The count reveals that.
+    doc.spans[PAIR_KEY] = SpanGroup(doc, name=PAIR_KEY, spans=spans, attrs={"tokens": len(doc)})
     if boundary < len(doc) and not doc[boundary].is_sent_start:
         doc[boundary].is_sent_start = True
 
@@ -68,13 +69,12 @@ def texts_of(doc: Doc) -> tuple[Span, Span]:
             "spacy_ctxemb.pair(nlp, first, second), and pass it to nlp. To score such a "
             "pipeline, use `ctxemb errors`."
         )
-    try:
-        boundary = doc.spans[PAIR_KEY][1].start
-    except IndexError as error:  # spaCy does not move a group's spans when it merges tokens.
+    if doc.spans[PAIR_KEY].attrs.get("tokens", len(doc)) != len(doc):
         raise CtxembError(
-            f"Tokens of the pair {doc[:8].text!r:.60} were merged after it was made, so its marks "
-            "are lost. Merge them in each text first, or after this component."
-        ) from error
+            f"Tokens of the pair {doc[:8].text!r:.60} were split or merged after it was made, so "
+            "its marks are lost. Do that to each text first, or after this component."
+        )
+    boundary = doc.spans[PAIR_KEY][1].start
     texts = doc[:boundary], doc[boundary:]
     for name, text in zip(_NAMES, texts, strict=True):
         if all(token.is_space for token in text):

@@ -28,6 +28,8 @@ def clusters(doc):
     "content",
     [
         columns(),
+        columns(line="doc 0.0 {n}.0 {word} {mark}"),
+        columns().replace("doc 0 0 Ada", "doc n/a 0 Ada"),
         columns([mark.strip("-") for mark in MARKS], "doc\t0\t{n}\t{word}\t_\t_\t{mark}"),
         columns([mark.strip("-") for mark in MARKS], "{word}\t{mark}"),
         columns([mark.replace("|", "") for mark in MARKS], "{n} {word} {mark}"),
@@ -164,3 +166,17 @@ def test_litbank(data):
     docs, summary = read(data / "litbank" / "dev.conll.xz", "coref")
     assert len(docs) == 10 and clusters(docs[0])[0][:2] == ["Mine", "my"]
     assert summary.labels["mention"] > 2500
+
+
+def test_the_name_of_a_document_is_not_taken_for_its_words(tmp_path):
+    content = columns(line="doc part-0 w{n} {word} {mark}")
+    with pytest.raises(CtxembError, match="line 2: every token in column 1 is 'doc'"):
+        read(write(tmp_path, "a.conll", content), "coref")
+
+
+@pytest.mark.parametrize("spell", [float, str])
+def test_a_mention_may_be_given_as_floats_or_strings(spell):
+    mentions = [[[0, 0], [2, 2], [5, 5]], [[2, 3]]]
+    spelled = [[list(map(spell, mention)) for mention in cluster] for cluster in mentions]
+    (doc,), _ = read([{"sentences": SENTENCES, "clusters": spelled}], "coref")
+    assert clusters(doc) == EXPECTED

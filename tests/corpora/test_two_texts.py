@@ -166,6 +166,7 @@ def test_faulty_questions_are_counted_and_named(question, cause, kept, tmp_path)
         ({"question": "a", "context": "b", "answer": "c"}, "not in their context.* No question"),
         ({"paragraphs": 3}, "list of objects"),
         ({"question": "a", "context": "b", "answers": [{"start": 1}]}, "an answer is like"),
+        ({"question": "a", "context": "b", "answer": "b", "answer_start": "n/a"}, "not 'n/a'"),
     ],
 )
 def test_other_records_are_no_questions(record, cause):

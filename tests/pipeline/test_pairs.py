@@ -82,6 +82,14 @@ def test_a_pair_whose_tokens_were_merged_is_refused():
         pair_lengths([doc])
 
 
+def test_a_pair_whose_tokens_were_split_is_refused():
+    doc = pair(NLP, "Is NewYork big?", "It is.")
+    with doc.retokenize() as retokenizer:
+        retokenizer.split(doc[1], ["New", "York"], [(doc[1], 1), doc[0]])
+    with pytest.raises(CtxembError, match="split or merged after it was made"):
+        pair_lengths([doc])
+
+
 def test_parsed_and_foreign_docs_make_a_pair():
     parsed = Doc(NLP.vocab, ["Hi", "there", "Go"], heads=[0, 0, 2], deps=["ROOT", "dep", "ROOT"])
     doc = pair(NLP, parsed, spacy.blank("de")("noch eins"))

@@ -11,7 +11,7 @@ from spacy.language import Language
 from spacy.tokens import Doc
 
 from ...errors import CtxembError
-from ..entries import Located
+from ..entries import Located, whole_number
 from ..mentions import Tokens, with_clusters
 from ..records import CLUSTER_FIELDS, Record, decoded, listing
 from ..source import Source
@@ -68,7 +68,7 @@ class _Document:
                 'it needs "clusters" like [[[0, 1], [5, 5]]], with a list of mentions for each. '
                 f"Its fields are {listing(record.names)}."
             )
-        self.clusters: list[list[Sequence[int]]] = clusters
+        self.clusters = [[[whole_number(n) or 0 for n in m] for m in each] for each in clusters]
 
     def make_doc(self, nlp: Language) -> Doc:
         origin = self.origin
@@ -101,7 +101,7 @@ class _Document:
 
 def _is_cluster(value: Any) -> bool:
     return isinstance(value, list | tuple) and all(
-        isinstance(m, list | tuple) and len(m) in (2, 3) and all(isinstance(n, int) for n in m)
+        isinstance(m, list | tuple) and len(m) in (2, 3) and None not in map(whole_number, m)
         for m in value
     )
 

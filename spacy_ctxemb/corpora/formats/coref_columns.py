@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from spacy.language import Language
 
 from ...io.tables import Row, Table
-from ..entries import Located
+from ..entries import Located, whole_number
 from ..layout import is_document_marker
 from ..mentions import Tokens, with_clusters
 from ..records import find_column
@@ -59,7 +59,7 @@ def _documents(table: Table, is_full: bool) -> Iterator[list[Row]]:
         fields = tuple(row.fields)
         is_marker = is_document_marker(fields) or _BOUNDARY.match(" ".join(fields[:3]))
         former, name = name, fields[:2] if is_full and _is_full(fields) else name
-        if is_marker or name != former:
+        if is_marker or former not in (name, None):
             yield rows
             rows = []
         if not is_marker:
@@ -75,7 +75,11 @@ def _sentences(rows: Sequence[Row]) -> list[list[Row]]:
 
 def _is_full(fields: Sequence[str]) -> bool:
     """Whether a row begins with its document, its part and the number of its word."""
-    return len(fields) > WORD and (fields[1] + fields[2]).isdigit() and fields[0][:1] != "#"
+    return len(fields) > WORD and _are_numbers(fields[1:3]) and fields[0][:1] != "#"
+
+
+def _are_numbers(cells: Iterable[str]) -> bool:
+    return None not in map(whole_number, cells)
 
 
 def _without_comments(block: list[Row]) -> list[Row]:
@@ -105,13 +109,18 @@ def _word_column(source: Source, rows: Sequence[Row], width: int, is_full: bool)
     for line, fields in rows:
         if len(fields) <= column or not fields[column]:
             raise source.origin(line).error(f"the token, in column {column + 1}, is missing.")
+    if len(rows) > 3 and len({fields[column] for _, fields in rows}) == 1:
+        raise source.origin(rows[0].line).error(
+            f"every token in column {column + 1} is {rows[0].fields[column]!r:.40}. Choose the "
+            "column of the tokens with --text-column."
+        )
     marks = f"column {source.options.column}" if source.options.column else "the last column"
     source.reading = f"tokens from column {column + 1}, mentions from {marks}"
     return column
 
 
 def _counts_words(rows: Sequence[Row], column: int) -> bool:
-    return all("".join(row.fields[column : column + 1]).isdigit() for row in rows)
+    return _are_numbers("".join(row.fields[column : column + 1]) for row in rows)
 
 
 def _clusters(

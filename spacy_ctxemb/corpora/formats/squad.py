@@ -18,6 +18,7 @@ from ..source import Source
 from ..tokens import tokenize
 
 _ANSWER_FIELDS = ("answers", "answer", "answer_text", "label")
+_NO_OFFSETS = (None, "", -1, "-1", "-1.0")
 _EMPTY = "questions that are empty or have an empty context"
 _MOVED = "answers whose offset does not match their text"
 _LOST = "answers whose text is not in their context"
@@ -150,13 +151,12 @@ def _listed(answers: Any, start: Any, origin: Origin) -> list[tuple[int | None, 
         text, offset = answer, start
         if isinstance(answer, Mapping):
             text, offset = answer.get("text"), answer.get("answer_start")
-        if isinstance(offset, str):
-            offset = offset.removesuffix(".0")  # pandas writes floats in a column that has gaps.
-        has_offset = offset not in (None, "", -1, "-1")
-        if not isinstance(text, str | int | float) or (has_offset and whole_number(offset) is None):
+        if not isinstance(text, str | int | float):
             example = '{"text": "Oslo", "answer_start": 12}'
             raise origin.error(f"an answer is like {example}, not {answer!r:.60}.")
-        found.append((whole_number(offset) if has_offset else None, str(text)))
+        if offset not in _NO_OFFSETS and whole_number(offset) is None:
+            raise origin.error(f'"answer_start" must be a whole number, not {offset!r:.40}.')
+        found.append((None if offset in _NO_OFFSETS else whole_number(offset), str(text)))
     return found
 
 
