@@ -89,6 +89,19 @@ _DUTCH = {
 _AFTER_POS = {"paths.encoder": "{out}/ewt-simple/model-best"} | _simple(450)
 _WITH_POS = {f"paths.pos_{part}": f"{{out}}/corpus/ewt/{part}.spacy" for part in ("train", "dev")}
 
+# The settings of `balanced` for pairs, whose transformer has never seen SQuAD.
+_READER = "components.ctxemb_qa.model.tok2vec"
+_CROSS_ENCODER = {
+    "vars.transformer": "cross-encoder/ms-marco-MiniLM-L12-v2",
+    f"{_READER}.embed.*.transformer.depth": None,
+    f"{_READER}.embed.*.transformer.layers": 3,
+    f"{_READER}.embed.*.transformer.fine_tune": 6,
+    f"{_READER}.embed.*.transformer.lr_scale": 0.1,
+    f"{_READER}.locked_dropout": 0.1,
+    "corpora.dev.limit": 300,
+    **_steps(540),
+}
+
 _NESTED = _stack("charcnn", "lookup")
 # spaCy's `spancat` over the same encoder. Nearly all of the spans have at most 8 tokens.
 _SUGGESTER = {
@@ -152,6 +165,9 @@ EXPERIMENTS = {
     "snli-elmo": Experiment("snli", _stack("elmo", *_PLAIN), _steps(750)),
     "squad-no-lm": Experiment("squad", _stack(*_PLAIN), _steps(750), scored=SQUAD_SAMPLE),
     "squad-elmo": Experiment("squad", _stack("elmo", *_PLAIN), _steps(750), scored=SQUAD_SAMPLE),
+    "squad-fine-tuned": Experiment(
+        "squad", _stack("transformer", preset="balanced"), _CROSS_ENCODER, scored=SQUAD_SAMPLE
+    ),
     "litbank-no-lm": Experiment("litbank", _stack(*_PLAIN), _steps(750)),
     "litbank-elmo": Experiment("litbank", _stack("elmo", *_PLAIN), _steps(750)),
     "poleval-crf": Experiment("poleval", _NESTED, _steps(600), dev_only=True),
