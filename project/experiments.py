@@ -101,6 +101,8 @@ _CROSS_ENCODER = {
     "corpora.dev.limit": 300,
     **_steps(540),
 }
+# A third of one pass over our part of SNLI, which is what a CPU manages in an hour.
+_SHORT = {"training.batcher.size": 600, "corpora.dev.limit": 500, **_steps(360)}
 
 _NESTED = _stack("charcnn", "lookup")
 # spaCy's `spancat` over the same encoder. Nearly all of the spans have at most 8 tokens.
@@ -163,6 +165,7 @@ EXPERIMENTS = {
     "up-ewt-elmo": Experiment("up-ewt", _stack("elmo", *_PLAIN)),
     "snli-no-lm": Experiment("snli", _stack(*_PLAIN), _steps(750)),
     "snli-elmo": Experiment("snli", _stack("elmo", *_PLAIN), _steps(750)),
+    "snli-accurate-short": Experiment("snli", _stack("transformer", preset="accurate"), _SHORT),
     "squad-no-lm": Experiment("squad", _stack(*_PLAIN), _steps(750), scored=SQUAD_SAMPLE),
     "squad-elmo": Experiment("squad", _stack("elmo", *_PLAIN), _steps(750), scored=SQUAD_SAMPLE),
     "squad-fine-tuned": Experiment(

@@ -117,7 +117,9 @@ PRESETS = {
             # Names and meaning need knowledge of the world, so a larger model is worth its time.
             "ner": Transformer(*_LARGE_MODELS, depth=None, layers=12),
             "textcat": Transformer(*_LARGE_MODELS, depth=None, layers=8),
-            "pair": Transformer(*_BASE_MODELS, depth=None, layers=3, context="doc", fine_tune=6),
+            "pair": Transformer(
+                *_BASE_MODELS, depth=None, layers=3, context="doc", fine_tune=6, lr_scale=0.06
+            ),
             "qa": Transformer(_READER, _BASE_MODELS[1], depth=None, layers=2, context="doc"),
             "coref": Transformer(*_BASE_MODELS, depth=None, layers=8, context="doc"),
         },
