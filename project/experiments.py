@@ -89,7 +89,7 @@ _DUTCH = {
 _AFTER_POS = {"paths.encoder": "{out}/ewt-simple/model-best"} | _simple(450)
 _WITH_POS = {f"paths.pos_{part}": f"{{out}}/corpus/ewt/{part}.spacy" for part in ("train", "dev")}
 
-# The settings of `balanced` for pairs, whose transformer has never seen SQuAD.
+# How `balanced` reads other languages, with the English twin of its model. That never saw SQuAD.
 _READER = "components.ctxemb_qa.model.tok2vec"
 _CROSS_ENCODER = {
     "vars.transformer": "cross-encoder/ms-marco-MiniLM-L12-v2",
@@ -166,13 +166,13 @@ EXPERIMENTS = {
     "snli-no-lm": Experiment("snli", _stack(*_PLAIN), _steps(750)),
     "snli-elmo": Experiment("snli", _stack("elmo", *_PLAIN), _steps(750)),
     "snli-accurate-short": Experiment("snli", _stack("transformer", preset="accurate"), _SHORT),
-    "squad-no-lm": Experiment("squad", _stack(*_PLAIN), _steps(750), scored=SQUAD_SAMPLE),
-    "squad-elmo": Experiment("squad", _stack("elmo", *_PLAIN), _steps(750), scored=SQUAD_SAMPLE),
+    "squad-no-lm": Experiment("squad", _stack(*_PLAIN), _steps(450), scored=SQUAD_SAMPLE),
+    "squad-elmo": Experiment("squad", _stack("elmo", *_PLAIN), _steps(450), scored=SQUAD_SAMPLE),
     "squad-fine-tuned": Experiment(
         "squad", _stack("transformer", preset="balanced"), _CROSS_ENCODER, scored=SQUAD_SAMPLE
     ),
-    "litbank-no-lm": Experiment("litbank", _stack(*_PLAIN), _steps(750)),
-    "litbank-elmo": Experiment("litbank", _stack("elmo", *_PLAIN), _steps(750)),
+    "litbank-no-lm": Experiment("litbank", _stack(*_PLAIN), _steps(600)),
+    "litbank-elmo": Experiment("litbank", _stack("elmo", *_PLAIN), _steps(600)),
     "poleval-crf": Experiment("poleval", _NESTED, _steps(600), dev_only=True),
     "poleval-suggester": Experiment("poleval", _NESTED, _SUGGESTER | _steps(600), dev_only=True),
     **{

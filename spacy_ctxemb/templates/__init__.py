@@ -64,7 +64,7 @@ def make_config(
         "base": existing,
         "recipe": recipe.for_corpus(words) if words else recipe,
         "precision": chosen.precision,
-        "transformer": chosen.transformer_for(row),
+        "transformer": chosen.transformer_for(row, lang),
     }
     values["tokenizer"] = (
         existing.tokenizer if existing else tokenizer_section(blank_pipeline(lang))

@@ -30,6 +30,7 @@ class Preset:
 
     embeddings: as `--embeddings` names them. encoder: as `--encoder` names it.
     transformers: by task, the transformer that takes the place of the usual one.
+    english: the same for English alone, where a model has learned the task already.
     omitted: by task, the embeddings that do not pay.
     recipes: by task, the settings that differ from the task's own recipe.
     """
@@ -37,6 +38,7 @@ class Preset:
     embeddings: tuple[str, ...]
     transformer: Transformer | None = None
     transformers: dict[str, Transformer] = field(default_factory=dict)
+    english: dict[str, Transformer] = field(default_factory=dict)
     omitted: dict[str, tuple[str, ...]] = field(default_factory=dict)
     encoder: str = "bilstm"
     precision: str = "float32"
@@ -50,9 +52,10 @@ class Preset:
         others = tuple(name for name in self.embeddings if name not in {*omitted, "flair"})
         return others if self.transformer else ("lookup", *others)
 
-    def transformer_for(self, task: Task) -> Transformer | None:
-        """The transformer that suits a task, if the preset has any."""
-        return self.transformers.get(task.name, self.transformer)
+    def transformer_for(self, task: Task, lang: str = "en") -> Transformer | None:
+        """The transformer that suits a task and a language, if the preset has any."""
+        by_task = self.transformers | (self.english if lang == "en" else {})
+        return by_task.get(task.name, self.transformer)
 
     def recipe_for(self, task: Task) -> Recipe:
         """The task's training settings, with this preset's changes."""
@@ -62,14 +65,20 @@ class Preset:
 _SMALL_MODELS = "distilbert/distilroberta-base", "google-bert/bert-base-multilingual-cased"
 _BASE_MODELS = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
 _LARGE_MODELS = "FacebookAI/roberta-large", "FacebookAI/xlm-roberta-large"
-# This one was trained on all of SQuAD 1.1, which a few thousand questions cannot make up for.
-_READER = "distilbert/distilbert-base-cased-distilled-squad"
-
 # These learned to compare a query with a passage, and are narrow enough to fine-tune on a CPU.
 _CROSS_ENCODERS = (
     "cross-encoder/ms-marco-MiniLM-L12-v2",
     "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
 )
+# This one was trained on all of SQuAD 1.1, which a few thousand questions cannot make up for.
+_SQUAD_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
+_READER = Transformer(_SQUAD_MODEL, _SQUAD_MODEL, depth=6, layers=2, context="doc")
+
+
+def _tuned(names: tuple[str, str], lr_scale: float) -> Transformer:
+    """Frozen layers relate two texts too little, so the top half is trained."""
+    return Transformer(*names, depth=None, layers=3, context="doc", fine_tune=6, lr_scale=lr_scale)
+
 
 # A transformer's vectors leave less to learn, so fewer steps will do.
 _OVER_A_TRANSFORMER = {
@@ -97,13 +106,11 @@ PRESETS = {
         Transformer(*_SMALL_MODELS, depth=3, layers=2),
         transformers={
             "textcat": Transformer(*_SMALL_MODELS, depth=4),
-            # Frozen layers relate the two texts too little, so the top half is trained.
-            "pair": Transformer(
-                *_CROSS_ENCODERS, depth=None, layers=3, context="doc", fine_tune=6, lr_scale=0.15
-            ),
-            "qa": Transformer(_READER, _SMALL_MODELS[1], depth=6, layers=2, context="doc"),
+            "pair": _tuned(_CROSS_ENCODERS, lr_scale=0.15),
+            "qa": _tuned(_CROSS_ENCODERS, lr_scale=0.1),
             "coref": Transformer(*_SMALL_MODELS, depth=6, layers=4, context="doc"),
         },
+        english={"qa": _READER},
         # Beside a transformer's layers, characters only cost time where no word gets a label.
         omitted=dict.fromkeys(("textcat", "pair", "qa", "coref"), ("charcnn",)),
         precision="fastest",
@@ -117,12 +124,11 @@ PRESETS = {
             # Names and meaning need knowledge of the world, so a larger model is worth its time.
             "ner": Transformer(*_LARGE_MODELS, depth=None, layers=12),
             "textcat": Transformer(*_LARGE_MODELS, depth=None, layers=8),
-            "pair": Transformer(
-                *_BASE_MODELS, depth=None, layers=3, context="doc", fine_tune=6, lr_scale=0.06
-            ),
-            "qa": Transformer(_READER, _BASE_MODELS[1], depth=None, layers=2, context="doc"),
+            "pair": _tuned(_BASE_MODELS, lr_scale=0.06),
+            "qa": _tuned(_BASE_MODELS, lr_scale=0.06),
             "coref": Transformer(*_BASE_MODELS, depth=None, layers=8, context="doc"),
         },
+        english={"qa": _READER},
         omitted=dict.fromkeys(("pair", "qa", "coref"), ("flair", "charcnn")),
         precision="fastest",
         recipes=_OVER_A_TRANSFORMER,

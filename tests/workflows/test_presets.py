@@ -1,4 +1,4 @@
-"""The presets for pairs, over a tiny transformer in place of the one that they download."""
+"""The presets for two texts, over a tiny transformer in place of the one that they download."""
 
 import pytest
 import spacy
@@ -8,7 +8,7 @@ import spacy_ctxemb
 from spacy_ctxemb.layers.shim import module_of
 from spacy_ctxemb.nn.embed.transformer import Transformer
 from spacy_ctxemb.nn.embed.transformer_import import import_transformer
-from spacy_ctxemb.templates import presets
+from spacy_ctxemb.templates import make_config, presets
 
 from ..helpers import PAIRS
 from ..tiny_transformers import save_tiny_transformer
@@ -31,3 +31,10 @@ def test_pairs_train_the_top_half_of_the_transformer_and_save_it(preset, tmp_pat
     assert changed == [False] * 6 + [True] * 6
     before, after = (nlp(spacy_ctxemb.pair(nlp, *PAIRS[0][:2])).cats for nlp in (trained, loaded))
     assert after == pytest.approx(before, abs=1e-5)
+
+
+@pytest.mark.parametrize("preset", ["balanced", "accurate"])
+def test_only_english_questions_get_a_frozen_reader(preset):
+    english, german = (make_config("qa", lang=lang, preset=preset) for lang in ("en", "de"))
+    assert "squad" in english and "fine_tune = 0" in english
+    assert "squad" not in german and "fine_tune = 6" in german
