@@ -81,7 +81,7 @@ def _tuned(names: tuple[str, str], lr_scale: float) -> Transformer:
 
 
 # A transformer's vectors leave less to learn, so fewer steps will do.
-_OVER_A_TRANSFORMER = {
+_OVER_A_TRANSFORMER: dict[str, dict[str, Any]] = {
     "ner": {"steps": 900},
     "chunk": {"steps": 2400},
     "pos": {"steps": 1500},
