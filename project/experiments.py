@@ -101,8 +101,8 @@ _CROSS_ENCODER = {
     "corpora.dev.limit": 300,
     **_steps(540),
 }
-# A third of one pass over our part of SNLI, which is what a CPU manages in an hour.
-_SHORT = {"training.batcher.size": 600, "corpora.dev.limit": 500, **_steps(360)}
+# Three fifths of one pass over our part of SNLI, which is what an old CPU manages in two hours.
+_SHORT = {"training.batcher.size": 600, "corpora.dev.limit": 500, **_steps(540)}
 
 _NESTED = _stack("charcnn", "lookup")
 # spaCy's `spancat` over the same encoder. Nearly all of the spans have at most 8 tokens.
