@@ -123,6 +123,7 @@ CORPORA = {
     "sst2": Corpus("textcat", _three("sst/stsa.binary.{}")),
     "sst5": Corpus("textcat", _three("sst/stsa.fine.{}")),
     "snli": Corpus("pair", _three("snli/{}.jsonl.xz"), kept_dev=1500),
+    "snli-1000": Corpus("pair", _three("snli/{}.jsonl.xz"), kept=1000, kept_dev=500),
     "squad": Corpus("qa", ("squad/train.json.xz", None, "squad/dev.json.xz"), lambda _: 4),
     "litbank": Corpus("coref", _three("litbank/{}.conll.xz")),
     "poleval": Corpus(

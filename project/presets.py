@@ -57,6 +57,7 @@ RUNS = {
     },
     **{f"{name}-accurate": Run(name, "accurate") for name in ("conll2000", "sst5", "dutch")},
     **{f"{name}-balanced": Run(name, "balanced") for name in ("snli", "litbank", "poleval")},
+    "snli1000-balanced": Run("snli-1000", "balanced", scored=2000),
     "squad-balanced": Run("squad", "balanced", scored=SQUAD_SAMPLE),
     **{
         f"{name}-small": Run(name, "small", uses_vectors=True)
