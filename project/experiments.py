@@ -101,8 +101,6 @@ _CROSS_ENCODER = {
     "corpora.dev.limit": 300,
     **_steps(540),
 }
-# Three fifths of one pass over our part of SNLI, which is what an old CPU manages in two hours.
-_SHORT = {"training.batcher.size": 600, "corpora.dev.limit": 500, **_steps(540)}
 
 _NESTED = _stack("charcnn", "lookup")
 # spaCy's `spancat` over the same encoder. Nearly all of the spans have at most 8 tokens.
@@ -165,7 +163,6 @@ EXPERIMENTS = {
     "up-ewt-elmo": Experiment("up-ewt", _stack("elmo", *_PLAIN)),
     "snli-no-lm": Experiment("snli", _stack(*_PLAIN), _steps(750)),
     "snli-elmo": Experiment("snli", _stack("elmo", *_PLAIN), _steps(750)),
-    "snli-accurate-short": Experiment("snli", _stack("transformer", preset="accurate"), _SHORT),
     "squad-no-lm": Experiment("squad", _stack(*_PLAIN), _steps(450), scored=SQUAD_SAMPLE),
     "squad-elmo": Experiment("squad", _stack("elmo", *_PLAIN), _steps(450), scored=SQUAD_SAMPLE),
     "squad-fine-tuned": Experiment(
