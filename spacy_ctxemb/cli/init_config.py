@@ -20,7 +20,7 @@ _LM_HELP = (
 
 
 def init_config(
-    output: Annotated[Path, Argument(help="The config file to write.")],
+    output: Annotated[Path, Argument(help="The config file to write, or - to print it.")],
     task: Task = "ner",
     lang: Annotated[str | None, Option(help="Default: that of --base, or en.")] = None,
     embeddings: Annotated[str | None, Option(help=_EMBEDDINGS_HELP)] = None,
@@ -49,7 +49,8 @@ def init_config(
     from ..templates import make_config
     from ..text.languages import load_pipeline
 
-    check_file_output(output, force=force, inputs=[base, *(lm or ())])
+    if not (is_printed := output == Path("-")):
+        check_file_output(output, force=force, inputs=[base, *(lm or ())])
     sources = list(lm or ())
     if "stanza" in sources:
         lang = lang or (load_pipeline(base).lang if base else "en")
@@ -69,6 +70,9 @@ def init_config(
         preset=preset,
         words=words,
     )
+    if is_printed:
+        print(config, end="")
+        return
     write_atomically(output, config.encode())
     unset = [line.split()[0] for line in config.split("\n\n")[1].splitlines() if "= null" in line]
     needed = [key for key in unset if key != "vectors" or "optional = false" in config]

@@ -186,6 +186,13 @@ def test_the_printed_command_has_what_the_config_needs(tmp_path, capsys):
     assert "--paths.vectors" in capsys.readouterr().out
 
 
+def test_a_dash_prints_the_config_as_in_spacy(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert not ctxemb("init-config", "-")
+    assert capsys.readouterr().out == (ROOT / "configs" / "ner.cfg").read_text()
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_wrong_dev_path_costs_no_earlier_model(tmp_path):
     (earlier := tmp_path / "model-best").mkdir()
     paths = {"paths.train": str(DEMO / "dev.conll"), "paths.dev": str(tmp_path / "dve.conll")}
