@@ -55,9 +55,7 @@ RUNS = {
         f"{name}-balanced": Run(name, "balanced")
         for name in ("wnut17", "conll2000", "sst2", "imdb")
     },
-    **{
-        f"{name}-accurate": Run(name, "accurate") for name in ("conll2000", "sst5", "dutch", "snli")
-    },
+    **{f"{name}-accurate": Run(name, "accurate") for name in ("conll2000", "sst5", "dutch")},
     **{f"{name}-balanced": Run(name, "balanced") for name in ("snli", "litbank", "poleval")},
     "snli1000-balanced": Run("snli-1000", "balanced", scored=2000),
     "squad-balanced": Run("squad", "balanced", scored=SQUAD_SAMPLE),

@@ -86,7 +86,8 @@ _OVER_A_TRANSFORMER: dict[str, dict[str, Any]] = {
     "chunk": {"steps": 2400},
     "pos": {"steps": 1500},
     "spancat": {"steps": 600},
-    "pair": {"steps": 720, "batch_words": 800, "locked_dropout": 0.1},
+    # Here the transformer is trained too, which takes about three passes.
+    "pair": {"steps": 2160, "batch_words": 800, "locked_dropout": 0.1},
     "qa": {"steps": 450, "batch_words": 1200},
 }
 _STUDENT = {
