@@ -10,7 +10,7 @@ A command that writes a folder holds `claim_folder` while it works. One that wri
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -25,6 +25,7 @@ from .folders import (
     replace_contents,
     settle,
 )
+from .interrupts import uninterrupted
 from .saved_pipelines import pipeline_files, read_meta
 
 # The paths that a command reads. None and names that are no path, such as URLs, are passed over.
@@ -88,6 +89,36 @@ class OutputFolder:
             raise cannot_write(self.path, error) from error
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+    def save(self, write: Callable[[Path], object], *, interrupted: bool = False) -> Path:
+        """Have `write` fill an empty folder, make that the output, and return where it went.
+
+        An interrupted run never replaces an earlier output. It goes to `OUTPUT-interrupted`, with
+        a number if that is taken too. Ctrl-C and SIGTERM are ignored until the files are in place.
+        """
+        with uninterrupted(), ExitStack() as stack:
+            target = self
+            if interrupted and self.kind.find(self.path):
+                claim = claim_folder(path_beside(self.path), self.kind, force=False)
+                target = stack.enter_context(claim)
+            with target.replace() as draft:
+                write(draft)
+            return target.path
+
+
+def path_beside(folder: Path) -> Path:
+    """A free name for the result of an interrupted run, next to the folder that it was meant for.
+
+    It lies inside the folder if the parent is read-only, as that of a container's volume may be.
+    """
+    if folder.name in ("", ".."):
+        folder = folder.resolve()
+    parent = folder.parent if os.access(folder.parent, os.W_OK) else folder
+    path, number = parent / f"{folder.name}-interrupted", 1
+    while path.exists():
+        number += 1
+        path = parent / f"{folder.name}-interrupted-{number}"
+    return path
 
 
 @contextmanager
