@@ -11,7 +11,9 @@ from typing import Literal
 from .errors import check_choice
 
 # What a reader must find in a file, and so also what a report compares.
-Annotation = Literal["spans", "nested spans", "tags", "categories", "roles", "answers", "clusters"]
+Annotation = Literal[
+    "spans", "nested spans", "tags", "categories", "intents", "roles", "answers", "clusters"
+]
 
 _LEAST_STEPS, _LEAST_BATCH_WORDS = 150, 200
 
@@ -92,6 +94,7 @@ TASKS = {
         Task("chunk", "spans", "ctxemb_tagger", "tagger", "ents_f", _CHUNKS),
         Task("pos", "tags", "ctxemb_tagger", "tagger", "tag_acc", _TAGS),
         Task("textcat", "categories", "textcat", "textcat", "cats_score", _CATEGORIES),
+        Task("intent", "intents", "ctxemb_intent", "intent", "utterance_acc", _ENTITIES),
         Task("srl", "roles", "ctxemb_srl", "srl", "srl_f", _ROLES),
         Task("spancat", "nested spans", "spancat", "spancat", "spans_sc_f", _NESTED_SPANS),
         Task("pair", "categories", "textcat", "pair", "cats_score", _PAIRS, texts=2),
