@@ -1,6 +1,6 @@
 """A pipeline's scores and mistakes on labelled data, as a report for a terminal or a browser."""
 
-from .answers import Answer, Answers, Record, predict_records
+from .answers import Answer, Answers, Record, predict_records, seen_names
 from .mistakes import Mistake
 from .page import render_records
 from .report import Comparison, ErrorReport, analyse_errors
@@ -22,4 +22,5 @@ __all__ = [
     "render_scores",
     "score_pipeline",
     "score_records",
+    "seen_names",
 ]

@@ -5,8 +5,9 @@ Docs and from a pipeline's predictions.
 """
 
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from spacy.language import Language
@@ -62,12 +63,16 @@ Answers = dict[AnyAnswer, float | None]
 
 @dataclass(frozen=True)
 class Record:
-    """One text with its gold and its predicted answers. A page shows `note` beside them."""
+    """One text with its gold and its predicted answers. A page shows `note` beside them.
+
+    seen: the names that the model was trained on, from `seen_names`, if they are known.
+    """
 
     text: str
     gold: Answers
     found: Answers
     note: str = ""
+    seen: Container[str] | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,21 @@ def predict_records(
         Record(doc.text, gold_answers(doc, task, attribute), found)
         for doc, found in zip(references, run.answers, strict=True)
     ]
+
+
+def seen_names(docs: Iterable[Doc], task: str) -> set[str]:
+    """The names that training Docs mark, or for a task of tags their words, for `score_records`."""
+    seen: set[str] = set()
+    for doc in docs:
+        text = doc.text
+        answers = gold_answers(doc, task, "tag") or gold_answers(doc, task, "pos")
+        seen.update(name_key(text[answer.start : answer.end]) for answer in answers)
+    return seen
+
+
+def name_key(text: str) -> str:
+    """A name is the same one in any letter case, with any spacing and in any form of Unicode."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def token_attribute_of(nlp: Language, docs: Sequence[Doc], task: str) -> str:

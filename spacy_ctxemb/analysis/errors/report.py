@@ -13,11 +13,21 @@ from ...runtime.devices import select_device
 from ...tasks import TASKS
 from ...text.languages import load_pipeline
 from ...text.pairs import texts_of
-from .answers import Answers, Record, Run, gold_answers, predict, token_attribute_of
+from .answers import (
+    Answers,
+    Record,
+    Run,
+    gold_answers,
+    name_key,
+    predict,
+    seen_names,
+    token_attribute_of,
+)
 from .gold import read_gold
+from .intervals import central_interval, resamples
 from .measures import MEASURES
 from .mistakes import Mistake, find_mistakes, wrong_answers
-from .scores import Scores, Tally, central_interval, resamples, score_records
+from .scores import Scores, Tally, score_records
 
 NOTHING = "(none)"
 _CONFIDENT = 0.9
@@ -105,10 +115,7 @@ def analyse_errors(
     task, docs = read_gold(nlp, Path(data), task, options)
     attribute = token_attribute_of(nlp, docs, task)
     texts, gold = [doc.text for doc in docs], [gold_answers(d, task, attribute) for d in docs]
-    seen: set[str] = set()
-    for doc in read_gold(nlp, Path(train), task, options)[1] if train else ():
-        text = doc.text
-        seen.update(text[a.start : a.end].lower() for a in gold_answers(doc, task, attribute))
+    seen = seen_names(read_gold(nlp, Path(train), task, options)[1], task) if train else None
 
     def run(name: str | Path, chosen: str | None) -> Run:
         own = nlp if name == pipeline and not chosen else load_pipeline(name)
@@ -118,7 +125,7 @@ def analyse_errors(
 
     first = run(pipeline, precision)
     records = list(map(Record, texts, gold, first.answers))
-    mistakes, details = _mistakes(records, task), score_records(records, task)
+    mistakes, details = _mistakes(records, task), score_records(records, task, seen)
     comparison = None
     if against or against_precision:
         comparison = _compare(records, run(against or pipeline, against_precision), mistakes, task)
@@ -130,7 +137,7 @@ def analyse_errors(
         (details.precision, details.recall, details.f1),
         mistakes,
         Counter() if details.measures else _confusion(records, mistakes),
-        _recall_by_novelty(records, seen) if train else {},
+        _recall_by_novelty(records, seen) if seen is not None else {},
         comparison,
         details,
         [texts_of(doc)[0].text for doc in docs] if TASKS[task].texts == 2 else (),
@@ -155,7 +162,7 @@ def _confusion(records: Sequence[Record], mistakes: Sequence[Mistake]) -> Counte
 
 def _recall_by_novelty(records: Sequence[Record], seen: set[str]) -> dict[str, tuple[int, int]]:
     outcomes = Counter(
-        (record.text[answer.start : answer.end].lower() in seen, answer in record.found)
+        (name_key(record.text[answer.start : answer.end]) in seen, answer in record.found)
         for record in records
         for answer in record.gold
     )

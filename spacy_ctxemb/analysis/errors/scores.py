@@ -1,8 +1,8 @@
 """The scores of a pipeline on labelled data, for any task: overall, by label, and how sure."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,12 @@ from spacy.training import Example
 
 from ...tasks import get_task
 from ...training.calibration import expected_calibration_error
-from .answers import Record, predict_records
+from .answers import Answers, Record, name_key, predict_records
+from .intervals import Interval, resamples, score_interval
 from .measures import MEASURES, Measure
 
-_RESAMPLES = 2000
+# The kinds of annotation in which a model can learn an answer by heart.
+_NAMED = ("spans", "nested spans", "tags", "intents")
 Counts = NDArray[np.float64]
 
 
@@ -28,6 +30,16 @@ class LabelScore:
     f1: float
     gold: int
     predicted: int
+
+
+@dataclass(frozen=True)
+class UnseenScore(LabelScore):
+    """The scores over the answers whose text was never a name in training, or for tags a word.
+
+    interval: the 95% interval of `f1`.
+    """
+
+    interval: Interval
 
 
 @dataclass(frozen=True)
@@ -47,13 +59,15 @@ class Scores:
     is_accuracy: whether each text or token has one answer, so that those three are the accuracy.
     macro_f1: the mean F1 of the labels that are in the data or are predicted.
     labels: the scores of each of those labels, the commonest first.
-    interval, macro_interval: the 95% intervals of `f1` and `macro_f1`, by a bootstrap over the
-        texts. A single text has none.
+    interval, macro_interval: the 95% intervals of `f1` and `macro_f1`. A single text has none.
     baseline: only for categories and tags.
     calibration_error: the expected calibration error of the answers, if they have confidences.
     answers: how many gold answers there are to find.
     measures: the field's own scores by name, for questions and coreference. Their precision,
         recall and F1 are also the field's, and they have no `labels` and no macro-F1 of their own.
+    unseen: only for spans and tags, and if the names of the training data are known.
+
+    They hold numbers and labels, and no word of the data.
     """
 
     task: str
@@ -64,12 +78,13 @@ class Scores:
     is_accuracy: bool
     macro_f1: float
     labels: dict[str, LabelScore]
-    interval: tuple[float, float] | None
-    macro_interval: tuple[float, float] | None
+    interval: Interval | None
+    macro_interval: Interval | None
     baseline: Baseline | None
     calibration_error: float | None
     answers: int = 0
     measures: dict[str, float] = field(default_factory=dict)
+    unseen: UnseenScore | None = None
 
 
 def score_pipeline(nlp: Language, gold: Iterable[Doc | Example], task: str) -> Scores:
@@ -77,8 +92,16 @@ def score_pipeline(nlp: Language, gold: Iterable[Doc | Example], task: str) -> S
     return score_records(predict_records(nlp, gold, task), task)
 
 
-def score_records(records: Sequence[Record], task: str) -> Scores:
-    """Score predictions that are made already, such as those of all folds together."""
+def score_records(
+    records: Sequence[Record], task: str, seen: Container[str] | None = None
+) -> Scores:
+    """Score predictions that are made already, such as those of all folds together.
+
+    seen: the names of the training data, from `seen_names`. Where the records come from several
+        models, give each record its own `seen` instead.
+    """
+    if seen is not None:
+        records = [replace(record, seen=seen) for record in records]
     if (annotation := get_task(task).annotation) in MEASURES:
         return _score_by_measure(records, task, MEASURES[annotation](records))
     tally = Tally(records)
@@ -91,9 +114,7 @@ def score_records(records: Sequence[Record], task: str) -> Scores:
     labels = dict(sorted(labels.items(), key=lambda item: -item[1].gold))
     interval = macro_interval = baseline = None
     if len(records) > 1:
-        drawn = map(tally.counts, resamples(len(records)))
-        micro, macro = zip(*((micro_f1(each), _macro_f1(each)) for each in drawn), strict=True)
-        interval, macro_interval = central_interval(micro), central_interval(macro)
+        interval, macro_interval = _intervals(records)
     is_accuracy = False
     if annotation in ("categories", "tags") and (answers := int(counts[:, 2].sum())):
         is_accuracy = all(_has_one_answer_each(record) for record in records)
@@ -112,14 +133,50 @@ def score_records(records: Sequence[Record], task: str) -> Scores:
         baseline,
         _calibration_error(records),
         int(counts[:, 2].sum()),
+        unseen=_score_unseen(records) if annotation in _NAMED else None,
     )
+
+
+def _intervals(records: Sequence[Record]) -> tuple[Interval, Interval]:
+    """The intervals of the F1 and of the macro-F1. A text with no answers tells nothing of them."""
+    telling = [record for record in records if record.gold or record.found]
+    if not telling:
+        return (0.0, 1.0), (0.0, 1.0)
+    tally, texts = Tally(telling), len(telling)
+    counts, drawn = tally.counts(), map(tally.counts, resamples(texts))
+    micro, macro = zip(*((micro_f1(each), _macro_f1(each)) for each in drawn), strict=True)
+    right, predicted, gold = counts.T
+    # A wrong label in the place of the right one is a single trial.
+    answers = predicted + gold - right
+    total = gold.sum() if all(map(_has_one_answer_each, telling)) else answers.sum()
+    # A mean over the labels is only as sure as its rarest labels allow.
+    macro_answers = len(answers) ** 2 / np.sum(1 / answers)
+    return (
+        score_interval(micro_f1(counts), micro, total, texts),
+        score_interval(_macro_f1(counts), macro, macro_answers, texts),
+    )
+
+
+def _score_unseen(records: Sequence[Record]) -> UnseenScore | None:
+    if all(record.seen is None for record in records):
+        return None
+    new = [Record(r.text, _unseen(r, r.gold), _unseen(r, r.found)) for r in records]
+    right, predicted, gold = Tally(new).counts().sum(axis=0)
+    scores = _precision_recall_f1(right, predicted, gold)
+    return UnseenScore(*scores, int(gold), int(predicted), _intervals(new)[0])
+
+
+def _unseen(record: Record, answers: Answers) -> Answers:
+    seen = record.seen or ()
+    return {a: None for a in answers if name_key(record.text[a.start : a.end]) not in seen}
 
 
 def _score_by_measure(records: Sequence[Record], task: str, measure: Measure) -> Scores:
     precision, recall, f1 = measure.precision_recall_f1()
     interval = None
     if len(records) > 1:
-        interval = central_interval(list(map(measure.f1, resamples(len(records)))))
+        drawn = list(map(measure.f1, resamples(len(records))))
+        interval = score_interval(f1, drawn, measure.answers, len(records))
     return Scores(
         task,
         len(records),
@@ -162,19 +219,6 @@ class Tally:
     def f1(self, repeats: NDArray[np.int64] | None = None) -> float:
         """The F1 over all answers."""
         return micro_f1(self.counts(repeats))
-
-
-def resamples(texts: int) -> Iterator[NDArray[np.int64]]:
-    """The draws of a bootstrap, each as the number of times that it holds each text."""
-    generator = np.random.default_rng(0)
-    for _ in range(_RESAMPLES):
-        yield np.bincount(generator.integers(texts, size=texts), minlength=texts)
-
-
-def central_interval(values: Sequence[float]) -> tuple[float, float]:
-    """The range that holds the middle 95% of the values."""
-    low, high = np.quantile(values, [0.025, 0.975])
-    return float(low), float(high)
 
 
 def micro_f1(counts: Counts) -> float:

@@ -6,9 +6,10 @@ from wasabi.tables import table
 
 from ...io.files import printable
 from ...tasks import get_task
+from .intervals import Interval
 from .mistakes import KINDS, Mistake
 from .report import NOTHING, ErrorReport
-from .scores import Scores
+from .scores import Scores, UnseenScore
 
 _CONTEXT, _LONGEST_ANSWER = 40, 100
 _MOST_CONFUSED_LABELS, _MOST_SCORED_LABELS = 12, 60
@@ -49,19 +50,31 @@ def _metric(scores: Scores) -> str:
     return "Accuracy" if scores.is_accuracy else "F1"
 
 
-def _score_lines(scores: Scores) -> list[str]:
-    def within(interval: tuple[float, float] | None) -> str:
-        return (
-            f", 95% interval {100 * interval[0]:.2f} to {100 * interval[1]:.2f}" if interval else ""
-        )
+def _within(interval: Interval | None) -> str:
+    return f", 95% interval {100 * interval[0]:.2f} to {100 * interval[1]:.2f}" if interval else ""
 
+
+def _unseen_line(scores: Scores, unseen: UnseenScore) -> str:
+    things = "words" if get_task(scores.task).annotation == "tags" else "names"
+    if not unseen.gold:
+        return f"There is no score on unseen {things}, since training had all of these {things}."
+    parts = f" (precision {100 * unseen.precision:.2f}, recall {100 * unseen.recall:.2f})"
+    return (
+        f"On unseen {things}, {unseen.gold:,} of {scores.answers:,}: {_metric(scores)} "
+        f"{100 * unseen.f1:.2f}{'' if scores.is_accuracy else parts}{_within(unseen.interval)}"
+    )
+
+
+def _score_lines(scores: Scores) -> list[str]:
     parts = f" (precision {100 * scores.precision:.2f}, recall {100 * scores.recall:.2f})"
     lines = [
         f"{_metric(scores)} {100 * scores.f1:.2f}{'' if scores.is_accuracy else parts} on "
-        f"{scores.texts:,} text{'s' * (scores.texts != 1)}{within(scores.interval)}",
+        f"{scores.texts:,} text{'s' * (scores.texts != 1)}{_within(scores.interval)}",
         ", ".join(f"{name} {100 * value:.2f}" for name, value in scores.measures.items())
-        or f"Macro-F1 {100 * scores.macro_f1:.2f}{within(scores.macro_interval)}",
+        or f"Macro-F1 {100 * scores.macro_f1:.2f}{_within(scores.macro_interval)}",
     ]
+    if scores.unseen:
+        lines.insert(1, _unseen_line(scores, scores.unseen))
     if baseline := scores.baseline:
         lines.append(
             f"Majority baseline, always {baseline.label}: {_metric(scores)} "

@@ -2,22 +2,26 @@
 
 import random
 import sys
+from dataclasses import asdict, replace
 from html.parser import HTMLParser
 
 import pytest
 import spacy
+from scipy import stats
 from sklearn import metrics
 from spacy.language import Language
-from spacy.tokens import Span
+from spacy.tokens import Doc, Span
 
 from spacy_ctxemb.analysis.errors import (
     Answer,
     Record,
+    intervals,
     predict_records,
     render_records,
     render_scores,
     score_pipeline,
     score_records,
+    seen_names,
 )
 from spacy_ctxemb.analysis.errors.mistakes import find_mistakes
 
@@ -61,6 +65,45 @@ def test_a_model_that_always_gives_the_commonest_class_is_shown_up():
 def test_no_data_and_one_text_have_no_interval():
     assert score_pipeline(spacy.blank("en"), [], "ner").labels == {}
     assert "interval" not in render_scores(score_records(classified("a", "a"), "textcat"))
+
+
+def test_the_interval_of_a_few_examples_is_the_exact_binomial_one():
+    for right in (0, 1, 7, 8):
+        scores = score_records(classified("a" * 8, "a" * right + "b" * (8 - right)), "textcat")
+        exact = stats.binomtest(right, 8).proportion_ci()
+        assert scores.interval == pytest.approx(tuple(exact), abs=0.02)
+        assert scores.macro_interval[1] - scores.macro_interval[0] > 0.3
+
+
+@pytest.mark.parametrize(("texts", "recall"), [(4, 0.5), (6, 0.95), (40, 0.9)])
+def test_intervals_cover_the_truth_when_mistakes_come_together(monkeypatch, texts, recall):
+    monkeypatch.setattr(intervals, "_RESAMPLES", 40)
+    generator, truth, covered = random.Random(0), 2 * recall / (1 + recall), 0
+    for _ in range(100):
+        records = []
+        for _ in range(texts):
+            gold = {Answer(i, i + 1, "A"): None for i in range(generator.randint(1, 4))}
+            records.append(Record("abcd", gold, gold if generator.random() < recall else {}))
+        low, high = score_records(records, "ner").interval
+        covered += low <= truth <= high
+    assert covered >= 92
+
+
+def test_unseen_names_are_scored_apart_and_no_word_is_kept():
+    vocab = spacy.blank("en").vocab
+    trained = Doc(vocab, ["ZOE\u0308", "-", "Ann", "Oslo"], ents=["B-PER", "I-PER", "I-PER", "O"])
+    seen = seen_names([trained], "ner")
+    known, new, missed = Answer(0, 7, "PER"), Answer(8, 12, "LOC"), Answer(13, 16, "PER")
+    record = Record("Zoë-Ann Oslo Bob", dict.fromkeys([known, new, missed]), {known: 1, new: 1})
+    scores = score_records([record] * 3, "ner", seen=seen)
+    unseen = scores.unseen
+    assert (scores.f1, unseen.precision, unseen.recall, unseen.gold) == (0.8, 1, 0.5, 6)
+    assert render_scores(scores).splitlines()[1].startswith("On unseen names, 6 of 9: F1 66.67 (")
+    assert not any(word in str(asdict(scores)).lower() for word in ("zo", "oslo", "bob"))
+    folds = [replace(record, seen=seen), replace(record, seen=set())]
+    assert score_records(folds, "ner").unseen.gold == 5
+    assert score_records([record], "ner").unseen is None
+    assert score_records(classified("ab", "ab"), "textcat", seen=seen).unseen is None
 
 
 @Language.component("first_word_answers")

@@ -1,0 +1,51 @@
+"""How sure a score is: the bootstrap over texts, and 95% intervals that hold for few examples."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincinv, stdtrit
+
+Interval = tuple[float, float]
+
+_RESAMPLES = 2000
+_LOW, _HIGH = 0.025, 0.975
+
+
+def resamples(texts: int) -> Iterator[NDArray[np.int64]]:
+    """The draws of a bootstrap, each as the number of times that it holds each text."""
+    generator = np.random.default_rng(0)
+    for _ in range(_RESAMPLES):
+        yield np.bincount(generator.integers(texts, size=texts), minlength=texts)
+
+
+def central_interval(values: Sequence[float]) -> Interval:
+    """The range that holds the middle 95% of the values."""
+    low, high = np.quantile(values, [_LOW, _HIGH])
+    return float(low), float(high)
+
+
+def score_interval(score: float, drawn: Sequence[float], answers: float, texts: int) -> Interval:
+    """The 95% interval of a score from 0 to 1, by Korn and Graubard's method for clustered data.
+
+    The middle of the bootstrap's scores (`drawn`) is too narrow for few examples, and has no width
+    at all if none is wrong. So their variance only says how many independent trials the `answers`
+    in the `texts` are worth, and the interval is the exact binomial one for that many.
+    """
+    if texts < 2:
+        return 0.0, 1.0
+    variance = float(np.var(drawn))
+    # If all texts score alike, nothing shows that the answers within a text are independent.
+    trials = score * (1 - score) / variance if 0 < score < 1 and variance > 1e-12 else texts
+    if answers > texts:
+        # The variance is itself a guess when it comes from few texts.
+        trials *= (stdtrit(answers - 1, _HIGH) / stdtrit(texts - 1, _HIGH)) ** 2
+    return _exact_interval(score, max(1.0, min(trials, answers)))
+
+
+def _exact_interval(share: float, trials: float) -> Interval:
+    """Clopper and Pearson's interval."""
+    right, wrong = share * trials, (1 - share) * trials
+    low = betaincinv(right, wrong + 1, _LOW) if right > 0 else 0.0
+    high = betaincinv(right + 1, wrong, _HIGH) if wrong > 0 else 1.0
+    return float(low), float(high)
