@@ -1,5 +1,6 @@
 """A lookup table that gains a row for each new word in training."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -12,17 +13,29 @@ UNKNOWN_ROW = 0
 _BLOCK_ROWS = 1024
 
 
+def word_key(word: int | str) -> int:
+    """The hash that stands for a word in a saved model, so that the word cannot be read there.
+
+    A number is such a hash already. Files from before release 0.3 hold the words themselves.
+    """
+    if isinstance(word, int):
+        return word
+    digest = hashlib.blake2b(word.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "big")
+
+
 class WordTable(nn.Module):
     """A table that grows, because spaCy shows a layer only a few Docs before training.
 
     The rows are kept in blocks, as an optimiser's state cannot follow a parameter that grows.
 
-    words: the words of rows 1 and up. The table appends to this very list.
+    words: the keys of rows 1 and up. The table appends to this very list, which is saved.
     spread: the bound on a new row's random values.
     """
 
-    def __init__(self, words: list[str], width: int, max_words: int, spread: float) -> None:
+    def __init__(self, words: list[int | str], width: int, max_words: int, spread: float) -> None:
         super().__init__()
+        words[:] = map(word_key, words)
         self.words, self.width, self.max_words, self.spread = words, width, max_words, spread
         self._rows = {word: row for row, word in enumerate(words, start=1)}
         self.blocks = nn.ParameterList()
@@ -30,15 +43,16 @@ class WordTable(nn.Module):
 
     def learn(self, words: Iterable[str]) -> None:
         """Give each new word a row, until the table has `max_words`."""
-        for word in words:
-            if word not in self._rows and len(self.words) < self.max_words:
-                self.words.append(word)
-                self._rows[word] = len(self.words)
+        for key in map(word_key, words):
+            if key not in self._rows and len(self.words) < self.max_words:
+                self.words.append(key)
+                self._rows[key] = len(self.words)
         self._allocate(self.blocks[0].device)
 
     def find(self, words: Sequence[str]) -> Indices:
         """(words,): the row of each word, or `UNKNOWN_ROW`."""
-        return np.array([self._rows.get(word, UNKNOWN_ROW) for word in words], dtype=np.int64)
+        rows = [self._rows.get(key, UNKNOWN_ROW) for key in map(word_key, words)]
+        return np.array(rows, dtype=np.int64)
 
     def forward(self, rows: Indices) -> Tensor:
         """Row numbers, (rows,), to their vectors, (rows, width)."""
