@@ -4,7 +4,8 @@ spaCy's scorer looks only at the labels that both the model and a gold Doc have.
 counts a class that the model lacks as missed, and a label that the data lacks as wrongly given.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -50,23 +51,29 @@ def score_cats(
     if not labels or not references:
         return dict.fromkeys(("cats_score", "cats_micro_f", "cats_macro_f", "cats_ece"))
     every_label = [*labels, *sorted(in_data.difference(labels))]
-    truths, is_known = cats_matrix(references, every_label)
-    scores = cats_matrix([example.predicted for example in annotated], labels)[0]
-    scores = np.pad(scores, ((0, 0), (0, len(every_label) - len(labels))), constant_values=-1)
-    if not multilabel or lists_every_label(references):
-        is_known[:] = True
-    if multilabel:
-        gold, found = truths >= 0.5, (scores >= threshold) & is_known
-    else:
-        gold, found = _best_of(truths) & (truths > 0), _best_of(scores)
-    counts = np.stack([(gold & found).sum(axis=0), found.sum(axis=0), gold.sum(axis=0)], axis=1)
+    is_complete = not multilabel or lists_every_label(references)
+    predicted = [example.predicted.cats for example in annotated]
+    ranks = {label: number for number, label in enumerate(every_label)}
+    gold_rows = _rows_by_label(_gold_labels(doc.cats, ranks, multilabel) for doc in references)
+    best_rows = _rows_by_label([] if multilabel else [_best_of(cats, labels)] for cats in predicted)
+    counts, areas = np.zeros((len(every_label), 3), dtype=np.int64), {}
+    confidences, outcomes = [], []
+    # One label at a time, so that nothing here has the size of texts times labels.
+    for number, label in enumerate(every_label):
+        scores = np.full(len(references), -1, dtype=np.float32)
+        if number < len(labels):
+            scores[:] = [cats.get(label, 0.0) for cats in predicted]
+        gold, found, is_known = np.zeros((3, len(references)), dtype=bool)
+        is_known[:] = is_complete or [label in doc.cats for doc in references]
+        gold[gold_rows[label]] = True
+        found[(scores >= threshold) & is_known if multilabel else best_rows[label]] = True
+        counts[number] = (gold & found).sum(), found.sum(), gold.sum()
+        areas[label] = _area_under_roc(scores[is_known], gold[is_known])
+        confidences.append(scores[found])
+        outcomes.append(gold[found])
     by_label = {label: _prf(*row) for label, row in zip(every_label, counts.tolist(), strict=True)}
     used = [by_label[every_label[i]] for i in np.flatnonzero(counts.any(axis=1))]
     macro = {key: sum(each[key] for each in used) / max(len(used), 1) for key in "prf"}
-    areas = {
-        label: _area_under_roc(scores[is_known[:, i], i], gold[is_known[:, i], i])
-        for i, label in enumerate(every_label)
-    }
     defined = [area for area in areas.values() if area is not None]
     return {
         "cats_score": by_label[positive_label]["f"] if positive_label else macro["f"],
@@ -74,7 +81,9 @@ def score_cats(
         **{f"cats_micro_{key}": v for key, v in _prf(*counts.sum(axis=0).tolist()).items()},
         **{f"cats_macro_{key}": value for key, value in macro.items()},
         "cats_macro_auc": sum(defined) / max(len(defined), 1),
-        "cats_ece": expected_calibration_error(scores[found], gold[found]),
+        "cats_ece": expected_calibration_error(
+            np.concatenate(confidences), np.concatenate(outcomes)
+        ),
         "cats_f_per_type": by_label,
         "cats_auc_per_type": areas,
     }
@@ -122,9 +131,26 @@ def lists_every_label(references: Sequence[Doc]) -> bool:
     )
 
 
-def _best_of(values: Matrix) -> Mask:
-    best: Mask = np.arange(values.shape[1]) == values.argmax(axis=1)[:, None]
-    return best
+def _gold_labels(
+    cats: Mapping[str, float], ranks: Mapping[str, int], multilabel: bool
+) -> list[str]:
+    if multilabel:
+        return [label for label, value in cats.items() if value >= 0.5]
+    given = sorted((label for label, value in cats.items() if value > 0), key=ranks.__getitem__)
+    return [_best_of(cats, given)] if given else []
+
+
+def _best_of(cats: Mapping[str, float], labels: Sequence[str]) -> str:
+    """In a tie, the first of the labels."""
+    return max(labels, key=lambda label: cats.get(label, 0.0))
+
+
+def _rows_by_label(chosen: Iterable[Sequence[str]]) -> defaultdict[str, list[int]]:
+    rows = defaultdict(list)
+    for row, labels in enumerate(chosen):
+        for label in labels:
+            rows[label].append(row)
+    return rows
 
 
 def _prf(right: int, found: int, gold: int) -> dict[str, float]:

@@ -6,14 +6,15 @@ Docs and from a pipeline's predictions.
 
 import time
 import unicodedata
-from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 from spacy.language import Language
 from spacy.pipeline import SpanCategorizer, TextCategorizer
 from spacy.tokens import Doc, Span, Token
 from spacy.training import Example
+from spacy.util import minibatch
 from tqdm import tqdm
 
 from ...corpora.options import SPANCAT_KEY
@@ -32,6 +33,9 @@ from ...training.cats_scorer import lists_every_label
 from ...training.coref_scorer import align_clusters, cluster_extents
 
 _LONGEST_WARM_UP = 2000
+# Each predicted Doc has a value for every class, and a batch holds no more than this many.
+_MOST_VALUES = 200_000
+_DECLINING = ("ctxemb_textcat", "ctxemb_intent")
 # A component that leaves its confidences on spans or tokens.
 Scored = TypeVar("Scored", SequenceTagger, QuestionAnswerer, CoreferenceResolver)
 
@@ -66,6 +70,9 @@ class Record:
     """One text with its gold and its predicted answers. A page shows `note` beside them.
 
     seen: the names that the model was trained on, from `seen_names`, if they are known.
+    intent: for the task `intent`, the text's class. Then `gold` and `found` are its slots.
+    is_annotated: false if the data says nothing about this text's entities or class.
+    is_answered: whether the text got a class, if the classifier can decline to give one.
     """
 
     text: str
@@ -73,6 +80,15 @@ class Record:
     found: Answers
     note: str = ""
     seen: Container[str] | None = field(default=None, repr=False, compare=False)
+    intent: "Record | None" = None
+    is_annotated: bool = True
+    is_answered: bool | None = None
+
+    @property
+    def is_right(self) -> bool:
+        """Whether all gold answers were found, and no others."""
+        is_intent_right = self.intent is None or self.intent.is_right
+        return is_intent_right and self.gold.keys() == self.found.keys()
 
 
 @dataclass(frozen=True)
@@ -80,8 +96,17 @@ class Run:
     """What one pipeline answered for each Doc, and how fast it was."""
 
     name: str
-    answers: list[Answers]
+    records: list[Record]
     words_per_second: float
+
+    @property
+    def answers(self) -> list[Answers]:
+        """The predicted answers of each Doc."""
+        return [record.found for record in self.records]
+
+
+# Makes the record of a predicted Doc and its gold Doc.
+_Reader = Callable[[Doc, Doc], Record]
 
 
 def predict_records(
@@ -95,13 +120,8 @@ def predict_records(
     items = list(gold)
     if not items:
         return []
-    references = _references(items)
-    attribute = token_attribute_of(nlp, references, task)
-    run = predict(nlp, "Predicting", items, task, attribute, progress=progress)
-    return [
-        Record(doc.text, gold_answers(doc, task, attribute), found)
-        for doc, found in zip(references, run.answers, strict=True)
-    ]
+    attribute = token_attribute_of(nlp, _references(items), task)
+    return predict(nlp, "Predicting", items, task, attribute, progress=progress).records
 
 
 def seen_names(docs: Iterable[Doc], task: str) -> set[str]:
@@ -155,37 +175,59 @@ def predict(
     *,
     progress: bool = True,
 ) -> Run:
-    """Run and time a pipeline. Its answers are left out where the data is not annotated."""
-    inputs, references = [_input_of(nlp, item, task) for item in gold], _references(gold)
+    """Run and time a pipeline. Its answers are left out where the data is not annotated.
+
+    Only one batch of predicted Docs is in memory at a time.
+    """
+    read = _reader(nlp, _references(gold), task, attribute)
+    first = [_input_of(nlp, item, task) for item in gold[:2]]
     # The first call packs the weights, which should not count as time spent on the text.
-    list(nlp.pipe(doc.copy() for doc in inputs[:2] if len(doc) <= _LONGEST_WARM_UP))
-    began = time.perf_counter()
-    docs = list(
-        tqdm(nlp.pipe(inputs), name, len(inputs), delay=2, leave=False, disable=not progress)
-    )
-    speed = sum(map(len, docs)) / (time.perf_counter() - began)
+    list(nlp.pipe(doc for doc in first if len(doc) <= _LONGEST_WARM_UP))
+    labels = sum(map(len, nlp.pipe_labels.values()))
+    size = max(1, min(nlp.batch_size, _MOST_VALUES // max(labels, 1)))
+    records: list[Record] = []
+    words, seconds = 0, 0.0
+    shown = tqdm(gold, name, delay=2, leave=False, disable=not progress)
+    for batch in minibatch(shown, size):  # type: ignore[no-untyped-call]
+        inputs = [_input_of(nlp, item, task) for item in batch]
+        began = time.perf_counter()
+        docs = list(nlp.pipe(inputs))
+        seconds += time.perf_counter() - began
+        words += sum(map(len, docs))
+        records += map(read, docs, _references(batch))
+    return Run(name, records, words / seconds if seconds else 0.0)
+
+
+def _reader(nlp: Language, references: Sequence[Doc], task: str, attribute: str) -> _Reader:
+    annotation = get_task(task).annotation
+    if annotation == "categories":
+        return _class_reader(nlp, references)
+    if annotation == "intents":
+        slots, intent = _reader(nlp, references, "ner", attribute), _class_reader(nlp, references)
+        return lambda doc, gold: replace(slots(doc, gold), intent=intent(doc, gold))
     labels = {a.label for doc in references for a in gold_answers(doc, task, attribute)}
-    pairs = list(zip(docs, references, strict=True))
-    match get_task(task).annotation:
-        case "categories":
-            found = _found_categories(nlp, pairs, labels)
-        case "tags":
-            tagger = _tagger_of(nlp, labels, of_tokens=True)
-            found = [_found_tags(*pair, tagger, attribute) for pair in pairs]
-        case "roles":
-            found = [_of_frames(doc) if SRL_KEY in ref.spans else {} for doc, ref in pairs]
-        case "answers":
-            found = [_found_answer(*pair, _last_of(nlp, QuestionAnswerer)) for pair in pairs]
-        case "clusters":
-            found = [_found_clusters(*pair, _last_of(nlp, CoreferenceResolver)) for pair in pairs]
-        case "nested spans":
-            kinds = SpanCategorizer, NestedSpanTagger
-            keys = [pipe.key for _, pipe in nlp.pipeline if isinstance(pipe, kinds)]
-            found = [_found_span_group(doc, keys[-1] if keys else SPANCAT_KEY) for doc in docs]
-        case _:
-            tagger = _tagger_of(nlp, labels, of_tokens=False)
-            found = [_found_spans(*pair, tagger, labels) for pair in pairs]
-    return Run(name, found, speed)
+    tagger = _tagger_of(nlp, labels, of_tokens=annotation == "tags")
+
+    def read(doc: Doc, reference: Doc) -> Record:
+        is_annotated = True
+        match annotation:
+            case "tags":
+                found = _found_tags(doc, reference, tagger, attribute)
+            case "roles":
+                found = _of_frames(doc) if SRL_KEY in reference.spans else {}
+            case "answers":
+                found = _found_answer(doc, reference, _last_of(nlp, QuestionAnswerer))
+            case "clusters":
+                found = _found_clusters(doc, reference, _last_of(nlp, CoreferenceResolver))
+            case "nested spans":
+                found = _found_span_group(doc, nlp)
+            case _:
+                found = _found_spans(doc, reference, tagger, labels)
+                is_annotated = reference.has_annotation("ENT_IOB")
+        gold = gold_answers(reference, task, attribute)
+        return Record(reference.text, gold, found, is_annotated=is_annotated)
+
+    return read
 
 
 def _references(gold: Sequence[Doc | Example]) -> list[Doc]:
@@ -215,23 +257,39 @@ def _tagger_of(nlp: Language, labels: set[str], *, of_tokens: bool) -> SequenceT
     return max(ours, key=lambda pipe: len(labels.intersection(pipe.labels)), default=None)
 
 
-def _found_categories(
-    nlp: Language, pairs: Sequence[tuple[Doc, Doc]], labels: set[str]
-) -> list[Answers]:
+def _class_reader(nlp: Language, references: Sequence[Doc]) -> _Reader:
     """Of several classifiers, only the last that knows most of the data's labels is judged."""
+    labels = {label for doc in references for label, value in doc.cats.items() if value >= 0.5}
     pipes = [pipe for _, pipe in reversed(nlp.pipeline) if isinstance(pipe, TextCategorizer)]
     pipe = max(pipes, key=lambda pipe: len(labels.intersection(pipe.labels)), default=None)
-    is_complete = lists_every_label([reference for _, reference in pairs])
-    found = []
-    for doc, reference in pairs:
-        cats = {label: doc.cats[label] for label in pipe.labels} if pipe else doc.cats
-        if pipe and pipe.support_missing_values:
-            likely = (label for label, v in cats.items() if v >= pipe.cfg["threshold"])
+    own_labels = pipe.labels if pipe else ()
+    threshold = pipe.cfg["threshold"] if pipe and pipe.support_missing_values else None
+    is_complete = threshold is not None and lists_every_label(references)
+    names = [pipe.name] if pipe else nlp.pipe_names
+    can_decline = Doc.has_extension("ctxemb_label") and any(
+        nlp.get_pipe_meta(name).factory in _DECLINING for name in names
+    )
+
+    def read(doc: Doc, reference: Doc) -> Record:
+        cats = {label: doc.cats[label] for label in own_labels} or doc.cats
+        is_answered = None
+        if threshold is not None:
+            likely = (label for label, value in cats.items() if value >= threshold)
             chosen = [label for label in likely if is_complete or label in reference.cats]
+        elif cats and reference.cats:
+            chosen = [max(cats, key=cats.__getitem__)]
+            is_answered = doc._.ctxemb_label is not None if can_decline else None
         else:
-            chosen = [max(cats, key=cats.__getitem__)] if cats and reference.cats else []
-        found.append(_of_text(reference, {label: cats[label] for label in chosen}))
-    return found
+            chosen = []
+        return Record(
+            reference.text,
+            gold_answers(reference, "textcat"),
+            _of_text(reference, {label: cats[label] for label in chosen}),
+            is_annotated=bool(reference.cats) or is_complete,
+            is_answered=is_answered,
+        )
+
+    return read
 
 
 def _found_tags(doc: Doc, reference: Doc, tagger: SequenceTagger | None, attribute: str) -> Answers:
@@ -259,7 +317,10 @@ def _found_spans(
     }
 
 
-def _found_span_group(doc: Doc, key: str) -> Answers:
+def _found_span_group(doc: Doc, nlp: Language) -> Answers:
+    kinds = SpanCategorizer, NestedSpanTagger
+    keys = [pipe.key for _, pipe in nlp.pipeline if isinstance(pipe, kinds)]
+    key = keys[-1] if keys else SPANCAT_KEY
     if key not in doc.spans:
         return {}
     spans = list(map(_of_span, doc.spans[key]))

@@ -34,17 +34,18 @@ def score_interval(score: float, drawn: Sequence[float], answers: float, texts: 
     """
     if texts < 2:
         return 0.0, 1.0
-    variance = float(np.var(drawn))
+    # It is taken around the score itself, so that it holds the bias of a mean over rare labels.
+    variance = float(np.mean(np.square(np.subtract(drawn, score))))
     # If all texts score alike, nothing shows that the answers within a text are independent.
     trials = score * (1 - score) / variance if 0 < score < 1 and variance > 1e-12 else texts
     if answers > texts:
         # The variance is itself a guess when it comes from few texts.
         trials *= (stdtrit(answers - 1, _HIGH) / stdtrit(texts - 1, _HIGH)) ** 2
-    return _exact_interval(score, max(1.0, min(trials, answers)))
+    return exact_interval(score, max(1.0, min(trials, answers)))
 
 
-def _exact_interval(share: float, trials: float) -> Interval:
-    """Clopper and Pearson's interval."""
+def exact_interval(share: float, trials: float) -> Interval:
+    """Clopper and Pearson's 95% interval for the share of independent trials that went well."""
     right, wrong = share * trials, (1 - share) * trials
     low = betaincinv(right, wrong + 1, _LOW) if right > 0 else 0.0
     high = betaincinv(right + 1, wrong, _HIGH) if wrong > 0 else 1.0

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from ...tasks import get_task
-from .answers import Answers, AnyAnswer, Argument, Record
+from .answers import Answers, AnyAnswer, Argument, Record, Run
 from .mistakes import Mistake
 from .report import ErrorReport
 from .terminal import sections, summary, tables
@@ -28,6 +28,10 @@ class _Segment(NamedTuple):
     text: str
     style: str
     labels: str
+
+
+# The cells of a row, and its note.
+_Row = tuple[list[list[_Segment]], str]
 
 
 def render_records(
@@ -62,15 +66,29 @@ def render_records(
 
 def render_page(report: ErrorReport) -> str:
     """The page of `ctxemb errors`: the scores, then up to `MOST_ROWS` mistakes of each kind."""
-    runs = [report.run, *([report.comparison.other] if report.comparison else [])]
-    sides = [report.gold, *(run.answers for run in runs)]
+    return _render(
+        title=f"Errors of {report.run.name}",
+        summary=summary(report),
+        tables=tables(report),
+        columns=["Gold", *(run.name for run in _runs(report)), "Confidence"],
+        sections=[section for half in report.halves for section in _sections(half)],
+    )
+
+
+def _runs(report: ErrorReport) -> list[Run]:
+    return [report.run, report.comparison.other] if report.comparison else [report.run]
+
+
+def _sections(report: ErrorReport) -> list[tuple[str, int, list[_Row]]]:
+    """Each kind of mistake with its title, its count and its first rows."""
+    sides = [report.gold, *(run.answers for run in _runs(report))]
     only_involved = get_task(report.task).annotation in ("tags", "roles")
 
     @cache
     def in_order(side: int, doc: int) -> list[AnyAnswer]:
         return sorted(sides[side][doc])
 
-    def row(mistake: Mistake) -> tuple[list[list[_Segment]], str]:
+    def row(mistake: Mistake) -> _Row:
         involved = [answer for answer in (mistake.gold, mistake.found) if answer]
         start, end = min(a.start for a in involved), max(a.end for a in involved)
         window = range(max(0, start - _CONTEXT), min(end + _CONTEXT, start + _LONGEST_TEXT))
@@ -89,16 +107,10 @@ def render_page(report: ErrorReport) -> str:
             cells = [[first, *cell] for cell in cells]
         return cells, "" if mistake.confidence is None else f"{mistake.confidence:.2f}"
 
-    return _render(
-        title=f"Errors of {report.run.name}",
-        summary=summary(report),
-        tables=tables(report),
-        columns=["Gold", *(run.name for run in runs), "Confidence"],
-        sections=[
-            (title, len(mistakes), list(map(row, mistakes[:MOST_ROWS])))
-            for title, mistakes in sections(report).items()
-        ],
-    )
+    return [
+        (title, len(mistakes), list(map(row, mistakes[:MOST_ROWS])))
+        for title, mistakes in sections(report).items()
+    ]
 
 
 def _starting_in(answers: list[AnyAnswer], places: range) -> list[AnyAnswer]:

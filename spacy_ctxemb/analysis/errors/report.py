@@ -17,7 +17,6 @@ from .answers import (
     Answers,
     Record,
     Run,
-    gold_answers,
     name_key,
     predict,
     seen_names,
@@ -58,6 +57,7 @@ class ErrorReport:
     confusion: the number of answers for each pair of a gold and a predicted label.
     recall: for the answers "seen" and "unseen" in training, how many were found, of how many.
     first_texts: where the Docs are pairs, the first text of each, such as its question.
+    intents: for the task `intent`, the report on the classes. The rest is about the slots.
     """
 
     task: str
@@ -71,6 +71,12 @@ class ErrorReport:
     comparison: Comparison | None
     details: Scores
     first_texts: Sequence[str] = ()
+    intents: "ErrorReport | None" = None
+
+    @property
+    def halves(self) -> list["ErrorReport"]:
+        """The report on the intents and that on the slots, or for any other task only this one."""
+        return [self.intents, self] if self.intents else [self]
 
     @property
     def suspects(self) -> list[Mistake]:
@@ -114,7 +120,6 @@ def analyse_errors(
     nlp = load_pipeline(pipeline)
     task, docs = read_gold(nlp, Path(data), task, options)
     attribute = token_attribute_of(nlp, docs, task)
-    texts, gold = [doc.text for doc in docs], [gold_answers(d, task, attribute) for d in docs]
     seen = seen_names(read_gold(nlp, Path(train), task, options)[1], task) if train else None
 
     def run(name: str | Path, chosen: str | None) -> Run:
@@ -124,23 +129,34 @@ def analyse_errors(
         return predict(own, f"{name} ({chosen})" if chosen else str(name), docs, task, attribute)
 
     first = run(pipeline, precision)
-    records = list(map(Record, texts, gold, first.answers))
+    other = run(against or pipeline, against_precision) if against or against_precision else None
+    report = _report(task, first, other, seen)
+    if TASKS[task].texts == 2:
+        return replace(report, first_texts=[texts_of(doc)[0].text for doc in docs])
+    if TASKS[task].annotation == "intents":
+        other = _of_intents(other) if other else None
+        return replace(report, intents=_report("textcat", _of_intents(first), other, None))
+    return report
+
+
+def _of_intents(run: Run) -> Run:
+    return replace(run, records=[r.intent for r in run.records if r.intent is not None])
+
+
+def _report(task: str, run: Run, other: Run | None, seen: set[str] | None) -> ErrorReport:
+    records = run.records
     mistakes, details = _mistakes(records, task), score_records(records, task, seen)
-    comparison = None
-    if against or against_precision:
-        comparison = _compare(records, run(against or pipeline, against_precision), mistakes, task)
     return ErrorReport(
         task,
-        texts,
-        gold,
-        first,
+        [record.text for record in records],
+        [record.gold for record in records],
+        run,
         (details.precision, details.recall, details.f1),
         mistakes,
         Counter() if details.measures else _confusion(records, mistakes),
         _recall_by_novelty(records, seen) if seen is not None else {},
-        comparison,
+        _compare(records, other, mistakes, task) if other else None,
         details,
-        [texts_of(doc)[0].text for doc in docs] if TASKS[task].texts == 2 else (),
     )
 
 
@@ -175,16 +191,15 @@ def _recall_by_novelty(records: Sequence[Record], seen: set[str]) -> dict[str, t
 def _compare(
     records: Sequence[Record], other: Run, mistakes: list[Mistake], task: str
 ) -> Comparison:
-    rivals = [replace(r, found=found) for r, found in zip(records, other.answers, strict=True)]
     tally = MEASURES.get(TASKS[task].annotation) or Tally
-    ours, theirs = tally(records), tally(rivals)
+    ours, theirs = tally(records), tally(other.records)
     differences = [ours.f1(draw) - theirs.f1(draw) for draw in resamples(len(records))]
     return Comparison(
         other,
         theirs.f1(),
         ours.f1() - theirs.f1(),
         central_interval(differences),
-        _avoided(_mistakes(rivals, task), [record.found for record in records]),
+        _avoided(_mistakes(other.records, task), [record.found for record in records]),
         _avoided(mistakes, other.answers),
     )
 

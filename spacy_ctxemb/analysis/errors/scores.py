@@ -13,11 +13,11 @@ from spacy.training import Example
 from ...tasks import get_task
 from ...training.calibration import expected_calibration_error
 from .answers import Answers, Record, name_key, predict_records
-from .intervals import Interval, resamples, score_interval
+from .intervals import Interval, exact_interval, resamples, score_interval
 from .measures import MEASURES, Measure
 
 # The kinds of annotation in which a model can learn an answer by heart.
-_NAMED = ("spans", "nested spans", "tags", "intents")
+_NAMED = ("spans", "nested spans", "tags")
 Counts = NDArray[np.float64]
 
 
@@ -40,6 +40,20 @@ class UnseenScore(LabelScore):
     """
 
     interval: Interval
+
+
+@dataclass(frozen=True)
+class Share:
+    """How many of some texts are right, with the 95% interval of that share."""
+
+    right: int
+    texts: int
+    interval: Interval
+
+    @property
+    def value(self) -> float:
+        """The share, from 0 to 1."""
+        return self.right / max(self.texts, 1)
 
 
 @dataclass(frozen=True)
@@ -66,6 +80,11 @@ class Scores:
     measures: the field's own scores by name, for questions and coreference. Their precision,
         recall and F1 are also the field's, and they have no `labels` and no macro-F1 of their own.
     unseen: only for spans and tags, and if the names of the training data are known.
+    answered: for a classifier that can decline, the accuracy on the texts that it answers.
+        `answered_share` says how many of the texts those are.
+    intents, wholly_right: for the task `intent`, the scores of the classes, and the share of the
+        texts with the right class and all slots right. The other scores are those of the slots.
+        A text counts only for what the data says about it.
 
     They hold numbers and labels, and no word of the data.
     """
@@ -85,6 +104,10 @@ class Scores:
     answers: int = 0
     measures: dict[str, float] = field(default_factory=dict)
     unseen: UnseenScore | None = None
+    answered: Share | None = None
+    answered_share: float | None = None
+    intents: "Scores | None" = None
+    wholly_right: Share | None = None
 
 
 def score_pipeline(nlp: Language, gold: Iterable[Doc | Example], task: str) -> Scores:
@@ -104,6 +127,8 @@ def score_records(
         records = [replace(record, seen=seen) for record in records]
     if (annotation := get_task(task).annotation) in MEASURES:
         return _score_by_measure(records, task, MEASURES[annotation](records))
+    if annotation == "intents":
+        return _score_intents(records, task)
     tally = Tally(records)
     counts = tally.counts()
     precision, recall, f1 = _precision_recall_f1(*counts.sum(axis=0))
@@ -119,6 +144,8 @@ def score_records(
     if annotation in ("categories", "tags") and (answers := int(counts[:, 2].sum())):
         is_accuracy = all(_has_one_answer_each(record) for record in records)
         baseline = _baseline(labels, len(records) if annotation == "categories" else answers)
+    asked = [record for record in records if record.is_answered is not None]
+    answered = [record for record in asked if record.is_answered]
     return Scores(
         task,
         len(records),
@@ -134,7 +161,26 @@ def score_records(
         _calibration_error(records),
         int(counts[:, 2].sum()),
         unseen=_score_unseen(records) if annotation in _NAMED else None,
+        answered=_share_right(answered) if asked else None,
+        answered_share=len(answered) / len(asked) if asked else None,
     )
+
+
+def _score_intents(records: Sequence[Record], task: str) -> Scores:
+    with_slots = [record for record in records if record.is_annotated]
+    intents = [r.intent for r in records if r.intent and r.intent.is_annotated]
+    with_both = [r for r in with_slots if r.intent and r.intent.is_annotated]
+    return replace(
+        score_records(with_slots, "ner"),
+        task=task,
+        intents=score_records(intents, "textcat"),
+        wholly_right=_share_right(with_both),
+    )
+
+
+def _share_right(records: Sequence[Record]) -> Share:
+    right, texts = sum(record.is_right for record in records), len(records)
+    return Share(right, texts, exact_interval(right / max(texts, 1), texts))
 
 
 def _intervals(records: Sequence[Record]) -> tuple[Interval, Interval]:

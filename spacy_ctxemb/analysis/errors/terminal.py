@@ -9,7 +9,7 @@ from ...tasks import get_task
 from .intervals import Interval
 from .mistakes import KINDS, Mistake
 from .report import NOTHING, ErrorReport
-from .scores import Scores, UnseenScore
+from .scores import Scores, Share, UnseenScore
 
 _CONTEXT, _LONGEST_ANSWER = 40, 100
 _MOST_CONFUSED_LABELS, _MOST_SCORED_LABELS = 12, 60
@@ -19,22 +19,25 @@ Table = tuple[list[str], list[list[str]]]
 
 def render_scores(scores: Scores) -> str:
     """The overall scores with their intervals, the majority baseline, and a table by label."""
-    table = [] if scores.measures else [_layout(label_table(scores))]
-    return _printable([*_score_lines(scores), *table])
+    halves = [scores.intents, scores] if scores.intents else [scores]
+    by_label = [_layout(label_table(half)) for half in halves if half.labels]
+    return _printable([*_score_lines(scores), *by_label])
 
 
 def render_text(report: ErrorReport, top: int = 5) -> str:
     """The whole report, with the first `top` mistakes of each kind."""
     parts = [*summary(report), *map(_layout, tables(report))]
-    for title, mistakes in sections(report).items():
-        parts += ["", f"{title}: {len(mistakes):,}"]
-        parts += [f"  {_line(report, mistake)}" for mistake in mistakes[:top]]
+    for half in report.halves:
+        for title, mistakes in sections(half).items():
+            parts += ["", f"{title}: {len(mistakes):,}"]
+            parts += [f"  {_line(half, mistake)}" for mistake in mistakes[:top]]
     return _printable(parts)
 
 
 def tables(report: ErrorReport) -> list[Table]:
     """The tables of a report. Answers and clusters have no labels to make any of."""
-    return [] if report.details.measures else [label_table(report.details), confusion_table(report)]
+    labelled = [half for half in report.halves if half.details.labels]
+    return [t for half in labelled for t in (label_table(half.details), confusion_table(half))]
 
 
 def _layout(content: Table) -> str:
@@ -65,7 +68,28 @@ def _unseen_line(scores: Scores, unseen: UnseenScore) -> str:
     )
 
 
+def _share(share: Share) -> str:
+    return f"{100 * share.value:.2f} on {share.texts:,} texts{_within(share.interval)}"
+
+
 def _score_lines(scores: Scores) -> list[str]:
+    if scores.intents is None:
+        return _lines_of_one_task(scores)
+    lines = _titled("Intents", scores.intents)
+    if not scores.texts:
+        return [*lines, "There is no score for slots, since no text is annotated for them."]
+    lines += _titled("Slots", scores)
+    if scores.wholly_right and scores.wholly_right.texts:
+        lines.insert(0, f"Wholly right {_share(scores.wholly_right)}")
+    return lines
+
+
+def _titled(title: str, scores: Scores) -> list[str]:
+    first, *others = _lines_of_one_task(scores)
+    return [f"{title}: {first}", *(f"  {line}" for line in others)]
+
+
+def _lines_of_one_task(scores: Scores) -> list[str]:
     parts = f" (precision {100 * scores.precision:.2f}, recall {100 * scores.recall:.2f})"
     lines = [
         f"{_metric(scores)} {100 * scores.f1:.2f}{'' if scores.is_accuracy else parts} on "
@@ -80,6 +104,10 @@ def _score_lines(scores: Scores) -> list[str]:
             f"Majority baseline, always {baseline.label}: {_metric(scores)} "
             f"{100 * baseline.f1:.2f}, macro-F1 {100 * baseline.macro_f1:.2f}"
         )
+    if scores.answered and scores.answered_share is not None:
+        lines.append(f"Answers {100 * scores.answered_share:.2f}% of the texts")
+        if scores.answered.texts:
+            lines[-1] += f", with accuracy {_share(scores.answered)}"
     if scores.calibration_error is not None:
         lines.append(f"Expected calibration error {100 * scores.calibration_error:.2f}")
     return lines
@@ -98,21 +126,25 @@ def label_table(scores: Scores) -> Table:
 
 def summary(report: ErrorReport) -> list[str]:
     """The lines that open a report, in a terminal and on the page."""
-    name, lines = _metric(report.details), _score_lines(report.details)
+    lines = _score_lines(report.details)
     lines[0] = f"{report.run.name}: {lines[0]}, {report.run.words_per_second:,.0f} words/s"
     for kind, (found, total) in report.recall.items():
         lines.append(
             f"Recall on {kind}: {100 * found / max(total, 1):.2f} ({found:,} of {total:,})"
         )
-    if compared := report.comparison:
-        low, high = (100 * edge for edge in compared.interval)
-        verdict = "within chance" if low <= 0 <= high else "more than chance"
-        lines += [
-            f"{compared.other.name}: {name} {100 * compared.other_f1:.2f}, "
-            f"{compared.other.words_per_second:,.0f} words/s",
-            f"Difference {100 * compared.difference:+.2f}, 95% interval {low:+.2f} to {high:+.2f}: "
-            f"{verdict}",
-        ]
+    for half in report.halves:
+        if compared := half.comparison:
+            name = _metric(half.details)
+            if report.intents:
+                name = "Slot F1" if half is report else "Intent accuracy"
+            low, high = (100 * edge for edge in compared.interval)
+            verdict = "within chance" if low <= 0 <= high else "more than chance"
+            lines += [
+                f"{compared.other.name}: {name} {100 * compared.other_f1:.2f}, "
+                f"{compared.other.words_per_second:,.0f} words/s",
+                f"Difference {100 * compared.difference:+.2f}, 95% interval {low:+.2f} to "
+                f"{high:+.2f}: {verdict}",
+            ]
     return lines
 
 
@@ -129,6 +161,8 @@ def sections(report: ErrorReport) -> dict[str, list[Mistake]]:
     if compared := report.comparison:
         found[f"Changed: only {compared.other.name} is wrong"] = compared.better
         found[f"Changed: only {report.run.name} is wrong"] = compared.worse
+    if report.intents:
+        return {f"Slots. {title}": mistakes for title, mistakes in found.items()}
     return found
 
 

@@ -2,9 +2,13 @@ from html.parser import HTMLParser
 
 import pytest
 import spacy
+from spacy.language import Language
+from spacy.tokens import Doc
 from spacy.training import Example
 
+from spacy_ctxemb.analysis.errors.page import render_page
 from spacy_ctxemb.analysis.errors.report import analyse_errors
+from spacy_ctxemb.analysis.errors.terminal import render_text
 
 from ...helpers import arch, blank_with_vectors, ctxemb, entity_examples, fit, tagger_config
 
@@ -117,6 +121,38 @@ def test_only_the_tagger_of_the_data_is_judged(tmp_path):
         '{"text": "We met Bob in Oslo.", "label": [[7, 10, "PER"], [14, 18, "LOC"]]}'
     )
     assert analyse_errors(tmp_path / "a", gold).scores == (1, 1, 1)
+
+
+@Language.component("first_word_is_the_intent")
+def first_word_is_the_intent(doc):
+    doc.cats = {label: float(doc[0].text == label) for label in ("fly", "eat")}
+    return doc
+
+
+def test_intents_and_slots_count_only_where_the_data_has_them(tmp_path, monkeypatch):
+    nlp = spacy.load(ruler(tmp_path / "a", {"Oslo": "LOC"}))
+    nlp.add_pipe("first_word_is_the_intent")
+    docs = []
+    for text, intent, ents in [
+        ("fly Oslo", "fly", ["O", "B-LOC"]),
+        ("fly Rome", "fly", ["O", "B-LOC"]),
+        ("eat Oslo", "fly", ["O", "B-LOC"]),
+        ("eat now", "eat", ["O", "O"]),
+        ("eat Oslo", "eat", None),
+    ]:
+        docs.append(Doc(nlp.vocab, text.split(), ents=ents))
+        docs[-1].cats = {intent: 1.0}
+    monkeypatch.setattr("spacy_ctxemb.analysis.errors.gold.read_docs", lambda *_: docs)
+    nlp.to_disk(tmp_path / "a")
+    report = analyse_errors(tmp_path / "a", "data", task="intent", against=tmp_path / "a")
+    scores = report.details
+    assert (scores.intents.f1, scores.intents.texts) == (0.8, 5)
+    assert (scores.precision, scores.recall, scores.texts) == (1, 2 / 3, 4)
+    assert (scores.wholly_right.right, scores.wholly_right.texts) == (2, 4)
+    text, page = render_text(report), render_page(report)
+    for line in ("Wholly right 50.00 on 4", "Intents: Accuracy 80.00", "Slots: F1 80.00"):
+        assert line in text and line in page
+    assert "fly -> eat" in text and "Slots. Missed: 1" in text and "Intent accuracy 80.00" in text
 
 
 def test_a_runs_folder_or_a_file_in_place_of_the_pipeline(gold, tmp_path):

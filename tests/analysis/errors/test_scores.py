@@ -2,6 +2,7 @@
 
 import random
 import sys
+import tracemalloc
 from dataclasses import asdict, replace
 from html.parser import HTMLParser
 
@@ -60,6 +61,36 @@ def test_a_model_that_always_gives_the_commonest_class_is_shown_up():
     assert lines[2] == "Majority baseline, always a: Accuracy 83.00, macro-F1 30.24"
     assert lines[3] == "Expected calibration error 10.00"
     assert lines[-2].split() == ["b", "0.00", "0.00", "0.00", "13"] and "\x1b" not in lines[-1]
+
+
+def test_a_classifier_that_declines_is_also_scored_on_what_it_answers():
+    records = classified("aaaab", "aaaba")
+    records = [replace(record, is_answered=i < 4) for i, record in enumerate(records)]
+    scores = score_records(records, "textcat")
+    assert (scores.f1, scores.answered_share, scores.answered.value) == (0.6, 0.8, 0.75)
+    assert "Answers 80.00% of the texts, with accuracy 75.00 on 4" in render_scores(scores)
+
+
+@Language.component("many_classes")
+def many_classes(doc):
+    doc.cats = dict.fromkeys(range(500), 0.0) | {"a": 1.0}
+    return doc
+
+
+def test_the_memory_of_scoring_is_not_texts_times_classes():
+    nlp = spacy.blank("en")
+    nlp.add_pipe("many_classes")
+    nlp.batch_size = 10
+    docs = [nlp.make_doc("text") for _ in range(1000)]
+    for doc in docs:
+        doc.cats = {"a": 1.0}
+    tracemalloc.start()
+    try:
+        records = predict_records(nlp, docs, "textcat")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert all(record.is_right for record in records) and peak < 1000 * 500 * 8
 
 
 def test_no_data_and_one_text_have_no_interval():
