@@ -7,7 +7,6 @@ component adds any others itself, as it is loaded or as it runs.
 
 import copy
 import functools
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -124,7 +123,9 @@ def without_paths(config: Config) -> Config:
     for section, content in config.items():
         for block in () if section in _LOADED else _blocks(content):
             for key, value in block.items():
-                is_path = section == "paths" or key in _TRAINING_PATHS or os.path.isabs(str(value))
+                is_path = (
+                    section == "paths" or key in _TRAINING_PATHS or Path(str(value)).is_absolute()
+                )
                 if is_path and (section, key) not in needed_variables:
                     places.append((block, key, None))
     for block, key, blank in places:
@@ -149,7 +150,7 @@ def _is_public(name: str, may_be_on_hub: bool) -> bool:
     """Whether a setting names a model that anyone can get, and not a file of the user's."""
     if not name or name in bundled_names():
         return True
-    if os.path.exists(name):
+    if Path(name).exists():
         return False
     if may_be_on_hub:
         return bool(_HUB_ID.fullmatch(name))
