@@ -1,4 +1,8 @@
-"""Loading Hugging Face models, with a word before a download and clear errors."""
+"""Loading Hugging Face models, with a word before a download and clear errors.
+
+A model's name is a folder, or an id with `@revision` if wanted. Code that comes with a model is
+never run.
+"""
 
 import importlib
 import sys
@@ -12,30 +16,90 @@ import huggingface_hub
 from ..errors import CtxembError
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+_SECONDS_FOR_SIZE = 3
 
 
-def load_pretrained(name: str, auto_class: str, advice: str = "") -> tuple[Any, Any, list[str]]:
-    """A model by its id or folder, its tokenizer, and the names of weights that its files lack.
+def load_pretrained(
+    name: str, auto_class: str, advice: str = "", *, add_prefix_space: bool = True
+) -> tuple[Any, Any, list[str]]:
+    """A model, its tokenizer, and the names of weights that its files lack.
+
+    The arguments are those of `load_model` and `load_tokenizer`.
+    """
+    tokenizer = load_tokenizer(name, advice, add_prefix_space=add_prefix_space)
+    model, missing = load_model(name, auto_class, advice)
+    return model, tokenizer, missing
+
+
+def load_model(name: str, auto_class: str, advice: str = "") -> tuple[Any, list[str]]:
+    """A model in float32, and the names of weights that its files lack.
 
     auto_class: such as "AutoModel". advice: what else the user can do if it cannot be had.
     """
-    with _loading(name, advice) as transformers:
-        _announce_download(name)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, add_prefix_space=True)
-        kind = getattr(transformers, auto_class)
-        model, report = kind.from_pretrained(name, output_loading_info=True)
-    return model.float().eval(), tokenizer, list(report["missing_keys"])
+    _announce_download(name)
+    model, report = _load(auto_class, name, advice, output_loading_info=True)
+    return model.float().eval(), sorted(report["missing_keys"])
+
+
+def load_tokenizer(name: str, advice: str = "", *, add_prefix_space: bool = True) -> Any:
+    """A model's fast tokenizer.
+
+    add_prefix_space: read the first word as if a space came before it, which text that is split
+        into words needs. Otherwise the tokenizer stays as it was saved.
+    """
+    settings = {"add_prefix_space": True} if add_prefix_space else {}
+    tokenizer = _load("AutoTokenizer", name, advice, **settings)
+    if not getattr(tokenizer, "is_fast", False):
+        raise CtxembError(
+            f"The transformer {name} has no fast tokenizer, so its pieces cannot be matched to "
+            "words. Choose a model whose files include tokenizer.json."
+        )
+    return tokenizer
+
+
+def read_config(name: str, advice: str = "") -> Any:
+    """A model's settings. This downloads none of its weights."""
+    return _load("AutoConfig", name, advice)
 
 
 def read_architecture(name: str) -> str:
     """The class that a model was saved from, such as "BertForTokenClassification", or ""."""
-    with _loading(name) as transformers:
-        architectures = transformers.AutoConfig.from_pretrained(name).architectures
+    architectures = read_config(name).architectures
     return str(architectures[0]) if architectures else ""
 
 
+def read_depth(name: str) -> int:
+    """How many layers a model has. This downloads none of its weights."""
+    depth = getattr(read_config(name), "num_hidden_layers", None)
+    if not isinstance(depth, int):
+        raise CtxembError(f"The config of the transformer {name} gives no number of layers.")
+    return depth
+
+
+def split_revision(name: str) -> tuple[str, str | None]:
+    """The id and the revision of `id@revision`. A folder's name may have an @ of its own."""
+    if "@" not in name or Path(name).is_dir():
+        return name, None
+    source, revision = name.split("@", 1)
+    if not revision or Path(source).is_dir():
+        raise CtxembError(
+            f"Cannot load the transformer {name}. An @ stands between a Hugging Face id and its "
+            "branch, tag or commit, and a folder has none of those."
+        )
+    return source, revision
+
+
+def _load(auto_class: str, name: str, advice: str, **settings: Any) -> Any:
+    source, revision = split_revision(name)
+    if revision:
+        settings["revision"] = revision
+    with _loading(name, advice) as transformers:
+        kind = getattr(transformers, auto_class)
+        return kind.from_pretrained(source, trust_remote_code=False, **settings)
+
+
 @contextmanager
-def _loading(name: str, advice: str = "") -> Iterator[Any]:
+def _loading(name: str, advice: str) -> Iterator[Any]:
     # It takes seconds to import, and a saved pipeline never needs it.
     transformers: Any = importlib.import_module("transformers")
 
@@ -46,6 +110,11 @@ def _loading(name: str, advice: str = "") -> Iterator[Any]:
         yield transformers
     except Exception as error:  # Its loaders raise many kinds, and its tokenizers a bare Exception.
         cause = " ".join(str(error).split())[:300]
+        if "trust_remote_code" in str(error):
+            raise CtxembError(
+                f"The transformer {name} needs code of its own, which spacy-ctxemb never runs. "
+                "Choose a model of a family that the transformers library has."
+            ) from error
         what_to_do = f"Check the name and the network, or give a folder that holds it. {advice}"
         raise CtxembError(
             f"Cannot load the transformer {name}. {what_to_do.rstrip()} The cause: {cause}"
@@ -55,15 +124,25 @@ def _loading(name: str, advice: str = "") -> Iterator[Any]:
 
 
 def _announce_download(name: str) -> None:
-    if Path(name).is_dir() or any(
-        isinstance(huggingface_hub.try_to_load_from_cache(name, file), str)
-        for file in _WEIGHT_FILES
-    ):
+    source, revision = split_revision(name)
+    if Path(source).is_dir():
         return
+    try:
+        size = _bytes_to_download(source, revision)
+    except Exception:  # The kinds depend on the hub client's version.
+        return  # The load may work all the same, and has its own error if it does not.
+    if size:
+        print(f"Downloading {name} ({size / 1e6:,.0f} MB), only once.", file=sys.stderr)
+
+
+def _bytes_to_download(source: str, revision: str | None) -> int | None:
     for file in _WEIGHT_FILES:
+        if isinstance(huggingface_hub.try_to_load_from_cache(source, file, revision=revision), str):
+            return None
+    for file in _WEIGHT_FILES:
+        url = huggingface_hub.hf_hub_url(source, file, revision=revision)
         try:
-            size = huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, file)).size
+            return huggingface_hub.get_hf_file_metadata(url, timeout=_SECONDS_FOR_SIZE).size
         except huggingface_hub.errors.EntryNotFoundError:
             continue
-        print(f"Downloading {name} ({(size or 0) / 1e6:,.0f} MB), only once.", file=sys.stderr)
-        return
+    return None

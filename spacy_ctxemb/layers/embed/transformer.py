@@ -81,9 +81,10 @@ def build_transformer(
     context: str = "sentences",
     splitter: Splitter | None = None,
 ) -> Embedder:
-    """Vectors from a model of the BERT, RoBERTa, XLM-R or DistilBERT family.
+    """Vectors from a model of the BERT, RoBERTa, XLM-R, DistilBERT, MPNet or ModernBERT family.
 
-    name: a Hugging Face id or a folder. It is read once, and saved with the pipeline.
+    name: a Hugging Face id, with `@revision` if wanted, or a folder. It is read once, and saved
+        with the pipeline.
     depth: how many layers to keep. None is all, and 0 is the table of pieces alone.
     layers: how many of the top ones to average. fine_tune: how many of the top ones to train.
     lr_scale, dropout: for the trained layers. The first multiplies the optimiser's rate.
@@ -245,7 +246,11 @@ class _Reader:
 
         def compute(new: Any) -> Floats:
             states, total = self._read_frozen(windows.select(np.array([numbers[k] for k in new])))
-            kept = [states] * bool(self._trained) + [total] * has_total
+            kept = []
+            if self._trained:
+                kept.append(states)
+            if has_total:
+                kept.append(total)
             return torch.cat(kept, dim=1).cpu().numpy()
 
         found = torch.from_numpy(self._cache.embed(keys, compute)).to(self._device)

@@ -1,4 +1,4 @@
-"""The encoder that BERT, RoBERTa, XLM-R and DistilBERT share, on windows laid end to end.
+"""The encoder of BERT, its relatives, MPNet and ModernBERT, on windows laid end to end.
 
 Hugging Face's classes pad a batch to its longest text. Here the linear layers, which are nearly
 all of the arithmetic, see only real pieces.
@@ -11,96 +11,14 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from ...runtime.matmul import Linear
 from ...runtime.packing import Indices, positions_within, starts_of
+from .transformer_blocks import UNSEEN, BertBlock, ModernBertBlock, SmoothedLinear
 from .word_pieces import WordPieces
 
 _INT8_LEVELS = 127
 # Tokenizers number their pieces roughly by frequency, so the first ones stand in for text.
 _SAMPLE_PIECES, _SAMPLE_WINDOWS, _SAMPLE_LENGTH = 5000, 8, 24
-
-
-class SmoothedLinear(Linear):
-    """A linear layer that also knows how to even out its inputs before they are rounded to int8.
-
-    A few columns of a transformer's states are far larger than the rest, and would use up the
-    256 levels. The int8 kernel rounds `(inputs - centre) / spread` instead, and makes up for it in
-    the weights (Xiao et al. 2023). That cuts the error to a third.
-    """
-
-    centre: Tensor
-    spread: Tensor
-
-    def __init__(self, in_features: int, out_features: int) -> None:
-        super().__init__(in_features, out_features)
-        self.register_buffer("centre", torch.zeros(in_features))
-        self.register_buffer("spread", torch.ones(in_features))
-
-    def measure(self, inputs: Tensor) -> None:
-        """Choose `centre` and `spread` from sample inputs, (rows, in_features)."""
-        deviations = inputs.std(dim=0)
-        # The added share keeps a column that hardly moves in the sample from being blown up.
-        deviations = deviations + 0.3 * deviations.mean() + 1e-6
-        weight_sizes = self.weight.detach().square().mean(dim=0).sqrt() + 1e-6
-        self.centre, self.spread = inputs.mean(dim=0), (deviations / weight_sizes).sqrt()
-
-
-class TransformerBlock(nn.Module):
-    """Self-attention and then a feed-forward network, each with a residual and a layer norm."""
-
-    def __init__(self, width: int, inner_width: int, heads: int, epsilon: float) -> None:
-        super().__init__()
-        self.heads = heads
-        self.query_key_value = SmoothedLinear(width, 3 * width)
-        self.attention_output = Linear(width, width)
-        self.attention_norm = nn.LayerNorm(width, epsilon)
-        self.expansion = SmoothedLinear(width, inner_width)
-        self.contraction = Linear(inner_width, width)
-        self.output_norm = nn.LayerNorm(width, epsilon)
-
-    def forward(self, states: Tensor, lengths: Indices, dropout: float = 0.0) -> Tensor:
-        """states: (pieces, width). lengths: (windows,). Returns (pieces, width)."""
-        attend = attend_padded if states.is_cuda else attend_by_length
-        attended = attend(self.query_key_value(states), lengths, self.heads)
-        change = functional.dropout(self.attention_output(attended), dropout)
-        states = self.attention_norm(states + change)
-        change = self.contraction(functional.gelu(self.expansion(states)))
-        result: Tensor = self.output_norm(states + functional.dropout(change, dropout))
-        return result
-
-
-def attend_by_length(projected: Tensor, lengths: Indices, heads: int) -> Tensor:
-    """Attention within each window, without padding: neighbours of equal length share a call.
-
-    projected: (pieces, 3 x width), the queries, keys and values. Returns (pieces, width).
-    """
-    firsts = np.flatnonzero(np.diff(lengths, prepend=0))
-    groups = torch.split(projected, np.add.reduceat(lengths, firsts).tolist())
-    return torch.cat(
-        [
-            _attend(group.view(-1, length, group.shape[1]), heads).flatten(0, 1)
-            for group, length in zip(groups, lengths[firsts].tolist(), strict=True)
-        ]
-    )
-
-
-def attend_padded(projected: Tensor, lengths: Indices, heads: int) -> Tensor:
-    """The same in one padded call, because a GPU pays for each call rather than for arithmetic."""
-    is_piece = np.arange(lengths.max()) < lengths[:, None]
-    rows = torch.as_tensor(np.flatnonzero(is_piece), device=projected.device)
-    mask = torch.as_tensor(is_piece[:, None, None], device=projected.device)
-    padded = projected.new_zeros(is_piece.size, projected.shape[1]).index_copy(0, rows, projected)
-    attended = _attend(padded.view(*is_piece.shape, -1), heads, mask)
-    return attended.flatten(0, 1).index_select(0, rows)
-
-
-def _attend(projected: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
-    """(windows, length, 3 x width) -> (windows, length, width)"""
-    query, key, value = torch.unflatten(projected, 2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
-    attended = functional.scaled_dot_product_attention(query, key, value, mask)
-    return attended.transpose(1, 2).flatten(2)
 
 
 class Transformer(nn.Module):
@@ -109,12 +27,16 @@ class Transformer(nn.Module):
     compressed: the table is kept in int8, with one scale for each row.
     tokenizer, markers, unknown, separators: the arguments of `WordPieces`.
     has_segments: the model adds a vector to each piece of a pair's second text, as BERT does.
+    has_distances: each head adds a bias for the distance between two pieces, as MPNet's do.
+    rotary_bases, reaches: for ModernBERT, each block's `rotary_base`, and how many pieces to
+        either side a piece sees in it.
     """
 
     table: Tensor
     table_scales: Tensor | None
     positions: Tensor
     second_segment: Tensor | None
+    distance_biases: Tensor | None
 
     def __init__(
         self,
@@ -132,20 +54,49 @@ class Transformer(nn.Module):
         unknown: int,
         separators: int = 1,
         has_segments: bool = False,
+        has_distances: bool = False,
+        rotary_bases: Sequence[float] = (),
+        reaches: Sequence[int] = (),
     ) -> None:
         super().__init__()
         self.width, self.window = width, window
         self._tokenizer, self._markers, self._unknown = tokenizer, markers, unknown
-        self._separators = separators
+        self._separators, self._heads, self._reaches = separators, heads, reaches
         kind = torch.int8 if compressed else torch.float32
         self.register_buffer("table", torch.empty(pieces, width, dtype=kind))
         self.register_buffer("table_scales", torch.empty(pieces, 1) if compressed else None)
-        self.register_buffer("positions", torch.empty(window if depth else 0, width))
+        places = window if depth and not rotary_bases else 0
+        self.register_buffer("positions", torch.empty(places, width))
         self.register_buffer("second_segment", torch.empty(1, width) if has_segments else None)
+        # From the furthest piece on the left to the furthest on the right.
+        biases = torch.empty(heads, 2 * window - 1) if has_distances else None
+        self.register_buffer("distance_biases", biases)
         self.input_norm = nn.LayerNorm(width, epsilon)
-        self.blocks = nn.ModuleList(
-            TransformerBlock(width, inner_width, heads, epsilon) for _ in range(depth)
-        )
+        self.blocks = nn.ModuleList()
+        shape = width, inner_width, heads, epsilon
+        for number in range(depth):
+            if rotary_bases:
+                self.blocks.append(ModernBertBlock(*shape, rotary_bases[number], number == 0))
+            else:
+                self.blocks.append(BertBlock(*shape))
+
+    def block(self, number: int) -> BertBlock | ModernBertBlock:
+        """One of the blocks, which are counted from 0."""
+        block = self.blocks[number]
+        assert isinstance(block, BertBlock | ModernBertBlock)
+        return block
+
+    def attention_bias(self, number: int, length: int) -> Tensor | None:
+        """(heads, length, length): what a block adds to the scores of its attention, if any."""
+        is_local = bool(self._reaches) and self._reaches[number] < length - 1
+        if self.distance_biases is None and not is_local:
+            return None
+        places = torch.arange(length, device=self.table.device)
+        distances = places - places[:, None]
+        if self.distance_biases is not None:
+            return self.distance_biases[:, distances + self.window - 1]
+        bias = torch.where(distances.abs() <= self._reaches[number], 0.0, UNSEEN)
+        return bias.expand(self._heads, -1, -1)
 
     @cached_property
     def word_pieces(self) -> WordPieces:
@@ -171,8 +122,10 @@ class Transformer(nn.Module):
 
     def embed(self, ids: Indices, lengths: Indices) -> Tensor:
         """The input of the first block, as (pieces, width). lengths: (windows,)."""
-        places = torch.as_tensor(positions_within(lengths), device=self.table.device)
-        inputs = self.look_up(ids) + self.positions.index_select(0, places)
+        inputs = self.look_up(ids)
+        if len(self.positions):
+            places = torch.as_tensor(positions_within(lengths), device=self.table.device)
+            inputs += self.positions.index_select(0, places)
         if self.second_segment is not None:
             # The second text is what follows a closing marker within a window.
             closed = np.cumsum(ids == self._markers[1]) - (ids == self._markers[1])
@@ -186,15 +139,16 @@ class Transformer(nn.Module):
     def run(
         self, states: Tensor, lengths: Indices, blocks: range, summed: range, dropout: float = 0.0
     ) -> tuple[Tensor, Tensor]:
-        """Pass (pieces, width) through some blocks, which are counted from 0.
+        """Pass (pieces, width) through some blocks.
 
         Returns the last states, and the sum of the outputs of the blocks that are in `summed`.
         """
         total = torch.zeros_like(states)
         for number in blocks:
-            states = self.blocks[number](states, lengths, dropout)
+            block, bias = self.block(number), self.attention_bias(number, int(lengths.max()))
+            states = block(states, lengths, bias, dropout)
             if number in summed:
-                total = total + states
+                total = total + block.output(states)
         return states, total
 
     @torch.no_grad()

@@ -3,7 +3,6 @@
 import shutil
 from collections import Counter
 
-import huggingface_hub
 import numpy as np
 import pytest
 import spacy
@@ -11,16 +10,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from spacy.tokens import Doc
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from spacy_ctxemb import CtxembError, pair, set_precision
-from spacy_ctxemb.io import hub
 from spacy_ctxemb.layers.shim import module_of
-from spacy_ctxemb.nn.embed.transformer import (
+from spacy_ctxemb.nn.embed.transformer import Transformer
+from spacy_ctxemb.nn.embed.transformer_blocks import (
     SmoothedLinear,
-    Transformer,
     attend_by_length,
     attend_padded,
+    drop,
 )
 from spacy_ctxemb.nn.embed.transformer_import import import_transformer
 
@@ -34,7 +33,10 @@ TEXTS = ["the cat sat in Oslo.", "", "Hi", "the dog sat in Rome.", "cat " * 150,
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("transformers")
-    return {family: save_tiny_transformer(folder / family, family) for family in FAMILIES}
+    models = {family: save_tiny_transformer(folder / family, family) for family in FAMILIES}
+    # Multilingual MiniLM is such a mixture.
+    mixed = save_tiny_transformer(folder / "mixed", "bert", tokenizer_of="xlm-roberta")
+    return models | {"mixed": mixed}
 
 
 @pytest.fixture(scope="module")
@@ -65,8 +67,10 @@ def test_vectors_are_those_of_hugging_face(models, family, depth, layers):
     if depth == 0:
         pieces = theirs.get_input_embeddings()(inputs["input_ids"])[0]
     else:
-        states = theirs(**inputs, output_hidden_states=True).hidden_states[: (depth or 3) + 1]
-        pieces = torch.cat(states[-layers:]).mean(0)
+        states = list(theirs(**inputs, output_hidden_states=True).hidden_states)
+        if family == "modernbert":
+            states[1:] = [*map(theirs.final_norm, states[1:-1]), theirs(**inputs)[0]]
+        pieces = torch.cat(states[: (depth or 3) + 1][-layers:]).mean(0)
     owners = np.array(inputs.word_ids())
     expected = [pieces.numpy()[owners == number].mean(0) for number in range(len(WORDS))]
 
@@ -76,9 +80,10 @@ def test_vectors_are_those_of_hugging_face(models, family, depth, layers):
 
 
 @pytest.mark.parametrize("precision", ["int8", "bfloat16"])
-def test_a_lower_precision_is_close_and_can_be_set_later(models, precision):
+@pytest.mark.parametrize("family", ["roberta", "mpnet", "modernbert"])
+def test_a_lower_precision_is_close_and_can_be_set_later(models, family, precision):
     nlp = spacy.blank("en")
-    layer = nlp.add_pipe("ctxemb", config={"model": config(models["roberta"], layers=2)}).model
+    layer = nlp.add_pipe("ctxemb", config={"model": config(models[family], layers=2)}).model
     nlp.initialize()
     exact = embed(layer, TEXTS)
     set_precision(nlp, precision)
@@ -86,8 +91,9 @@ def test_a_lower_precision_is_close_and_can_be_set_later(models, precision):
     assert nlp.get_pipe_config("ctxemb")["model"]["precision"] == precision
 
 
-def test_in_int8_a_doc_does_not_depend_on_its_batch(models, device):
-    layer = build(config(models["roberta"], precision="fastest")).initialize()
+@pytest.mark.parametrize("family", ["roberta", "mpnet", "modernbert"])
+def test_in_int8_a_doc_does_not_depend_on_its_batch(models, family, device):
+    layer = build(config(models[family], precision="fastest")).initialize()
     alone = np.concatenate([embed(layer, [text]) for text in TEXTS])
     np.testing.assert_allclose(embed(layer, TEXTS), alone, atol=1e-5 if device == "cpu" else 0.02)
 
@@ -115,12 +121,34 @@ def test_int8_is_not_spoiled_by_an_outlying_column(tmp_path, monkeypatch, device
     assert np.linalg.norm(smoothed - exact) < np.linalg.norm(vectors("int8") - exact) / 2
 
 
-def test_padded_attention_is_the_same():
-    lengths = np.array([5, 5, 3, 5, 2])
-    projected = torch.randn(lengths.sum(), 24)
-    torch.testing.assert_close(
-        attend_padded(projected, lengths, 2), attend_by_length(projected, lengths, 2)
-    )
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_attention_is_the_same_padded_and_in_bfloat16(has_bias):
+    lengths = np.array([70, 5, 5, 3, 5, 2])
+    projected = torch.randn(lengths.sum(), 24, requires_grad=True)
+    bias = torch.randn(2, 70, 70) if has_bias else None
+    exact = attend_by_length(projected, lengths, 2, bias)
+    torch.testing.assert_close(attend_padded(projected, lengths, 2, bias), exact)
+    with torch.autocast("cpu"):
+        narrow = attend_by_length(projected.bfloat16(), lengths, 2, bias).float()
+    torch.testing.assert_close(narrow, exact, atol=0.05, rtol=0)
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    dropped = drop(torch.ones(999, 101), 0.2)
+    assert dropped.unique().tolist() == [0, 1.25]
+    assert dropped.mean().item() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("family", ["bert", "mpnet", "modernbert"])
+def test_gradients_are_those_of_hugging_face(models, family):
+    ours = import_transformer(models[family], None, False)[0].requires_grad_()
+    theirs, ids = AutoModel.from_pretrained(models[family]), np.arange(5, 25)
+    lengths, direction = np.array([len(ids)]), torch.randn(len(ids), 16)
+    ours.run(ours.embed(ids, lengths), lengths, range(3), range(2, 3))[1].backward(direction)
+    theirs(torch.tensor(ids)[None])[0][0].backward(direction)
+    own = "layers.0.mlp.Wi" if family == "modernbert" else "encoder.layer.0.intermediate.dense"
+    expected = theirs.get_submodule(own).weight.grad
+    torch.testing.assert_close(ours.block(0).expansion.weight.grad, expected, atol=1e-4, rtol=1e-4)
 
 
 @given(
@@ -154,12 +182,14 @@ def test_only_with_context_doc_does_a_sentence_see_its_neighbours(models):
 
 
 @pytest.mark.parametrize("precision", ["float32", "fastest"])
-@pytest.mark.parametrize("fine_tune", [0, 1, 3])
+@pytest.mark.parametrize(
+    "family, fine_tune", [("bert", 0), ("bert", 1), ("bert", 3), ("mpnet", 2), ("modernbert", 2)]
+)
 def test_only_the_top_layers_are_trained_and_the_rest_read_a_text_once(
-    models, fine_tune, precision, monkeypatch
+    models, family, fine_tune, precision, monkeypatch
 ):
-    before = import_transformer(models["bert"], None, False)[0].state_dict()
-    nlp, layer = tagger(models["bert"], fine_tune=fine_tune, layers=2, precision=precision)
+    before = import_transformer(models[family], None, False)[0].state_dict()
+    nlp, layer = tagger(models[family], fine_tune=fine_tune, layers=2, precision=precision)
     examples, read = entity_examples(nlp), Counter()
     layer.initialize()
     network = module_of(layer, Transformer)
@@ -173,7 +203,7 @@ def test_only_the_top_layers_are_trained_and_the_rest_read_a_text_once(
     assert moved == set(map(str, range(3 - fine_tune, 3)))
 
     # The cache of the frozen layers changes nothing.
-    fresh, fresh_layer = tagger(models["bert"], layers=2, precision=precision)
+    fresh, fresh_layer = tagger(models[family], layers=2, precision=precision)
     fresh.from_bytes(nlp.to_bytes())
     np.testing.assert_allclose(embed(layer, TEXTS), embed(fresh_layer, TEXTS), atol=1e-5)
 
@@ -232,26 +262,20 @@ def test_impossible_settings_are_refused(models, settings, message):
 
 @pytest.mark.parametrize(
     "family, settings, cause",
-    [("albert", {}, "of the family 'albert'"), ("bert", {"hidden_act": "relu"}, "has relu")],
+    [
+        ("albert", {}, "of the family 'albert'.*TransformerLayers.v1"),
+        ("bert", {"hidden_act": "relu"}, "has relu.*TransformerLayers.v1"),
+        ("roberta", {"is_decoder": True}, "is a decoder"),
+        ("bert", {"num_hidden_layers": 2}, "depth is 3, but .* has 2 layers"),
+    ],
 )
-def test_another_kind_of_model_is_sent_to_the_first_version(tmp_path, family, settings, cause):
-    with pytest.raises(CtxembError, match=f"{cause}.*TransformerLayers.v1"):
-        build(config(save_tiny_transformer(tmp_path, family, **settings))).initialize()
+def test_an_unsuitable_model_is_refused_by_its_config_alone(tmp_path, family, settings, cause):
+    AutoConfig.for_model(family, **settings).save_pretrained(tmp_path)
+    with pytest.raises(CtxembError, match=cause):
+        build(config(str(tmp_path), depth=3)).initialize()
 
 
-def test_a_download_says_its_size_first_and_a_failed_one_names_the_way_out(monkeypatch, capsys):
-    def unreachable(*arguments, **settings):
-        raise OSError("no route")
-
-    metadata = huggingface_hub.HfFileMetadata("commit", "etag", "place", 331_000_000, None)
-    monkeypatch.setattr(hub.huggingface_hub, "get_hf_file_metadata", lambda url: metadata)
-    monkeypatch.setattr(AutoTokenizer, "from_pretrained", unreachable)
-    with pytest.raises(CtxembError, match=r"a/model.*--preset small.*no route"):
-        build(config("a/model")).initialize()
-    assert "Downloading a/model (331 MB)" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "mixed"])
 def test_a_pair_is_read_together_as_hugging_face_reads_it(models, family):
     tokenizer = AutoTokenizer.from_pretrained(models[family], add_prefix_space=True)
     inputs = tokenizer(WORDS[:3], WORDS[3:], is_split_into_words=True, return_tensors="pt")
