@@ -7,11 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import srsly
 from spacy.matcher import Matcher
+from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
 from ..errors import CtxembError, warn
-from ..text.word_list import Pattern, TokenPattern
+from ..text.token_patterns import TokenPattern, counts_of, operator_of
+from ..text.word_list import Pattern
 from . import tables
 from .files import DEFAULT_ENCODING, read_all_lines, rereadable
 from .tables import Row
@@ -21,7 +24,8 @@ Patterns = str | PathLike[str] | Iterable[Any]
 
 _LABEL_HEADERS = ("label", "type", "entitytype", "tag", "category", "class")
 _NAME_HEADERS = ("pattern", "name", "text", "term", "phrase", "word", "entity")
-_MOST_LABELS = 500
+_MOST_LABELS, _MOST_COUNTED_TOKENS = 500, 1000
+_EXAMPLE = '{"label": "CITY", "pattern": "New York"}'
 # With fewer different values, counting them does not tell the labels from the names.
 _LEAST_VALUES = 10
 # A layer sees the words alone, both in training and when it reads a long Doc in pieces.
@@ -34,7 +38,7 @@ def read_patterns(source: Patterns, encoding: str = DEFAULT_ENCODING) -> list[Pa
         with rereadable(path := Path(source)):
             name, found = str(path), list(_read_file(path, encoding))
     else:
-        name, found = "The word list", list(_read_memory(source))
+        name, found = "The word list", list(_read_memory(source, "The word list"))
     patterns = [each for each in found if not _needs_annotation(each)]
     if len(patterns) < len(found):
         warn(
@@ -57,76 +61,117 @@ def _read_file(path: Path, encoding: str) -> Iterable[Pattern]:
     lines = read_all_lines(path, encoding)
     first = next((line.strip() for line in lines if line.strip()), "")
     if tables.has_suffix(path, ".json", ".jsonl") or first.startswith('{"'):
-        return _read_json(path, lines, is_array=first.startswith("["))
+        return _read_json(path, lines)
     # Names have spaces in them, so a space never separates the columns.
     separator = tables.find_separator(lines, is_table=True) or "\n"
     return _read_table(path, tables.split_lines(path, lines, separator))
 
 
-def _read_json(path: Path, lines: list[str], *, is_array: bool) -> Iterator[Pattern]:
-    for number, text in enumerate(["\n".join(lines)] if is_array else lines, start=1):
-        try:
-            value = json.loads(text) if text.strip() else None
-        except (ValueError, RecursionError) as error:
-            cause = f"not valid JSON ({getattr(error, 'msg', 'too deep')})."
-            raise CtxembError.at(path, number + getattr(error, "lineno", 1) - 1, cause) from error
-        if is_array:
-            yield from (_entry(item, f"{path}, entry {n}") for n, item in enumerate(value or (), 1))
-        elif value is not None:
-            yield _entry(value, f"{path}, line {number}")
+def _read_json(path: Path, lines: list[str]) -> Iterator[Pattern]:
+    """An entry in each line, or else one array of entries, or one object of labels and names."""
+    filled = [(number, line) for number, line in enumerate(lines, start=1) if line.strip()]
+    if (
+        len(filled) > 1
+        and filled[0][1].rstrip().endswith("}")
+        and filled[0][1].lstrip().startswith("{")
+    ):
+        for number, line in filled:
+            yield _entry(_parse(path, number, line), f"{path}, line {number}")
+    elif filled:
+        value = _parse(path, 1, "\n".join(lines))
+        is_entry = isinstance(value, dict) and not _has_lists_of_names(value)
+        if is_entry or not isinstance(value, dict | list):
+            yield _entry(value, f"{path}, line {filled[0][0]}")
+        else:
+            yield from _read_memory(value, str(path))
 
 
-def _read_memory(items: Any) -> Iterator[Pattern]:
+def _has_lists_of_names(value: dict[str, Any]) -> bool:
+    return "pattern" not in value and all(isinstance(names, list) for names in value.values())
+
+
+def _parse(path: Path, first_line: int, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = f"not valid JSON ({getattr(error, 'msg', 'too large or too deep')})."
+        raise CtxembError.at(path, first_line + getattr(error, "lineno", 1) - 1, cause) from error
+
+
+def _read_memory(items: Any, name: str) -> Iterator[Pattern]:
     if isinstance(items, Mapping):
-        # A label leads to its names, or a name to its label.
-        items = [
-            pair
-            for key, value in items.items()
-            for pair in ([(key, value)] if isinstance(value, str) else [(v, key) for v in value])
-        ]
+        items = [pair for key, value in items.items() for pair in _pairs_of(key, value)]
     elif hasattr(items, "itertuples"):  # A pandas frame, whose own iterator gives the columns.
-        table = items.fillna("").astype(str).to_numpy().tolist()
-        header = [list(items.columns)] if _columns_in(list(map(str, items.columns))) else []
+        table = items.astype(object).where(items.notna(), "").astype(str).to_numpy().tolist()
+        columns = list(map(str, items.columns))
+        header = [columns] if _columns_in(columns) else []
         rows = [Row(number, fields) for number, fields in enumerate(header + table, 1)]
-        yield from _read_table("The word list", rows)
+        yield from _read_table(name, rows)
         return
+    elif not isinstance(items, Iterable):
+        raise CtxembError(f"{name} must be a file, a dict or a list, not {items!r:.60}.")
     for number, item in enumerate(items, start=1):
-        yield _entry(item, f"The word list, entry {number}")
+        yield _entry(item, f"{name}, entry {number}")
+
+
+def _pairs_of(key: Any, value: Any) -> list[tuple[Any, Any]]:
+    """A label leads to its names, or a name to its label."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [(name, key) for name in value]
+    return [(key, value)]
 
 
 def _entry(item: Any, place: str) -> Pattern:
     if isinstance(item, Mapping):
         item = item.get("pattern"), item.get("label")
     pattern, label = item if isinstance(item, tuple | list) and len(item) == 2 else (None, None)
-    if not (isinstance(label, str) and label.strip() and isinstance(pattern, str | list)):
-        example = '{"label": "CITY", "pattern": "New York"}'
-        raise CtxembError(f"{place}: an entry needs a label and a pattern, as in {example}.")
+    has_pattern = pattern.strip() if isinstance(pattern, str) else isinstance(pattern, list)
+    if not (isinstance(label, str) and label.strip() and has_pattern and pattern):
+        raise CtxembError(f"{place}: an entry needs a label and a pattern, as in {_EXAMPLE}.")
+    try:
+        # This is how the list is saved. Half of a surrogate pair, or a set, cannot be.
+        srsly.msgpack_dumps([label, pattern])
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise CtxembError(f"{place}: the entry is not plain text or JSON ({error}).") from error
     return Pattern(label.strip(), pattern if isinstance(pattern, str) else _tokens(pattern, place))
 
 
 def _tokens(pattern: list[Any], place: str) -> tuple[str, ...] | TokenPattern:
     """A pattern that only spells out words becomes a name, which is much faster to match."""
-    items = [item for token in pattern if isinstance(token, dict) for item in token.items()]
+    if not all(isinstance(t, dict) and all(isinstance(key, str) for key in t) for t in pattern):
+        raise CtxembError(f'{place}: each token of a pattern is an object, as in {{"LOWER": "a"}}.')
+    items = [item for token in pattern for item in token.items()]
     words = [w for key, w in items if key.upper() in ("ORTH", "TEXT") and isinstance(w, str)]
     lowered = [w for key, w in items if key.upper() == "LOWER" and isinstance(w, str)]
-    if pattern and all(isinstance(token, dict) and len(token) == 1 for token in pattern):
+    if all(len(token) == 1 for token in pattern):
         for spelled in (words, lowered):
             if len(spelled) == len(pattern):
                 return tuple(spelled)
     if not _needs_annotation(Pattern("", pattern)):
         try:
-            Matcher(Vocab(), validate=True).add("check", [pattern])
-        except (ValueError, TypeError, AttributeError, re.error) as error:
+            _try_out(pattern)
+        except Exception as error:  # The matcher lets errors of many types through.
             cause = " ".join(str(error).split())[:200]
             raise CtxembError(f"{place}: spaCy cannot use this pattern. {cause}") from error
     return pattern
 
 
+def _try_out(pattern: TokenPattern) -> None:
+    """Some faults show only when a token is tested."""
+    vocab = Vocab()
+    for token in pattern:
+        least, most = counts_of(operator_of(token))
+        if not least <= (least if most is None else most) <= _MOST_COUNTED_TOKENS:
+            raise ValueError(f"OP counts upwards, to at most {_MOST_COUNTED_TOKENS:,} tokens.")
+        matcher = Matcher(vocab, validate=True)
+        matcher.add("check", [[token]])
+        matcher(Doc(vocab, words=["check"]))
+
+
 def _needs_annotation(entry: Pattern) -> bool:
     if not isinstance(entry.pattern, list):
         return False
-    tokens = (token for token in entry.pattern if isinstance(token, dict))
-    return any(_ANNOTATIONS.fullmatch(str(key).upper()) for token in tokens for key in token)
+    return any(_ANNOTATIONS.fullmatch(key.upper()) for token in entry.pattern for key in token)
 
 
 def _read_table(path: str | Path, table: Iterable[Row]) -> Iterator[Pattern]:
@@ -147,7 +192,7 @@ def _read_table(path: str | Path, table: Iterable[Row]) -> Iterator[Pattern]:
             raise CtxembError.at(path, row.line, cause)
         if not (fields[name].strip() and fields[label].strip()):
             raise CtxembError.at(path, row.line, "the name or its label is empty.")
-        yield Pattern(fields[label].strip(), fields[name])
+        yield _entry((fields[name], fields[label]), f"{path}, line {row.line}")
 
 
 def _columns_in(header: Sequence[str]) -> tuple[int, int] | None:

@@ -2,21 +2,23 @@
 
 import re
 import threading
+import unicodedata
 from array import array
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import srsly
-from spacy.matcher import Matcher, PhraseMatcher
+from spacy.matcher import PhraseMatcher
 from spacy.strings import get_string_id
 from spacy.tokenizer import Tokenizer
 from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
+from .sentences import split_sentences, word_rows, word_texts
 from .tags import LabelledSpan
-
-TokenPattern = list[dict[str, Any]]
+from .token_patterns import TokenPattern, TokenPatterns
 
 # Letters, perhaps with digits after them. Only a special case makes spaCy's tokenizer cut these.
 _PLAIN_WORD = re.compile(r"[^\W\d_]*\d*")
@@ -48,9 +50,8 @@ class WordList:
         # A vocabulary of its own, since `nlp.memory_zone` frees the strings of the pipeline's.
         self._vocab = Vocab()
         self._phrases = PhraseMatcher(self._vocab, attr=self._state["attr"])
-        self._matcher = Matcher(self._vocab)
-        for label, pattern in self._state["token_patterns"]:
-            self._matcher.add(label, [pattern])
+        self._token_patterns = TokenPatterns(self._vocab, self._state["token_patterns"])
+        self._spellings = np.frombuffer(self._state.get("spellings", b""), "<u8")
 
     @classmethod
     def compile(
@@ -59,27 +60,72 @@ class WordList:
         """attr: "LOWER" matches names in any letter case, and "ORTH" only as they are written."""
         numbers: dict[str, int] = {}
         keys, lengths, labels, token_patterns = array("Q"), [], [], []
-        cuts_of = _cutter(tokenizer)
+        cuts_of, spellings = _cutter(tokenizer), array("Q")
         for label, pattern in patterns:
             number = numbers.setdefault(label, len(numbers))
             if isinstance(pattern, list):
                 token_patterns.append((label, pattern))
                 continue
-            for words in cuts_of(pattern) if isinstance(pattern, str) else [pattern]:
+            is_text = isinstance(pattern, str)
+            cuts = cuts_of(_composed(str(pattern))) if is_text else [list(map(_composed, pattern))]
+            spellings.extend(_spelling(words, label) for words in cuts[:1])
+            for words in cuts:
                 keys.extend(map(get_string_id, map(str.lower, words) if attr == "LOWER" else words))
                 lengths.append(len(words))
                 labels.append(number)
-        return cls(_state_of(list(numbers), attr, keys, lengths, labels, token_patterns))
+        state = _state_of(list(numbers), attr, keys, lengths, labels, token_patterns)
+        return cls(state | {"spellings": np.unique(spellings).astype("<u8").tobytes()})
 
     def __len__(self) -> int:
         return len(self._names) + len(self._state["token_patterns"])
 
     def find(self, doc: Doc) -> list[LabelledSpan]:
-        """Every match as (start, end, label), sorted. Matches may overlap."""
+        """The matches that lie within one sentence, as (start, end, label), sorted.
+
+        They may overlap. Of a pattern that repeats, they are those that `TokenPatterns` lists.
+        """
+        return sorted(self._find(doc, as_written=False))
+
+    def longest(self, doc: Doc, *, as_written: bool = False) -> list[LabelledSpan]:
+        """The list's own answer: of overlapping matches the longest, as in an `entity_ruler`.
+
+        as_written: a name that is listed with a capital matches only in that letter case.
+        """
+        matches = self._find(doc, as_written=as_written)
+        kept, is_taken = [], bytearray(len(doc))
+        for start, end, label in sorted(matches, key=lambda match: (match[0] - match[1], match)):
+            # Whatever was kept is no shorter, so it cannot overlap without covering an end.
+            if not (is_taken[start] or is_taken[end - 1]):
+                is_taken[start:end] = b"\1" * (end - start)
+                kept.append((start, end, label))
+        return sorted(kept)
+
+    def _find(self, doc: Doc, *, as_written: bool) -> set[LabelledSpan]:
+        rows, written = word_rows([doc]), word_texts([doc])
+        texts = list(map(_composed, written))
+        # A name may run over the end of a line, so it is matched without the white space.
+        words = doc if len(rows) == len(doc) and texts == written else Doc(doc.vocab, words=texts)
         with self._lock:
-            self._join_names_of(doc)
-            found: list[Any] = [*self._phrases(doc), *(self._matcher(doc) if self._matcher else ())]
-        return sorted({(start, end, self._vocab.strings[key]) for key, start, end in found})
+            self._join_names_of(words)
+            phrases: Any = self._phrases(words)
+            found = [(start, end, self._vocab.strings[key]) for key, start, end in phrases]
+            if as_written and len(self._spellings):
+                found = [m for m in found if self._is_as_written(texts[m[0] : m[1]], m[2])]
+            breaks = []
+            if self._state["token_patterns"] or any(end - start > 1 for start, end, _ in found):
+                breaks = rows.searchsorted(split_sentences(doc)).tolist()
+            found += self._token_patterns.find(words, breaks)
+        return {
+            (int(rows[start]), int(rows[end - 1]) + 1, label)
+            for start, end, label in found
+            if start < end and bisect_right(breaks, start) == bisect_right(breaks, end - 1)
+        }
+
+    def _is_as_written(self, words: Sequence[str], label: str) -> bool:
+        forms = words, [word.lower() for word in words]
+        keys = np.array([_spelling(form, label) for form in forms], np.uint64)
+        places = self._spellings.searchsorted(keys).clip(max=len(self._spellings) - 1)
+        return bool((self._spellings[places] == keys).any())
 
     def _join_names_of(self, doc: Doc) -> None:
         keys = np.asarray(doc.to_array(self._state["attr"]), np.uint64)
@@ -125,6 +171,15 @@ def _state_of(
         "names": names.astype("<u4").tobytes(),
         "token_patterns": token_patterns,
     }
+
+
+def _composed(text: str) -> str:
+    """An accent matches whether or not it is written as a character of its own."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _spelling(words: Sequence[str], label: str) -> int:
+    return get_string_id(f"{label} {''.join(words)}")
 
 
 def _cutter(tokenizer: Callable[[str], Doc]) -> Callable[[str], list[Sequence[str]]]:

@@ -5,7 +5,7 @@ random vector for each of these places, and a word gets the sum of those that ap
 above learns how far to trust them.
 """
 
-from bisect import bisect_right
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -20,7 +20,6 @@ from ...io.files import DEFAULT_ENCODING
 from ...io.patterns import read_patterns
 from ...runtime.packing import Floats
 from ...text.languages import blank_pipeline
-from ...text.sentences import split_sentences, word_rows, word_texts
 from ...text.word_list import WordList
 from ..bridge import Embedder, Output, no_backprop
 from ..options import LayerOptions, declare, options_of
@@ -91,26 +90,23 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
 
 def _places_in(doc: Doc, word_list: WordList, dropout: float) -> list[tuple[int, str, int]]:
     """Each (token, label, place) that a match within one sentence gives, once."""
-    rows = word_rows([doc]).tolist()
-    if len(rows) < len(doc):
-        # A name may run over the end of a line, so it is matched without the white space.
-        matches = word_list.find(Doc(doc.vocab, words=word_texts([doc])))
-    else:
-        matches = word_list.find(doc)
+    matches = word_list.find(doc)
     if dropout:
         # A name that is listed under several labels is hidden under all of them.
         extents = dict.fromkeys(match[:2] for match in matches)
         is_hidden = dict(zip(extents, np.random.random(len(extents)) < dropout, strict=True))
         matches = [match for match in matches if not is_hidden[match[:2]]]
-    starts = split_sentences(doc) if any(end - start > 1 for start, end, _ in matches) else []
     found = set()
+    # The matches are sorted, so the inner words up to here are marked already.
+    marked = defaultdict[str, int](int)
     for start, end, label in matches:
-        words = rows[start:end]
-        if len(words) == 1:
-            found.add((words[0], label, _ONLY))
-        elif words and bisect_right(starts, words[0]) == bisect_right(starts, words[-1]):
-            found.update([(words[0], label, _FIRST), (words[-1], label, _LAST)])
-            found.update((word, label, _INNER) for word in words[1:-1])
+        if end - start == 1:
+            found.add((start, label, _ONLY))
+            continue
+        found.update([(start, label, _FIRST), (end - 1, label, _LAST)])
+        inner = range(max(start + 1, marked[label]), end - 1)
+        found.update((token, label, _INNER) for token in inner if not doc[token].is_space)
+        marked[label] = max(marked[label], end - 1)
     return sorted(found)
 
 

@@ -1,12 +1,13 @@
+import contextlib
 import json
 import pickle
 
 import numpy as np
 import pytest
 import spacy
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from spacy.matcher import PhraseMatcher
+from spacy.matcher import Matcher, PhraseMatcher
 from spacy.tokens import Doc
 
 from spacy_ctxemb import CtxembError, CtxembWarning, set_patterns
@@ -51,6 +52,50 @@ def test_matches_are_those_of_a_phrase_matcher_that_has_every_name(entries, text
         expected = sorted({(s.start, s.end, s.label_) for s in matcher(doc, as_spans=True)})
         assert word_list.find(doc) == expected
         assert WordList.from_bytes(word_list.to_bytes()).find(doc) == expected
+
+
+OPERATORS = st.sampled_from(["", "!", "?", "+", "*", "{2}", "{1,3}", "{2,}", "{,2}"])
+TOKENS = st.builds(
+    lambda test, operator: test | ({"OP": operator} if operator else {}),
+    st.sampled_from([{"ORTH": "a"}, {"ORTH": "b"}, {"ORTH": {"IN": ["b", "c"]}}]),
+    OPERATORS,
+)
+
+
+def places(matches):
+    found = set()
+    for start, end, _ in matches:
+        found |= {(token, token == start, token == end - 1) for token in range(start, end)}
+    return found
+
+
+@given(
+    st.lists(TOKENS, min_size=1, max_size=3),
+    st.lists(st.lists(st.sampled_from("abc"), min_size=1, max_size=7), min_size=1, max_size=2),
+)
+def test_a_pattern_that_repeats_marks_the_words_as_all_of_its_matches_would(pattern, sentences):
+    starts = [number == 0 for words in sentences for number in range(len(words))]
+    doc = Doc(NLP.vocab, [word for words in sentences for word in words], sent_starts=starts)
+    (matcher := Matcher(NLP.vocab)).add("X", [pattern])
+    every = {(s.start, s.end, "X") for own in doc.sents for s in matcher(own, as_spans=True)}
+    word_list = WordList.compile([Pattern("X", pattern)], NLP.tokenizer)
+    assert set(word_list.find(doc)) <= every and places(word_list.find(doc)) == places(every)
+
+
+def test_the_matches_of_a_long_run_follow_its_length(tmp_path):
+    model = layer(tmp_path, [([{"LIKE_NUM": True, "OP": "+"}], "NUMBER")])
+    doc = NLP(f"from {'1 ' * 2000}on")
+    word_list = model.attrs["word_list"]
+    assert len(word_list.find(doc)) < 3 * 2000 and word_list.longest(doc) == [(1, 2001, "NUMBER")]
+    assert len(marked(model, doc)) == 2000
+
+
+def test_the_lists_own_answer_with_and_without_letter_case():
+    names = [("GPE", "US"), ("GPE", "New York"), ("ORG", "York"), ("DRUG", "aspirin")]
+    word_list = WordList.compile([*map(Pattern._make, names), Pattern("PER", "Zoë")], NLP.tokenizer)
+    doc = NLP("Aspirin for us in New York, Zoe\u0308")
+    found = [doc[start:end].text for start, end, _ in word_list.longest(doc, as_written=True)]
+    assert found == ["Aspirin", "New York", "Zoe\u0308"] and len(word_list.longest(doc)) == 4
 
 
 def test_only_the_names_whose_first_word_was_seen_join_the_matcher():
@@ -116,6 +161,7 @@ def test_training_without_a_list_is_refused():
         ("labels-first.txt", "# Known names\nCITY\tNew York\nCITY\tOslo\n\nPER\tAda Byron"),
         ("excel.csv", '\ufeffType;Name\r\nCITY;New York\r\nCITY;Oslo\r\n;\r\nPER;"Ada Byron"\r\n'),
         ("title.csv", "Names,,\nid,term,label\n1,New York,CITY\n2,Oslo,CITY\n3,Ada Byron,PER\n"),
+        ("object.json", json.dumps({"CITY": ["New York", "Oslo"], "PER": ["Ada Byron"]}, indent=1)),
         ("array.json", json.dumps([{"label": b, "pattern": a} for a, b in CITIES], indent=1)),
     ],
 )
@@ -149,6 +195,10 @@ def test_spelled_out_patterns_become_names_and_those_that_need_a_tagger_are_left
         ("other.jsonl", '\n{"text": "a"}', "line 2: an entry needs a label and a pattern"),
         ("key.jsonl", '{"label": "A", "pattern": [{"WORD": "a"}]}', "line 1: spaCy cannot use"),
         ("re.jsonl", '{"label": "A", "pattern": [{"TEXT": {"REGEX": "("}}]}', "line 1: spaCy"),
+        ("half.jsonl", '{"label": "A", "pattern": "\\ud83d"}', "line 1: the entry is not plain"),
+        ("words.jsonl", '{"label": "A", "pattern": ["New", "York"]}', "line 1: each token"),
+        ("op.jsonl", '{"label": "A", "pattern": [{"OP": "{99999999999}"}]}', "line 1: spaCy"),
+        ("number.json", "5", "line 1: an entry needs"),
         ("ids.csv", "".join(f"a{n},b{n}\n" for n in range(501)), "has 501 labels"),
     ],
     ids=lambda value: value[:12],
@@ -157,3 +207,23 @@ def test_a_faulty_list_is_refused_with_its_line(tmp_path, name, content, message
     (tmp_path / name).write_text(content)
     with pytest.raises(CtxembError, match=f"{name},? {message}"):
         read_patterns(tmp_path / name)
+
+
+KEYS = st.sampled_from(["label", "pattern", "OP", "LOWER", "LENGTH", "REGEX", "IN", "FUZZY", ">"])
+VALUES = st.recursive(
+    st.sampled_from([None, True, 1, 1.5, 2**70, "", " ", "a", "(", "+", "{3,1}", "\ud83d", b"a"]),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(KEYS | st.just(1), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=200)
+@given(VALUES, st.dictionaries(KEYS, VALUES, max_size=2))
+def test_any_list_either_works_or_gets_a_plain_error(value, token):
+    for source in ([value], {"A": value}, [([token], "A")], 5 if isinstance(value, str) else value):
+        with contextlib.suppress(CtxembError):
+            word_list = WordList.compile(read_patterns(source), NLP.tokenizer)
+            assert len(word_list) > 0
+            WordList.from_bytes(word_list.to_bytes()).longest(NLP("a b 1"), as_written=True)
