@@ -23,6 +23,7 @@ from spacy_ctxemb.workflows.fitting import fit
 from spacy_ctxemb.workflows.frozen_vectors import FrozenVectors
 from spacy_ctxemb.workflows.suggest import suggest
 from spacy_ctxemb.workflows.training_data import LabelledData
+from spacy_ctxemb.workflows.training_plan import ModelChoice
 
 from . import RESULTS
 from .corpora import CORPORA
@@ -61,7 +62,7 @@ def main(
 
     def trained(labelled: list[Doc], seed: int) -> tuple[Language, float]:
         own = LabelledData(corpus.task, labelled, list(range(len(labelled))))
-        config = fold_config(own, preset, corpus.lang, None, None)
+        config = fold_config(own, ModelChoice(preset, corpus.lang))
         config["system"]["seed"] = seed
         nlp = fit(config, labelled, title=None, frozen_vectors=shared).nlp
         return nlp, round(100 * score_pipeline(nlp, test, corpus.task).f1, 2)

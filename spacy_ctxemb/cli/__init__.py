@@ -29,7 +29,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(train.train)
+app.command(cls=train.TrainCommand)(train.train)
 app.command()(convert.convert)
 app.command()(init_config.init_config)
 app.command()(annotate.annotate)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from ..io.atomic import write_atomically
 from ..io.outputs import check_file_output
-from .options import Force, Task
+from .options import Force, Task, Transformer
 
 _EMBEDDINGS_HELP = (
     "What to stack: some of flair, elmo, charcnn, vectors, lookup and transformer. "
@@ -43,6 +43,7 @@ def init_config(
     gazetteer: Annotated[
         bool, Option("--gazetteer", help="Consult a word list, given as --paths.patterns.")
     ] = False,
+    transformer: Transformer = None,
 ) -> None:
     """Write a config for `spacy train`."""
     from ..interop.stanza_lm import fetch_published
@@ -69,6 +70,7 @@ def init_config(
         joint=joint,
         preset=preset,
         words=words,
+        transformer=transformer,
     )
     if is_printed:
         print(config, end="")

@@ -39,4 +39,10 @@ Vectors = Annotated[str, Argument(help="A pipeline with static vectors, by folde
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 GpuId = Annotated[int, Option("--gpu-id", "-g", help="The GPU, or -1 for the CPU.")]
 Pipeline = Annotated[str, Argument(help="A spaCy pipeline, by folder or name.")]
+Transformer = Annotated[
+    str | None,
+    Option(
+        help="In place of the preset's: a Hugging Face id, with @revision if wanted, or a folder."
+    ),
+]
 Precision = Annotated[str | None, Option(help="For its language models. Default: as saved.")]

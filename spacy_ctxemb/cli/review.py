@@ -15,6 +15,7 @@ from .options import (
     Multilabel,
     SentenceColumn,
     TextColumn,
+    Transformer,
 )
 
 
@@ -38,6 +39,7 @@ def review(
     encoding: Encoding = DEFAULT_ENCODING,
     gpu_id: GpuId = -1,
     force: Force = False,
+    transformer: Transformer = None,
 ) -> None:
     """Rank labelled data by how likely its labels are to be wrong."""
     from ..workflows import review as workflow
@@ -61,6 +63,7 @@ def review(
         encoding=encoding,
         gpu_id=gpu_id,
         force=force,
+        transformer=transformer,
     )
     print(render_summary(found))
     print(f"\nWrote {output}{f' and {html}' if html else ''}")

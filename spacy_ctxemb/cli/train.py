@@ -1,9 +1,10 @@
 """The arguments of `ctxemb train`, which goes from labelled data to a pipeline and its scores."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
+from typer.core import TyperCommand
 
 from ..io.files import DEFAULT_ENCODING
 from .options import (
@@ -18,19 +19,38 @@ from .options import (
     SentenceColumn,
     Task,
     TextColumn,
+    Transformer,
 )
 
 _PRESET_HELP = "small needs no download. balanced, accurate and fast download a transformer once."
 _PATTERNS_HELP = "A word list to consult: entity_ruler patterns, or a table of names and labels."
 _FOLDS_HELP = "Score by cross-validation in this many folds, and then train on all of the data."
+_LABELS_HELP = "The classes: a name in each line, or a table of names and descriptions."
+_TEXTS_HELP = "One or more files or folders of raw text, to learn from as well."
+
+
+class TrainCommand(TyperCommand):
+    """Lets `--texts` take several values, as a shell's `*.txt` gives them."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Repeat the option before each further value, which would otherwise be taken for DATA."""
+        spelled_out: list[str] = []
+        for argument in args:
+            if spelled_out[-2:-1] == ["--texts"] and not argument.startswith("-"):
+                spelled_out.append("--texts")
+            spelled_out.append(argument)
+        return super().parse_args(ctx, spelled_out)
 
 
 def train(
-    data: Annotated[Path, Argument(help="A labelled file, or a folder of them.")],
     output: PipelineOutput,
+    data: Annotated[Path | None, Argument(help="A labelled file, or a folder of them.")] = None,
     task: Task = "ner",
     dev: Annotated[Path | None, Option(help="Data to score on. Default: a part of DATA.")] = None,
     preset: Annotated[str, Option(help=_PRESET_HELP)] = "balanced",
+    transformer: Transformer = None,
+    labels: Annotated[Path | None, Option(help=_LABELS_HELP)] = None,
+    texts: Annotated[list[Path] | None, Option(help=_TEXTS_HELP)] = None,
     lang: Annotated[str | None, Option(help="Default: that of --base, or en.")] = None,
     vectors: Annotated[
         str | None, Option(help="A pipeline with static vectors, such as en_core_web_lg.")
@@ -77,6 +97,9 @@ def train(
         multilabel=multilabel,
         encoding=encoding,
         force=force,
+        transformer=transformer,
+        labels=labels,
+        texts=texts or None,
     )
     if nlp.meta["report"]["interrupted"]:
         raise Exit(INTERRUPTED)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,11 @@ import jinja2
 
 from ..corpora.options import SPANCAT_KEY
 from ..errors import CtxembError, check_choice, check_sizes, warn
+from ..io.hub import read_depth
 from ..tasks import TAGGING_TASKS, Recipe, get_task
 from ..text.languages import blank_pipeline
 from .base import Base, tokenizer_section
-from .presets import get_preset
+from .presets import Transformer, get_preset
 from .sources import choose_embeddings
 
 _CONTINUED = Recipe(600, words=20_000, dropout=0.0, rate=0.0005)
@@ -36,16 +38,20 @@ def make_config(
     preset: str | None = None,
     words: int | None = None,
     gazetteer: bool = False,
+    transformer: str | None = None,
 ) -> str:
     """The text of a config for `spacy train`. The arguments are the command's options.
 
     lang: by default that of `base`, or en. lm: a Flair source, an ELMo source, or one of each.
     words: the size of the training data, which the number of steps then follows.
     gazetteer: add a layer that consults a word list, whose file is `paths.patterns`.
+    transformer: takes the place of the preset's. The preset is then `balanced` by default.
     """
     row = get_task(task)
     _check_combination(task, base, multilabel, continue_training, transfer, joint)
-    has_stack = bool(lm or embeddings or preset or gazetteer)
+    if transformer and not continue_training:
+        preset = preset or "balanced"
+    has_stack = bool(lm or embeddings or preset or gazetteer or transformer)
     _check_model_options(task, encoder, has_stack, continue_training)
     check_sizes(words=words)
     chosen = get_preset(preset or "small")
@@ -80,6 +86,13 @@ def make_config(
     if encoder == "bilstm" and not (gazetteer or sources):
         encoder = chosen.encoder
     stack += ["gazetteer"] if gazetteer else []
+    if transformer:
+        if not (values["transformer"] and "transformer" in stack):
+            raise CtxembError(
+                "--transformer takes the place of the preset's, and this model has none. Choose "
+                "--preset balanced, accurate or fast."
+            )
+        values["transformer"] = _replaced(values["transformer"], transformer)
     values |= {"embeddings": stack, "sources": sources, "encoder": encoder}
     if joint:
         return _render("joint", values | _joint(task, joint))
@@ -101,6 +114,22 @@ def make_config(
         "transfer": transfer,
     }
     return _render(row.template, values)
+
+
+def _replaced(usual: Transformer, name: str) -> Transformer:
+    """Another model with the preset's settings, which are cut down if it has too few layers."""
+    if Path(name).is_dir():
+        name = str(Path(name).absolute())
+    available = read_depth(name)
+    depth = available if usual.depth is None else min(usual.depth, available)
+    return replace(
+        usual,
+        english=name,
+        multilingual=name,
+        depth=None if usual.depth is None else depth,
+        layers=min(usual.layers, max(depth, 1)),
+        fine_tune=min(usual.fine_tune, depth),
+    )
 
 
 def _check_combination(
@@ -132,7 +161,7 @@ def _check_model_options(task: str, encoder: str, has_stack: bool, continue_trai
     if continue_training and (has_stack or encoder != "bilstm"):
         raise CtxembError(
             "--continue keeps the model, so leave out --preset, --lm, --embeddings and --encoder, "
-            "and --gazetteer."
+            "and --gazetteer and --transformer."
         )
     if task == "textcat" and encoder != "bilstm":
         raise CtxembError("--task textcat has no encoder, so leave out --encoder.")

@@ -44,7 +44,7 @@ class Base:
         nlp = load_pipeline(name)
         metas = [nlp.get_pipe_meta(component) for component in nlp.component_names]
         return cls(
-            name=str(Path(name).resolve()) if Path(name).exists() else name,
+            name=str(Path(name).absolute()) if Path(name).exists() else name,
             lang=nlp.lang or "xx",
             components=list(nlp.component_names),
             disabled=list(nlp.disabled),

@@ -21,6 +21,7 @@ from .frozen_vectors import FrozenVectors
 from .splitting import k_folds
 from .suspicion import Decisions, decisions_of
 from .training_data import LabelledData
+from .training_plan import ModelChoice
 
 # The steps for a corpus of that many words. A longer run would begin to learn the mistakes.
 _STEPS, _WORDS, _LEAST_STEPS = 130, 20_000, 100
@@ -29,10 +30,9 @@ _ENCODER = {"reproject": 96, "window": 3, "width": 128}
 _BATCH_DOCS = 256
 
 
-def fold_config(
-    data: LabelledData, preset: str, lang: str, vectors: str | None, max_steps: int | None
-) -> Config:
+def fold_config(data: LabelledData, choice: ModelChoice) -> Config:
     """The config of each fold's model."""
+    preset, lang, vectors = choice.preset, choice.lang or "en", choice.vectors
     task = get_task(data.task)
     stack = list(get_preset(preset).embeddings_for(lang, task, has_vectors=bool(vectors)))
     if {"flair", "transformer"}.intersection(stack):
@@ -46,11 +46,13 @@ def fold_config(
         encoder="window" if is_tagger else "bilstm",
         multilabel=data.is_multilabel,
         words=data.words,
+        transformer=choice.transformer,
     )
     config = Config().from_str(text, interpolate=False)
     config["paths"]["vectors"] = vectors
     training, (name,) = config["training"], config["nlp"]["pipeline"]
-    training["max_steps"] = max_steps or max(_LEAST_STEPS, int(_STEPS * sqrt(data.words / _WORDS)))
+    usual_steps = max(_LEAST_STEPS, int(_STEPS * sqrt(data.words / _WORDS)))
+    training["max_steps"] = choice.max_steps or usual_steps
     rate = {"initial_rate": _TAGGER_RATE if is_tagger else _CLASSIFIER_RATE}
     training["optimizer"] = {
         "@optimizers": "Adam.v1",

@@ -6,7 +6,6 @@ data may be in memory, the best weights stay in memory too, and Ctrl-C loses not
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -23,6 +22,7 @@ from tqdm import tqdm
 
 from ..corpora.reader import make_corpus
 from ..errors import CtxembError
+from ..io.interrupts import uninterrupted
 from ..pipeline.textcat import calibrate_classifiers
 from ..runtime.devices import select_device
 from .frozen_vectors import FrozenVectors
@@ -97,15 +97,20 @@ def fit(
     if frozen_vectors:
         frozen_vectors.lend_to(nlp)
     best = _BestWeights(nlp, settings, dev, on_best)
-    _run(nlp, settings, corpus, best, title)
-    if frozen_vectors:
-        frozen_vectors.collect_from(nlp)
-    best.restore()
-    if frozen_vectors:
-        frozen_vectors.lend_to(nlp)
-    if best.dev:
-        calibrate_classifiers(nlp, best.dev(nlp))
-    best.fitted.nlp = loop.create_before_to_disk_callback(settings["before_to_disk"])(nlp)
+    unevaluated_step = _run(nlp, settings, corpus, best, title)
+    with uninterrupted() as signal:
+        if unevaluated_step is not None:
+            with nlp.use_params(settings["optimizer"].averages):
+                best.evaluate(unevaluated_step, is_last=True)
+        if frozen_vectors:
+            frozen_vectors.collect_from(nlp)
+        best.restore()
+        if frozen_vectors:
+            frozen_vectors.lend_to(nlp)
+        if best.dev:
+            calibrate_classifiers(nlp, best.dev(nlp))
+        best.fitted.nlp = loop.create_before_to_disk_callback(settings["before_to_disk"])(nlp)
+    best.fitted.interrupted |= signal.came
     return best.fitted
 
 
@@ -208,7 +213,8 @@ class _BestWeights:
 
 def _run(
     nlp: Language, settings: dict[str, Any], corpus: Corpus, best: _BestWeights, title: str | None
-) -> None:
+) -> int | None:
+    """Train, and return the last step if its weights have not had their evaluation."""
     optimizer: Optimizer = settings["optimizer"]
     batches = loop.create_train_batches(nlp, corpus, settings["batcher"], settings["max_epochs"])
     done, is_evaluated = 0, False
@@ -233,7 +239,4 @@ def _run(
                 bar.update(done > 1)  # spaCy counts from 0, and so takes one step more.
         except KeyboardInterrupt:
             best.fitted.interrupted = True
-    if done and not is_evaluated:
-        # The weights since the last evaluation get their chance too, unless Ctrl-C comes again.
-        with suppress(KeyboardInterrupt), nlp.use_params(optimizer.averages):
-            best.evaluate(done - 1, is_last=True)
+    return done - 1 if done and not is_evaluated else None

@@ -19,8 +19,9 @@ from ..io.outputs import check_file_output
 from .copies import find_conflicts
 from .cross_prediction import cross_predict, fold_config
 from .findings import Finding, Review, render_lines, render_page
+from .language_check import check_is_english
 from .suspicion import Decisions, suspicions
-from .training_data import LabelledData, check_learnable, warn_unless_english
+from .training_data import LabelledData, check_learnable
 from .training_plan import ModelChoice
 
 REVIEWED_TASKS = ("ner", "chunk", "pos", "textcat")
@@ -45,15 +46,17 @@ def review(
     encoding: str = DEFAULT_ENCODING,
     gpu_id: int = -1,
     force: bool = False,
+    transformer: str | None = None,
 ) -> Review:
     """Rank the records of labelled data by how likely they are to hold a wrong label.
 
     data: a file, a folder, or data in memory. A sentence of a column file is one record.
     output, html: a JSONL file and a page to write the ranking to.
-    preset, lang, vectors: the pretrained vectors, as for `train`. max_steps: for each fold.
+    preset, lang, vectors, transformer: the pretrained vectors, as for `train`.
+    max_steps: for each fold.
     """
     check_choice("The task of a review", task, REVIEWED_TASKS)
-    choice = ModelChoice(preset, lang, vectors, max_steps=max_steps)
+    choice = ModelChoice(preset, lang, vectors, max_steps=max_steps, transformer=transformer)
     writers = [(Path(p), w) for p, w in [(output, render_lines), (html, render_page)] if p]
     source = Path(data) if isinstance(data, str | PathLike) else None
     for path, _ in writers:
@@ -78,9 +81,9 @@ def review(
     labelled = LabelledData(task, docs, list(range(len(docs))), multilabel)
     check_learnable(labelled)
     if lang is None:
-        warn_unless_english(docs)
+        check_is_english(docs)
 
-    config = fold_config(labelled, preset, lang or "en", vectors, max_steps)
+    config = fold_config(labelled, choice)
     records, decisions = cross_predict(config, docs, task, folds, gpu_id)
     result = Review(task, _ranked(records, decisions, origins), str(options.summary))
     write_all_atomically({path: write(result).encode() for path, write in writers})

@@ -7,6 +7,7 @@ lower one without the less likely, and one prediction is enough to score every t
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from spacy.language import Language
@@ -18,6 +19,7 @@ from ..pipeline.tagger import SequenceTagger
 _THRESHOLDS = np.arange(1, 17) / 20
 # With fewer gold spans, the best threshold is mostly chance.
 _LEAST_SPANS = 30
+_CROSS_FITTING_PARTS = 5
 
 
 def get_threshold(nlp: Language, name: str) -> float | None:
@@ -49,7 +51,8 @@ def lowest_threshold(nlp: Language, name: str) -> Iterator[None]:
 def best_threshold(records: Sequence[Record], default: float) -> float:
     """The threshold with the best F1 on predictions that were made at the lowest one.
 
-    Each F1 is averaged with its neighbours', so that a peak of a few lucky spans does not win.
+    A peak of a few lucky spans must not win. So each F1 is averaged with its neighbours', and of
+    the thresholds within a standard error of the best, the one nearest to `default` is taken.
     """
     gold = sum(len(record.gold) for record in records)
     found = [(c or 1.0, a in record.gold) for record in records for a, c in record.found.items()]
@@ -59,8 +62,21 @@ def best_threshold(records: Sequence[Record], default: float) -> float:
     is_kept = confidences > _THRESHOLDS[:, None]
     f1 = 2 * (is_kept & is_right).sum(axis=1) / (is_kept.sum(axis=1) + gold)
     smooth = np.convolve(np.pad(f1, 1, "edge"), [0.25, 0.5, 0.25], "valid")
-    best = _THRESHOLDS[np.isclose(smooth, smooth.max())].tolist()
+    # Each span that one threshold keeps and another does not moves the F1 by about one part.
+    kept, peak = is_kept.sum(axis=1), smooth.argmax()
+    errors = np.sqrt(np.abs(kept - kept[peak])) / (kept[peak] + gold)
+    best = _THRESHOLDS[smooth >= smooth[peak] - errors - 1e-9].tolist()
     return float(min(best, key=lambda threshold: abs(threshold - default)))
+
+
+def at_cross_fitted_thresholds(records: Sequence[Record], default: float) -> list[Record]:
+    """The records in order, each part of them at the best threshold for the other parts."""
+    edges = np.linspace(0, len(records), _CROSS_FITTING_PARTS + 1).astype(int).tolist()
+    scored = []
+    for start, end in pairwise(edges):
+        threshold = best_threshold([*records[:start], *records[end:]], default)
+        scored += at_threshold(records[start:end], threshold)
+    return scored
 
 
 def at_threshold(records: Sequence[Record], threshold: float) -> list[Record]:

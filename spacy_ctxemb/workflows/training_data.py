@@ -1,12 +1,11 @@
 """Reading the labelled data of `train`, checking that it can be learned, and dividing it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from spacy.attrs import IS_ALPHA, IS_STOP
 from spacy.language import Language
 from spacy.tokens import Doc, Span
 from tqdm import tqdm
@@ -17,7 +16,7 @@ from ..corpora.sparse_cats import drop_zero_cats
 from ..corpora.summary import labels_of, shared_text
 from ..errors import CtxembError, warn
 from ..tasks import get_task
-from ..text.sentences import split_sentences, token_attribute
+from ..text.sentences import split_sentences
 from .splitting import hold_out, k_folds
 
 # A batch never cuts a Doc, so a longer one would make every step slow.
@@ -26,8 +25,6 @@ _PIECE_TOKENS = 150
 _LEAST_DOCUMENTS = 5
 # The dev data is a fifth of a small corpus, but need not be much more than this many words.
 _DEV_WORDS, _DEV_SHARES = 20_000, (0.05, 0.2)
-# Running English has 30 to 55% of English stop words, and other languages have 10% or less.
-_LEAST_STOP_WORDS, _LEAST_WORDS_TO_TELL = 0.12, 200
 
 
 @dataclass(frozen=True)
@@ -79,19 +76,22 @@ class LabelledData:
         """The number of tokens, which is also what a batch's size counts."""
         return sum(map(len, self.docs))
 
-    def hold_out(self, seed: int) -> tuple["LabelledData", "LabelledData | None"]:
-        """The training data and the dev data. A tiny corpus may have none of the latter."""
+    def hold_out(self, seed: int) -> list[tuple["LabelledData", "LabelledData"]]:
+        """One fold, with a part of the data held out. A tiny corpus may have none."""
+        if not self.docs:
+            return []
         share = float(np.clip(_DEV_WORDS / self.words, *_DEV_SHARES))
         documents = self._kept_together(_LEAST_DOCUMENTS)
-        train, dev = hold_out(self.docs, self.task, share, documents=documents, seed=seed)
-        return self._at(train), self._at(dev) if dev else None
+        train, held = hold_out(self.docs, self.task, share, documents=documents, seed=seed)
+        return [(self.at(train), self.at(held))] if held else []
 
     def folds(self, k: int, seed: int) -> list[tuple["LabelledData", "LabelledData"]]:
         """For each fold, the training data and the data that it holds out."""
         folds = k_folds(self.docs, self.task, k, documents=self._kept_together(k), seed=seed)
-        return [(self._at(train), self._at(held)) for train, held in folds]
+        return [(self.at(train), self.at(held)) for train, held in folds]
 
-    def _at(self, positions: list[int]) -> "LabelledData":
+    def at(self, positions: list[int]) -> "LabelledData":
+        """The Docs at these positions."""
         docs, documents = [self.docs[i] for i in positions], [self.documents[i] for i in positions]
         return replace(self, docs=docs, documents=documents)
 
@@ -106,28 +106,17 @@ class LabelledData:
         return None
 
 
-def check_learnable(data: LabelledData) -> None:
-    """Refuse data from which a model could learn only one answer."""
+def check_learnable(data: LabelledData, classes: Collection[str] = ()) -> None:
+    """Refuse data from which a model could learn only one answer, even with the named `classes`."""
     if not (labels := data.labels):
         raise CtxembError(
             f"The data has no labels for --task {data.task}. Check the task, and --column."
         )
     label = min(labels)
-    if len(labels) == 1 and all(doc.cats.get(label) for doc in data.docs):
+    if len(labels.union(classes)) == 1 and all(doc.cats.get(label) for doc in data.docs):
         raise CtxembError(
             f"Every text has the label {label!r}. A classifier also needs texts of another class, "
             "to learn where this one ends."
-        )
-
-
-def warn_unless_english(docs: Sequence[Doc]) -> None:
-    """English is only the default, and its models would learn another language poorly."""
-    is_word = token_attribute(docs, IS_ALPHA) != 0
-    is_stop = token_attribute(docs, IS_STOP)[is_word]
-    if len(is_stop) >= _LEAST_WORDS_TO_TELL and is_stop.mean() < _LEAST_STOP_WORDS:
-        warn(
-            "The text has few common English words. If it is in another language, pass --lang "
-            "with its code, such as de. Pass --lang en to say that it is English."
         )
 
 

@@ -1,10 +1,12 @@
 """From the choices that a user gives `train` to a config, and to runs of that config."""
 
 import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from spacy.language import Language
+from spacy.tokens import Doc
 from thinc.api import Config, to_numpy
 
 from ..errors import CtxembError, check_sizes
@@ -34,6 +36,7 @@ class ModelChoice:
     encoding: str = DEFAULT_ENCODING
     max_steps: int | None = None
     seed: int = 0
+    transformer: str | None = None
 
     def __post_init__(self) -> None:
         reads_single_words = get_preset(self.preset).encoder == "words"
@@ -48,6 +51,8 @@ class ModelChoice:
                 "--base adds a new component to a pipeline, and --from trains one further. Give "
                 "only one of them."
             )
+        if self.transformer and self.from_pipeline:
+            raise CtxembError("--from keeps the pipeline's own layers, so leave out --transformer.")
         if self.vectors and self.from_pipeline:
             raise CtxembError("--from keeps the pipeline's own vectors, so leave out --vectors.")
 
@@ -78,6 +83,7 @@ class TrainingPlan:
 
     component: the name of the one that is trained. update: set if it is trained further.
     word_list: the patterns, read and tokenised once for all runs.
+    classes: the descriptions of `--labels` by their names. raw_docs: the text of `--texts`.
     """
 
     def __init__(
@@ -87,8 +93,11 @@ class TrainingPlan:
         data: LabelledData,
         gpu_id: int = -1,
         quiet: bool = False,
+        classes: Mapping[str, str] | None = None,
+        raw_docs: Sequence[Doc] = (),
     ) -> None:
         """start: as `ModelChoice.load_start` gives it."""
+        self.classes, self.raw_docs = dict(classes or {}), raw_docs
         self._gpu_id, self.quiet = gpu_id, quiet
         self.config = _config_for(choice, start, data)
         frozen = self.config["training"]["frozen_components"]
@@ -105,15 +114,14 @@ class TrainingPlan:
             name = self.component if self.update else None
             self.word_list = compile_patterns(start, choice.patterns, choice.encoding, name)
 
-    def run(self, train: LabelledData, dev: LabelledData | None, title: str) -> Fitted:
-        """Train one model."""
+    def run(self, train: LabelledData, title: str) -> Fitted:
+        """Train one model, for the config's full number of steps."""
         source: Source = train.docs
         if update := self.update:
             source = functools.cache(lambda nlp: update.examples(nlp, train.docs))
         fitted = fit(
             self.config,
             source,
-            dev.docs if dev and self.can_tune(dev) else None,
             gpu_id=self._gpu_id,
             title=None if self.quiet else title,
             prepare=self._prepare,
@@ -124,7 +132,7 @@ class TrainingPlan:
         return fitted
 
     def can_tune(self, dev: LabelledData) -> bool:
-        """Whether this dev data may choose and calibrate the model."""
+        """Whether this dev data may calibrate the model."""
         return self.update is None or self.update.can_tune(dev)
 
     def _prepare(self, nlp: Language) -> None:
@@ -147,7 +155,8 @@ def _config_for(choice: ModelChoice, start: Language, data: LabelledData) -> Con
         continue_training=not is_new,
         multilabel=data.is_multilabel,
         gazetteer=is_new and choice.patterns is not None,
-        words=data.words,
+        words=data.words or None,
+        transformer=choice.transformer,
     )
     config = Config().from_str(text, interpolate=False)
     config["system"]["seed"] = choice.seed

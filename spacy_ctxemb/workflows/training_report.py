@@ -7,23 +7,23 @@ import srsly
 
 from ..analysis.errors import Scores, render_scores
 from ..io.files import printable
+from .copies import Repeats
 
 # Below this many gold answers, the 95% interval of a score is usually over 15 points wide.
 _FEW_ANSWERS = 100
-# A bootstrap over a handful of answers gives an interval that is far too narrow.
-_TOO_FEW_ANSWERS = 20
 
 
 @dataclass
 class TrainingReport:
-    """The account of one call of `train`.
+    """The account of one call of `train`. It holds numbers and labels, and no word of the data.
 
     component: the name of the trained one. words: the size of the data that it was trained on.
     step: the number of updates behind the weights that were kept.
     dev: the scores on the dev data, which `is_held_out` if it was taken from the training data.
     cross_validation: the scores of the predictions of all `folds` together.
+    dev_repeats, fold_repeats: how much of the scored text was also in training.
     threshold: how likely a span must be to be kept.
-    filled_labels: those that an updated model supplied itself, since the new data lacks them.
+    filled_labels: those that an updated model supplied itself, since the new data leaves them out.
     """
 
     task: str
@@ -33,8 +33,10 @@ class TrainingReport:
     interrupted: bool = False
     dev: Scores | None = None
     is_held_out: bool = False
+    dev_repeats: Repeats = field(default_factory=Repeats)
     folds: int = 0
     cross_validation: Scores | None = None
+    fold_repeats: Repeats = field(default_factory=Repeats)
     threshold: float | None = None
     added_labels: list[str] = field(default_factory=list)
     filled_labels: list[str] = field(default_factory=list)
@@ -46,15 +48,17 @@ class TrainingReport:
     def __str__(self) -> str:
         parts = []
         if self.cross_validation:
-            heading = f"Cross-validation in {self.folds} folds:"
+            heading = f"Cross-validation in {self.folds} folds. {self.fold_repeats}"
             parts.append(f"{heading}\n{render_scores(self.cross_validation)}")
         if self.dev:
-            heading = "On the held-out data:" if self.is_held_out else "On the dev data:"
-            parts.append(f"{heading}\n{render_scores(self.dev)}")
+            heading = "On the held-out data." if self.is_held_out else "On the dev data."
+            parts.append(f"{heading} {self.dev_repeats}\n{render_scores(self.dev)}")
         return "\n\n".join([*parts, printable("\n".join(self._notes()), keep="\n")])
 
     def _notes(self) -> list[str]:
         kept = f"{self.component} was trained on {self.words:,} words for {self.step:,} steps."
+        if not self.words:
+            kept = f"{self.component} was trained without labelled texts."
         notes = [
             f"Stopped early. The best model so far is kept: {kept}" if self.interrupted else kept
         ]
@@ -64,16 +68,28 @@ class TrainingReport:
             notes.append(f"It has learned {', '.join(self.added_labels)}.")
         if self.filled_labels:
             notes.append(
-                f"The data has no {', '.join(self.filled_labels)}, so the earlier model labelled "
-                "those. Their scores are agreement with it."
+                f"The data marks few or none of the {', '.join(self.filled_labels)} that the "
+                "earlier model finds in it, so that model labelled them. Their scores are "
+                "agreement with it."
             )
-        if self.dev:
-            notes.append("That data also tuned the model, so new data may score a little lower.")
-            gold = self.dev.answers
-            if gold < _TOO_FEW_ANSWERS:
-                notes.append(f"With only {gold} answers to find, even the interval is a guess.")
-            if self.is_held_out and gold < _FEW_ANSWERS and not self.interrupted:
-                notes.append("--folds 5 gives a surer score, and then trains on all of the data.")
-        elif not (self.cross_validation or self.interrupted):
-            notes.append("There was too little data to hold any out, so the model has no score.")
+        if not self.interrupted:
+            notes += self._notes_on_the_score()
         return notes
+
+    def _notes_on_the_score(self) -> list[str]:
+        if self.dev and self.is_held_out:
+            notes = [
+                "The scores are those of a model that was trained without the held-out data. The "
+                "saved one has learned from that too."
+            ]
+            if self.dev.answers < _FEW_ANSWERS:
+                notes.append("--folds 5 scores all of the data, and so gives a surer score.")
+            return notes
+        if self.dev or self.cross_validation:
+            return []
+        if self.words:
+            return ["There was too little data to hold any out, so the model has no score."]
+        return [
+            "There was nothing to score it on, so how good it is is unknown. Label some texts, "
+            "which `ctxemb suggest` can choose, and give them as DATA or --dev."
+        ]

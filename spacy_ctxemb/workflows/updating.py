@@ -3,8 +3,12 @@
 Data that was annotated for a new label says nothing of the old ones, and a model would take that
 silence for a no. So the old model first labels the new texts, and the new model learns both its
 answers and the annotation. This is "learning without forgetting" (Li and Hoiem 2016).
+
+A stray example does not show that a label was annotated throughout. So a label counts as left out
+whenever the old model finds it far more often than the data marks it.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +20,7 @@ from spacy.training import Example
 from spacy.util import minibatch
 
 from ..corpora.reader import unannotated
+from ..corpora.summary import labels_of
 from ..errors import warn
 from ..layers.heads.classifier import ClassifierOptions
 from ..layers.heads.tagger_head import UNKNOWN_TAG
@@ -36,19 +41,25 @@ _BATCH_DOCS = 256
 _HEAD_RATE = 6.0
 # Where a text has one class, the old model's answer gets this share of the target beside it.
 _OLD_SHARE = 0.2
+# A label is left out if the old model finds this many unmarked examples for each marked one. With
+# fewer, a third of them are marked, which is enough for the new model to go on finding them.
+_UNMARKED_RATIO = 2.0
+# Fewer unmarked examples than this may all be mistakes of the old model.
+_LEAST_UNMARKED = 3.0
 
 
 class Update:
     """What new data adds to a trained component, and what it leaves out.
 
-    added: the labels that only the data has. lacking: those that only the component has.
+    added: the labels that only the data has. lacking: the component's that the data leaves out.
     """
 
     def __init__(self, old: Language, name: str, data: LabelledData) -> None:
         self._old, self._name, self._pipe = old, name, _component(old, name)
         self._is_exclusive = isinstance(self._pipe, TextClassifier) and self._pipe.is_exclusive
         known, annotated = set(self._pipe.labels), self._annotated(data)
-        self.added, self.lacking = sorted(annotated - known), sorted(known - annotated)
+        self.added = sorted(annotated - known)
+        self.lacking = sorted((known - annotated) | self._mostly_unmarked(data, _LEAST_UNMARKED))
         if self._is_exclusive and self.lacking:
             warn(
                 f"The data has no text of the classes {', '.join(self.lacking)}. The model is held "
@@ -63,6 +74,30 @@ class Update:
         """In multi-label data, a no to a label is annotation too."""
         refused = {label for doc in data.docs for label in doc.cats if data.is_multilabel}
         return data.labels | refused
+
+    def _mostly_unmarked(self, data: LabelledData, least: float) -> set[str]:
+        """The labels that the old model finds far more often than the data marks them.
+
+        Each find counts with its confidence, so a model that is unsure of new text has less say.
+        """
+        target = getattr(self._pipe, "target", None)
+        if self._is_exclusive or isinstance(target, TokenTarget):
+            return set()
+        unmarked: dict[str, float] = defaultdict(float)
+        for doc, found in zip(data.docs, self._predict(data.docs), strict=True):
+            if isinstance(self._pipe, SequenceTagger) and isinstance(target, EntityTarget):
+                for span in _free_spans(doc, target.annotation(found)[0]):
+                    unmarked[span.label_] += span._.get(self._pipe.score_attr) or 0.0
+            else:
+                for label in self._pipe.labels:
+                    if doc.cats.get(label) == 0 and found.cats[label] >= 0.5:
+                        unmarked[label] += found.cats[label]
+        marked = Counter(label for doc in data.docs for label in labels_of(doc, data.task))
+        return {
+            label
+            for label, count in unmarked.items()
+            if count > max(least, _UNMARKED_RATIO * marked[label]) and label in self._pipe.labels
+        }
 
     def examples(self, nlp: Language, docs: Sequence[Doc]) -> list[Example]:
         """Add the new labels to a copy of the old pipeline, and return its training examples."""
@@ -89,7 +124,8 @@ class Update:
         Otherwise every such answer would count as a mistake, and the best model would be the one
         that has forgotten most. Where a text or a token has one label, nothing is left to fill.
         """
-        labels = sorted(set(self.lacking) - self._annotated(dev))
+        complete = self._annotated(dev) - self._mostly_unmarked(dev, 0.0) if self.lacking else ()
+        labels = sorted(set(self.lacking).difference(complete))
         target = getattr(self._pipe, "target", None)
         if not labels or self._is_exclusive or isinstance(target, TokenTarget):
             return dev, []
@@ -98,7 +134,8 @@ class Update:
             if isinstance(target, EntityTarget):
                 _add_spans(doc, [s for s in target.annotation(found)[0] if s.label_ in labels])
             else:
-                doc.cats = doc.cats | {label: float(found.cats[label] >= 0.5) for label in labels}
+                old = {label: float(found.cats[label] >= 0.5) for label in labels}
+                doc.cats = _with_the_higher(doc.cats, old)
         return replace(dev, docs=docs), labels
 
     def _predict(self, docs: Sequence[Doc]) -> list[Doc]:
@@ -106,7 +143,7 @@ class Update:
 
     def _soft_cats(self, gold: dict[str, float], old: dict[str, float]) -> dict[str, float]:
         if not self._is_exclusive:
-            return gold | {label: old[label] for label in self.lacking}
+            return _with_the_higher(gold, {label: old[label] for label in self.lacking})
         filled = {label: _OLD_SHARE * old[label] for label in self.lacking}
         rest = 1 - sum(filled.values())
         return {label: rest * value for label, value in gold.items()} | filled
@@ -139,9 +176,19 @@ def _component(nlp: Language, name: str) -> SequenceTagger | TextClassifier:
     return pipe
 
 
+def _with_the_higher(gold: dict[str, float], old: dict[str, float]) -> dict[str, float]:
+    """The old model fills in its labels, but does not take back one that the data gives."""
+    return gold | {label: max(value, gold.get(label, 0.0)) for label, value in old.items()}
+
+
+def _free_spans(doc: Doc, spans: Sequence[Span]) -> list[Span]:
+    """Of the spans of a Doc with the same tokens, those that touch none of this Doc's entities."""
+    return [span for span in spans if not any(t.ent_type for t in doc[span.start : span.end])]
+
+
 def _add_spans(doc: Doc, spans: Sequence[Span]) -> None:
     """Make entities of the spans of a Doc with the same tokens, except where there are some."""
-    free = [span for span in spans if not any(t.ent_type for t in doc[span.start : span.end])]
+    free = _free_spans(doc, spans)
     doc.set_ents([Span(doc, s.start, s.end, s.label_) for s in free], default="unmodified")
 
 

@@ -1,14 +1,24 @@
-"""Training a model and finding out how good it is, on dev data or by cross-validation."""
+"""Training a model and finding out how good it is, on dev data or by cross-validation.
+
+No text is scored by a model that it helped to choose. Every run takes its full number of steps,
+and a text's threshold and calibration are fitted on the other held-out texts. The saved model
+then gets those that fit all of them.
+"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from spacy.language import Language
 
-from ..analysis.errors import Record, predict_records, score_records
+from ..analysis.errors import Record, Scores, predict_records, score_records, seen_names
+from ..corpora.summary import labels_of
+from ..io.interrupts import uninterrupted
 from ..pipeline.textcat import TextClassifier
 from ..training.calibration import Calibration
+from .copies import count_repeats
 from .fitting import Fitted, read_examples
 from .span_threshold import (
+    at_cross_fitted_thresholds,
     at_threshold,
     best_threshold,
     get_threshold,
@@ -32,98 +42,118 @@ def train_and_score(
 ) -> Language:
     """Train a model for each fold and then one on all of `train`, which is returned.
 
-    The scores go into `report`. If Ctrl-C leaves a later model unfinished, the last finished one
-    takes its place.
+    A single fold is a held-out part, and stands in for dev data. The scores go into `report`. If
+    Ctrl-C leaves a later model unfinished, the last finished one takes its place.
     """
-    evidence = _OutOfFold(plan)
-    kept: tuple[Fitted, LabelledData, LabelledData | None] | None = None
-    runs = [(f"Fold {number} of {len(folds)}", *fold) for number, fold in enumerate(folds, 1)]
+    evidence = _HeldOutEvidence(plan, report)
+    titles = [f"Fold {number} of {len(folds)}" for number in range(1, len(folds) + 1)]
+    if len(folds) == 1:
+        titles = ["Training a model to score"]
+    runs = zip([*titles, "Training on all the data"], [*folds, (train, dev)], strict=True)
+    kept: Fitted | None = None
     try:
-        for title, own, held in [*runs, ("Training", train, dev)]:
-            is_fold = own is not train
-            if held and plan.update:
-                held, report.filled_labels = plan.update.fill_dev(held)
-            # A fold's held-out data must not choose its model, or the score would flatter it.
-            fitted = plan.run(own, None if is_fold else held, title)
-            if not (fitted.interrupted and kept):
-                kept = fitted, own, held
-                evidence.calibrate(fitted.nlp)
+        for title, (own, held) in runs:
+            fitted = plan.run(own, title)
+            report.interrupted = fitted.interrupted
+            if fitted.interrupted and kept and fitted.step < kept.step:
+                break
+            kept, report.words, report.step = fitted, own.words, fitted.step
+            if held:
+                evidence.add(fitted.nlp, own, held, is_fold=len(folds) > 1 and own is not train)
             if fitted.interrupted:
-                raise KeyboardInterrupt
-            if held and is_fold:
-                evidence.add(fitted.nlp, held)
-                report.folds += 1
+                break
     except KeyboardInterrupt:
         if not kept:
             raise
-        report.interrupted = True
+        report.interrupted = True  # The model is worth keeping even without its scores.
     assert kept
-    fitted, own, held = kept
-    report.words, report.step = own.words, fitted.step
-    report.added_labels = plan.update.added if plan.update else []
-    try:
-        _score(plan, fitted.nlp, held, evidence.records, report)
-    except KeyboardInterrupt:  # The model is worth keeping even without its scores.
-        report.interrupted = True
-    plan.frozen_vectors.collect_from(fitted.nlp)
-    return fitted.nlp
+    with uninterrupted():
+        evidence.conclude(kept.nlp)
+        plan.frozen_vectors.collect_from(kept.nlp)
+    return kept.nlp
 
 
-class _OutOfFold:
-    """What the folds so far have shown on their held-out data: predictions and calibrations."""
+class _HeldOutEvidence:
+    """What the runs so far have shown on their held-out data: predictions and calibrations."""
 
-    def __init__(self, plan: TrainingPlan) -> None:
-        self._plan = plan
-        self.records: list[Record] = []
+    def __init__(self, plan: TrainingPlan, report: TrainingReport) -> None:
+        self._plan, self._report = plan, report
+        self._of_folds: list[Record] = []
+        self._of_dev: list[Record] = []
         self._calibrations: list[Calibration] = []
 
-    def add(self, nlp: Language, held: LabelledData) -> None:
-        """Predict a fold's held-out data, and only then calibrate on it."""
-        self.records += _predict_generously(self._plan, nlp, held)
-        pipe = nlp.get_pipe(self._plan.component)
-        if isinstance(pipe, TextClassifier) and self._plan.can_tune(held):
+    def add(self, nlp: Language, own: LabelledData, held: LabelledData, *, is_fold: bool) -> None:
+        """Predict the held-out data with the model that was trained on `own`."""
+        plan, report = self._plan, self._report
+        if plan.update:
+            held, report.filled_labels = plan.update.fill_dev(held)
+        pipe = nlp.get_pipe(plan.component)
+        if isinstance(pipe, TextClassifier) and plan.can_tune(held):
+            records = self._cross_calibrated(nlp, pipe, held)
             pipe.calibrate(read_examples(nlp, held.docs), nlp)
             self._calibrations.append(pipe.calibration)
+        else:
+            records = self._predict(nlp, held)
+        seen = seen_names(own.docs, own.task)
+        records = [replace(record, seen=seen) for record in records]
+        repeats = count_repeats(held.docs, own.docs)
+        if is_fold:
+            self._of_folds += records
+            report.folds += 1
+            report.fold_repeats += repeats
+        else:
+            self._of_dev, report.dev_repeats = records, repeats
 
-    def calibrate(self, nlp: Language) -> None:
-        """Give a classifier that had no dev data the mean calibration of the folds so far."""
-        pipe = nlp.get_pipe(self._plan.component)
-        if (
-            isinstance(pipe, TextClassifier)
-            and self._calibrations
-            and not pipe.calibration.is_fitted
-        ):
+    def _predict(self, nlp: Language, data: LabelledData) -> list[Record]:
+        """The predictions at the lowest threshold, from which those at any other follow."""
+        with lowest_threshold(nlp, self._plan.component):
+            examples = read_examples(nlp, data.docs)
+            return predict_records(nlp, examples, data.task, progress=not self._plan.quiet)
+
+    def _cross_calibrated(
+        self, nlp: Language, pipe: TextClassifier, held: LabelledData
+    ) -> list[Record]:
+        """The predictions for each half of the data, under a calibration on the other half."""
+        if len(held.docs) < 2:
+            return self._predict(nlp, held)
+        order = sorted(range(len(held.docs)), key=lambda i: labels_of(held.docs[i], held.task))
+        halves = held.at(order[::2]), held.at(order[1::2])
+        untuned, records = pipe.calibration, []
+        for tuning, scored in (halves, halves[::-1]):
+            pipe.calibrate(read_examples(nlp, tuning.docs), nlp)
+            records += self._predict(nlp, scored)
+            pipe.calibration = untuned
+        return records
+
+    def conclude(self, nlp: Language) -> None:
+        """Tune the pipeline on all the evidence, and write the scores into the report and meta."""
+        name, report = self._plan.component, self._report
+        pipe = nlp.get_pipe(name)
+        if isinstance(pipe, TextClassifier) and self._calibrations:
             pipe.calibration = Calibration.mean(self._calibrations)
+        records = [*self._of_folds, *self._of_dev]
+        if (threshold := get_threshold(nlp, name)) is not None:
+            # The old model's own answers would only confirm the threshold that made them.
+            if report.filled_labels:
+                report.threshold, records = threshold, at_threshold(records, threshold)
+            else:
+                report.threshold = best_threshold(records, threshold)
+                records = at_cross_fitted_thresholds(records, threshold)
+            set_threshold(nlp, name, report.threshold)
+        if self._of_folds:
+            report.cross_validation = score_records(records[: len(self._of_folds)], report.task)
+        if self._of_dev:
+            report.dev = score_records(records[len(self._of_folds) :], report.task)
+        scores = report.dev or report.cross_validation
+        weights = nlp.config["training"]["score_weights"]
+        nlp.meta["performance"] = _performance(scores, weights) if scores else {}
 
 
-def _predict_generously(plan: TrainingPlan, nlp: Language, data: LabelledData) -> list[Record]:
-    """The predictions at the lowest threshold, from which those at any other follow."""
-    with lowest_threshold(nlp, plan.component):
-        examples = read_examples(nlp, data.docs)
-        return predict_records(nlp, examples, data.task, progress=not plan.quiet)
-
-
-def _score(
-    plan: TrainingPlan,
-    nlp: Language,
-    dev: LabelledData | None,
-    pooled: list[Record],
-    report: TrainingReport,
-) -> None:
-    """Tune the threshold on all held-out predictions, and score the pipeline as it then runs."""
-    if (threshold := get_threshold(nlp, plan.component)) is not None:
-        # The old model's own answers would only confirm the threshold that made them.
-        if not report.filled_labels:
-            records = pooled + (_predict_generously(plan, nlp, dev) if dev else [])
-            set_threshold(nlp, plan.component, threshold := best_threshold(records, threshold))
-        pooled, report.threshold = at_threshold(pooled, threshold), threshold
-    if pooled:
-        report.cross_validation = score_records(pooled, report.task)
-    nlp.meta["performance"] = {}
-    if dev:
-        examples = read_examples(nlp, dev.docs)
-        records = predict_records(nlp, examples, dev.task, progress=not plan.quiet)
-        report.dev = score_records(records, dev.task)
-        weights, scores = nlp.config["training"]["score_weights"], nlp.evaluate(examples)
-        shown = [name for name, weight in weights.items() if weight is not None]
-        nlp.meta["performance"] = {name: scores[name] for name in shown if name in scores}
+def _performance(scores: Scores, weights: dict[str, float | None]) -> dict[str, float]:
+    """The report's main scores under spaCy's names for them, which `spacy package` shows."""
+    main = max(weights, key=lambda name: weights[name] or 0.0)
+    if main == "cats_score":
+        return {main: scores.macro_f1, "cats_micro_f": scores.f1}
+    stem = main.removesuffix("_f")
+    known = {main: scores.f1, f"{stem}_p": scores.precision, f"{stem}_r": scores.recall}
+    return {name: value for name, value in known.items() if weights.get(name) is not None}

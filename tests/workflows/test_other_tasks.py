@@ -19,7 +19,6 @@ from ..helpers import HEADS, fit, with_head
 NLP = spacy.blank("en")
 
 
-@pytest.mark.filterwarnings("ignore:.*also in the training data")
 @pytest.mark.parametrize("task", ["pair", "qa", "coref"])
 def test_one_call_learns_the_task(task, tmp_path):
     docs = HEADS[task][-1](NLP)
@@ -75,6 +74,6 @@ def test_pairs_that_share_a_text_are_held_out_together(task, shared):
         (*texts[:: -1 if shared else 1], "word" if shared else n % 2)
         for n, texts in enumerate(rows)
     ]
-    parts = LabelledData.read(rows, NLP, ReadOptions(task)).hold_out(seed=0)
+    (parts,) = LabelledData.read(rows, NLP, ReadOptions(task)).hold_out(seed=0)
     train, dev = ({doc.spans["pair"][shared].text for doc in part.docs} for part in parts)
     assert dev and train.isdisjoint(dev)

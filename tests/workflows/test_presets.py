@@ -14,7 +14,6 @@ from ..helpers import PAIRS
 from ..tiny_transformers import save_tiny_transformer
 
 
-@pytest.mark.filterwarnings("ignore:.*also in the training data")
 @pytest.mark.parametrize("preset", ["balanced", "accurate"])
 def test_pairs_train_the_top_half_of_the_transformer_and_save_it(preset, tmp_path, monkeypatch):
     name = save_tiny_transformer(tmp_path / "bert", num_hidden_layers=12)

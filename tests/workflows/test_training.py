@@ -12,7 +12,9 @@ from spacy_ctxemb import CtxembError, CtxembWarning
 from spacy_ctxemb.analysis.errors import Answer, Record, predict_records, score_pipeline
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs
-from spacy_ctxemb.workflows import span_threshold, training_plan
+from spacy_ctxemb.pipeline.textcat import TextClassifier
+from spacy_ctxemb.workflows import span_threshold, training, training_plan, validation
+from spacy_ctxemb.workflows.language_check import check_is_english
 from spacy_ctxemb.workflows.training_data import LabelledData
 
 from ..helpers import DEMO, blank_with_vectors, ctxemb, frame_examples, labelled
@@ -29,12 +31,12 @@ def tiny(monkeypatch):
 
 @pytest.fixture
 def runs(monkeypatch):
-    """The training and dev Docs of each run."""
+    """The training texts of each run."""
     seen, fit = [], training_plan.fit
 
-    def spy(config, train, dev, **settings):
-        seen.append(({doc.text for doc in train}, dev and {doc.text for doc in dev}))
-        return fit(config, train, dev, **settings)
+    def spy(config, train, **settings):
+        seen.append({doc.text for doc in train})
+        return fit(config, train, **settings)
 
     monkeypatch.setattr(training_plan, "fit", spy)
     return seen
@@ -54,23 +56,22 @@ def test_train_is_the_function_and_is_imported_late():
 def test_the_command_saves_a_pipeline_that_scores_as_its_report_says(tmp_path, capsys):
     data, out = DEMO / "dev.conll", tmp_path / "out"
     command = ["train", data, "--dev", data, "-o", out, "--preset", "small", "--max-steps", 18]
-    with pytest.warns(CtxembWarning, match="dev texts are also in the training data"):
-        assert ctxemb(*command) is None
+    assert ctxemb(*command) is None
     nlp, report = spacy.load(out), json.loads((out / "report.json").read_text())
     scores = score_pipeline(nlp, read_docs(data, nlp, ReadOptions("ner")), "ner")
-    assert 0 < scores.f1 == pytest.approx(report["dev"]["f1"])
-    assert nlp.meta["performance"]["ents_f"] == pytest.approx(scores.f1)
+    low, high = report["dev"]["interval"]
+    assert 0 < low < scores.f1 < high and nlp.meta["performance"]["ents_f"] == report["dev"]["f1"]
+    assert report["dev_repeats"]["repeated_texts"] == report["dev"]["texts"]
     assert nlp.get_pipe("ctxemb_tagger").threshold == report["threshold"]
-    assert nlp.config["paths"]["train"] == str(data) and nlp.config["training"]["max_steps"] == 18
+    assert nlp.config["training"]["max_steps"] == 18
     printed = capsys.readouterr().out
     assert "95% interval" in printed and all(label in printed for label in scores.labels)
     assert "exists already" in ctxemb(*command)
 
 
-def test_a_part_is_held_out_and_the_rest_is_learned(tiny, runs, capsys):
+def test_a_part_is_held_out_for_the_score_and_then_all_is_learned(tiny, runs, capsys):
     nlp = train(entity_records(50), quiet=True)
-    ((trained_on, dev),) = runs
-    assert (len(trained_on), len(dev), trained_on & dev) == (40, 10, set())
+    assert list(map(len, runs)) == [40, 50] and nlp.meta["report"]["dev"]["texts"] == 10
     assert labelled(nlp(TEXT).ents) == FOUND and nlp.meta["report"]["dev"]["f1"] == 1
     assert capsys.readouterr() == ("", "")
 
@@ -87,28 +88,9 @@ def test_the_steps_follow_the_size_of_the_data():
 
 def test_folds_score_every_text_once_and_then_all_are_trained_on(tiny, runs):
     report = train(entity_records(30), folds=3).meta["report"]
-    assert [(len(texts), dev) for texts, dev in runs] == [(20, None)] * 3 + [(30, None)]
+    assert list(map(len, runs)) == [20, 20, 20, 30]
     assert (report["folds"], report["cross_validation"]["texts"], report["dev"]) == (3, 30, None)
     assert report["cross_validation"]["f1"] > 0.9
-
-
-@pytest.mark.parametrize(("folds", "steps"), [(None, 20), (3, 35)])
-def test_ctrl_c_saves_the_best_model_so_far(tiny, tmp_path, monkeypatch, capsys, folds, steps):
-    update, left = spacy.Language.update, iter(range(steps))
-
-    def stopping(*arguments, **settings):
-        if next(left, None) is None:
-            raise KeyboardInterrupt
-        return update(*arguments, **settings)
-
-    monkeypatch.setattr(spacy.Language, "update", stopping)
-    records = [{"text": text, "label": own["entities"]} for text, own in entity_records(30)]
-    (data := tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, records)))
-    options = ["--preset", "small", "--lang", "en", "--max-steps", 24]
-    options += ["--folds", folds] if folds else []
-    assert ctxemb("train", data, "-o", tmp_path / "out", *options) == 130
-    assert labelled(spacy.load(tmp_path / "out")(TEXT).ents) == FOUND
-    assert "Stopped early" in capsys.readouterr().out
 
 
 def test_a_classifier_from_a_data_frame(tiny):
@@ -132,8 +114,7 @@ def test_the_other_tasks_are_learned(tiny, task):
         token.tag_ = token.ent_type_ or "X"
     if task == "srl":
         docs = [example.reference for example in frame_examples(nlp)]
-    with pytest.warns(CtxembWarning, match="dev texts are also"):
-        report = train(docs, dev=docs, task=task, max_steps=36).meta["report"]
+    report = train(docs, dev=docs, task=task, max_steps=36).meta["report"]
     assert report["dev"]["f1"] > 0.8
 
 
@@ -154,7 +135,7 @@ def test_a_long_document_is_cut_between_sentences_and_outside_spans(task):
     spans = [s for piece in data.docs for s in (piece.ents if task == "ner" else piece.spans["sc"])]
     assert labelled(spans) == labelled(doc.ents)
     with pytest.warns(CtxembWarning, match="only 1 document, so passages are held out"):
-        assert data.hold_out(0)[1]
+        assert data.hold_out(0)[0][1].docs
 
 
 def test_a_base_pipeline_keeps_its_work_and_gains_ours(tiny):
@@ -201,12 +182,97 @@ def test_the_threshold_parts_right_from_wrong_spans_unless_they_are_few():
     assert span_threshold.best_threshold([record] * 10, 0.2) == 0.2
 
 
-def test_another_language_gets_a_hint(tiny):
-    records = [
-        (f"Ada wohnt seit vielen Jahren hier {n}", {"entities": [(0, 3, "PER")]}) for n in range(40)
-    ]
-    with pytest.warns(CtxembWarning, match="pass --lang"):
-        train(records, lang=None, max_steps=1)
+def test_a_threshold_that_gains_less_than_chance_would_is_not_taken():
+    right, wrong = Answer(0, 1, "X"), Answer(2, 3, "X")
+    sure = [Record("a b", {right: None}, {right: 0.9})] * 60
+    doubtful = [Record("a b", {}, {wrong: 0.52})] * 11 + [
+        Record("a", {right: None}, {right: 0.52})
+    ] * 9
+    assert span_threshold.best_threshold(sure + doubtful, 0.2) == 0.2
+
+
+def test_no_text_is_scored_at_a_threshold_that_it_chose():
+    """Only the last texts speak for a high threshold, so they must not gain by it."""
+    right, wrong = Answer(0, 1, "X"), Answer(2, 3, "X")
+    records = [Record("a b", {right: None}, {right: 0.9})] * 80
+    records += [Record("a b", {right: None}, {right: 0.9, wrong: 0.41})] * 20
+    assert span_threshold.best_threshold(records, 0.2) > 0.41
+    assert span_threshold.at_cross_fitted_thresholds(records, 0.2) == records
+
+
+def test_no_text_is_scored_under_a_calibration_that_it_chose(tiny, monkeypatch):
+    calibrate, predict, tuned_on, overlaps = TextClassifier.calibrate, predict_records, [], []
+
+    def noting(pipe, examples, nlp):
+        tuned_on[:] = [example.text for example in examples]
+        calibrate(pipe, examples, nlp)
+
+    def checking(nlp, examples, *arguments, **settings):
+        overlaps.extend(example.text in tuned_on for example in examples)
+        return predict(nlp, examples, *arguments, **settings)
+
+    monkeypatch.setattr(TextClassifier, "calibrate", noting)
+    monkeypatch.setattr(validation, "predict_records", checking)
+    train(topic_records(40), task="textcat", max_steps=2)
+    assert overlaps == [False] * 8 and len(tuned_on) == 8
+
+
+def test_the_report_counts_repeats_and_scores_unseen_names(tiny, capsys):
+    clause = "Ada was in Oslo on Friday at 1."
+    marks = {"entities": [(0, 3, "PER"), (11, 15, "LOC"), (19, 25, "DAY")]}
+    data = [*entity_records(20), (clause, marks)]
+    dev = [data[0], (f"{clause.upper()} It is new.", marks), ("Zed was in Lima on Sunday", marks)]
+    report = train(data, dev=dev).meta["report"]
+    repeats = {"texts": 3, "repeated_texts": 1, "sentences": 4, "repeated_sentences": 2}
+    assert report["dev_repeats"] == repeats and report["dev"]["unseen"]["gold"] == 3
+    printed = capsys.readouterr().out
+    assert "1 of its 3 texts, and 2 of their 4 sentences, repeat" in printed
+    assert "On unseen names" in printed
+
+
+@pytest.mark.parametrize(
+    ("texts", "advice"),
+    [
+        (
+            ["Ich habe die Karte nicht mehr", "Wo ist mein Geld und wie kann ich es sehen"],
+            "lang de",
+        ),
+        (["我住在北京", "你好吗"], "such as de or zh"),
+        (["Rais wa nchi alisema kwamba serikali na wananchi ni lazima kufanya kazi"] * 20, "code"),
+        (["Apple iPhone 12 de luxe", "La Roche Posay 50 ml", "El Paso", "5 mg po bid"] * 30, None),
+        (["The café in São Paulo was closed when we came"], None),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_text_that_is_plainly_not_english_needs_its_language(tiny, texts, advice):
+    records = [{"text": text, "label": f"c{number % 2}"} for number, text in enumerate(texts * 2)]
+    if advice:
+        with pytest.raises(CtxembError, match=advice):
+            train(records, task="textcat", lang=None)
+    else:
+        check_is_english(list(spacy.blank("en").pipe(texts)))
+
+
+def test_a_dollar_sign_in_a_name_is_no_variable(tiny, tmp_path):
+    (data := tmp_path / "a${x}.tsv").write_text("w${o}\tt${a}\nAda\tB-${P}\nran\tO\n")
+    blank_with_vectors().to_disk(other := tmp_path / "b${y}$")
+    for number, key in enumerate(["vectors", "base"]):
+        output = tmp_path / f"${{z}}{number}"
+        train(data, column="t${a}", output=output, max_steps=12, **{key: other})
+        assert labelled(spacy.load(output)("Ada ran").ents) == [("Ada", "${P}")]
+    assert train(data, column="t${a}", from_pipeline=output, max_steps=1)("Ada ran").ents
+
+
+def test_texts_takes_several_files_and_none_of_them_becomes_the_data(monkeypatch):
+    calls = []
+
+    def note(data, **settings):
+        calls.append((data, list(map(str, settings["texts"]))))
+        raise CtxembError("noted")
+
+    monkeypatch.setattr(training, "train", note)
+    ctxemb("train", "--texts", "a.txt", "b.txt", "c.txt", "-o", "out")
+    assert calls == [(None, ["a.txt", "b.txt", "c.txt"])]
 
 
 @pytest.mark.parametrize(
@@ -214,6 +280,11 @@ def test_another_language_gets_a_hint(tiny):
     [
         ([spacy.blank("en")("Nothing here")], {}, "no labels for --task ner"),
         (topic_records(9, labels=["food"]), {"task": "textcat"}, "texts of another class"),
+        (None, {}, "Give labelled DATA"),
+        (None, {"patterns": {"X": ["a"]}}, "both --patterns and --texts"),
+        (entity_records(3), {"labels": ["a", "b"]}, "--labels names the classes"),
+        (entity_records(3), {"task": "pos", "texts": ["a b"]}, "--texts is for"),
+        (entity_records(3), {"transformer": "any"}, "this model has none"),
         (entity_records(3), {"folds": 5}, "5 folds need 5"),
         (entity_records(3), {"preset": "huge"}, "small, balanced"),
         (entity_records(3), {"preset": "fast", "patterns": {"X": ["a"]}}, "another preset"),

@@ -45,6 +45,24 @@ def test_a_label_is_added_from_data_that_has_no_other(old):
     assert report["dev"]["f1"] == 1 and len(report["dev"]["labels"]) == 3
 
 
+def test_one_stray_example_of_an_old_label_does_not_make_the_rest_negatives(old):
+    nlp = train([*entity_records(30, ["DAY"], seed=1), *entity_records(1)], from_pipeline=old)
+    assert labelled(nlp(TEXT).ents) == FOUND
+    assert nlp.meta["report"]["filled_labels"] == ["LOC", "PER"]
+
+
+def test_the_same_holds_for_a_multilabel_classifier():
+    old = train(topic_records(40), task="textcat", multilabel=True)
+    records = [
+        {"text": record["text"], "labels": ["music"] if record["label"] == "music" else []}
+        for record in topic_records(60, ["food", "sport", "music"])
+    ]
+    records += [{"text": "bread", "labels": ["food"]}, {"text": "a match", "labels": ["sport"]}]
+    nlp = train(records, task="textcat", from_pipeline=old)
+    for word, label in [("soup", "food"), ("goal", "sport"), ("song", "music")]:
+        assert nlp(f"the {word} of day 1").cats[label] > 0.5
+
+
 def test_without_the_old_models_labels_they_would_be_forgotten(old, monkeypatch):
     monkeypatch.setattr(updating, "_fill_tags", lambda *_: None)
     nlp = train(entity_records(30, ["DAY"], seed=1), from_pipeline=old, folds=2)
