@@ -10,7 +10,7 @@ import jinja2
 
 from ..corpora.options import SPANCAT_KEY
 from ..errors import CtxembError, check_choice, check_sizes, warn
-from ..io.hub import read_depth
+from ..nn.embed.transformer_import import supported_config
 from ..tasks import TAGGING_TASKS, Recipe, get_task
 from ..text.languages import blank_pipeline
 from .base import Base, tokenizer_section
@@ -120,7 +120,7 @@ def _replaced(usual: Transformer, name: str) -> Transformer:
     """Another model with the preset's settings, which are cut down if it has too few layers."""
     if Path(name).is_dir():
         name = str(Path(name).absolute())
-    available = read_depth(name)
+    available = supported_config(name).num_hidden_layers
     depth = available if usual.depth is None else min(usual.depth, available)
     return replace(
         usual,

@@ -20,6 +20,7 @@ from ..io.files import DEFAULT_ENCODING, printable
 from ..io.interrupts import sigterm_as_interrupt, uninterrupted
 from ..io.outputs import OutputFolder, claim_folder, pipeline_kind, save_pipeline
 from ..io.patterns import Patterns
+from ..io.privacy import without_private_data
 from ..runtime.devices import select_device
 from ..tasks import get_task
 from .distillation.raw_text import RawText, Texts
@@ -164,6 +165,7 @@ def train(
         with uninterrupted():
             nlp.meta["report"] = report.to_json()
             say(f"\n{report}")  # It comes first, so that a full disk cannot lose it.
+            nlp = without_private_data(nlp)
             if folder:
                 say(f"Saved the pipeline in {_save(nlp, folder)}, which spacy.load opens.")
     return nlp
