@@ -22,7 +22,8 @@ from ..io.checkpoint import check_pipeline_files
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING, list_files, printable
 from ..io.folders import files_matching
-from ..io.outputs import OutputKind, claim_folder
+from ..io.outputs import OutputKind
+from ..io.workplace import claim_workplace
 from ..layers.checks import check_precision
 from .shards import Job, Shard, annotate_shard, check_pipeline, cut_shards
 
@@ -81,34 +82,41 @@ def annotate(
     content = json.dumps({**plan, "inputs": listing}, indent=1).encode()
     totals = Totals()
 
-    def pending() -> Iterator[Shard]:
+    def pending(folder: Path) -> Iterator[Shard]:
         for shard in cut_shards(files, shard_size, encoding):
-            if (output / f"{shard.name}.{format}").exists():
+            if (folder / f"{shard.name}.{format}").exists():
                 totals.skipped += 1
             else:
                 yield shard
 
-    with claim_folder(
-        output, _OUTPUT, force=force, inputs=[*inputs, pipeline], resume=True
-    ) as folder:
-        has_shards = bool(files_matching(output, *_SHARD_FILES))
-        is_resumed = has_shards and not force
-        if is_resumed and (output / _JOB_FILE).read_bytes() != content:
+    with claim_workplace(
+        output, _OUTPUT, force=force, resume=True, inputs=[*inputs, pipeline], anew=force
+    ) as work:
+        is_resumed = bool(files_matching(work.path, *_SHARD_FILES)) and not force
+        if is_resumed and (work.path / _JOB_FILE).read_bytes() != content:
             raise CtxembError(
-                f"{output} is from another pipeline, input or setting. Choose another --output, "
+                f"{work.path} is from another pipeline, input or setting. Choose another --output, "
                 "or pass --force to start it anew."
             )
         with _client(scheduler, workers or (1 if gpu_id >= 0 else None)) as client:
+            if work.is_beside:
+                # A pipeline that does not load should leave no folder behind.
+                client.submit(check_pipeline, job, pure=False).result()
+                print(printable(str(work)), flush=True)
             if not is_resumed:
-                if has_shards:  # They stay if the pipeline does not load.
-                    client.submit(check_pipeline, job, pure=False).result()
-                with folder.replace() as draft:
+                with work.folder.replace() as draft:
                     (draft / _JOB_FILE).write_bytes(content)
-            _run(client, job, pending(), output, totals)
-    if totals.failed:
-        raise CtxembError(f"{totals.failed} shards failed, as said above. Run again to retry them.")
-    if totals.bad_records and not (totals.documents or totals.skipped):
-        raise CtxembError("No record could be annotated. Mend the cause above, and pass --force.")
+            _run(client, job, pending(work.path), work.path, totals)
+        if totals.failed:
+            raise CtxembError(
+                f"{totals.failed} shards failed, as said above. Run again, without --force, to "
+                "retry them."
+            )
+        if totals.bad_records and not (totals.documents or totals.skipped):
+            raise CtxembError(
+                "No record could be annotated. Mend the cause above, and pass --force."
+            )
+        work.finish()
     return totals
 
 

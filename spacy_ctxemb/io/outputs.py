@@ -8,6 +8,7 @@ A command that writes a folder holds `claim_folder` while it works. One that wri
 """
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -25,13 +26,15 @@ from .folders import (
     replace_contents,
     settle,
 )
-from .interrupts import uninterrupted
+from .interrupts import sigterm_as_interrupt, uninterrupted
 from .saved_pipelines import pipeline_files, read_meta
 
 # The paths that a command reads. None and names that are no path, such as URLs, are passed over.
 Inputs = Iterable[str | Path | None]
 
 _WRITTEN_BY = "written_by"
+# It lies in the folder of a run that will replace another output. See `workplace.py`.
+REPLACEMENT_MARK = ".ctxemb-replacement.partial"
 
 
 class Pipeline(Protocol):
@@ -61,11 +64,15 @@ class OutputKind:
 
 @dataclass
 class OutputFolder:
-    """A folder that this run alone may write to. It comes from `claim_folder`."""
+    """A folder that this run alone may write to. It comes from `claim_folder`.
+
+    may_swap: false if the folder itself must stay, with its hidden files.
+    """
 
     path: Path
     kind: OutputKind
     is_new: bool
+    may_swap: bool = True
 
     @contextmanager
     def replace(self, keep: Iterable[str] = ()) -> Iterator[Path]:
@@ -84,7 +91,7 @@ class OutputFolder:
             earlier = [f for f in self.kind.find(folder) if not any(map(f.is_relative_to, kept))]
             # A folder that the user made, or works in, must remain the same folder.
             may_swap = (self.is_new or earlier) and not Path.cwd().is_relative_to(folder)
-            replace_contents(folder, earlier, draft, may_swap=bool(may_swap))
+            replace_contents(folder, earlier, draft, may_swap=self.may_swap and bool(may_swap))
         except OSError as error:
             raise cannot_write(self.path, error) from error
         finally:
@@ -107,18 +114,28 @@ class OutputFolder:
 
 
 def path_beside(folder: Path) -> Path:
-    """A free name for the result of an interrupted run, next to the folder that it was meant for.
-
-    It lies inside the folder if the parent is read-only, as that of a container's volume may be.
-    """
-    if folder.name in ("", ".."):
-        folder = folder.resolve()
-    parent = folder.parent if os.access(folder.parent, os.W_OK) else folder
-    path, number = parent / f"{folder.name}-interrupted", 1
+    """A free name for the result of an interrupted run, next to the folder it was meant for."""
+    path = first = _first_beside(folder)
+    number = 1
     while path.exists():
         number += 1
-        path = parent / f"{folder.name}-interrupted-{number}"
+        path = first.with_name(f"{first.name}-{number}")
     return path
+
+
+def paths_beside(folder: Path) -> list[Path]:
+    """The names that `path_beside` has given for a folder, and that are still in use."""
+    first = _first_beside(folder)
+    pattern = re.compile(rf"{re.escape(first.name)}(-\d+)?")
+    return sorted(path for path in first.parent.glob("*") if pattern.fullmatch(path.name))
+
+
+def _first_beside(folder: Path) -> Path:
+    """It lies inside a container's volume, whose parent may be read-only or may not last."""
+    if folder.name in ("", ".."):
+        folder = folder.resolve()
+    is_alone = folder.is_mount() or not os.access(folder.parent, os.W_OK)
+    return (folder if is_alone else folder.parent) / f"{folder.name}-interrupted"
 
 
 @contextmanager
@@ -128,13 +145,14 @@ def claim_folder(
     """Check that a command may write to a folder, and lock it against other runs for the block.
 
     The folder must be missing or empty, or hold an earlier output of this kind. The last needs
-    `force` or `resume`. Nothing is replaced until `OutputFolder.replace` is called.
+    `force` or `resume`. Nothing is replaced until `OutputFolder.replace` is called. In the
+    block, SIGTERM acts as Ctrl-C.
     """
     path, inputs = Path(path), list(inputs)
     if path.exists() and not path.is_dir():
         raise CtxembError(f"{path} is a file. Name a folder to write.")
     check_inputs_survive(path, inputs)
-    with lock_folder(path) as is_new:
+    with sigterm_as_interrupt(), lock_folder(path) as is_new:
         settle(path)
         if not (earlier := kind.find(path)) and not is_vacant(path):
             raise CtxembError(
@@ -148,6 +166,8 @@ def claim_folder(
         for folder in {path, *(file.parent for file in earlier)}:
             remove_drafts(folder)
         remove_drafts_beside(path.resolve())
+        # A folder that the user names as an output is one in its own right from then on.
+        (path / REPLACEMENT_MARK).unlink(missing_ok=True)
         yield OutputFolder(path, kind, is_new)
 
 

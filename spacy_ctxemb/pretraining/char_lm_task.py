@@ -160,6 +160,8 @@ class CharLMTask:
         self._unread = {
             name: [lm.shape.delimiter] * settings.batch_size for name, lm in models.items()
         }
+        # For each row, the position and the length of the passages that it has not finished.
+        self._sources: list[list[tuple[int, int]]] = [[] for _ in range(settings.batch_size)]
 
     def step(self, number: int, rate: float) -> float:
         """Update each direction once, and return their mean loss in bits per character."""
@@ -193,14 +195,34 @@ class CharLMTask:
         """The weights, moments and carried states, and the place of each stream in the text."""
         for learner in self.learners.values():
             learner.gather_carried()
-        return self._live_tensors(), {"position": self._position, "unread": self._unread}
+        left = {name: list(map(len, rows)) for name, rows in self._unread.items()}
+        place = {"position": self._position, "sources": self._sources, "left": left}
+        return self._live_tensors(), place
 
     def set_state(self, tensors: Mapping[str, Tensor], values: Mapping[str, Any]) -> None:
         """Take over what `get_state` returned."""
         for name, tensor in self._live_tensors().items():
             tensor.copy_(tensors[name])
-        self._position, self._unread = values["position"], values["unread"]
+        self._position = values["position"]
         self._passages = self._corpus.read(self._settings.seed, self._position)
+        if "unread" in values:  # Before release 0.3, a state held the text itself.
+            self._unread = values["unread"]
+            return
+        for row, sources in enumerate(values["sources"]):
+            for position, _ in sources:
+                self._extend(row, *next(self._corpus.read(self._settings.seed, position - 1)))
+            for name, rows in self._unread.items():
+                rows[row] = rows[row][max(0, len(rows[row]) - values["left"][name][row]) :]
+
+    def _extend(self, row: int, position: int, passage: str) -> None:
+        """Add a passage to a row's stream, and note where the row's unread text comes from."""
+        passage, sources = self._prepare(passage), self._sources[row]
+        for name, rows in self._unread.items():
+            rows[row] += as_read(passage, name, self.learners[name].lm.shape.delimiter)
+        sources.append((position, len(passage)))
+        unread = max(len(rows[row]) for rows in self._unread.values())
+        while sum(length for _, length in sources[1:]) >= unread > 0:
+            del sources[0]
 
     def _live_tensors(self) -> dict[str, Tensor]:
         tensors = self.checkpoint().tensors
@@ -214,9 +236,7 @@ class CharLMTask:
         for row in range(self._settings.batch_size):
             while any(len(rows[row]) <= length for rows in self._unread.values()):
                 self._position, passage = next(self._passages)
-                passage = self._prepare(passage)
-                for name, rows in self._unread.items():
-                    rows[row] += as_read(passage, name, self.learners[name].lm.shape.delimiter)
+                self._extend(row, self._position, passage)
         # A window's last character is only a target here, and the first input of the next.
         windows = {name: [t[: length + 1] for t in rows] for name, rows in self._unread.items()}
         self._unread = {name: [t[length:] for t in rows] for name, rows in self._unread.items()}

@@ -84,6 +84,17 @@ class ShuffledCorpus:
                         yield position + 1, passage
 
 
+def has_corpus(folder: Path) -> bool:
+    """Whether `spool` has filled a folder."""
+    return (folder / _SUMMARY).exists()
+
+
+def remove_corpus(folder: Path) -> None:
+    """Delete all that `spool` wrote."""
+    for name in (_SUMMARY, _TEXT, _OFFSETS):
+        (folder / name).unlink(missing_ok=True)
+
+
 def _check_size(path: Path, expected: int) -> None:
     if (size := path.stat().st_size) != expected:
         raise ValueError(f"it has {size:,} bytes, and {expected:,} were written")

@@ -93,20 +93,21 @@ class Worker:
             distributed.broadcast(tensor := tensor.contiguous(), src=0)
         return tensor
 
-    def on_main(self, work: Callable[[], object]) -> None:
-        """The main process does the work. All wait for it, and all fail if it does."""
+    def on_main(self, work: Callable[[], Result]) -> Result:
+        """The main process does the work. All wait for it and get its result, or its error."""
         if self.world_size == 1:
-            work()
-            return
-        outcome: list[str | None] = [None]
+            return work()
+        outcome: list[Any] = [None, None]
         try:
             if self.is_main:
-                work()
+                outcome = [work(), None]
         except CtxembError as error:
-            outcome = [str(error)]
+            outcome = [None, str(error)]
         distributed.broadcast_object_list(outcome)
-        if outcome[0] is not None:
-            raise CtxembError(outcome[0])
+        if outcome[1] is not None:
+            raise CtxembError(outcome[1])
+        result: Result = outcome[0]
+        return result
 
 
 class _Runner(nn.Module):

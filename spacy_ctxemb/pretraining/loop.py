@@ -47,7 +47,10 @@ class Task(Protocol):
         """The model as it is now."""
 
     def get_state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """All that the next step depends on, as tensors and as values that JSON can hold."""
+        """All that the next step depends on, as tensors and as values that JSON can hold.
+
+        They hold no text, since they stay in the folder of a finished run.
+        """
 
     def set_state(self, tensors: Mapping[str, Tensor], values: Mapping[str, Any]) -> None:
         """Take over what `get_state` returned."""
@@ -100,7 +103,7 @@ def train(
 ) -> Scores:
     """Train from the state in `output`, if there is one, and return the last held-out scores.
 
-    After Ctrl-C, the step that is under way ends and is saved. Then `KeyboardInterrupt` is raised.
+    After Ctrl-C or SIGTERM, the step under way ends and is saved. `KeyboardInterrupt` follows.
     """
     progress = first = _restore(task, output)
     last_step = min(schedule.steps, stop_at or schedule.steps)
@@ -140,23 +143,27 @@ def perplexity(nats: float) -> float:
 
 @contextmanager
 def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Within the block, the first Ctrl-C only sets the event. A second one interrupts at once."""
-    interrupt = threading.Event()
-    is_main_thread = threading.current_thread() is threading.main_thread()
-    # A program that handles or ignores the signal itself is left alone.
-    if not is_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield interrupt
-        return
+    """In the block, a first Ctrl-C or SIGTERM only sets the event. A second interrupts at once."""
+    interrupt, numbers = threading.Event(), list[int]()
+    if threading.current_thread() is threading.main_thread():
+        # A program that handles or ignores a signal itself is left alone.
+        stops = signal.SIGINT, signal.SIGTERM
+        numbers = [n for n in stops if signal.getsignal(n) is signal.default_int_handler]
+
+    def restore() -> None:
+        for number in numbers:
+            signal.signal(number, signal.default_int_handler)
 
     def defer(*_: object) -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        restore()
         interrupt.set()
 
-    signal.signal(signal.SIGINT, defer)
+    for number in numbers:
+        signal.signal(number, defer)
     try:
         yield interrupt
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        restore()
 
 
 class _Bar:

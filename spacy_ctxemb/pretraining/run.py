@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
@@ -13,9 +13,11 @@ from ..corpora.text import read_passages
 from ..errors import CtxembError, warn
 from ..io.atomic import write_atomically
 from ..io.checkpoint import FORMAT_VERSION, PRETRAINED, Checkpoint, read_config
-from ..io.files import list_files
-from ..io.outputs import OutputFolder, claim_folder
-from .corpus import ShuffledCorpus, spool
+from ..io.files import list_files, printable
+from ..io.interrupts import sigterm_as_interrupt, uninterrupted
+from ..io.outputs import OutputFolder
+from ..io.workplace import Workplace, claim_workplace
+from .corpus import ShuffledCorpus, has_corpus, remove_corpus, spool
 from .distributed import Worker, join_workers
 from .folder import TRAINING_FOLDER, reading_run_file
 from .loop import Schedule, Scores, Task, train
@@ -59,6 +61,8 @@ class _Record(Generic[KindSettings]):
 
     text_bytes: the size of the input files, by which other text is noticed.
     steps: the length of the schedule, if `max_steps` made it longer than the recipe's plan.
+    withheld: whether some of the text was kept out of training. It is set when the run finishes
+        and deletes its copy of the text, which is read again in this `encoding`.
     """
 
     format_version: int
@@ -67,6 +71,8 @@ class _Record(Generic[KindSettings]):
     max_hours: float | None
     text_bytes: int
     steps: int = 0
+    withheld: bool | None = None
+    encoding: str | None = None
 
     def write(self, folder: Path) -> None:
         content = json.dumps(asdict(self), indent=1).encode()
@@ -87,9 +93,22 @@ def pretrain(
     chosen = {name: value for name, value in settings.items() if value is not None}
     check_choices(chosen, recipe.settings_type)
     run = _Run(recipe, [Path(text) for text in texts], Path(output), options, chosen)
-    with ExitStack() as lock, join_workers(options.gpu_id, options.mixed_precision) as worker:
-        worker.on_main(lambda: run.prepare(lock, worker))
-        return run.train(worker)
+    with (
+        sigterm_as_interrupt(),
+        ExitStack() as lock,
+        join_workers(options.gpu_id, options.mixed_precision) as worker,
+    ):
+        claimed: list[Workplace] = []
+
+        def prepare() -> Path:
+            claimed.append(work := lock.enter_context(run.claim()))
+            replace(run, output=work.path).prepare(work, worker)
+            return work.path
+
+        run = replace(run, output=worker.on_main(prepare))
+        scores = run.train(worker)
+        worker.on_main(lambda: run.finish(claimed[0]))
+        return scores
 
 
 @dataclass(frozen=True)
@@ -102,26 +121,37 @@ class _Run(Generic[KindSettings]):
     options: RunOptions
     chosen: dict[str, Any]
 
-    def prepare(self, lock: ExitStack, worker: Worker) -> None:
-        """Lock the folder until `lock` closes, and see to it that the folder holds this run."""
-        options, output = self.options, self.output
-        inputs = [] if self._resumes() else [*self.texts, options.valid, options.init_from]
-        folder = lock.enter_context(
-            claim_folder(
-                output, PRETRAINED, force=options.force, inputs=inputs, resume=options.resume
-            )
+    def claim(self) -> AbstractContextManager[Workplace]:
+        """Lock the output, and the folder beside it if the run is to replace an earlier one."""
+        options, resumes = self.options, self._resumes()
+        return claim_workplace(
+            self.output,
+            PRETRAINED,
+            force=options.force,
+            resume=options.resume,
+            inputs=[] if resumes else [*self.texts, options.valid, options.init_from],
+            anew=options.force and not resumes,
         )
+
+    def prepare(self, work: Workplace, worker: Worker) -> None:
+        """See to it that the folder holds this run and its text."""
+        options, output = self.options, self.output
         if not self._resumes():
-            self._start(folder, worker)
-        elif options.valid or options.init_from:
-            print("The run goes on with its own weights and held-out text.", flush=True)
-        record, corpus = self._read()
+            self._start(work.folder, worker)
+        elif options.init_from:
+            print("The run goes on with its own weights.", flush=True)
+        record = self._record()
         _check_unchanged(self.chosen, asdict(record.settings), f"The run in {output}")
         if _size_on_disk(self.texts) != record.text_bytes:
             raise CtxembError(
                 f"The run in {output} began on other text. To go on with this text, start a new "
                 f"run with --init-from {output}."
             )
+        if record.withheld is not None and not has_corpus(output / TRAINING_FOLDER):
+            self._copy_text_again(record)
+        if work.is_beside:
+            print(printable(str(work)), flush=True)
+        corpus = ShuffledCorpus(output / TRAINING_FOLDER)
         planned, description = self.recipe.plan(record.settings, corpus)
         steps = record.steps or planned
         if not record.epochs_chosen and options.max_steps and options.max_steps > steps:
@@ -131,7 +161,7 @@ class _Run(Generic[KindSettings]):
         print(f"{characters:,} characters; {description}; {steps:,} steps", flush=True)
 
     def train(self, worker: Worker) -> Scores:
-        record, corpus = self._read()
+        record, corpus = self._record(), ShuffledCorpus(self.output / TRAINING_FOLDER)
         settings, options = record.settings, self.options
         steps = record.steps or self.recipe.plan(settings, corpus)[0]
         return train(
@@ -143,18 +173,26 @@ class _Run(Generic[KindSettings]):
             save_minutes=options.save_minutes,
         )
 
+    def finish(self, work: Workplace) -> None:
+        """Delete the copy of the text, and put the result in its place."""
+        folder = self.output / TRAINING_FOLDER
+        with uninterrupted():
+            withheld = ShuffledCorpus(folder).summary.withheld
+            replace(self._record(), withheld=withheld).write(self.output)
+            remove_corpus(folder)
+            work.finish()
+
     def _resumes(self) -> bool:
         return self.options.resume and (self.output / TRAINING_FOLDER / _RUN_FILE).exists()
 
-    def _read(self) -> tuple[_Record[KindSettings], ShuffledCorpus]:
+    def _record(self) -> _Record[KindSettings]:
         if (kind := read_config(self.output)["kind"]) != self.recipe.kind:
             raise CtxembError(f"The run in {self.output} is one of `ctxemb pretrain {kind}`.")
-        folder = self.output / TRAINING_FOLDER
-        with reading_run_file(folder / _RUN_FILE) as path:
+        with reading_run_file(self.output / TRAINING_FOLDER / _RUN_FILE) as path:
             saved = json.loads(path.read_bytes())
             saved["settings"] = self.recipe.settings_type(**saved["settings"])
             record: _Record[KindSettings] = _Record(**saved)
-        return record, ShuffledCorpus(folder)
+        return record
 
     def _start(self, folder: OutputFolder, worker: Worker) -> None:
         """Write all that a new run will read: the text, the settings and the first weights."""
@@ -171,7 +209,8 @@ class _Run(Generic[KindSettings]):
         chosen = {"lang": "en", "tokenize": True, "seed": 0, **chosen}
         tokenizer_for(chosen["lang"])  # A wrong code should fail before the text is read.
         with folder.replace() as draft:
-            corpus = self._copy_text(draft / TRAINING_FOLDER)
+            valid = None if options.valid is None else [Path(options.valid)]
+            corpus = self._copy_text(draft / TRAINING_FOLDER, valid, options.encoding)
             situation = Situation(
                 characters=corpus.summary.characters,
                 gpus=worker.world_size if worker.device.type == "cuda" else 0,
@@ -184,16 +223,30 @@ class _Run(Generic[KindSettings]):
                 self.recipe.first_checkpoint(settings, corpus, source).write_files(draft)
             size = _size_on_disk(self.texts)
             record = _Record(FORMAT_VERSION, settings, "epochs" in chosen, options.max_hours, size)
-            record.write(draft)
+            replace(record, encoding=options.encoding).write(draft)
 
-    def _copy_text(self, folder: Path) -> ShuffledCorpus:
-        valid, encoding = self.options.valid, self.options.encoding
-        folder.mkdir()
+    def _copy_text_again(self, record: _Record[KindSettings]) -> None:
+        """Read the text of a finished run, so that the same passages are trained on as before."""
+        valid = None
+        if not record.withheld and self.options.valid:
+            valid = [Path(self.options.valid)]
+        elif not record.withheld:
+            warn("The run held out none of this text. Without --valid, scores are on seen text.")
+            valid = self.texts
+        folder = self.output / TRAINING_FOLDER
+        try:
+            self._copy_text(folder, valid, record.encoding or self.options.encoding)
+        except BaseException:
+            remove_corpus(folder)
+            raise
+
+    def _copy_text(self, folder: Path, valid: list[Path] | None, encoding: str) -> ShuffledCorpus:
+        folder.mkdir(exist_ok=True)
         corpus = spool(
             read_passages(self.texts, encoding),
             folder,
             name=", ".join(map(str, self.texts)),
-            held_out=None if valid is None else read_passages([Path(valid)], encoding),
+            held_out=None if valid is None else read_passages(valid, encoding),
         )
         if valid is None and not corpus.summary.withheld:
             warn("The text has too few distinct lines to hold any out: scores are on seen text.")

@@ -80,6 +80,8 @@ def planned_steps(corpus: ShuffledCorpus, settings: Settings, batch_words: int) 
 class SentenceBatches:
     """The corpus in batches of whole sentences, without end. Its place can be saved."""
 
+    # The sentences in `_unread` come from the passages between these two positions.
+    _start: int
     _position: int
     _unread: list[Sentence]
     _passages: Iterator[tuple[int, str]]
@@ -91,7 +93,7 @@ class SentenceBatches:
         self._corpus, self._seed, self._batch_words = corpus, settings.seed, batch_words
         self._read = sentence_reader(settings)
         self.held_out = self._read(corpus.summary.held_out)
-        self.set_place({"position": 0, "unread": []})
+        self.set_place({"start": 0, "left": 0, "position": 0})
 
     def next(self) -> tuple[list[Sentence], int]:
         """Returns this process's sentences, and the count of words and sentence ends in all."""
@@ -99,18 +101,27 @@ class SentenceBatches:
         words = 0
         while words < self._batch_words or len(batch) < self._worker.world_size:
             if not self._unread:
-                positions, passages = zip(*islice(self._passages, 64), strict=True)
-                self._position, self._unread = positions[-1], self._read(passages)
+                self._read_more()
             batch.append(self._unread.pop())
             words += len(batch[-1])
         return batch[self._worker.shard(len(batch))], words + len(batch)
 
+    def _read_more(self) -> None:
+        positions, passages = zip(*islice(self._passages, 64), strict=True)
+        self._start, self._position = self._position, positions[-1]
+        self._unread = self._read(passages)
+
     def get_place(self) -> dict[str, Any]:
         """The place in the corpus, as values that JSON can hold."""
-        return {"position": self._position, "unread": self._unread}
+        return {"start": self._start, "left": len(self._unread), "position": self._position}
 
     def set_place(self, place: dict[str, Any]) -> None:
         """Go on from a place that `get_place` returned."""
-        self._position = place["position"]
-        self._unread = list(map(tuple, place["unread"]))
+        left = place.get("left", 0)
+        self._start = self._position = place["start" if left else "position"]
         self._passages = self._corpus.read(self._seed, self._position)
+        # Before release 0.3, a place held the sentences themselves.
+        self._unread = list(map(tuple, place.get("unread", ())))
+        if left:
+            self._read_more()
+            del self._unread[left:]

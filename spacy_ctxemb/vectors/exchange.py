@@ -38,8 +38,7 @@ def import_vectors(
     check_sizes(**{"--max-words": max_words})
     with claim_folder(output, VECTORS_OUTPUT, force=force, inputs=[source, *vocab_from]) as folder:
         space = _read_vectors(Path(source), lang, vocab_from, max_words, encoding)
-        with folder.replace() as draft:
-            save_space(space, nlp, draft)
+        folder.save(lambda draft: save_space(space, nlp, draft))
     return space
 
 

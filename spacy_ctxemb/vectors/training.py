@@ -50,8 +50,7 @@ def train_vectors(
     with claim_folder(output, VECTORS_OUTPUT, force=force, inputs=[*texts, pipeline]) as folder:
         nlp = tokenizing.blank()
         space, table = _train(method, texts, tokenizing, chosen)
-        with folder.replace() as draft:
-            save_space(space, nlp, draft, table)
+        folder.save(lambda draft: save_space(space, nlp, draft, table))
     return space
 
 

@@ -12,6 +12,7 @@ import spacy
 from distributed import Client, LocalCluster
 from spacy.tokens import DocBin
 
+import spacy_ctxemb.annotate as annotation
 from spacy_ctxemb.annotate import annotate, shards
 
 from ..helpers import ENTITIES, arch, ctxemb, entity_examples, fit, labelled, tagger_config
@@ -108,8 +109,31 @@ def test_force_starts_anew_and_replaces_only_shards(pipeline, tmp_path, capsys):
         source.write_text('{"text": "Bob"}', "utf-16-le")
         assert "No record" in ctxemb("annotate", pipeline, *options)
         assert "--encoding utf-16" in capsys.readouterr().out
+        assert set(output.glob("[!.]*")) == {notes, shard.with_suffix(".jsonl")}
         (output / ".job.json").unlink()
         assert "other files" in ctxemb("annotate", pipeline, *options)
+
+
+def test_force_keeps_the_earlier_shards_until_the_new_ones_are_complete(tmp_path, monkeypatch):
+    spacy.blank("xx").to_disk(pipeline := tmp_path / "pipeline")
+    (source := tmp_path / "a.txt").write_text("a\nb\nc")
+    output, write = tmp_path / "out", annotation.write_atomically
+
+    def write_and_stop(*arguments):
+        write(*arguments)
+        signal.raise_signal(signal.SIGTERM)
+
+    with LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOOPBACK) as cluster:
+        settings = {"scheduler": cluster.scheduler_address, "shard_size": 1}
+        annotate(pipeline, [source], output, **settings)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(annotation, "write_atomically", write_and_stop)
+            annotate(pipeline, [source], output, format="jsonl", force=True, **settings)
+        assert [file.suffix for file in output.glob("0*")] == [".spacy"] * 3
+        totals = annotate(pipeline, [source], output, format="jsonl", **settings)
+    assert (totals.skipped, totals.shards) == (1, 2)
+    assert [file.suffix for file in output.glob("0*")] == [".jsonl"] * 3
+    assert not (tmp_path / "out-interrupted").exists()
 
 
 def test_jsonl_has_the_score_under_any_score_attr(pipeline):

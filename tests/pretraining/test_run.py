@@ -1,17 +1,20 @@
 """What every kind of pretraining run shares: its folder, its interruptions and its precision."""
 
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from torch.nn.utils import parameters_to_vector
 
+from spacy_ctxemb import CtxembWarning
+from spacy_ctxemb.io.folders import files_matching
 from spacy_ctxemb.nn.pretrained import load_nlm
 from spacy_ctxemb.pretraining.nlm import pretrain_nlm
 from spacy_ctxemb.pretraining.optimizer import RotatedAdam
 
 from ..helpers import ctxemb
-from .tiny import KINDS, before_step, command, report, weights
+from .tiny import KINDS, LINES, before_step, command, report, weights
 
 
 @pytest.fixture
@@ -33,6 +36,42 @@ def test_ctrl_c_saves_the_step_and_resuming_equals_an_unbroken_run(
     assert "Step 3 is saved. Pass --resume" in capsys.readouterr().out
     assert not ctxemb(*stopped)  # A run that began again would meet Ctrl-C again.
     assert weights(tmp_path / "stopped") == weights(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_finished_run_holds_no_text_and_resuming_reads_it_again(kind, tmp_path):
+    (text := tmp_path / "vrakmuth.txt").write_text("\n".join(f"{line} Zyqwoxel" for line in LINES))
+    assert not ctxemb(*command(kind, text, tmp_path / "whole", "--max-steps=5"))
+    assert not ctxemb(*command(kind, text, tmp_path / "parts", "--max-steps=2"))
+    assert not ctxemb(*command(kind, text, tmp_path / "parts", "--max-steps=5", "--resume"))
+    assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
+    found = {
+        file.name
+        for file in files_matching(tmp_path / "parts", "**/*")
+        if re.search(b"qwox|xowq|vrakmuth", file.read_bytes())
+    }
+    # A model of words must list its vocabulary.
+    assert found == (set() if kind == "flair" else {"config.json"})
+
+
+def test_a_finished_run_goes_on_alike_without_its_validation_file(text, tmp_path):
+    (valid := tmp_path / "valid.txt").write_text("The owl saw a cat.")
+    pretrain_nlm([text], tmp_path / "whole", valid=valid, max_steps=4)
+    pretrain_nlm([text], tmp_path / "parts", valid=valid, max_steps=2)
+    with pytest.warns(CtxembWarning, match="scores are on seen text"):
+        pretrain_nlm([text], tmp_path / "parts", resume=True, max_steps=4)
+    assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
+
+
+def test_force_keeps_the_earlier_model_until_the_new_one_is_complete(text, tmp_path, monkeypatch):
+    folder, beside = tmp_path / "lm", tmp_path / "lm-interrupted"
+    assert not ctxemb(*command("nlm", text, folder, "--max-steps=1"))
+    before = weights(folder)
+    before_step(monkeypatch.setattr, 2, lambda: signal.raise_signal(signal.SIGTERM))
+    assert ctxemb(*command("nlm", text, folder, "--max-steps=4", "--force")) == 130
+    assert weights(folder) == before != weights(beside) and load_nlm(beside)
+    assert not ctxemb(*command("nlm", text, folder, "--max-steps=4", "--resume"))
+    assert report(folder)["steps"] == 4 and not beside.exists()
 
 
 def test_a_second_ctrl_c_stops_at_once(text, tmp_path, press_ctrl_c, monkeypatch):
@@ -93,9 +132,12 @@ def test_resume_spares_a_model_whose_run_was_deleted(text, tmp_path):
     assert weights(tmp_path / "lm") == before
 
 
-def test_resume_names_a_file_that_is_cut_short_or_missing(text, tmp_path):
+def test_resume_names_a_file_that_is_cut_short_or_missing(
+    text, tmp_path, press_ctrl_c, monkeypatch
+):
     arguments = command("nlm", text, tmp_path / "lm", "--resume")
-    assert not ctxemb(*arguments, "--max-steps=1")
+    before_step(monkeypatch.setattr, 2, press_ctrl_c)
+    assert ctxemb(*arguments, "--max-steps=3", "--save-minutes=0") == 130
     before, training = weights(tmp_path / "lm"), tmp_path / "lm" / "training"
     for name in ("text.bin", "offsets.bin", "state.safetensors", "corpus.json", "run.json"):
         whole = (training / name).read_bytes()
@@ -103,11 +145,11 @@ def test_resume_names_a_file_that_is_cut_short_or_missing(text, tmp_path):
             (training / name).unlink() if content is None else (training / name).write_bytes(
                 content
             )
-            message = ctxemb(*arguments, "--max-steps=2")
+            message = ctxemb(*arguments, "--max-steps=3")
             assert "is damaged" in message and name in message and "--init-from" in message
         (training / name).write_bytes(whole)
     assert weights(tmp_path / "lm") == before
-    assert not ctxemb(*arguments, "--max-steps=2")
+    assert not ctxemb(*arguments, "--max-steps=3")
 
 
 @pytest.mark.parametrize("kind", KINDS)
