@@ -20,6 +20,7 @@ from torch.utils.dlpack import from_dlpack
 from ..errors import CtxembError, warn
 from ..io.checkpoint import FORMAT_VERSION, assign_weights, tensors_to_bytes
 from ..io.files import check_not_lfs_pointer
+from .fused_adam import is_adamw, update_with_adamw
 
 Derived = TypeVar("Derived")
 Module = TypeVar("Module", bound=nn.Module)
@@ -159,6 +160,8 @@ class TorchShim(Shim):
                 and optimizer.takes(key, parameter)
             ):
                 optimizer.update_matrix(key, parameter.data, parameter.grad, self.lr_scale)
+            elif parameter.is_cpu and is_adamw(optimizer):
+                update_with_adamw(optimizer, key, parameter.data, parameter.grad, self.lr_scale)
             else:
                 weights, gradient = parameter.data.view(-1), parameter.grad.reshape(-1)
                 arrays: list[Any] = [torch2xp(weights), torch2xp(gradient)]
