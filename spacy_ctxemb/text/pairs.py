@@ -49,8 +49,9 @@ def join_pair(first: Doc, second: Doc) -> Doc:
 def mark_pair(doc: Doc, boundary: int) -> None:
     """Say that a Doc's second text, and so also a sentence, begins at this token."""
     spans = Span(doc, 0, boundary, _NAMES[0]), Span(doc, boundary, len(doc), _NAMES[1])
-    # spaCy does not move a group's spans when it merges or splits tokens. The count reveals that.
-    doc.spans[PAIR_KEY] = SpanGroup(doc, name=PAIR_KEY, spans=spans, attrs={"tokens": len(doc)})
+    # spaCy does not move a group's spans when it merges or splits tokens, but characters stay.
+    attrs = {"tokens": len(doc), "character": spans[1].start_char}
+    doc.spans[PAIR_KEY] = SpanGroup(doc, name=PAIR_KEY, spans=spans, attrs=attrs)
     if boundary < len(doc) and not doc[boundary].is_sent_start:
         doc[boundary].is_sent_start = True
 
@@ -69,17 +70,30 @@ def texts_of(doc: Doc) -> tuple[Span, Span]:
             "spacy_ctxemb.pair(nlp, first, second), and pass it to nlp. To score such a "
             "pipeline, use `ctxemb errors`."
         )
-    if doc.spans[PAIR_KEY].attrs.get("tokens", len(doc)) != len(doc):
-        raise CtxembError(
-            f"Tokens of the pair {doc[:8].text!r:.60} were split or merged after it was made, so "
-            "its marks are lost. Do that to each text first, or after this component."
-        )
-    boundary = doc.spans[PAIR_KEY][1].start
+    boundary = boundary_of(doc)
     texts = doc[:boundary], doc[boundary:]
     for name, text in zip(_NAMES, texts, strict=True):
         if all(token.is_space for token in text):
             raise CtxembError(f"The {name} text of the pair {doc[:8].text!r:.60} is empty.")
     return texts
+
+
+def boundary_of(doc: Doc) -> int:
+    """The first token of a pair's second text. Marks that retokenising has shifted are mended."""
+    group = doc.spans[PAIR_KEY]
+    character = group.attrs.get("character")
+    if group.attrs.get("tokens", len(doc)) == len(doc):
+        start, character = group[1].start, group[1].start_char
+        if start == len(doc) or doc[start].idx == character:
+            return start
+    boundary = next((token.i for token in doc if token.idx == character), None)
+    if boundary is None:
+        raise CtxembError(
+            f"The pair {doc[:8].text!r:.60} lost its boundary when its tokens were changed. Merge "
+            "tokens only within each text."
+        )
+    mark_pair(doc, boundary)
+    return boundary
 
 
 def pair_lengths(docs: Sequence[Doc]) -> NDArray[np.int64]:

@@ -74,19 +74,24 @@ def test_plain_text_and_overlong_texts_are_refused(nlp):
         nlp(pair(nlp, "word " * 5001, "word"))
 
 
-def test_a_pair_whose_tokens_were_merged_is_refused():
-    doc = pair(NLP, "Is New York big?", "It is.")
+@pytest.mark.parametrize("merges", [False, True])
+@pytest.mark.parametrize("splits", [False, True])
+def test_a_pair_keeps_its_boundary_when_tokens_are_merged_or_split(merges, splits):
+    doc = pair(NLP, "Is New York big?", "Itis.")
     with doc.retokenize() as retokenizer:
-        retokenizer.merge(doc[1:3])
-    with pytest.raises(CtxembError, match="merged after it was made"):
-        pair_lengths([doc])
+        if merges:
+            retokenizer.merge(doc[1:3])
+        if splits:
+            retokenizer.split(doc[5], ["It", "is"], [(doc[5], 1), (doc[5], 1)])
+    assert pair_lengths([doc]).tolist() == [[5 - merges, 2 + splits]]
+    assert [span.text for span in doc.spans["pair"]] == ["Is New York big?", "Itis."]
 
 
-def test_a_pair_whose_tokens_were_split_is_refused():
-    doc = pair(NLP, "Is NewYork big?", "It is.")
+def test_a_pair_whose_texts_were_merged_into_each_other_is_refused():
+    doc = pair(NLP, "Is it big?", "It is.")
     with doc.retokenize() as retokenizer:
-        retokenizer.split(doc[1], ["New", "York"], [(doc[1], 1), doc[0]])
-    with pytest.raises(CtxembError, match="split or merged after it was made"):
+        retokenizer.merge(doc[3:5])
+    with pytest.raises(CtxembError, match="Merge tokens only within each text"):
         pair_lengths([doc])
 
 
