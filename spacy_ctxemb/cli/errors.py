@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..io.atomic import write_atomically
-from ..io.files import DEFAULT_ENCODING, list_files
+from ..io.files import DEFAULT_ENCODING, list_files, printable
 from ..io.outputs import check_file_output
 from .options import (
     Column,
@@ -67,4 +67,4 @@ def errors(
     print(render_text(report, top))
     if html:
         write_atomically(html, render_page(report).encode())
-        print(f"\nWrote {html}")
+        print(f"\nWrote {printable(str(html))}")

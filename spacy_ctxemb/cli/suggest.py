@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ..io.files import DEFAULT_ENCODING
+from ..io.files import DEFAULT_ENCODING, printable
 from .options import Encoding, Force, GpuId, Pipeline, Texts
 
 
@@ -41,6 +41,8 @@ def suggest(
         encoding=encoding,
         force=force,
     )
-    print(f"Wrote {output}: {len(found.items):,} of {found.read:,} texts, for {found.component}.")
+    said = f"Wrote {output}: {len(found.items):,} of {found.read:,} texts, for {found.component}."
+    print(printable(said))
     if format == "label-studio":
-        print(f"Give the project this labelling interface:\n\n{label_studio_config(found)}")
+        interface = printable(label_studio_config(found), keep="\n")
+        print(f"Give the project this labelling interface:\n\n{interface}")

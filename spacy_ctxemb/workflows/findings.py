@@ -96,7 +96,7 @@ def render_page(review: Review) -> str:
 
 def render_summary(review: Review, top: int = 5) -> str:
     """The first findings and conflicts, for a terminal."""
-    lines = [review.reading, "", "The most suspect records:"]
+    lines = [printable(review.reading, keep="\n"), "", "The most suspect records:"]
     for finding in review.findings[:top]:
         lines += _described(finding, review.task)
     if conflicts := review.conflicts:

@@ -104,13 +104,14 @@ def _label_studio(suggestions: Suggestions) -> str:
         }
 
     tasks = [task(number, item) for number, item in enumerate(suggestions.items)]
-    return json.dumps(tasks, ensure_ascii=False, indent=1) + "\n"
+    return json.dumps(tasks, indent=1) + "\n"
 
 
 def _doccano(suggestions: Suggestions) -> str:
     """doccano counts in UTF-16 units, in which most emoji take two places.
 
-    It hands unknown fields back in its export, so a record that this affects says how it counts.
+    It hands unknown fields back in its export, so each record says how it counts. Its importer
+    reads the records as one table, and cannot take a field that only some of them have.
     """
 
     def record(item: Suggestion) -> dict[str, Any]:
@@ -118,8 +119,7 @@ def _doccano(suggestions: Suggestions) -> str:
             return {"text": item.text, "label": [mark.label for mark in item.marks]} | _meta(item)
         units = list(accumulate((1 + (ord(char) > 0xFFFF) for char in item.text), initial=0))
         spans = [[units[start], units[end], label] for start, end, label in item.spans()]
-        note = {"offsets": "utf-16"} if units[-1] > len(item.text) else {}
-        return {"text": item.text, "label": spans} | note | _meta(item)
+        return {"text": item.text, "label": spans, "offsets": "utf-16"} | _meta(item)
 
     return json_lines(map(record, suggestions.items))
 

@@ -170,8 +170,22 @@ def test_label_studio_gets_predictions_that_fit_its_interface(pipelines, tmp_pat
 
 
 def test_doccano_gets_offsets_in_utf16_units(pipelines, tmp_path):
-    _, (record,) = written(pipelines["entities"], [EMOJI], "doccano", tmp_path)
-    assert [19, 23, "LOC"] in record["label"]
+    _, records = written(pipelines["entities"], [EMOJI, KNOWN[0]], "doccano", tmp_path)
+    assert any([19, 23, "LOC"] in record["label"] for record in records)
+    assert records[0].keys() == records[1].keys()
+
+
+def test_no_escape_character_reaches_the_terminal(tmp_path, capsys):
+    nlp, label = spacy.blank("en"), "\x1b[2J\x9b"
+    config = {"model": arch("TextMean", tok2vec=arch("WordLookup", width=8))}
+    nlp.add_pipe("ctxemb_textcat", f"cat{label}", config=config)
+    nlp.initialize(lambda: [Example.from_dict(nlp.make_doc("a"), {"cats": {label: 1, "b": 0}})])
+    nlp.to_disk(model := tmp_path / "model")
+    (texts := tmp_path / "texts.txt").write_text(f"fine {label}", "utf-8")
+    output = tmp_path / f"{label}.json"
+    assert not ctxemb("suggest", model, texts, "-o", output, "--format", "label-studio")
+    shown = capsys.readouterr().out + output.read_text("utf-8")
+    assert "[2J" in shown and not {"\x1b", "\x9b"} & set(shown)
 
 
 @pytest.mark.parametrize("format", ["prodigy", "label-studio", "doccano"])

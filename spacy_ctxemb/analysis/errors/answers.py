@@ -19,6 +19,7 @@ from tqdm import tqdm
 
 from ...corpora.options import SPANCAT_KEY
 from ...corpora.reader import unannotated
+from ...io.files import printable
 from ...pipeline.coref import CoreferenceResolver
 from ...pipeline.qa import QuestionAnswerer
 from ...pipeline.spancat import NestedSpanTagger
@@ -187,7 +188,7 @@ def predict(
     size = max(1, min(nlp.batch_size, _MOST_VALUES // max(labels, 1)))
     records: list[Record] = []
     words, seconds = 0, 0.0
-    shown = tqdm(gold, name, delay=2, leave=False, disable=not progress)
+    shown = tqdm(gold, printable(name), delay=2, leave=False, disable=not progress)
     for batch in minibatch(shown, size):  # type: ignore[no-untyped-call]
         inputs = [_input_of(nlp, item, task) for item in batch]
         began = time.perf_counter()
