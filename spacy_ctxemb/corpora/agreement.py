@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 
-from ..errors import warn
 from .entries import Entry, Mark
 from .options import ReadOptions
 
 # Returns the entries that take a group's place, and whether its members contradict each other.
 _Merge = Callable[[Sequence[Entry], ReadOptions], tuple[list[Entry], bool]]
+_FOR_CLASSES = "Without a majority, each answer is kept as an example."
+_FOR_SPANS = "Spans without a majority count as missing annotation."
 
 
 def merge_entries(entries: Sequence[Entry], options: ReadOptions) -> list[Entry]:
@@ -24,22 +25,15 @@ def _merge(
     groups: dict[Hashable, list[Entry]] = defaultdict(list)
     for index, entry in enumerate(entries):
         groups[index if key(entry) is None else (key(entry), entry.text)].append(entry)
-    merged, disputed = [], []
+    merged, advice = [], _FOR_CLASSES if options.annotation == "categories" else _FOR_SPANS
     for group in groups.values():
         found, is_disputed = merge(group, options) if len(group) > 1 else (group, False)
         merged += found
-        disputed += [group[0].origin] * is_disputed
+        if is_disputed:
+            options.report("texts whose annotations disagree", group[0].origin, advice)
     options.count(
         "annotations that were merged with another of their text", len(entries) - len(merged)
     )
-    options.count("texts whose annotations disagree", len(disputed))
-    if disputed:
-        outcome = (
-            "Without a majority, each answer is kept as an example."
-            if options.annotation == "categories"
-            else "Spans without a majority count as missing annotation."
-        )
-        warn(f"{disputed[0]}: the annotations of {len(disputed):,} texts disagree. {outcome}")
     return merged
 
 
@@ -54,11 +48,13 @@ def _vote(group: Sequence[Entry], options: ReadOptions) -> tuple[list[Entry], bo
         passes = group[0].passes if len(kept) == 1 else None
         return [replace(group[answers.index(a)], passes=passes) for a in kept], count < len(group)
     votes = Counter(mark for entry in group for mark in dict.fromkeys(_bare(entry.marks)))
+    marked = [{at for m in entry.marks for at in range(m.start, m.end)} for entry in group]
     marks = []
     for mark, count in votes.items():
+        characters = range(mark.start, mark.end)
         if 2 * count > len(group):
             marks.append(mark)
-        elif 2 * sum(any(_overlap(mark, m) for m in e.marks) for e in group) >= len(group):
+        elif 2 * sum(not own.isdisjoint(characters) for own in marked) >= len(group):
             marks.append(mark._replace(label=""))
     return [replace(group[0], marks=marks)], any(count < len(group) for count in votes.values())
 
@@ -69,14 +65,16 @@ def _join(group: Sequence[Entry], options: ReadOptions) -> tuple[list[Entry], bo
     is_disputed = any(entry.cats.items() - cats.items() for entry in group)
     passes = [dict.fromkeys(_bare(entry.marks)) for entry in group]
     votes = Counter(mark for marks in passes for mark in marks)
+    # A span group holds spans that overlap, so there they are no rivals.
+    covers = [(own, _by_character(own)) for own in passes if options.annotation != "nested spans"]
     marks = []
     for mark, count in votes.items():
         rivals = [
             votes[other]
-            for others in passes
-            if mark not in others and options.annotation != "nested spans"
-            for other in others
-            if _overlap(mark, other)
+            for others, cover in covers
+            if mark not in others
+            for at in range(mark.start, mark.end)
+            for other in cover.get(at, ())
         ]
         is_disputed |= bool(rivals)
         marks.append(mark if count > max(rivals, default=0) else mark._replace(label=""))
@@ -84,8 +82,12 @@ def _join(group: Sequence[Entry], options: ReadOptions) -> tuple[list[Entry], bo
     return [replace(group[0], marks=marks, cats=cats, is_complete=is_complete)], is_disputed
 
 
-def _overlap(first: Mark, second: Mark) -> bool:
-    return first.start < second.end and second.start < first.end
+def _by_character(marks: Iterable[Mark]) -> dict[int, list[Mark]]:
+    found = defaultdict(list)
+    for mark in marks:
+        for at in range(mark.start, mark.end):
+            found[at].append(mark)
+    return found
 
 
 def _bare(marks: Iterable[Mark]) -> list[Mark]:

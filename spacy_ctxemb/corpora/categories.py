@@ -1,21 +1,26 @@
 """Docs from entries whose labels are on the whole text, and the cells that hold such labels."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from spacy.language import Language
 
-from ..errors import CtxembError, warn
+from ..errors import CtxembError
 from ..text.pairs import join_pair
 from .agreement import merge_entries
 from .entries import Entry, Located, parse_cats
-from .options import ReadOptions, warn_of_like_labels
+from .options import ReadOptions
 from .origin import Origin
-from .records import decoded
+from .records import decoded, listing
 from .tokens import tokenize
 
 MAX_LABELS = 10_000
 _SEPARATORS = "|;,#"
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+_WHOLE = re.compile(r"[-+]?\d+([.,]0*)?")
+_MAY_HAVE_NONE = "If a text may have none, pass --multilabel."
 
 
 def category_docs(
@@ -24,19 +29,18 @@ def category_docs(
     """A Doc for each text, with a value for every label of all the data."""
     path, entries = entries[0].origin.path, merge_entries(entries, options)
     absent = dict.fromkeys(sorted({label for entry in entries for label in entry.cats}), 0.0)
-    _check_labels(path, entries, list(absent))
+    _check_labels(path, entries, list(absent), options)
     is_multilabel = options.multilabel
     if is_multilabel is None:
         is_multilabel = any(sum(entry.cats.values()) > 1.5 for entry in entries)
-    unlabelled = []
     for entry in entries:
         origin = entry.origin
         if not entry.text.strip():
             options.count("rows without text, which were left out")
         elif not entry.cats and not is_multilabel and absent and entry.may_be_unlabelled:
-            unlabelled.append(origin)
+            options.report("texts without a label, which were left out", origin, _MAY_HAVE_NONE)
         elif not entry.cats and not (is_multilabel and absent):
-            raise origin.error("the label is missing. If a text may have none, pass --multilabel.")
+            raise origin.error(f"the label is missing. {_MAY_HAVE_NONE}")
         elif not is_multilabel and sum(entry.cats.values()) > 1.5:
             raise origin.error("several labels, against --no-multilabel.")
         else:
@@ -45,15 +49,11 @@ def category_docs(
                 doc = join_pair(doc, tokenize(nlp, second, origin.path, origin.line, origin.unit))
             doc.cats = (absent if entry.is_complete else {}) | entry.cats
             yield doc, origin
-    if unlabelled:
-        options.count("texts without a label, which were left out", len(unlabelled))
-        warn(
-            f"{unlabelled[0]}: {len(unlabelled):,} texts have no label, and are left out. If a "
-            "text may have none, pass --multilabel."
-        )
 
 
-def _check_labels(path: str, entries: Sequence[Entry], labels: Sequence[str]) -> None:
+def _check_labels(
+    path: str, entries: Sequence[Entry], labels: Sequence[str], options: ReadOptions
+) -> None:
     advice = "Is the right column read? Choose it with --column."
     if len(labels) > MAX_LABELS:
         raise CtxembError(
@@ -65,28 +65,37 @@ def _check_labels(path: str, entries: Sequence[Entry], labels: Sequence[str]) ->
             f"{path} has a tag for each token, and no labelled texts. Use --task ner, or a "
             "tagger's config."
         )
-    if len(entries) >= 10 and len(labels) > (0.5 if len(entries) >= 20 else 0.8) * len(entries):
-        warn(f"{path} has {len(labels):,} classes for {len(entries):,} texts. {advice}")
-    warn_of_like_labels(path, labels)
+    if all(map(is_number, labels)) and not all(map(_WHOLE.fullmatch, labels)):
+        options.doubt(
+            path,
+            f"graded scores, such as {listing(labels, 4)}, are no classes. Group them into a few "
+            "classes, or choose other labels with --column.",
+        )
+    elif len(entries) >= 10 and len(labels) > (0.5 if len(entries) >= 20 else 0.8) * len(entries):
+        # With one example for each class, the labels are still no numbers and no sentences.
+        are_names = all(len(label.split()) < 5 and not re.search(r"\d", label) for label in labels)
+        if options.column is None and not are_names:
+            options.doubt(path, f"{len(labels):,} classes for {len(entries):,} texts. {advice}")
+
+
+def is_number(value: str) -> bool:
+    """Whether a cell holds a number, as a spreadsheet of any country writes it."""
+    return _NUMBER.fullmatch(value.strip()) is not None
 
 
 def cats_of_values(values: Sequence[tuple[Origin, Any]]) -> list[dict[str, float]]:
-    """The classes for each value of a field. Lists of 0 and 1 of one length are flags."""
+    """The classes for each value of a field. Lists of 0 and 1 are flags, named by place."""
     shapes = {
         len(value) if isinstance(value, list) and all(v in (0, 1) for v in value) else 0
         for _, value in values
     }
     if len(values) < 2 or len(shapes) > 1 or min(shapes) < 2:
         return [parse_cats(value, origin) for origin, value in values]
-    warn(
-        f"{values[0][0]}: {values[0][1]!r:.40} is read as a flag for each class, and the classes "
-        "are named by their places, from 0. To name them otherwise, list the names."
-    )
     return [{str(place): float(flag) for place, flag in enumerate(flags)} for _, flags in values]
 
 
 def cats_of_cells(
-    cells: Sequence[tuple[Origin, str]], multilabel: bool | None
+    cells: Sequence[tuple[Origin, str]], multilabel: bool | None, column: str = ""
 ) -> list[dict[str, float]]:
     """The classes for each cell of a column: one label, a list, or several with a separator."""
     distinct = {cell.strip() for _, cell in cells} - {""}
@@ -98,7 +107,7 @@ def cats_of_cells(
             parsed[cell] = _split(cell[1:-1], ",")
     else:
         plain = {cell for cell in distinct if isinstance(parsed[cell], str)}
-        if separator := _find_separator(cells[0][0].path, plain, multilabel):
+        if separator := _find_separator(cells[0][0].path, plain, multilabel, column):
             parsed |= {cell: _split(cell, separator) for cell in plain}
     return cats_of_values([(origin, parsed.get(cell.strip())) for origin, cell in cells])
 
@@ -112,17 +121,41 @@ def _split(cell: str, separator: str) -> list[str]:
     return list(filter(None, map(str.strip, cell.split(separator))))
 
 
-def _find_separator(path: str, values: set[str], multilabel: bool | None) -> str | None:
-    """Unasked, `a,b` is two labels only if one of them also occurs in other company."""
+def _find_separator(
+    path: str, values: set[str], multilabel: bool | None, column: str
+) -> str | None:
+    """Unasked, `a,b` is one label if its parts occur nowhere else, and two if most stand alone."""
+    is_plural = re.search(r"[^su]s$", column.lower())
     for mark in _SEPARATORS:
-        joined = [value for value in values if mark in value.strip(mark)]
-        parts = [part.strip() for value in values for part in set(value.split(mark))]
-        if joined and multilabel:
+        if not (joined := [value for value in values if mark in value.strip(mark)]):
+            continue
+        counts = Counter(part for value in values for part in set(_split(value, mark)))
+        parts = {part for value in joined for part in _split(value, mark)}
+        recur = any(counts[part] > 1 for part in parts)
+        if multilabel or (recur and (is_plural or 2 * len(parts & values) > len(parts))):
             return mark
-        if joined and len(set(parts)) < len(parts):
-            warn(
-                f"{path}: {min(joined)!r} is read as several labels. If it is one, pass "
-                "--no-multilabel (in a config, the reader's `multilabel = false`)."
+        if recur and not all(map(is_number, values)):
+            raise CtxembError(
+                f"{path}: {min(joined)!r:.80} could be one label, or several. Pass --no-multilabel "
+                "or --multilabel (in a config, the reader's `multilabel`)."
             )
-            return mark
     return None
+
+
+def check_first_row(labels: Sequence[str], origin: Origin, options: ReadOptions) -> None:
+    """Any word can be a label, so a header of unknown names would pass for the first example."""
+    counts = Counter(labels[1:])
+    if labels[0] in counts or not labels[0].strip() or not counts:
+        return
+    is_unlike = all(_shape(label) != _shape(labels[0]) for label in counts)
+    is_alone = len(counts) > 1 and min(counts.values()) > 1
+    if is_alone or (is_unlike and len(labels) > 3 * len(counts)):
+        options.doubt(
+            origin,
+            f"this row could be a header or an example, as no other has the label {labels[0]!r:.60}"
+            ". If it is a header, pass that name as --column, or remove the row.",
+        )
+
+
+def _shape(label: str) -> tuple[bool, ...]:
+    return label == label.lower(), label == label.upper(), " " in label, is_number(label)

@@ -19,7 +19,7 @@ Located = tuple[Doc, Origin]
 _START_NAMES = ("start", "start_offset", "begin", "start_char", "startoffset", "start_index")
 _END_NAMES = ("end", "end_offset", "end_char", "endoffset", "end_index")
 _LABEL_NAMES = ("label", "labels", "type", "entity", "entity_group", "entity_type", "tag")
-_WHOLE_NUMBER = re.compile(r"([0-9]{1,11})(?:\.0+)?")
+_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,11}(\.0+|,00?|([.,][0-9]+)?[eE]\+?0?[0-9])?")
 
 
 class Mark(NamedTuple):
@@ -94,9 +94,9 @@ def parse_marks(span: Any, origin: Origin) -> list[Mark]:
 
 
 def whole_number(value: Any) -> int | None:
-    """Spreadsheets and pandas turn a whole number into a float or a string."""
-    if isinstance(value, str) and (digits := _WHOLE_NUMBER.fullmatch(value)):
-        return int(digits[1])
+    """Spreadsheets and pandas turn a whole number into a float, or a string like `2.2E+01`."""
+    if isinstance(value, str) and _WHOLE_NUMBER.fullmatch(value := value.strip()):
+        value = round(float(value.replace(",", ".")), 6)
     if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
         return int(value)
     return None

@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import groupby, islice, takewhile
 
-from ..errors import CtxembError, warn
+from ..errors import CtxembError
 from ..io.tables import MARKUP, MOST_TITLE_ROWS, Fields, Table, plain_name
-from ..text.tags import MISSING, OUTSIDE, span_labels, spans_from_tags, split_tag
-from .records import TOKEN_NAMES, find_column, name_column
+from ..text.tags import MISSING, OUTSIDE, LabelledSpan, span_labels, spans_from_tags, split_tag
+from .records import TOKEN_NAMES, find_column, listing, name_column
 from .source import Source
 from .syntax import FILLERS, FORM, MISC, TOKEN_NUMBER, UPOS, XPOS
 from .tagged import describe_scheme, span_scheme
@@ -24,7 +24,7 @@ TAG_NAMES = ("tag", "tags", "label", "labels", "bio", "iob")
 _ALL_TAG_NAMES = {*TAG_NAMES, *(name for names in TASK_COLUMNS.values() for name in names)}
 _SENTENCE_ID = re.compile(r"sentence#?|sent(ence)?(id|idx|no|nr|num|number)")
 _OTHER_ID = re.compile(r".*(id|idx|#)|sent|doc(ument)?|file(name)?|text")
-_DOCUMENT_ID = re.compile(r"(doc|file|article).*")
+DOCUMENT_ID = re.compile(r"(doc|file|article).*")
 _COLUMNS_COMMENT = re.compile(r"#\s*global\.columns\s*=(.*)")
 _CHUNK_LABELS = {"NP", "VP"}
 
@@ -94,7 +94,9 @@ def find_layout(source: Source, table: Table) -> Layout:
     width = max(widths, key=lambda size: (widths[size], size))
     if width == 1:
         raise origin.error("only one column. Each token needs a tag beside it.")
-    columns = _Columns(source, table, {r: n for r, n in sample.items() if len(r) == width}, header)
+    columns = TokenColumns(
+        source, table, {r: n for r, n in sample.items() if len(r) == width}, header
+    )
     ids, has_sentence_ids = columns.find_ids()
     free = [index for index in range(width) if index not in ids]
     number = free[0] if len(free) > 2 and columns.share(free[0], _is_number) > 0.9 else None
@@ -114,7 +116,7 @@ def find_layout(source: Source, table: Table) -> Layout:
     uses += [f"tags from {columns.name(i)}{describe_scheme(schemes[i])}" for i in tags]
     uses += [f"sentences by {columns.name(index)}" for index in ids]
     source.reading = ", ".join(uses)
-    document = next((i for i in ids if _DOCUMENT_ID.fullmatch(columns.plain_names[i])), None)
+    document = next((i for i in ids if DOCUMENT_ID.fullmatch(columns.plain_names[i])), None)
     return Layout(first_row, header, width, number, token, schemes, ids, has_sentence_ids, document)
 
 
@@ -146,8 +148,7 @@ def _find_header(source: Source, table: Table) -> tuple[int, Fields | None]:
             and _heads_span_tags(row, top[place + 1][1], rows)
         ):
             if not has_token:
-                origin = source.origin(table.lines[index])
-                warn(f"{origin}: {' '.join(row)!r:.80} is taken as a header.")
+                options.count("rows without a tag, which were read as the header")
             return index + 1, row
     return 0, None
 
@@ -165,7 +166,7 @@ def _heads_span_tags(row: Fields, below: Fields, rows: Sequence[Fields]) -> bool
     return bool(labels) and are_names and not any(n in others or n.upper() in labels for n in names)
 
 
-class _Columns:
+class TokenColumns:
     """The values of each column, counted over the rows that have the usual width."""
 
     def __init__(
@@ -184,7 +185,7 @@ class _Columns:
             for index, values in enumerate(self.values)
             if (scheme := span_scheme(values)) is not None
         }
-        self._span_counts: dict[int, int] = {}
+        self.has_blank_rows = () in table.rows[table.rows.index(next(iter(rows))) : -1]
         self.given_tag, self.given_token, self.given_id = (
             find_column(source.name, option, column, self.names)
             for option, column in (
@@ -195,45 +196,69 @@ class _Columns:
         )
 
     def name(self, index: int) -> str:
+        """A column as the user sees it."""
         return name_column(index, self.names)
 
+    def shown(self, index: int) -> str:
+        """A column with its commonest values."""
+        common = (value for value, _ in self.values[index].most_common(4) if value != OUTSIDE)
+        return f"{self.name(index)}, with {listing(common):.60}"
+
     def share(self, index: int, test: Callable[[str], object]) -> float:
+        """The share of a column's cells that pass a test."""
         values = self.values[index]
         return sum(count for value, count in values.items() if test(value)) / values.total()
 
     def scheme(self, index: int) -> Mapping[str, str]:
+        """A column's values as span tags with a prefix, if the task wants such."""
         return {} if self.options.annotation == "tags" else self.span_schemes.get(index, {})
 
-    def _comes_in_runs(self, index: int) -> bool:
-        """Whether at least half of the rows repeat the value above them, as ids do."""
+    def _runs(self, index: int) -> list[str]:
+        """The value of each run in a column where half of the rows repeat the one above."""
         values = [row[index] for row in self.table.rows[:100_000] if row in self.rows]
-        repeats = sum(above == value or not value for above, value in pairwise(values))
-        return 2 * repeats >= len(values) and index not in self.span_schemes and any(values)
+        runs = [value for value, _ in groupby(filter(None, values))]
+        return runs if 2 * len(runs) <= len(values) and index not in self.span_schemes else []
 
     def _groups_words(self, index: int) -> bool:
         """Whether a column of ids is about sentences, and not a link on some of the words."""
         common = self.values[index].most_common(1)[0][0]
-        is_sparse = common in FILLERS and (common != "" or () in self.table.rows[2:-1])
-        return not is_sparse and self._comes_in_runs(index)
+        is_sparse = common in FILLERS and (common != "" or self.has_blank_rows)
+        return not is_sparse and bool(self._runs(index))
 
     def find_ids(self) -> tuple[list[int], bool]:
         """The columns of ids, and whether one of them is known to number the sentences."""
         free = [i for i in range(self.width) if i not in (self.given_tag, self.given_token)]
         named = [i for i in free if _SENTENCE_ID.fullmatch(self.plain_names[i])]
         sentences = named if self.given_id is None else [self.given_id]
-        if any(self.names):
-            others = [i for i in free if _OTHER_ID.fullmatch(self.plain_names[i])]
-            if sentences:  # A speaker's or a word's id may change inside a sentence.
-                others = [i for i in others if _DOCUMENT_ID.fullmatch(self.plain_names[i])]
-            else:
-                others = [i for i in others if self._groups_words(i)]
-            ids = sorted({*sentences, *others})
-            return (ids, bool(sentences)) if self.width - len(ids) > 1 else ([], False)
-        leading = 0
-        while leading in free and self.width - leading > 2 and self._comes_in_runs(leading):
-            leading += 1
-        has_words = leading and len(self.values[leading]) > 2 and leading not in self.span_schemes
-        return sorted({*sentences, *range(leading if has_words else 0)}), bool(sentences)
+        if sentences:  # A speaker's or a word's id may change inside a sentence.
+            ids = [i for i in free if i in sentences or DOCUMENT_ID.fullmatch(self.plain_names[i])]
+        elif any(self.names):
+            ids = [i for i in free if _OTHER_ID.fullmatch(self.plain_names[i])]
+            ids = list(filter(self._groups_words, ids))
+        else:
+            ids = list(takewhile(lambda i: i in free and self._runs(i), range(self.width - 2)))
+            ids = (
+                ids if len(self.values[len(ids)]) > 2 and len(ids) not in self.span_schemes else []
+            )
+        if not (ids or self.has_blank_rows):
+            ids = self._unnamed_ids(free)
+        return (ids, bool(sentences)) if self.width - len(ids) > 1 else ([], False)
+
+    def _unnamed_ids(self, free: Sequence[int]) -> list[int]:
+        """Where nothing else parts the sentences, the columns whose values never come back."""
+        known = {*TOKEN_NAMES, *_ALL_TAG_NAMES}
+        free = [i for i in free if self.width > 2 and self.plain_names[i] not in known]
+        if self.options.annotation == "tags":  # Parts of speech can come in runs too.
+            free = [i for i in free if self.share(i, str.isalpha) < 0.5]
+        runs = {i: self._runs(i) for i in free if self._groups_words(i) and len(self.values[i]) > 1}
+        ids = [index for index, values in runs.items() if len(set(values)) == len(values)]
+        if runs and not ids:
+            self.options.doubt(
+                self.source.name,
+                f"a sentence could begin wherever {self.shown(min(runs))} changes, or run on. For "
+                f"the first, pass --sentence-column {min(runs) + 1}.",
+            )
+        return ids
 
     def find_token(self, free: Sequence[int]) -> int:
         """The named column, or else the first that holds neither tags nor offsets."""
@@ -242,9 +267,15 @@ class _Columns:
         for name in (*TOKEN_NAMES, "text"):
             if name in self.plain_names:
                 return self.plain_names.index(name)
+        free = [i for i in free if self.plain_names[i] not in ("lemma", *_ALL_TAG_NAMES)] or free
         words = [i for i in free if self.share(i, _is_number) < 1 and set(self.values[i]) != {""}]
+        # Tokens usually come first, but are never far less varied than the words beside them.
+        varied = [i for i in words if len(self.values[i]) > 2 * len(self.values[words[0]])]
+        varied = [i for i in varied if self.share(i, str.isalpha) > 0.5 and i != self.given_tag]
+        if varied and {words[0], varied[0]}.isdisjoint(self.span_schemes):
+            self.only([words[0], varied[0]], "tokens", "--text-column")
         if self.options.annotation == "tags":
-            return words[0] if len(words) > 1 else free[0]
+            return words[0] if len(words) > 1 or (words and any(self.names)) else free[0]
         # A file of few words may have a word such as "O" in half of its rows.
         tagged = [i for i in words if i in self.span_schemes]
         is_tag_first = len(tagged) == 1 or (tagged and self.share(tagged[0], split_tag) == 1)
@@ -260,50 +291,56 @@ class _Columns:
             )
         if self.given_tag is not None:
             return [self.given_tag]
-        named = [i for i in free if self.plain_names[i] in TASK_COLUMNS.get(self.options.task, ())]
+        if self.options.annotation == "tags" and is_conllu:
+            return [UPOS if set(self.values[XPOS]) == {"_"} else XPOS]
+        own = TASK_COLUMNS.get(self.options.task, ())
+        named = [i for i in free if self.plain_names[i] in own]
         if self.options.annotation == "tags":
-            if is_conllu:
-                return [UPOS if set(self.values[XPOS]) == {"_"} else XPOS]
+            named = [i for i in named if self.plain_names[i] == "xpos"] or named
             fitting = named or [i for i in free if i > token and self._may_be_pos(i, token)]
-            return self._choose(fitting, fitting[-1]) if fitting else []
-        fitting = [index for index in free if index in self.span_schemes]
-        # A column of nothing but O is padding, and tags with prefixes beat those without.
-        fitting = [i for i in fitting if set(self.values[i]) - {OUTSIDE, MISSING}] or fitting
-        fitting = [i for i in fitting if not describe_scheme(self.span_schemes[i])] or fitting
+        else:
+            fitting = [index for index in free if index in self.span_schemes]
+            # A column of nothing but O is padding, and tags with prefixes beat those without.
+            fitting = [i for i in fitting if set(self.values[i]) - {OUTSIDE, MISSING}] or fitting
+            fitting = [i for i in fitting if not describe_scheme(self.span_schemes[i])] or fitting
+        fitting = [i for i in fitting if "pred" not in self.plain_names[i]] or fitting
         if self.options.annotation == "nested spans" or len(fitting) < 2:
             return fitting
-        if len(named := [index for index in named if index in fitting]) == 1:
-            return named
-        return self._choose(fitting, self._likeliest_spans(fitting))
+        if self.options.annotation != "tags":
+            fitting = self._outer([i for i in named if i in fitting] or self._suited(fitting))
+        return [self.only(fitting, "tags", "--column")]
 
-    def _likeliest_spans(self, fitting: Sequence[int]) -> int:
-        """The last column of the task's kind, unless it only holds what is nested in another."""
+    def _suited(self, fitting: Sequence[int]) -> Sequence[int]:
+        """The columns of the task's kind, as CoNLL-2003 has chunks beside its entities."""
         labels = {i: set(span_labels(self.span_schemes[i].values())) for i in fitting}
         wants_chunks = self.options.task == "chunk"
-        suited = [i for i in fitting if bool(labels[i] & _CHUNK_LABELS) == wants_chunks] or fitting
-        last = suited[-1]
-        outer = max((i for i in suited if labels[i] & labels[last]), key=self._spans, default=last)
-        return outer if self._spans(outer) > 2 * self._spans(last) else last
+        return [i for i in fitting if bool(labels[i] & _CHUNK_LABELS) == wants_chunks] or fitting
 
-    def _spans(self, index: int) -> int:
-        if index not in self._span_counts:
+    def _outer(self, fitting: Sequence[int]) -> list[int]:
+        """The columns but for those with a few spans inside another's, as GermEval has one."""
+        spans = {}
+        for index in fitting:
             scheme, rows = self.span_schemes[index], self.table.rows
             tags = [scheme.get(r[index], OUTSIDE) if r in self.rows else OUTSIDE for r in rows]
-            self._span_counts[index] = len(spans_from_tags(tags))
-        return self._span_counts[index]
+            spans[index] = set(spans_from_tags(tags))
+        outer = max(spans.values(), key=len)
+        covered = {place for start, end, _ in outer for place in range(start, end)}
 
-    def _choose(self, fitting: Sequence[int], chosen: int) -> list[int]:
-        def shown(index: int) -> str:
-            common = (value for value, _ in self.values[index].most_common(4) if value != OUTSIDE)
-            count = "" if self.options.annotation == "tags" else f"{self._spans(index):,} spans: "
-            return f"{self.name(index)}, with {count}{', '.join(common):.60}"
+        def is_nested(own: set[LabelledSpan]) -> bool:
+            inside = sum(covered.issuperset(range(start, end)) for start, end, _ in own - outer)
+            return 2 * len(own) < len(outer) and inside >= 0.8 * len(own)
 
-        if others := [shown(index) for index in fitting if index != chosen]:
-            warn(
-                f"{self.source.name}: using {shown(chosen)}. Another would fit too: "
-                f"{'; '.join(others)}. Choose with --column (in a config, the reader's `column`)."
+        return [index for index in fitting if not is_nested(spans[index])]
+
+    def only(self, fitting: Sequence[int], what: str, option: str) -> int:
+        """The one column that fits. Copies of it are no choice to make."""
+        if any(row[index] != row[fitting[0]] for index in fitting[1:] for row in self.rows):
+            choices = "; or ".join(map(self.shown, fitting))
+            raise CtxembError(
+                f"{self.source.name}: the {what} could be {choices}. Choose one, as with {option} "
+                f"{fitting[0] + 1}."
             )
-        return [chosen]
+        return fitting[0]
 
     def _may_be_pos(self, index: int, token: int) -> bool:
         """Whether a column holds something other than span tags, numbers, fillers or lemmas."""

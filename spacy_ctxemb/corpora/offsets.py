@@ -1,6 +1,5 @@
 """Docs from entries whose spans are given by character offsets."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
@@ -8,59 +7,66 @@ from spacy.language import Language
 from spacy.tokens import Doc, Span
 from spacy.util import filter_spans
 
-from ..errors import CtxembError, warn
+from ..errors import CtxembError
 from .agreement import merge_entries
 from .entries import Entry, Located, Mark
-from .options import SPANCAT_KEY, ReadOptions, warn_of_like_labels
-from .origin import Origin
+from .options import SPANCAT_KEY, ReadOptions
 from .rulers import matches_quote, to_code_points
 from .tokens import align_words, check_text, tokenize
 
-_CUT, _OVERLAPPING = "spans that cut a token", "spans that overlap a longer one"
-_MISPLACED = "spans whose text stands elsewhere than their offsets say"
-_MISQUOTED = "spans whose text is not the one at their offsets"
-_NO_WORD = "spans that are not one token"
-_ADVICE = {
-    _CUT: "Their tokens count as missing annotation. Mend the offsets, or the tokenizer.",
-    _OVERLAPPING: "doc.ents cannot hold them. To learn them, use spaCy's spancat: --task spancat.",
-    _MISPLACED: "They count as missing annotation. Was the text changed after it was labelled?",
-    _MISQUOTED: "The offsets are used.",
-    _NO_WORD: "A tag belongs to one token, so they are left out. For entities, use --task ner.",
-}
-_Faults = dict[str, list[Origin]]
+_CUT = "spans that cut a token, which count as missing annotation"
+_OVERLAPPING = "spans that overlap a longer one, which were left out"
+_MISPLACED = "spans whose text stands elsewhere, which count as missing annotation"
+_MISQUOTED = "spans whose text is nowhere, which were read by their offsets"
+_NO_WORD = "spans that are not one token, which were left out"
 
 
 def span_docs(entries: Sequence[Entry], nlp: Language, options: ReadOptions) -> Iterator[Located]:
     """A Doc for each text, with its spans as the task's entities, span group or tags."""
-    faults: _Faults = defaultdict(list)
+    path = entries[0].origin.path
     for _, of_file in groupby(entries, lambda entry: entry.origin.path):
         to_code_points(list(of_file), options)
     for entry in entries:
-        entry.marks = [_checked(entry, mark, faults) for mark in entry.marks]
-    labels = {mark.label for entry in entries for mark in entry.marks} - {""}
+        entry.marks = [_checked(entry, mark, options) for mark in entry.marks]
     if not any(entry.marks for entry in entries):
         raise CtxembError(
-            f"{entries[0].origin.path}: no accepted record has spans. Check --task, or name the "
-            "field of the spans with --column."
+            f"{path}: no accepted record has spans. Check --task, or name the field of the spans "
+            "with --column."
         )
-    for entry in merge_entries(entries, options):
+    entries = merge_entries(entries, options)
+    _check_finished([entry for entry in entries if entry.may_be_unlabelled], options)
+    for entry in entries:
         if not entry.text.strip():
             options.count("records without text, which were left out")
             continue
         doc = _make_doc(entry, nlp)
-        _annotate(doc, entry, options, faults)
+        _annotate(doc, entry, options)
         yield doc, entry.origin
-    warn_of_like_labels(entries[0].origin.path, labels)
-    for fault, advice in _ADVICE.items():
-        if places := faults[fault]:
-            options.count(fault, len(places))
-            first = places[0]
-            lines = list(dict.fromkeys(str(p.line) for p in places if p.path == first.path))
-            listed = f"first in {first.unit} {', '.join(lines[:5])}"
-            warn(f"{first.path}: {len(places)} {fault} ({listed}). {advice}")
+    if options.counts[_CUT] > max(2, sum(len(entry.marks) for entry in entries) / 2):
+        options.doubt(
+            path,
+            "most spans cut a token. Offsets count characters from 0, and end after the span. If "
+            "they do so here, pass --lang for a tokenizer that fits.",
+        )
 
 
-def _checked(entry: Entry, mark: Mark, faults: _Faults) -> Mark:
+def _check_finished(entries: Sequence[Entry], options: ReadOptions) -> None:
+    """Some tools export a text that nobody has opened like one that has no spans."""
+    marked = [index for index, entry in enumerate(entries) if entry.marks]
+    if not marked:
+        return
+    # The chance that a text has no spans, in the stretch that was surely annotated.
+    chance = 1 - (len(marked) + 1) / (marked[-1] - marked[0] + 3)
+    for run in (entries[marked[-1] + 1 :], entries[: marked[0]]):
+        if len(run) >= 5 and chance ** len(run) < 1e-5:
+            options.doubt(
+                run[0].origin,
+                f"from here, {len(run):,} texts in a row have no span. They could have none, or "
+                "never have been annotated. In the second case, remove them.",
+            )
+
+
+def _checked(entry: Entry, mark: Mark, options: ReadOptions) -> Mark:
     """The mark without white space at its ends, and without its label if it is misplaced."""
     text, (start, end, label, quote, line) = entry.text, mark
     origin = entry.origin._replace(line=line) if line else entry.origin
@@ -68,7 +74,8 @@ def _checked(entry: Entry, mark: Mark, faults: _Faults) -> Mark:
         raise origin.error(f"the span {start} to {end} is empty, or lies outside the text.")
     if not matches_quote(text, mark):
         is_elsewhere = bool(quote and quote.strip() in text and quote not in text[start:end])
-        faults[_MISPLACED if is_elsewhere else _MISQUOTED].append(origin)
+        advice = "Was the text changed after it was labelled?"
+        options.report(_MISPLACED if is_elsewhere else _MISQUOTED, origin, advice)
         label = "" if is_elsewhere else label
     if not (inner := text[start:end]).strip():
         if quote is None:
@@ -93,21 +100,22 @@ def _spelled(words: Iterable[str], spaces: Iterable[bool]) -> str:
     return "".join(word + " " * space for word, space in zip(words, spaces, strict=True))
 
 
-def _annotate(doc: Doc, entry: Entry, options: ReadOptions, faults: _Faults) -> None:
+def _annotate(doc: Doc, entry: Entry, options: ReadOptions) -> None:
     spans: list[Span] = []
     doubtful: set[int] = set()
     for start, end, label, *_ in dict.fromkeys(entry.marks):
         if label and (span := doc.char_span(start, end, label)) is not None:
             spans.append(span)
             continue
-        faults[_CUT] += [entry.origin] * bool(label)
+        if label:
+            options.report(_CUT, entry.origin, "Mend the offsets, or the tokenizer.")
         doubtful.update(t.i for t in doc.char_span(start, end, alignment_mode="expand") or ())
     if options.annotation == "tags":
         for span in spans:
             if len(span) == 1:
                 span[0].tag_ = span.label_
             else:
-                faults[_NO_WORD].append(entry.origin)
+                options.report(_NO_WORD, entry.origin, "For entities, use --task ner.")
         return
     entities = filter_spans(spans)
     doubtful -= {token.i for span in entities for token in span}
@@ -116,4 +124,5 @@ def _annotate(doc: Doc, entry: Entry, options: ReadOptions, faults: _Faults) -> 
     if options.annotation == "nested spans" or entry.is_complete:
         doc.spans[SPANCAT_KEY] = spans
     if options.annotation != "nested spans":
-        faults[_OVERLAPPING] += [entry.origin] * (len(spans) - len(entities))
+        for _ in range(len(spans) - len(entities)):
+            options.report(_OVERLAPPING, entry.origin, "To learn them, use --task spancat.")

@@ -1,21 +1,27 @@
 """What every reader of labelled data is told, and where it reports back."""
 
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import warn
+from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING
 from ..tasks import Annotation, get_task
+from .origin import Origin
 from .summary import SPANCAT_KEY, Summary
 
-__all__ = ["SPANCAT_KEY", "Column", "ReadOptions", "warn_of_like_labels"]
+__all__ = ["SPANCAT_KEY", "Column", "ReadOptions", "split_columns"]
 
 # A column is given by its name, or by its number from 1 as the user sees the file.
 Column = int | str | None
+
+
+def split_columns(columns: Column) -> list[int | str]:
+    """The columns of an option, which may list several with commas between them."""
+    parts = [part.strip() for part in str(columns).split(",")] if columns is not None else []
+    return [int(part) if part.isdecimal() else part for part in parts]
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ class ReadOptions:
     def column_names(self) -> list[str]:
         """The columns that were given by name, which the file's header must therefore hold."""
         columns = self.column, self.text_column, self.sentence_column
-        return [column for column in columns if isinstance(column, str)]
+        return [name for each in columns for name in split_columns(each) if isinstance(name, str)]
 
     def with_columns(self, **columns: Column) -> "ReadOptions":
         """A copy that reads other columns, and reports to the same summary."""
@@ -75,11 +81,15 @@ class ReadOptions:
         if number:
             self.counts[note] += number
 
+    def report(self, note: str, place: Origin | str, advice: str) -> None:
+        """Count a fault in the data. The count is also a warning, as not all show the summary."""
+        self.count(note)
+        self.summary.faults.setdefault((note, advice), []).append(str(place))
 
-def warn_of_like_labels(path: str | Path, labels: Iterable[str]) -> None:
-    """Warn of labels such as `Pos` and `pos.`, since one of them is usually a slip."""
-    spellings: dict[str, str] = {}
-    for label in sorted(set(labels)):
-        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".") or label
-        if (other := spellings.setdefault(key, label)) != label:
-            warn(f"{path}: {other!r} and {label!r} are two labels. Mend one if it is a slip.")
+    def doubt(self, place: Origin | str, cause: str) -> None:
+        """Stop where another reading fits too, unless `--format` says to take the data as it is."""
+        if not self.format:
+            raise CtxembError(
+                f"{place}: {cause} To read it as it stands, pass --format {self.summary.format}."
+            )
+        self.summary.doubts.append(f"{place}: {cause}")

@@ -1,11 +1,17 @@
-"""Warnings for data that could be read, but is unlikely to be what the user meant."""
+"""Checks on the whole of what was read, for results that are unlikely to be meant."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
+from spacy.tokens import Doc
+
 from ..errors import CtxembError, warn
+from ..tasks import get_task
+from ..text.pairs import pair_lengths
 from .entries import Located
 from .options import ReadOptions
+from .origin import Origin
 from .summary import Summary
 
 _LONG_SENTENCE = 1000
@@ -18,46 +24,68 @@ def summarized(
     name: str, docs: Iterable[Located], lang: str | None, options: ReadOptions
 ) -> Iterator[Located]:
     """Pass the Docs on, count them in the summary, and look at the whole once they are through."""
-    summary, longest, place = options.summary, 0, None
+    summary = options.summary
     words: list[str] = []
     for doc, origin in docs:
-        if (length := summary.add(doc, origin, options.task)) > longest:
-            longest, place = length, origin
+        if get_task(options.task).texts == 2:
+            _check_lengths(doc, origin, options)
+        if summary.add(doc, origin, options.task) >= _LONG_SENTENCE:
+            options.count(f"documents with a sentence of {_LONG_SENTENCE:,} tokens or more")
         if len(words) < _TOKENS_TRIED:
             words += [token.text for token in doc[:_TOKENS_TRIED] if not token.is_space]
         yield doc, origin
-    if not longest:
-        raise CtxembError(f"{name} is empty: it holds no labelled text.")
-    _check_words(name, words, lang)
-    if options.annotation in ("categories", "answers"):
-        return
-    if longest >= _LONG_SENTENCE:
-        warn(
-            f"{place}: a sentence of {longest:,} tokens. If it is several, put blank lines between "
-            "them, or name the column of their ids with --sentence-column."
-        )
-    _check_counts(name, summary, is_pos=options.annotation == "tags")
+    faults = list(_describe_faults(summary))
+    if not summary.tokens:
+        raise CtxembError(" ".join([f"{name} is empty: it holds no labelled text.", *faults]))
+    # Docs leave nothing to read in another way.
+    if set(summary.readings) != {"spacy"}:
+        for cause in (*_odd_words(words, lang), *_odd_counts(summary, options)):
+            options.doubt(name, cause)
+    for fault in faults:
+        warn(fault)
 
 
-def _check_words(name: str, words: Sequence[str], lang: str | None) -> None:
+def _check_lengths(doc: Doc, origin: Origin, options: ReadOptions) -> None:
+    """Refuse a pair that the model would refuse, while its line is still known."""
+    from ..layers.heads import bidaf, text_pair  # They are slow to import, and few tasks need them.
+
+    is_question = options.annotation == "answers"
+    most = bidaf.MOST_QUESTION_WORDS if is_question else text_pair.MOST_WORDS
+    if len(doc) > most:
+        first, second = pair_lengths([doc])[0]
+        if (length := first if is_question else max(first, second)) > most:
+            kind = "question" if is_question else "text of a pair"
+            raise origin.error(f"a {kind} has {length:,} words, and {most:,} are the most.")
+
+
+def _describe_faults(summary: Summary) -> Iterator[str]:
+    for (note, advice), places in summary.faults.items():
+        first, *others = dict.fromkeys(places)
+        path = f"{first.rpartition(', ')[0]}, "
+        listed = "; ".join([first, *(place.removeprefix(path) for place in others[:4])])
+        yield f"{len(places):,} {note} (first in {listed}). {advice}"
+
+
+def _odd_words(words: Sequence[str], lang: str | None) -> Iterator[str]:
     unsplit = sum(len(run) for word in words for run in _UNSPACED_RUN.findall(word))
-    if 3 * unsplit > sum(map(len, words)) and lang not in ("zh", "ja", "th"):
-        warn(
-            f"{name} is in a script without spaces, which the tokenizer for '{lang}' leaves in "
-            "long runs. Pass --lang zh, ja or th (in a config, `lang` under [nlp])."
+    if 3 * unsplit > sum(map(len, words)) and lang not in ("zh", "ja", "th", "xx"):
+        yield (
+            f"its script has no spaces, so the tokenizer for '{lang}' leaves long runs. Pass "
+            "--lang zh, ja or th (in a config, `lang` under [nlp])."
         )
     if sum(word.count(" ") for word in words) > 1.5 * len(words):
-        example = max(words[:20], key=len)
-        warn(
-            f"{name}: its tokens are whole texts, like {example!r:.60}. Check --task and --format."
-        )
+        yield f"its tokens are whole texts, like {max(words[:20], key=len)!r:.60}. Check --task."
 
 
-def _check_counts(name: str, summary: Summary, is_pos: bool) -> None:
-    if summary.documents >= 20 and summary.tokens == summary.documents:
-        warn(f"{name}: every sentence is one token. Is there a blank line after each row?")
-    if is_pos and len(summary.labels) > max(summary.tokens / 4, 200):
-        warn(f"{name} has {len(summary.labels):,} different tags. Choose theirs with --column.")
-    # Docs may hold what the caller wants under any key.
-    if not summary.labels and not is_pos and set(summary.readings) != {"spacy"}:
-        warn(f"{name} holds no spans to learn. Check --task and --column.")
+def _odd_counts(summary: Summary, options: ReadOptions) -> Iterator[str]:
+    if options.annotation != "categories" and summary.tokens == summary.documents >= 20:
+        yield "every sentence is one token. Is there a blank line after each row?"
+    if options.annotation == "tags":
+        if len(summary.labels) > max(summary.tokens / 4, 200):
+            yield f"it has {len(summary.labels):,} different tags. Choose theirs with --column."
+        return
+    spellings: dict[str, str] = {}
+    for label in sorted(summary.labels):
+        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".") or label
+        if (other := spellings.setdefault(key, label)) != label:
+            yield f"{other!r} and {label!r} could be two labels, or one. If one, spell them alike."

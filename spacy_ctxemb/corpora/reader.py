@@ -102,6 +102,7 @@ def _read_source(
     if source.is_empty and source.path.suffix.lower() != ".ann":
         raise CtxembError(f"{source.name} is empty: it holds no labelled text.")
     form = form or find_format(source)
+    source.options.summary.format = form.name
     try:
         yield from form.read(source, nlp)
     finally:

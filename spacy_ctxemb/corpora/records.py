@@ -25,6 +25,7 @@ TEXT_NAMES: tuple[str, ...] = (
     "message",
 )
 TEXT_NAMES += ("body", "document", "question", "tweet", "utterance", "data")
+TEXT_NAMES += ("texto", "texte", "testo", "tekst")
 LABEL_NAMES: tuple[str, ...] = (
     "label",
     "labels",
@@ -36,6 +37,7 @@ LABEL_NAMES: tuple[str, ...] = (
     "tag",
 )
 LABEL_NAMES += ("tags", "target", "intent", "topic", "topics", "sentiment", "y")
+LABEL_NAMES += ("etiqueta", "categoria", "kategorie", "categorie", "classe", "klasse")
 TOKEN_NAMES = ("token", "tokens", "word", "words", "form")
 PAIR_NAMES = (
     ("sentence1", "sentence2"),
@@ -50,6 +52,9 @@ PAIR_NAMES = (
     ("first", "second"),
 )
 CLUSTER_FIELDS = ("clusters", "mention_clusters", "coref_clusters")
+# How tables write yes and no, in lower case.
+FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), True)
+FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", ""), False)
 
 _WRAPPERS = ("annotations", "examples", "commonexamples", "records", "data")
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -197,6 +202,19 @@ def find_column(path: str, option: str, column: Column, names: Sequence[str]) ->
         f"{path}: {option} {column} is not one of its columns. It has columns 1 to "
         f"{len(names)}{listed}."
     )
+
+
+def is_rival(name: str, values: Sequence[str], other_name: str, others: Sequence[str]) -> bool:
+    """Whether a column is another opinion on the labels, such as a correction. Names are plain."""
+    if name == "goldlabel" or "pred" in other_name:
+        return False
+    found = set(others) - {""}
+    are_alike = 2 * len(found & set(values)) > len(found)
+    # Numbers and flags are alike whatever they stand for.
+    are_words = any(value.lower() not in FLAGS and not value[-1].isdigit() for value in found)
+    is_named = re.search("label|gold|true|correct|final", other_name)
+    differ = any(other not in ("", value) for value, other in zip(values, others, strict=True))
+    return are_alike and differ and bool(are_words or is_named)
 
 
 def name_column(index: int, names: Sequence[str]) -> str:

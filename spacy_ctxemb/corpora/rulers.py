@@ -9,7 +9,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 
-from ..errors import warn
 from .entries import Entry, Mark
 from .options import ReadOptions
 
@@ -71,15 +70,19 @@ def to_code_points(entries: Sequence[Entry], options: ReadOptions) -> None:
         elif in_units != marks:
             undecided.append((entry, in_units))
             lead += _fit(text, in_units) - _fit(text, marks)
-    for entry, in_units in undecided if lead > 0 else ():
-        apply(entry, _UTF16, in_units)
-    if lead == 0 and undecided and _fit(undecided[0][0].text, undecided[0][0].marks):
+    if lead > 0 or (lead == 0 and options.format == "doccano"):
+        for entry, in_units in undecided:
+            apply(entry, _UTF16, in_units)
+    elif lead == 0 and undecided and _fit(undecided[0][0].text, undecided[0][0].marks):
         entry, in_units = undecided[0]
         first, second = next((a, b) for a, b in zip(entry.marks, in_units, strict=True) if a != b)
-        warn(
-            f"{entry.origin}: a span is read as {entry.text[first.start : first.end]!r:.60}. "
-            f"Counted in UTF-16 units, it would be {entry.text[second.start : second.end]!r:.60}. "
-            'If that is right, give the records the field "offsets": "utf-16".'
+        if options.summary.format == "doccano":
+            options.summary.format = "records"  # As it stands, and not in doccano's units.
+        options.doubt(
+            entry.origin,
+            f"a span could be {entry.text[first.start : first.end]!r:.60}, or counted in UTF-16 "
+            f"units {entry.text[second.start : second.end]!r:.60}. For the second, give the "
+            'records the field "offsets": "utf-16".',
         )
 
 

@@ -19,7 +19,7 @@ from spacy.training import Example
 from ..errors import CtxembError
 from ..io import tables
 from ..io.files import read_all_lines, read_lines, read_text
-from ..io.tables import Table, plain_name
+from ..io.tables import Row, Table, plain_name
 from ..text.pairs import PAIR_KEY, is_pair, mark_pair
 from . import jsonl
 from .options import Column, ReadOptions
@@ -132,13 +132,29 @@ class Source:
             rows = [row for row in self._typed_table if row.fields]
             return Table([row.line for row in rows], [tuple(row.fields) for row in rows])
         lines = self.lines()
-        separator = tables.find_separator(lines, is_table=True, is_header=is_header)
-        return tables.split_quoted(self.name, lines, separator or "\t")
+        separator = tables.find_separator(lines, is_table=True, is_header=is_header) or "\t"
+        table = tables.split_quoted(self.name, lines, separator)
+        if swallowed := tables.find_swallowed_rows(table, separator):
+            self.options.doubt(
+                self.origin(swallowed[0]),
+                f"this could be one quoted text up to line {swallowed[-1]}, or a row in each line. "
+                'If the quotes belong to the texts, write those cells like "a ""b"" c".',
+            )
+        return table
+
+    def cells(self, row: Row, width: int) -> list[str]:
+        """A cell for each column of a row's table."""
+        if len(row.fields) > width:
+            cause = f"{len(row.fields)} columns, where the table has {width}."
+            raise self.origin(row.line).error(f"{cause} Quote a text that holds the separator.")
+        return [*row.fields, *[""] * (width - len(row.fields))]
 
     @cached_property
     def _typed_table(self) -> Table:
         if self.container == "workbook":
-            return tables.read_workbook(self.path)
+            table, others = tables.read_workbook(self.path, self._names_texts)
+            self.options.count("other sheets, which were left out", others)
+            return table
         records = list(self.records())
         names = {name.strip().lower(): name for record in records for name in record.names}
         rows = [tables.as_fields(map(record.fields.get, names)) for record in records]
@@ -152,11 +168,12 @@ class Source:
         if self.has_header:
             return list(islice(self._filled_records(), _SAMPLE))
         if self.container == "workbook":
-            return list(islice(self.records(), _SAMPLE))
+            return list(islice(self._below_header(self._typed_table, is_sample=True), _SAMPLE))
         names_texts = self._names_texts
         separator = tables.find_separator(self.head, is_table=False, is_header=names_texts)
         rows = tables.first_rows(self.head, separator) if separator else []
-        return list(islice(self._below_header(Table(range(1, len(rows) + 1), rows)), _SAMPLE))
+        top = Table(range(1, len(rows) + 1), rows)
+        return list(islice(self._below_header(top, is_sample=True), _SAMPLE))
 
     @cached_property
     def names(self) -> list[str]:
@@ -220,14 +237,16 @@ class Source:
         wanted |= {plain_name(name) for name in self.options.column_names}
         return not wanted.isdisjoint(map(plain_name, fields))
 
-    def _below_header(self, table: Table) -> Iterator[Record]:
-        rows = iter(table)
+    def _below_header(self, table: Table, is_sample: bool = False) -> Iterator[Record]:
+        rows = (row for row in table if row.fields)
         top = islice(rows, tables.MOST_TITLE_ROWS)
-        header = next((f for _, f in top if len(f) > 1 and self._names_texts(f)), None)
+        header = next((f for _, f in top if len(f) > 1 and self._names_texts(f)), ())
         for line, fields in rows if header else ():
-            if header and fields != header:
-                cells = [*fields, *[""] * (len(header) - len(fields))]
-                yield Record(self.origin(line), dict(zip(header, cells, strict=False)))
+            if fields != header:
+                # A sample is also taken of files that turn out to be no table.
+                row = Row(line, fields[: len(header)] if is_sample else fields)
+                cells = self.cells(row, len(header))
+                yield Record(self.origin(line), dict(zip(header, cells, strict=True)))
 
 
 class Memory(Source):

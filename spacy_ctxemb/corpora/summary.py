@@ -27,7 +27,9 @@ class Summary:
     notes: what was mended or left out, by its description.
     files: the number of documents in each file that `convert` wrote.
     readings: for each way of reading, such as "columns: tokens from column 1", the files so read.
-    first: the first record that has a label.
+    first: the first record that has a label. format: the one that is being read.
+    faults: for each note on a fault and its advice, the places that have it.
+    doubts: what would have stopped the reading, had the format not been named.
     """
 
     documents: int = 0
@@ -38,6 +40,9 @@ class Summary:
     files: dict[Path, int] = field(default_factory=dict)
     readings: dict[str, list[str]] = field(default_factory=dict)
     first: str = ""
+    format: str = ""
+    faults: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
 
     def add(self, doc: Doc, origin: Origin, task: str) -> int:
         """Count one Doc, and return the number of tokens in its longest sentence."""
@@ -70,6 +75,7 @@ class Summary:
         if len(self.labels) > _MOST_LABELS:
             lines.append(f"and {len(self.labels) - _MOST_LABELS:,} rarer labels")
         lines += [f"{n:,} {note}" for note, n in self.notes.items()]
+        lines += [f"Read as it stands: {doubt}" for doubt in self.doubts[:_MOST_READINGS]]
         if len(self.files) > 1:
             lines += [f"{n:,} documents in {path}" for path, n in self.files.items()]
         return "\n".join(map(printable, lines))

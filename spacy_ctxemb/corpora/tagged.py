@@ -22,7 +22,7 @@ from ..text.tags import (
     split_tag,
 )
 from .entries import Located
-from .options import SPANCAT_KEY, ReadOptions, warn_of_like_labels
+from .options import SPANCAT_KEY, ReadOptions
 from .origin import Origin
 from .source import Source
 
@@ -74,11 +74,10 @@ def describe_scheme(scheme: Mapping[str, str]) -> str:
     return ", where neighbours with one label are one span" if is_bare else ""
 
 
-def survey_tags(path: str, sentences: Sequence[Sequence[str]], options: ReadOptions) -> None:
-    """Count the span tags that break their scheme, and warn of labels that look like slips."""
+def count_broken_tags(sentences: Sequence[Sequence[str]], options: ReadOptions) -> None:
+    """Count the span tags that break their scheme."""
     sentences = [tags for tags in sentences if tags.count(OUTSIDE) < len(tags)]
     tags = set(chain.from_iterable(sentences))
-    warn_of_like_labels(path, span_labels(part for tag in tags for part in _layers(tag)))
     if not any(len(_layers(tag)) > 1 for tag in tags):
         options.counts["tags repaired"] += count_repairs(sentences)
 
@@ -95,7 +94,7 @@ def sentence_docs(
             if unknown := [tag for tag in tags if tag not in scheme]:
                 raise origin.error(f"unknown tag {unknown[0]!r:.80}. {UNKNOWN_TAG}")
             tags[:] = map(scheme.__getitem__, tags)
-        survey_tags(source.name, [sentence.tags for sentence in sentences], source.options)
+        count_broken_tags([sentence.tags for sentence in sentences], source.options)
     for origin, words, tags in sentences:
         yield tagged_doc(vocab, words, [True] * len(words), [[tags]], source.options), origin
 

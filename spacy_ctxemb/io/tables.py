@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from ..errors import CtxembError, warn
+from ..errors import CtxembError
 from . import files
 from .extras import import_extra
 
@@ -73,7 +73,7 @@ def read_rows(path: Path, encoding: str, *, single: bool = False) -> list[Row]:
     single: a line may be one cell, so spaces alone do not split it.
     """
     if is_workbook(path):
-        return list(read_workbook(path))
+        return list(read_workbook(path)[0])
     lines = files.read_all_lines(path, encoding)
     separator = find_separator(lines, is_table=has_suffix(path, ".csv"))
     return list(split_lines(path, lines, separator or ("\n" if single else None)))
@@ -165,6 +165,38 @@ def split_quoted(path: str | Path, lines: Sequence[str], separator: str) -> Tabl
     return Table([line for line, _ in found], [fields for _, fields in found])
 
 
+def find_swallowed_rows(table: Table, separator: str) -> range | None:
+    """The lines of the first quoted cell that could as well be a row in each of them.
+
+    Two stray quotes make one cell of all that lies between them, and the file stays valid.
+    """
+    width = max(map(len, table.rows), default=0)
+    known = {(index, cell) for row in table.rows for index, cell in enumerate(row) if cell}
+
+    def is_row(line: str, before: int, after: int) -> bool:
+        """Whether a line has so many more cells on each side, and they are like the table's."""
+        parts = line.split(separator)
+        cells = [
+            *enumerate(parts[:before]),
+            *((width - n, parts[-n]) for n in range(1, after + 1) if n < len(parts)),
+        ]
+        # In prose, a space follows a comma.
+        is_tight = width > 2 and all(part[:1].strip() for part in parts[1:])
+        is_like = is_tight or any((index, cell.strip()) in known for index, cell in cells)
+        return len(parts) > before + after and (is_like or not cells)
+
+    for number, row in table:
+        for index, cell in enumerate(row):
+            if "\n" in cell and separator in cell:
+                first, *inner, last = cell.split("\n")
+                after = width - index - 1
+                found = [is_row(line, index, after) for line in inner if line.strip()]
+                found += [is_row(first, 0, after), is_row(last, index, 0)]
+                if 3 * sum(found) > 2 * len(found):
+                    return range(number, number + len(inner) + 2)
+    return None
+
+
 def _quoted_rows(lines: Sequence[str], separator: str) -> Iterator[tuple[int, Fields]]:
     """A `csv.Error` from here has the line as its second argument."""
     quoting: Any = csv.QUOTE_NONE if separator == "\t" and _is_bare(lines) else csv.QUOTE_MINIMAL
@@ -254,8 +286,13 @@ def is_workbook(path: Path) -> bool:
     return False
 
 
-def read_workbook(path: Path) -> Table:
-    """The visible sheet that has the most filled cells. A formula gives its saved value."""
+def read_workbook(
+    path: Path, is_header: Callable[[Sequence[str]], bool] = lambda row: False
+) -> tuple[Table, int]:
+    """The visible sheet that holds the data, and the number of other filled sheets.
+
+    That is the one with a header, or else the one with a table. A formula gives its saved value.
+    """
     openpyxl, escape = (
         import_extra(name, "xlsx") for name in ("openpyxl", "openpyxl.utils.escape")
     )
@@ -278,13 +315,15 @@ def read_workbook(path: Path) -> Table:
                 sheets[sheet.title] = rows
     if not sheets:
         raise CtxembError(f"{path} is empty: no sheet holds anything.")
-    title = max(sheets, key=lambda name: sum(len(row) for row in sheets[name] if len(row) > 1))
-    if others := [repr(name) for name in sheets if name != title]:
-        warn(
-            f"{path}: the sheet {title!r} is read, and {', '.join(others)} left out. To read "
-            "another, save it as a file of its own."
+    wide = {title: [row for row in rows if len(row) > 1] for title, rows in sheets.items()}
+    headed = [title for title in wide if any(map(is_header, wide[title][:MOST_TITLE_ROWS]))]
+    title, *others = headed or [title for title in wide if wide[title]] or sheets
+    if others:
+        raise CtxembError(
+            f"{path}: the data could be on the sheet {title!r}, or on {others[0]!r}. Hide all but "
+            "one, or save each that you want as a file of its own, in one folder."
         )
-    return Table(range(1, len(sheets[title]) + 1), sheets[title])
+    return Table(range(1, len(sheets[title]) + 1), sheets[title]), len(sheets) - 1
 
 
 def arrow_kind(path: Path) -> Literal["parquet", "arrow"] | None:

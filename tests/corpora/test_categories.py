@@ -6,7 +6,7 @@ import pytest
 import spacy
 from spacy.tokens import DocBin
 
-from spacy_ctxemb import CtxembError, CtxembWarning
+from spacy_ctxemb import CtxembError
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs
 
@@ -70,12 +70,11 @@ def test_forms_with_one_label(name, content, tmp_path):
     assert labelled_texts(read(tmp_path, name, content)) == expected
 
 
-@pytest.mark.filterwarnings("ignore:.*several labels")
 @pytest.mark.parametrize(
     "name, content",
     [
         ("a.csv", "text,labels\nx,a|b\ny,b\nz,\n"),
-        ("a.csv", 'text,label\nx,"a, b"\ny,b\nz,\n'),
+        ("a.csv", 'text,topics\nx,"a, b"\ny,b\nz,\n'),
         ("a.csv", "text,tags\nx,\"['a', 'b']\"\ny,['b']\nz,[]\n"),
         ("a.csv", "id,text,a,b\n1,x,1,1\n2,y,0,TRUE\n3,z,0,0\n"),
         ("a.txt", "__label__a __label__b x\n__label__b y\nz\n"),
@@ -100,7 +99,7 @@ def test_a_separator_in_a_label_stays_unless_its_parts_recur(tmp_path):
         "Arts",
         "Culture",
     ]
-    with pytest.warns(CtxembWarning, match="--no-multilabel"):
+    with pytest.raises(CtxembError, match="--no-multilabel or --multilabel"):
         read(tmp_path, "a.csv", content + "z,Arts\n")
     assert len(read(tmp_path, "a.csv", content + "z,Arts\n", multilabel=False)[0].cats) == 3
 
@@ -145,7 +144,6 @@ def test_real_corpora(data):
     assert found == [(line[2:], [line[0]]) for line in path.read_text().splitlines()]
 
 
-@pytest.mark.filterwarnings("ignore::spacy_ctxemb.CtxembWarning")
 @pytest.mark.parametrize(
     "content, expected",
     [
@@ -167,7 +165,7 @@ def test_tables_that_look_like_something_else(content, expected, tmp_path):
 
 
 def test_doubtful_label_columns_are_named(tmp_path):
-    with pytest.warns(CtxembWarning, match="columns b, c. For another, pass --column"):
+    with pytest.raises(CtxembError, match=r"\(mood\), with glad; or the columns of 0 and 1, b, c"):
         read(tmp_path, "a.csv", "text,mood,b,c\nx,glad,1,0\n")
     with pytest.raises(CtxembError, match="line 4: 'NA' under c"):
         read(tmp_path, "a.csv", "text,b,c\nx,1,0\ny,0,1\nz,1,NA\n")
@@ -185,10 +183,9 @@ def test_a_folder_for_each_class_and_a_second_conversion_into_it(tmp_path):
         (path := tmp_path / f"{name}.txt").parent.mkdir(exist_ok=True)
         path.write_text(f"{path.stem} film.\n")
         if name >= "pos/Good":
-            with pytest.warns(CtxembWarning, match="its folder as its label"):
-                assert not ctxemb(
-                    "convert", tmp_path, tmp_path / "a.spacy", "--task=textcat", "--force"
-                )
+            assert not ctxemb(
+                "convert", tmp_path, tmp_path / "a.spacy", "--task=textcat", "--force"
+            )
     found = labelled_texts(DocBin().from_disk(tmp_path / "a.spacy").get_docs(NLP.vocab))
     assert found[::4] == [("Awful film.", ["neg"]), ("Superb film.", ["pos"])]
 
@@ -199,11 +196,6 @@ def test_a_workbook_is_called_one(tmp_path):
     assert "workbook" in ctxemb(
         "convert", tmp_path / "a.xlsx", tmp_path / "a.spacy", "--task=textcat"
     )
-
-
-def test_labels_that_differ_by_a_slip_are_named(tmp_path):
-    with pytest.warns(CtxembWarning, match=r"'Pos\.' and 'pos' are two labels"):
-        assert len(read(tmp_path, "a.txt", "pos a\nPos. b\n")[0].cats) == 2
 
 
 def test_a_column_file_of_tags_is_not_taken_for_texts(tmp_path):

@@ -81,7 +81,6 @@ def test_records(record, tmp_path):
     assert clusters(read(write(tmp_path, "a.jsonl", [record]), "coref")[0][0]) == EXPECTED
 
 
-@pytest.mark.filterwarnings("ignore:.*holds no spans")
 @pytest.mark.parametrize(
     "record, expected",
     [
@@ -154,6 +153,26 @@ def test_a_document_may_have_only_empty_marks(line, tmp_path):
     content = columns([mark.strip("-") for mark in MARKS], line) + columns([""] * 7, line)
     docs, _ = read(write(tmp_path, "a.conll", content), "coref")
     assert list(map(clusters, docs)) == [EXPECTED, []] and docs[0].text == docs[1].text
+
+
+@pytest.mark.parametrize(
+    "name, top, line",
+    [
+        ("a.conll", "My corpus\n", "{word} {mark}{gap}"),
+        ("a.tsv", "Made in May\n\nmarks\tword\n", "{mark}\t{word}{gap}"),
+        ("a.csv", "doc_id,sentence_id,token,coref,note\n", "a,{sentence},{word},{mark},x"),
+        ("a.csv", "Frase;Word;Gold;Predicted\n", "{sentence};{word};{mark};-"),
+        ("a.tsv", "", "s{sentence}\t{word}\t{mark}"),
+    ],
+)
+def test_titles_headers_and_ids_as_in_other_tables(name, top, line, tmp_path):
+    words = [(n, word) for n, sentence in enumerate(SENTENCES) for word in sentence]
+    rows = [
+        line.format(sentence=n, word=word, mark=mark, gap="\n" * (word == "."))
+        for (n, word), mark in zip(words, MARKS, strict=True)
+    ]
+    (doc,), _ = read(write(tmp_path, name, top + "\n".join(rows)), "coref")
+    assert clusters(doc) == EXPECTED and list(map(len, doc.sents)) == [5, 2]
 
 
 def test_a_comment_may_end_in_a_number(tmp_path):

@@ -11,8 +11,7 @@ from seqeval.metrics.sequence_labeling import get_entities
 from spacy.tokens import DocBin
 from spacy.vocab import Vocab
 
-from spacy_ctxemb import CtxembError, CtxembWarning
-from spacy_ctxemb.corpora.columns import read_columns
+from spacy_ctxemb import CtxembError
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import make_corpus, read_docs
 from spacy_ctxemb.text.tags import spans_from_tags
@@ -36,8 +35,6 @@ CONLLU = """# newdoc id = a
 1\t#\t#\tSYM\tNN\t_\t0\troot\t_\t_
 """
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*would fit too")
-
 
 def as_json(docs):
     return [
@@ -56,7 +53,7 @@ def expected_in(folder):
 
 def read(tmp_path, content, task="ner", **options):
     (path := tmp_path / "data.txt").write_text(content, encoding="utf-8")
-    return list(read_columns(path, NLP.vocab, ReadOptions(task, **options)))
+    return list(read_docs(path, NLP, ReadOptions(task, **options)))
 
 
 @pytest.mark.parametrize("path", GOOD, ids=lambda path: path.name)
@@ -140,8 +137,7 @@ def test_malformed_lines(content, cause, tmp_path):
 
 def test_choice_of_column(tmp_path):
     content = "Ada ada NNP B-NP B-PER\nran run VBD B-VP O\n# # # O O\n"
-    with pytest.warns(CtxembWarning, match="using column 5"):
-        assert labelled(read(tmp_path, content)[0].ents) == [("Ada", "PER")]
+    assert labelled(read(tmp_path, content)[0].ents) == [("Ada", "PER")]
     assert labelled(read(tmp_path, content, column=4)[0].ents) == [("Ada", "NP"), ("ran", "VP")]
     assert [token.tag_ for token in read(tmp_path, content, "pos")[0]] == ["NNP", "VBD", "#"]
     with pytest.raises(CtxembError, match="columns 1 to 5"):

@@ -10,7 +10,7 @@ from spacy.tokens import Doc, DocBin
 from spacy.training import Example
 from spacy.vocab import Vocab
 
-from spacy_ctxemb import CtxembError, CtxembWarning
+from spacy_ctxemb import CtxembError
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs_with_origins
 from spacy_ctxemb.corpora.text import read_passages
@@ -89,9 +89,13 @@ def test_a_workbook_with_tokens_and_a_second_sheet(tmp_path):
     for row in [("Word", "POS"), (2024, "CD"), (), ("ran", "VBD")]:
         sheet.append(row)
     book.save(tmp_path / "a.xlsx")
-    with pytest.warns(CtxembWarning, match="'Data' is read, and 'Sheet' left out"):
-        docs, _ = read(tmp_path / "a.xlsx", "pos")
+    docs, summary = read(tmp_path / "a.xlsx", "pos")
     assert tags(docs) == [("2024", "CD"), ("ran", "VBD")] and len(docs) == 2
+    assert summary.notes["other sheets, which were left out"] == 1
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(CtxembError, match="on the sheet 'Data', or on 'Data Copy'"):
+        read(tmp_path / "a.xlsx", "pos")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import re
 import warnings
 from pathlib import Path
 
@@ -66,7 +67,7 @@ def test_cut_and_overlapping_spans_are_counted(tmp_path):
     record = {"label": [(2, 4, "PER"), GOLD[1], (15, 19, "CITY")]}
     with pytest.warns(CtxembWarning) as caught:
         doc = read(tmp_path, {}, record)[1]
-    assert "1 spans that cut a token (first in line 2)" in str(caught[0].message)
+    assert re.match(r"1 spans that cut a token.*a\.jsonl, line 2\)", str(caught[0].message))
     assert "1 spans that overlap" in str(caught[1].message) and "spancat" in str(caught[1].message)
     assert [token.ent_iob_ for token in doc] == ["O", "", "O", "B", "I", "O"]
     assert labelled(doc.spans["sc"]) == [("New York", "LOC"), ("York", "CITY")]

@@ -60,7 +60,7 @@ def test_label_studios_annotators_vote(tmp_path):
     both, one = annotation(PER, LOC), annotation(PER)
     assert voted(both, both) == (ENTITIES, [])
     assert voted(both, both, one | {"ground_truth": True}) == (ENTITIES[:1], [])
-    with pytest.warns(CtxembWarning, match="record 1: the annotations of 1 texts disagree"):
+    with pytest.warns(CtxembWarning, match="1 texts whose annotations disagree .*record 1"):
         assert voted(both, one) == (ENTITIES[:1], ["Oslo"])
         assert voted(both, both, one) == (ENTITIES, [])
         assert voted(both, one, one) == (ENTITIES[:1], [])
@@ -120,7 +120,7 @@ def test_a_flat_export_may_hold_an_imported_label_beside_the_choice():
         }
         for n in range(4)
     ]
-    with pytest.warns(CtxembWarning, match="taken from label.*--column mood"):
+    with pytest.raises(CtxembError, match=r"each of label, mood could be.*--column"):
         read(rows, "textcat")
     assert read(rows, "textcat", column="mood")[1].labels == {"p": 2, "q": 2}
 
@@ -180,8 +180,9 @@ def test_without_quotes_the_whole_file_decides_on_utf16():
     clear = {"text": "🎉 Oslo it is", "label": [[3, 7, "LOC"]]}
     assert entities(read([unclear, clear])[0]) == [("Mira", "PER"), ("Oslo", "LOC")]
     assert entities(read([unclear | {"offsets": "utf-16"}])[0]) == [("Mira", "PER")]
+    assert entities(read([unclear], format="records")[0]) == [("wins", "PER")]
     assert entities(read([unclear], format="doccano")[0]) == [("Mira", "PER")]
-    with pytest.warns(CtxembWarning, match="read as 'wins'.* would be 'Mira'"):
+    with pytest.raises(CtxembError, match=r"could be 'wins', or .* 'Mira'.*--format records"):
         read([unclear])
 
 
@@ -202,7 +203,7 @@ def test_doccanos_users_and_texts_that_nobody_labelled(tmp_path):
 
     export("ada", ["a"], [], [])
     export("bob", ["a"], ["b"], [])
-    with pytest.warns(CtxembWarning, match="1 texts have no label"):
+    with pytest.warns(CtxembWarning, match="1 texts without a label"):
         docs, _ = read(tmp_path, "textcat")
     assert classes(docs) == [("t0", ["a"]), ("t1", ["b"])]
 

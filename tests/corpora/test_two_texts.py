@@ -79,12 +79,27 @@ def test_pairs_without_a_label_or_a_text_are_counted():
     assert pairs(docs) == ROWS
     assert "1 pairs without a label" in str(summary) and "1 pairs with an empty" in str(summary)
     for numbers, labels in (
-        ((0, 1, -1), ["0", "1"]),
-        (("0.0", "-1.0"), ["0.0"]),
+        ((0, 1, 2) * 4 + (-1,), ["0", "1", "2"] * 4),
         ((1, -1), ["1", "-1"]),
+        ((-2, -1, 0), ["-2", "-1", "0"]),
     ):
         docs, _ = read([("a", "b", number) for number in numbers], "pair")
         assert [label for *_, label in pairs(docs)] == labels
+    hub = records("premise", "hypothesis", "label", rows=[("a", "b", n) for n in (0, 1, 2, -1)])
+    assert len(read(hub, "pair")[0]) == 3
+    with pytest.raises(CtxembError, match="-1 could be a class, or mean that a pair has none"):
+        read([("a", "b", number) for number in (0, 1, 2, -1)], "pair")
+
+
+def test_a_text_that_the_model_would_refuse_is_refused_with_its_line(tmp_path):
+    rows = [
+        {"question": "why " * n, "context": "so " * 6000, "answer": "so", "answer_start": 0}
+        for n in (1000, 1001)
+    ]
+    with pytest.raises(CtxembError, match=r"a\.jsonl, line 2: a question has 1,001 words"):
+        read(write(tmp_path, "a.jsonl", rows), "qa")
+    with pytest.raises(CtxembError, match="record 3: a text of a pair has 5,001 words"):
+        read([*ROWS, ("a", "so " * 5001, "no")], "pair")
 
 
 @pytest.mark.parametrize(
@@ -92,9 +107,9 @@ def test_pairs_without_a_label_or_a_text_are_counted():
     [
         (table("a\tb\tc"), {}, "--text-column a,b"),
         (table("a\tb\tc"), {"text_column": "a"}, "two columns"),
-        (table("text1\ttext2\tc\td", line="{0}\t{1}\t{2}\t1"), {}, r"among column 3 \(c\)"),
+        (table("text1\ttext2\tc\td", line="{0}\t{1}\t{2}\t1"), {}, r"column 3 \(c\).*--column"),
         (table("text1\ttext2\tc", line="{0}\t{1}\t{2}\t1"), {}, "line 2: 4 columns"),
-        (table("text1\ttext2\tindex"), {}, "Each pair needs a label"),
+        (table("text1\ttext2\tindex"), {}, "There is no other column"),
         (table("text1\ttext2\tc", line="{0}\t{1}\t-"), {}, "no row has two texts and a label"),
     ],
 )
@@ -139,31 +154,45 @@ def test_squad_and_its_flat_form_agree_and_survive_conversion(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "question, cause, kept",
+    "question, cause",
     [
-        ({"answers": [{"text": "Oslo", "answer_start": 30}]}, "offset does not match", 33),
-        ({"answers": ["Oslo"]}, "more than once", 0),
-        ({"answers": [{"text": "Bergen", "answer_start": 0}]}, "not in their context", None),
-        ({"question": " ", "answers": []}, "empty", None),
-        ({}, "without any answer", None),
-        ({"answers": [], "is_impossible": False}, "without any answer", None),
+        ({"answers": [{"text": "Bergen", "answer_start": 0}]}, "not in their context"),
+        ({"question": " ", "answers": []}, "empty"),
+        ({}, "without any answer"),
+        ({"answers": [], "is_impossible": False}, "without any answer"),
     ],
 )
-def test_faulty_questions_are_counted_and_named(question, cause, kept, tmp_path):
+def test_faulty_questions_are_counted_and_named(question, cause, tmp_path):
     content = squad(
         {"question": "Where?", "answer": "Norway"}, {"question": "?", "id": 7} | question
     )
-    with pytest.warns(CtxembWarning, match=f"question 7: the first of 1 .*{cause}"):
+    with pytest.warns(CtxembWarning, match=f"1 .*{cause}.*record 1, question 7"):
         docs, summary = read(write(tmp_path, "a.json", content), "qa")
-    assert answers(docs)[1:] == ([] if kept is None else [("?", [(kept, "Oslo")])])
-    assert cause in str(summary)
+    assert len(docs) == 1 and cause in str(summary)
+
+
+@pytest.mark.parametrize(
+    "fields, places",
+    [
+        ({"answer_start": 30}, [33]),
+        ({"Answer Start": "3,3E+01"}, [33]),
+        ({"answer_start": 16}, [0, 33]),
+        ({}, [0, 33]),
+        ({"answerable": "FALSE"}, []),
+        ({"Is Impossible": 1.0}, []),
+        ({"answer": "", "answer_start": "-1.0"}, []),
+    ],
+)
+def test_where_an_answer_is(fields, places):
+    docs, _ = read([{"question": "?", "context": CONTEXT, "answer": "Oslo"} | fields], "qa")
+    assert answers(docs) == [("?", [(place, "Oslo") for place in places])]
 
 
 @pytest.mark.parametrize(
     "record, cause",
     [
         ({"text": "a"}, 'needs the strings "question" and "context"'),
-        ({"question": "a", "context": "b", "answer": "c"}, "not in their context.* No question"),
+        ({"question": "a", "context": "b", "is_impossible": "maybe"}, "yes or no is needed"),
         ({"paragraphs": 3}, "list of objects"),
         ({"question": "a", "context": "b", "answers": [{"start": 1}]}, "an answer is like"),
         ({"question": "a", "context": "b", "answer": "b", "answer_start": "n/a"}, "not 'n/a'"),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from spacy.language import Language
 
-from ...errors import CtxembError, warn
+from ...errors import CtxembError
 from ...io.files import read_lines, read_text
 from ..entries import Entry, Mark
 from ..origin import Origin
@@ -43,12 +43,14 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
         text = read_text(text_file, source.options.encoding)
         marks = list(_marks(source, path, text))
         empty += [] if marks else [path]
-        yield Entry(Origin(str(path), 1), text, marks)
+        yield Entry(Origin(str(path), 1), text, marks, may_be_unlabelled=True)
     source.options.count("texts without a span, read as having none", len(empty))
-    if 2 * len(empty) > len(annotated) > len(empty):
-        warn(
-            f"{len(empty):,} of {len(annotated):,} .ann files, such as {empty[0]}, hold no span. "
-            "They teach that their texts have none. Remove those that nobody has annotated."
+    if 2 * len(empty) > len(annotated) > len(empty) >= 5:
+        source.options.doubt(
+            source.name,
+            f"{len(empty):,} of {len(annotated):,} .ann files, such as {empty[0].name}, are empty. "
+            "Their texts could have no spans, or never have been annotated. In the second case, "
+            "remove those files.",
         )
 
 

@@ -5,20 +5,24 @@ usually the mention's last token. Beside only a `text` they count characters, as
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain
 from typing import Any
 
 from spacy.language import Language
 from spacy.tokens import Doc
 
 from ...errors import CtxembError
-from ..entries import Located, whole_number
+from ..entries import Entry, Located, Mark, whole_number
 from ..mentions import Tokens, with_clusters
 from ..records import CLUSTER_FIELDS, Record, decoded, listing
+from ..rulers import to_code_points
 from ..source import Source
 from ..tagged import sentence_doc
 from ..tokens import check_text, tokenize
+from .records import counts_utf16
 
 _TOKEN_FIELDS = ("sentences", "tokens", "words", "document")
+_CUT = "mentions that cut a token, which were left out"
 
 
 def recognises(source: Source) -> bool:
@@ -31,6 +35,7 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
     field = source.field("--column", source.options.column)
     records = [_Document(record, field) for record in source.records()]
     is_inclusive = _has_inclusive_ends(source, [each for each in records if each.words])
+    _to_code_points(source, [each for each in records if not each.words])
     for each in records:
         doc = each.make_doc(nlp)
         clusters = [
@@ -42,7 +47,8 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
             for cluster in each.clusters
         ]
         lost = sum(map(len, each.clusters)) - sum(map(len, clusters))
-        source.options.count("mentions that cut a token, which were left out", lost)
+        for _ in range(lost):
+            source.options.report(_CUT, each.origin, "Mend the offsets, or the tokenizer.")
         yield with_clusters(doc, clusters, source.options), each.origin
 
 
@@ -50,7 +56,7 @@ class _Document:
     """One record. words: its tokens, if it has any. lengths: of its sentences, if it has any."""
 
     def __init__(self, record: Record, field: str | None) -> None:
-        self.origin, self._record = record.origin, record
+        self.origin, self.record = record.origin, record
         if "subtoken_map" in record.fields:
             raise self.origin.error("its sentences are a transformer's pieces. Export the words.")
         given = decoded(record.first_of(*_TOKEN_FIELDS)) or []
@@ -62,6 +68,7 @@ class _Document:
             raise self.origin.error("its tokens must be a list of words, or a list of such lists.")
         self.words: list[str] = [word for sentence in sentences for word in sentence]
         self.lengths = list(map(len, sentences)) if has_sentences else []
+        self._starts = list(accumulate(self.lengths, initial=0))
         clusters = decoded(record.first_of(*[field] if field else CLUSTER_FIELDS))
         if not (isinstance(clusters, list) and all(map(_is_cluster, clusters))):
             raise self.origin.error(
@@ -73,7 +80,7 @@ class _Document:
     def make_doc(self, nlp: Language) -> Doc:
         origin = self.origin
         if not self.words:
-            return tokenize(nlp, self._record.text, origin.path, origin.line, origin.unit)
+            return tokenize(nlp, self.record.text, origin.path, origin.line, origin.unit)
         check_text("".join(self.words), origin)
         if not self.lengths:
             return Doc(nlp.vocab, self.words)
@@ -85,18 +92,31 @@ class _Document:
         if sentence:  # PreCo counts within a sentence, as a slice does.
             if not (0 <= sentence[0] < len(self.lengths) and end <= self.lengths[sentence[0]]):
                 raise self.origin.error(f"the mention {list(mention)} is outside its sentence.")
-            offset = sum(self.lengths[: sentence[0]])
+            offset = self._starts[sentence[0]]
             start, end = start + offset, end + offset
         elif self.words:
             end += is_inclusive
-        if not 0 <= start < end <= (len(doc) if self.words else len(self._record.text)):
+        if not 0 <= start < end <= (len(doc) if self.words else len(self.record.text)):
             raise self.origin.error(f"the mention {list(mention)} is empty, or outside the text.")
         if self.words:
             return start, end
         # A selection with the mouse often takes the space beside a word too.
-        inner = self._record.text[start:end]
+        inner = self.record.text[start:end]
         span = doc.char_span(end - len(inner.lstrip()), start + len(inner.rstrip()))
         return (span.start, span.end) if span else None
+
+
+def _to_code_points(source: Source, documents: Sequence[_Document]) -> None:
+    """Mentions that count characters follow the rules of all other offsets."""
+    entries = []
+    for each in documents:
+        marks = [Mark(m[-2], m[-1], "") for cluster in each.clusters for m in cluster]
+        entries.append(entry := Entry(each.origin, each.record.text, marks))
+        entry.counts_utf16 = counts_utf16(each.record, entry)
+    to_code_points(entries, source.options)
+    for each, entry in zip(documents, entries, strict=True):
+        for mention, mark in zip(chain.from_iterable(each.clusters), entry.marks, strict=True):
+            mention[-2:] = mark.start, mark.end
 
 
 def _is_cluster(value: Any) -> bool:

@@ -1,6 +1,5 @@
 """Column files: a token in each row, with its tags beside it. CoNLL files are the best known."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, auto
@@ -10,15 +9,15 @@ from typing import NamedTuple
 from spacy.language import Language
 from spacy.tokens import Doc
 
-from ...errors import CtxembError, warn
+from ...errors import CtxembError
 from ...io.tables import Fields, Table
 from ...text.tags import OUTSIDE, split_tag
+from ..categories import check_first_row
 from ..entries import Located
 from ..layout import Layout, find_layout, is_document_marker, markup_name
-from ..records import listing
 from ..source import Source
 from ..syntax import MISC, TOKEN_NUMBER, annotate_syntax, conllu_words
-from ..tagged import UNKNOWN_TAG, survey_tags, tagged_doc
+from ..tagged import UNKNOWN_TAG, count_broken_tags, tagged_doc
 
 # If the mean sentence has this many tokens, the file does not mark its sentences.
 _ENDLESS = 500
@@ -58,12 +57,14 @@ def read_table(source: Source, table: Table, nlp: Language) -> Iterator[Located]
     if not sentences:
         raise CtxembError(f"{source.name} is empty: it holds no tokens.")
     if options.annotation == "tags":
-        _warn_of_header_tag(source, sentences, layout)
+        if not layout.header and not layout.is_conllu:
+            tags = [tag for each in sentences for tag in _tags(each.rows, layout, layout.tag)]
+            check_first_row(tags, source.origin(sentences[0].lines[0]), options)
     else:
         words = [s.rows for s in sentences]
         if layout.is_conllu:
             words = [[row for row in rows if row[0].isdigit()] for rows in words]
-        survey_tags(source.name, [_tags(rows, layout, layout.tag) for rows in words], options)
+        count_broken_tags([_tags(rows, layout, layout.tag) for rows in words], options)
     is_marked = sentences[0].document != sentences[-1].document
     first_lines: dict[object, int] = {}
     for number, group in groupby(sentences, lambda sentence: sentence.document):
@@ -192,34 +193,25 @@ def _cell(row: Fields, index: int) -> str:
 
 
 def _join_spaced_labels(source: Source, table: Table) -> Table:
-    """Mend `B-Product Name`, which Label Studio writes into a file that spaces separate.
-
-    The words after a tag belong to its label only if no row tagged O has any. They are a remark
-    if the label also occurs alone and those words do not recur.
-    """
-    distinct = Counter(row for row in table.rows if row and not row[0].startswith("#"))
+    """Mend `B-Product Name`, which Label Studio writes into a file that spaces separate."""
+    distinct = [row for row in dict.fromkeys(table.rows) if row and not row[0].startswith("#")]
     widths = {len(row) for row in distinct if OUTSIDE in row[1:] and not is_document_marker(row)}
     if len(widths) != 1:
         return table
     tag = widths.pop() - 1
-    labels: Counter[Fields] = Counter()
-    for row, count in distinct.items():
-        if (parts := split_tag(_cell(row, tag))) and parts[1]:
-            labels[parts[1], *row[tag + 1 :]] += count
     joined = {}
     for row in [row for row in distinct if len(row) > tag + 1]:
         parts, rest = split_tag(row[tag]), row[tag + 1 :]
         if parts and parts[1] and rest[0][0] != "#" and not any(map(split_tag, rest)):
-            is_remark = (parts[1],) in labels and labels[parts[1], *rest] == 1 and "-X-" not in row
-            if not is_remark:
-                joined[row] = (*row[:tag], " ".join(row[tag:]))
-    if not joined:
-        return table
-    warn(
-        f"{source.name}: these labels are read with their spaces: "
-        f"{listing(sorted({row[-1][2:] for row in joined.values()}))}. If the last words are no "
-        "part of a label, separate the columns with tabs."
-    )
+            joined[row] = (*row[:tag], " ".join(row[tag:]))
+    if first := next((row for row in joined if "-X-" not in row), None):
+        if source.options.column is not None:
+            return table
+        source.options.doubt(
+            source.origin(table.lines[table.rows.index(first)]),
+            f"the tag could be {joined[first][-1]!r:.60}, or {first[tag]} with a remark. To leave "
+            f"out remarks, pass --column {tag + 1}.",
+        )
     return replace(table, rows=[joined.get(row, row) for row in table.rows])
 
 
@@ -239,22 +231,7 @@ def _cut_endless(source: Source, sentences: list[_Sentence], layout: Layout) -> 
                 start = end
     if len(cut) > len(sentences):
         source.reading += ", sentences by their last punctuation"
-        warn(
-            f"{source.name} does not mark its sentences, so it is cut into {len(cut):,} after each "
-            ". ! and ?. To mark them, put blank lines between them, or pass --sentence-column."
-        )
     return cut
-
-
-def _warn_of_header_tag(source: Source, sentences: Sequence[_Sentence], layout: Layout) -> None:
-    """Any word can be a part-of-speech tag, so a header of unknown names passes for a token."""
-    tags = Counter(_cell(row, layout.tag) for sentence in sentences for row in sentence.rows)
-    first = _cell(sentences[0].rows[0], layout.tag)
-    if not layout.header and tags[first] == 1 and tags.total() > 10 * len(tags):
-        warn(
-            f"{source.origin(sentences[0].lines[0])}: no other row has the tag {first!r}. If this "
-            f"row is a header, pass --column {first}."
-        )
 
 
 def _tags(rows: Sequence[Fields], layout: Layout, column: int) -> list[str]:

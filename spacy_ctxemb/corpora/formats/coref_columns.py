@@ -1,17 +1,17 @@
 """Coreference in CoNLL-2012's layout, whose last column marks mentions as `(3`, `3)` or `(3)`."""
 
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby, takewhile
 
 from spacy.language import Language
 
-from ...io.tables import Row, Table
+from ...io.tables import MOST_TITLE_ROWS, Fields, Row, Table, plain_name
 from ..entries import Located, whole_number
-from ..layout import is_document_marker
-from ..mentions import Tokens, with_clusters
-from ..records import find_column
+from ..layout import DOCUMENT_ID, TokenColumns, is_document_marker
+from ..mentions import Bracket, pair_brackets, with_clusters
+from ..records import TOKEN_NAMES
 from ..source import Source
 from ..tagged import sentence_doc
 from .conll2012 import WORD
@@ -32,23 +32,77 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, nlp: Language) -> Iterator[Located]:
     """A Doc for each document, or for each of its parts."""
-    table = source.token_table()
+    header, table = _below_header(source, source.token_table())
     # The layout is that of the whole file. A single row misleads if its word is a number, and a
     # single document if it has no mentions.
     filled = [fields for fields in table.rows if fields and not fields[0].startswith("#")]
-    is_full = 2 * sum(map(_is_full, filled)) > len(filled)
-    documents = list(filter(None, map(_sentences, _documents(table, is_full))))
-    if not (every_row := [row for sentences in documents for own in sentences for row in own]):
+    if not filled:
         return
-    width = max(len(row.fields) for row in every_row)
-    column = _word_column(source, every_row, width, is_full)
+    is_full = 2 * sum(map(_is_full, filled)) > len(filled)
+    names = list(header or [""] * max(map(len, filled)))
+    padded = [(*row, *[""] * len(names))[: len(names)] if row else row for row in table.rows]
+    counts = Counter(row for row in padded if row and row[0][:1] != "#")
+    columns = TokenColumns(source, Table(table.lines, padded), counts, header)
+    ids = columns.find_ids()[0] if header or not columns.has_blank_rows else []
+    if ids and not is_full:
+        table = _with_breaks(table, ids, [i for i in ids if DOCUMENT_ID.match(names[i].lower())])
+    documents = list(filter(None, map(_sentences, _documents(table, is_full))))
+    every_row = [row for sentences in documents for own in sentences for row in own]
+    marks = _mark_column(columns, is_even=bool(header) or len(set(map(len, filled))) == 1)
+    word = _word_column(columns, every_row, is_full, ids)
+    used = "the last column" if marks is None else columns.name(marks)
+    source.reading = f"tokens from {columns.name(word)}, mentions from {used}"
     for sentences in documents:
         rows = [row for sentence in sentences for row in sentence]
-        words = [row.fields[column] for row in rows]
-        unescaped = [_ESCAPES.get(word, word) for word in words]
+        words = [row.fields[word] for row in rows]
+        unescaped = [_ESCAPES.get(each, each) for each in words]
         doc = sentence_doc(nlp.vocab, unescaped, [True] * len(words), map(len, sentences))
-        clusters = _clusters(source, rows, words, width)
-        yield with_clusters(doc, clusters, source.options), source.origin(rows[0].line)
+        cells = [_marks_cell(fields, marks, word, len(names)) for _, fields in rows]
+        clusters = pair_brackets(
+            (source.origin(row.line), _brackets(source, row.line, cell))
+            for row, cell in zip(rows, cells, strict=True)
+        )
+        yield with_clusters(doc, clusters.values(), source.options), source.origin(rows[0].line)
+
+
+def _below_header(source: Source, table: Table) -> tuple[Fields | None, Table]:
+    """The header, if there is one, and the rows that follow it or a title."""
+    filled = [(i, row) for i, row in enumerate(table.rows) if row and row[0][0:1] != "#"]
+    top = list(takewhile(lambda each: not _has_marks(each[1]), filled[:MOST_TITLE_ROWS]))
+    wanted = {*TOKEN_NAMES, *map(plain_name, source.options.column_names)}
+    headers = [
+        (index, row)
+        for index, row in top
+        if len(row) > 1 and not row[0].isdigit() and not wanted.isdisjoint(map(plain_name, row))
+    ]
+    start, header = headers[0] if headers else (-1, None)
+    # A row without marks is a word only in a file that leaves their cells empty.
+    below = [row for _, row in filled[len(top) :]]
+    if top and not header:
+        following = " ".join(chain(*table.rows[top[-1][0] + 1 :][:3]))
+        if (below and all(map(_has_marks, below))) or following.startswith("#begin"):
+            start = top[-1][0]
+    above = sum(index <= start and row != header for index, row in top)
+    source.options.count("rows above the data, which were left out", above)
+    return header, Table(table.lines[start + 1 :], table.rows[start + 1 :])
+
+
+def _has_marks(row: Fields) -> bool:
+    return is_document_marker(row) or any(c in _NO_MARKS or _marks_in(c) for c in row[1:])
+
+
+def _with_breaks(table: Table, ids: Sequence[int], document_ids: Sequence[int]) -> Table:
+    """The table with a blank row or a document's marker wherever an id changes."""
+    rows: list[Row] = []
+    last: dict[int, str] = {}
+    for row in table:
+        is_word = row.fields and not row.fields[0].startswith("#")
+        own = {i: cell for i, cell in enumerate(row.fields) if i in ids and cell and is_word}
+        if changed := {index for index in own if own[index] != last.get(index)}:
+            rows.append(Row(row.line, () if changed.isdisjoint(document_ids) else ("-DOCSTART-",)))
+        rows.append(row)
+        last |= own
+    return Table([row.line for row in rows], [tuple(row.fields) for row in rows])
 
 
 def _documents(table: Table, is_full: bool) -> Iterator[list[Row]]:
@@ -92,19 +146,37 @@ def _without_comments(block: list[Row]) -> list[Row]:
     return block
 
 
-def _marks_in(cell: str) -> list[tuple[str, str, str]]:
+def _marks_in(cell: str) -> list[Bracket]:
     """Each mark's opening bracket, name and closing bracket. Empty if the cell has other text."""
     marks = _MARK.findall(cell)
     is_whole = "".join(map("".join, marks)) == cell.replace("|", "")
     return marks if is_whole and all(opens or closes for opens, _, closes in marks) else []
 
 
-def _word_column(source: Source, rows: Sequence[Row], width: int, is_full: bool) -> int:
+def _mark_column(columns: TokenColumns, is_even: bool) -> int | None:
+    """None stands for each row's last column, since CoNLL-2012's rows differ in width."""
+    if columns.given_tag is not None or not is_even:
+        return columns.given_tag
+    fitting = [
+        index
+        for index, values in enumerate(columns.values)
+        if any(map(_marks_in, values)) and all(v in _NO_MARKS or _marks_in(v) for v in values)
+    ]
+    fitting = [index for index in fitting if "pred" not in columns.plain_names[index]] or fitting
+    return columns.only(fitting, "mentions", "--column") if fitting else None
+
+
+def _word_column(
+    columns: TokenColumns, rows: Sequence[Row], is_full: bool, ids: Sequence[int]
+) -> int:
     """The word follows the document, part and word number, if the file has those."""
-    column = find_column(source.name, "--text-column", source.options.text_column, [""] * width)
-    if column is None:
+    source = columns.source
+    if columns.given_token is not None or any(columns.names):
+        column = columns.find_token([index for index in range(columns.width) if index not in ids])
+    else:
         # Without those, the word follows the last column that counts words, if there is one.
-        counters = [i for i in range(min(width - 2, 2)) if _counts_words(rows, i)]
+        leading = range(min(columns.width - 2, 2))
+        counters = [index for index in leading if index in ids or _counts_words(rows, index)]
         column = WORD if is_full else max(counters, default=-1) + 1
     for line, fields in rows:
         if len(fields) <= column or not fields[column]:
@@ -114,8 +186,6 @@ def _word_column(source: Source, rows: Sequence[Row], width: int, is_full: bool)
             f"every token in column {column + 1} is {rows[0].fields[column]!r:.40}. Choose the "
             "column of the tokens with --text-column."
         )
-    marks = f"column {source.options.column}" if source.options.column else "the last column"
-    source.reading = f"tokens from column {column + 1}, mentions from {marks}"
     return column
 
 
@@ -123,31 +193,17 @@ def _counts_words(rows: Sequence[Row], column: int) -> bool:
     return _are_numbers("".join(row.fields[column : column + 1]) for row in rows)
 
 
-def _clusters(
-    source: Source, rows: Sequence[Row], words: Sequence[str], width: int
-) -> list[list[Tokens]]:
-    column = find_column(source.name, "--column", source.options.column, [""] * width)
-    clusters, opened = defaultdict[str, list[Tokens]](list), defaultdict[str, list[int]](list)
-    for place, (line, fields) in enumerate(rows):
-        # A row's empty cells at its end are gone, so its last one may be the word itself.
-        cell = fields[-1] if column is None else "".join(fields[column : column + 1])
-        if cell in _NO_MARKS or (cell == words[place] and len(fields) < width):
-            continue
-        if not (marks := _marks_in(cell)):
-            raise source.origin(line).error(
-                f"{cell!r:.40} is not like (3, 3) or (3). If another column marks the mentions, "
-                "choose it with --column."
-            )
-        for opens, name, closes in marks:
-            if opens:
-                opened[name].append(place)
-            if closes and not opened[name]:
-                raise source.origin(line).error(
-                    f"the bracket {name}) closes, but was never opened."
-                )
-            if closes:
-                clusters[name].append((opened[name].pop(), place + 1))
-    if unclosed := [(starts[0], name) for name, starts in opened.items() if starts]:
-        place, name = min(unclosed)
-        raise source.origin(rows[place].line).error(f"the bracket ({name} is never closed.")
-    return list(clusters.values())
+def _marks_cell(fields: Sequence[str], column: int | None, word: int, width: int) -> str:
+    if column is not None:
+        return "".join(fields[column : column + 1])
+    # A row's empty cells at its end are gone, so its last one may be the word itself.
+    return "" if fields[-1] == fields[word] and len(fields) < width else fields[-1]
+
+
+def _brackets(source: Source, line: int, cell: str) -> list[Bracket]:
+    if not (marks := _marks_in(cell)) and cell not in _NO_MARKS:
+        raise source.origin(line).error(
+            f"{cell!r:.40} is not like (3, 3) or (3). If another column marks the mentions, "
+            "choose it with --column."
+        )
+    return marks

@@ -1,7 +1,7 @@
 """doccano's JSON and JSONL. They are plain records, but for the offsets.
 
 doccano's editor counts UTF-16 units, and it hands imported offsets back as they came. So the file
-decides how they are read, unless the user names this format.
+decides how they are read. Where it does not, naming this format chooses UTF-16.
 """
 
 from collections.abc import Iterator
@@ -25,8 +25,6 @@ def recognises(source: Source) -> bool:
 def read(source: Source, nlp: Language) -> Iterator[Entry]:
     """An entry for each record. In a folder, each file holds one user's answers."""
     for record, entry in records.read_entries(source, source.records()):
-        if source.options.format and entry.counts_utf16 is None:
-            entry.counts_utf16 = True
         if source.is_one_of_many and "id" in record.fields:
             entry.votes = ("doccano", str(record.fields["id"]))
         # Each user's file lists all the texts, also those that the user never saw.

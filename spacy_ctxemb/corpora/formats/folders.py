@@ -5,7 +5,7 @@ from pathlib import Path
 
 from spacy.language import Language
 
-from ...errors import CtxembError, warn
+from ...errors import CtxembError
 from ...io.files import read_all_lines
 from ..entries import Entry
 from ..origin import Origin
@@ -15,6 +15,7 @@ from . import fasttext, table
 _TEXT_SUFFIXES = ("", ".txt", ".text", ".eml", ".md")
 _COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 _FILES_TRIED = 200
+_SPLITS = {"train", "training", "dev", "val", "valid", "validation", "test", "testing"}
 
 
 def recognises(source: Source) -> bool:
@@ -43,8 +44,8 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
     strays = len(source.files) - len(files)
     source.options.count("files outside the classes' folders, which were left out", strays)
     source.reading = "each file a text, and its folder the label"
-    if not source.options.format:
-        warn(f"{source.name}: each file is read as one text, and its folder as its label.")
+    if {file.parent.name.lower() for file in files} <= _SPLITS:
+        source.options.doubt(source.name, "its folders could be classes, or parts of a split.")
     for file in files:
         text = "\n".join(read_all_lines(file, source.options.encoding)).strip()
         yield Entry(Origin(str(file), 1), text, cats={file.parent.name: 1.0})

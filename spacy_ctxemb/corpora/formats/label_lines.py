@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from spacy.language import Language
 
-from ...errors import CtxembError, warn
+from ...errors import CtxembError
 from ...io.tables import QUOTED
-from ..categories import cats_of_cells
+from ..categories import cats_of_cells, check_first_row
 from ..entries import Entry
 from ..source import Source
 
@@ -55,14 +55,10 @@ def recognises_last(source: Source) -> bool:
     first, last = ({reading.split(line)[0] for line in lines} for reading in fitting)
     if len(last) > 3 * len(first):
         return False
-    both = f"the labels could begin the lines ({_some(first)}) or end them ({_some(last)})."
-    if fitting[1].mark != " " or len(first) > 3 * len(last):
-        raise CtxembError(
-            f"{source.name}: {both} Pass --format label-first or --format label-last."
-        )
-    # `label text` is a common format and `text label` a rare one, so this is no even choice.
-    warn(f"{source.name}: {both} The first are taken. For the last, pass --format label-last.")
-    return False
+    raise CtxembError(
+        f"{source.name}: the labels could begin the lines ({_some(first)}) or end them "
+        f"({_some(last)}). Pass --format label-first or --format label-last."
+    )
 
 
 def recognises_first(source: Source) -> bool:
@@ -131,10 +127,9 @@ def _read(source: Source, is_last: bool) -> Iterator[Entry]:
             "If they are labels after all, pass --format label-first."
         )
     if distinct and all(":" in label for label in distinct):
-        warn(
-            f"{source.name}: labels such as {min(distinct)} are kept whole. --column 1 takes one "
-            "part."
-        )
+        source.reading += ", whole (--column 1 would take its first part)"
+    if labels:
+        check_first_row([label for _, label in labels], labels[0][0], source.options)
     found = cats_of_cells(labels, source.options.multilabel)
     for (origin, _), text, cats in zip(labels, texts, found, strict=True):
         yield Entry(origin, text, cats=cats)

@@ -11,7 +11,7 @@ from typing import Any
 
 from spacy.language import Language
 
-from ...errors import CtxembError, warn
+from ...errors import CtxembError
 from ...io.tables import plain_name
 from ..entries import Entry, is_span, parse_cats, parse_marks
 from ..origin import Origin
@@ -172,11 +172,8 @@ def _plain_choices(
     recurring = [name for name in others if len(set(filled[name])) < len(filled[name])]
     named = [name for name in others if plain_name(name) in LABEL_NAMES]
     rivals = [name for name in recurring if 1 < len(set(filled[name])) <= len(filled[name]) / 2]
-    if len(named) == 1 and not controls and (rivals := [n for n in rivals if n not in named]):
-        warn(
-            f"{source.name}: the labels are taken from {named[0]}. If that came with the imported "
-            f"data, and the annotators chose {rivals[0]}, pass --column {rivals[0]}."
-        )
+    if named and not controls:  # The named one may have come with the imported data.
+        return named + [name for name in rivals if name not in named]
     return named or recurring or ([] if controls else others)
 
 

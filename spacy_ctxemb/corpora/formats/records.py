@@ -4,16 +4,28 @@ This covers spaCy 2's `(text, {"entities": [...]})`, `Doc.to_json()`, and what p
 themselves. The formats of Prodigy and doccano build on it.
 """
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 from spacy.language import Language
 
 from ...errors import CtxembError
+from ...io.tables import plain_name
 from ..categories import cats_of_values
-from ..entries import Entry, Mark, is_span, parse_marks
-from ..records import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, Record, decoded, first_named, listing
+from ..entries import Entry, Mark, is_span, parse_marks, whole_number
+from ..records import (
+    LABEL_NAMES,
+    TEXT_NAMES,
+    TOKEN_NAMES,
+    Record,
+    decoded,
+    first_named,
+    is_rival,
+    listing,
+)
 from ..source import Source
 
 _SPAN_FIELDS = ("spans", "entities", "ents", "label", "labels", "annotations", "annotation")
@@ -51,7 +63,7 @@ def read_entries(source: Source, records: Iterable[Record]) -> Iterator[tuple[Re
     texts, labels = _text_fields(source), source.field("--column", options.column)
     if options.annotation == "categories":
         kept = list(records)
-        fields = [labels] if labels else _class_fields(kept)
+        fields = [labels] if labels else _class_fields(source, kept)
         values = [(r.origin, _decoded(source, r.first_of(*fields))) for r in kept]
         for record, (_, value), cats in zip(kept, values, cats_of_values(values), strict=True):
             entry = Entry(record.origin, _text(record, texts), cats=cats)
@@ -59,14 +71,16 @@ def read_entries(source: Source, records: Iterable[Record]) -> Iterator[tuple[Re
             _count_left_out(source, record, "spans", "entities", "relations")
             yield record, entry
     else:
-        known = [name for name in _SPAN_FIELDS if name in source.names]
-        fields = [labels] if labels else [*_SPAN_FIELDS] if known else span_fields(source)[:1]
+        found = [name for name in span_fields(source) if "pred" not in name]
+        if not set(source.names).isdisjoint(_SPAN_FIELDS):
+            found = [name for name in found if re.search("gold|true|correct|final", name)]
+        fields = [labels] if labels else list(dict.fromkeys([*_SPAN_FIELDS, *found]))
         for record in records:
-            entry = Entry(
-                record.origin, _text(record, texts), _marks(source, record, fields or _SPAN_FIELDS)
-            )
+            entry = Entry(record.origin, _text(record, texts), _marks(source, record, fields))
+            # Records that have ids come from a tool.
+            entry.may_be_unlabelled = "id" in record.fields and "answer" not in record.fields
             entry.words, entry.spaces = _tokens(record, entry.text)
-            entry.counts_utf16 = _counts_utf16(record, entry)
+            entry.counts_utf16 = counts_utf16(record, entry)
             _count_left_out(source, record, "relations")
             yield record, entry
     used = [listing(name for name in names if name in source.names) for names in (texts, fields)]
@@ -84,7 +98,7 @@ def span_fields(source: Source) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _class_fields(records: Sequence[Record]) -> list[str]:
+def _class_fields(source: Source, records: Sequence[Record]) -> list[str]:
     """The fields that hold the classes. Two of them in one record are two readings."""
     used = []
     for record in records:
@@ -93,11 +107,20 @@ def _class_fields(records: Sequence[Record]) -> list[str]:
         if filled and filled[0] not in _SURE_CLASS_FIELDS:
             rivals = [name for name in LABEL_NAMES if record.fields.get(name) not in (None, "", [])]
             if len(rivals) > 1:
-                raise record.origin.error(
-                    f"the labels could be under {rivals[0]} or under {rivals[1]}. Choose one, as "
-                    f"with --column {rivals[1]}."
-                )
-    return [name for name in _CLASS_FIELDS if name in used]
+                raise _two_fields(record, *rivals[:2])
+    fields = [name for name in _CLASS_FIELDS if name in used]
+    cells = {name: [str(r.fields.get(name) or "") for r in records] for name in source.names}
+    for name, other in product(fields[:1], cells):
+        if name in cells and is_rival(name, cells[name], plain_name(other), cells[other]):
+            raise _two_fields(records[0], name, other)
+    return fields
+
+
+def _two_fields(record: Record, first: str, second: str) -> CtxembError:
+    return record.origin.error(
+        f"the labels could be under {first} or under {second}. Choose one, as with "
+        f"--column {second}."
+    )
 
 
 def _text_fields(source: Source) -> list[str]:
@@ -138,11 +161,19 @@ def _marks(source: Source, record: Record, fields: Iterable[str]) -> list[Mark]:
     for name, value in given.items():
         if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
             raise record.origin.error(f"the list under {name!r} is broken: {value[:60]!r}.")
-    lists = [_spans_in(value) for value in given.values()]
-    spans = next((found for found in lists if found and is_span(found[0])), None)
-    if spans is None:
-        # Beside an empty list of spans, a list of something else holds the text's classes.
-        spans = [] if [] in given.values() else next(filter(None, lists), [])
+    lists = {name: _spans_in(value) for name, value in given.items()}
+    filled = {name: found for name, found in lists.items() if found and is_span(found[0])}
+    # `Doc.to_json` has the entities, and beside them groups of spans.
+    if "ents" in filled and isinstance(given.get("spans"), Mapping):
+        filled.pop("ents" if source.options.annotation == "nested spans" else "spans", None)
+        filled = filled or {"ents": lists["ents"]}
+    if len(filled) > 1:
+        marks = [{m[:3] for s in v for m in parse_marks(s, record.origin)} for v in filled.values()]
+        if any(other != marks[0] for other in marks):
+            raise _two_fields(record, *list(filled)[:2])
+    # Beside an empty list of spans, a list of something else holds the text's classes.
+    broken = [] if [] in given.values() else next(filter(None, lists.values()), [])
+    spans = next(iter(filled.values()), broken)
     kept = [s for s in spans if not isinstance(s, Mapping) or s.get("answer", "accept") == "accept"]
     source.options.count("spans that were rejected", len(spans) - len(kept))
     return [mark for span in kept for mark in parse_marks(span, record.origin)]
@@ -164,15 +195,14 @@ def _tokens(record: Record, text: str) -> tuple[list[str] | None, list[bool] | N
     return words, [bool(token.get("ws", True)) for token in tokens]
 
 
-def _counts_utf16(record: Record, entry: Entry) -> bool | None:
+def counts_utf16(record: Record, entry: Entry) -> bool | None:
     """What the record says of its offsets, or what its tokens show if the spans begin with them."""
     if (declared := str(record.fields.get("offsets")).lower()) in _OFFSET_UNITS:
         return _OFFSET_UNITS[declared]
     if entry.text.isascii() or not entry.words or any(mark.quote for mark in entry.marks):
         return None
-    tokens = record.fields["tokens"]
-    starts = [token.get("start") for token in tokens]
-    if not all(mark.start in starts for mark in entry.marks):
+    starts = [whole_number(token.get("start")) for token in record.fields["tokens"]]
+    if not {mark.start for mark in entry.marks} <= set(starts):
         return None
     before = entry.text[: entry.text.rfind(entry.words[-1])]
     in_units = len(before) + sum(char > "\uffff" for char in before)

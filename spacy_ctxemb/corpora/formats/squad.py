@@ -1,38 +1,32 @@
 """Questions with their answers in a context: SQuAD 1.1 and 2.0, and Hugging Face's flat form."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from spacy.language import Language
 from spacy.tokens import Doc, SpanGroup
 
-from ...errors import CtxembError, warn
+from ...errors import CtxembError
+from ...io.tables import plain_name
 from ...text.answers import ANSWER_KEY, ANSWER_LABEL, EXACT_TEXTS
 from ...text.pairs import join_pair, texts_of
 from ..entries import Located, whole_number
+from ..options import ReadOptions
 from ..origin import Origin
-from ..records import Record, decoded, listing
+from ..records import FLAGS, Record, decoded, listing
 from ..source import Source
 from ..tokens import tokenize
 
-_ANSWER_FIELDS = ("answers", "answer", "answer_text", "label")
-_NO_OFFSETS = (None, "", -1, "-1", "-1.0")
-_EMPTY = "questions that are empty or have an empty context"
-_MOVED = "answers whose offset does not match their text"
-_LOST = "answers whose text is not in their context"
-_UNPLACED = "answers without an offset whose text is in the context more than once"
-_UNLABELLED = "questions without any answer"
-_OUTCOMES = {
-    _EMPTY: "They are left out.",
-    _MOVED: "The nearest place that has the text is used.",
-    _LOST: "They are left out, as is a question that has no other answer.",
-    _UNPLACED: "The first place is used.",
-    _UNLABELLED: "They are left out. If one cannot be answered, give it an empty list of answers.",
-}
-# The places that have each of those faults.
-_Faults = dict[str, list[str]]
+_ANSWER_FIELDS = ("answers", "answer", "answertext", "label")
+# The fields that say whether a question has no answer, and the value that says so.
+_IMPOSSIBLE = dict.fromkeys(("isimpossible", "impossible", "unanswerable", "noanswer"), True)
+_IMPOSSIBLE |= dict.fromkeys(("answerable", "isanswerable", "hasanswer"), False)
+# An offset that misses its answer by this much was counted in another way.
+_SLIP = 10
+_EMPTY = "questions that are empty or have an empty context, which were left out"
+_LOST = "answers whose text is not in their context, which were left out"
+_UNLABELLED = "questions without any answer, which were left out"
 
 
 def recognises(source: Source) -> bool:
@@ -42,8 +36,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, nlp: Language) -> Iterator[Located]:
     """A pair of question and context for each question, with `doc.spans["answer"]`."""
-    faults: _Faults = defaultdict(list)
-    field = source.field("--column", source.options.column)
+    options, field = source.options, source.field("--column", source.options.column)
     if source.options.text_column is not None:
         raise CtxembError(
             '--text-column is not for questions. Name the texts "question" and "context".'
@@ -54,25 +47,18 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
         name = record.first_of("id", "qid")
         place = f"{origin}" if name is None else f"{origin}, question {name!s:.40}"
         if not (question.strip() and text.strip()):
-            faults[_EMPTY].append(place)
+            options.report(_EMPTY, place, "Each needs both.")
             continue
-        if (answers := _answers(record, field, text, faults, place)) is None:
+        if (answers := _answers(record, field, text, options, place)) is None:
             continue
         if text != spelled:  # The questions on one context follow one another.
             context, spelled = tokenize(nlp, text, origin.path, origin.line, origin.unit), text
         asked = tokenize(nlp, question.strip(), origin.path, origin.line, origin.unit)
         yield _with_answers(join_pair(asked, context), answers), origin
-    if not (spelled or faults or source.has_header):
+    if not (spelled or options.summary.faults or source.has_header):
         raise CtxembError(
             f'{source.name} has no rows below a header with "question", "context" and "answer".'
         )
-    for fault, outcome in _OUTCOMES.items():
-        if places := faults[fault]:
-            source.options.count(fault, len(places))
-            message = f"{places[0]}: the first of {len(places):,} {fault}. {outcome}"
-            if not spelled:
-                raise CtxembError(f"{message} No question remains.")
-            warn(message)
 
 
 def _questions_in(record: Record) -> Iterator[Record]:
@@ -101,35 +87,53 @@ def _texts(record: Record) -> tuple[str, str]:
 
 
 def _answers(
-    record: Record, field: str | None, context: str, faults: _Faults, place: str
+    record: Record, field: str | None, context: str, options: ReadOptions, place: str
 ) -> list[tuple[int, str]] | None:
     """The offset and text of each answer. None if the question cannot be learned from."""
-    if str(record.fields.get("is_impossible")).lower() in ("true", "1"):
+    fields = {plain_name(name): value for name, value in record.fields.items()}
+    if is_impossible := _is_impossible(fields, record.origin):
         return []
-    given = record.first_of(*[field] if field else _ANSWER_FIELDS)
+    names = [plain_name(field)] if field else _ANSWER_FIELDS
+    given = next((fields[name] for name in names if fields.get(name) is not None), "")
     # A table's cell may spell out a list, but an answer may also look like one.
     given = given if isinstance(given, str) and given in context else decoded(given)
-    listed = _listed(
-        [] if given in (None, "") else given, record.fields.get("answer_start"), record.origin
-    )
-    if given in (None, "") or (not listed and "is_impossible" in record.fields):
-        faults[_UNLABELLED].append(place)
+    listed = _listed(given, fields.get("answerstart"), record.origin)
+    if not (filled := [(start, text) for start, text in listed if text.strip()]):
+        # An empty list says that there is no answer, and so does an empty text at -1.
+        if is_impossible is None and all(start == -1 for start, _ in listed):
+            return []
+        options.report(_UNLABELLED, place, "If one has no answer, set its is_impossible to true.")
         return None
     found = []
-    for start, text in listed:
-        starts = _occurrences(text.strip(), context)
-        if not (starts and text.strip()):
-            faults[_LOST].append(place)
-            continue
-        if start is None:
-            faults[_UNPLACED] += [place] * (len(starts) > 1)
-        elif context.startswith(text.strip(), start := start + len(text) - len(text.lstrip())):
-            starts = [start]
-        else:
-            faults[_MOVED].append(place)
-            starts = [min((abs(other - start), other) for other in starts)[1]]
-        found.append((starts[0], text.strip()))
-    return list(dict.fromkeys(found)) if found or not listed else None
+    for start, text in filled:
+        if not (starts := _places(text, start, context, options)):
+            options.report(_LOST, place, "So is a question that has no other answer.")
+        found += [(each, text.strip()) for each in starts]
+    return list(dict.fromkeys(found)) or None
+
+
+def _is_impossible(fields: Mapping[str, Any], origin: Origin) -> bool | None:
+    """What a record's flag says, if it has one."""
+    for name, meaning in _IMPOSSIBLE.items():
+        if fields.get(name) not in (None, ""):
+            if (flag := FLAGS.get(str(fields[name]).strip().lower())) is None:
+                raise origin.error(f"{fields[name]!r:.40} under {name}, where yes or no is needed.")
+            return flag == meaning
+    return None
+
+
+def _places(answer: str, start: int | None, context: str, options: ReadOptions) -> list[int]:
+    """Where an answer may begin. Of several places, training learns the one that suits it."""
+    text = answer.strip()
+    if start is None or start < 0:
+        starts = _occurrences(text, context)
+        options.count("answers without an offset, which got several places", len(starts) > 1)
+        return starts
+    if context.startswith(text, start := start + len(answer) - len(answer.lstrip())):
+        return [start]
+    starts = _occurrences(text, context)
+    options.count("answers that were found by their text, and not their offset", bool(starts))
+    return [each for each in starts if abs(each - start) <= _SLIP] or starts
 
 
 def _occurrences(text: str, context: str) -> list[int]:
@@ -154,9 +158,9 @@ def _listed(answers: Any, start: Any, origin: Origin) -> list[tuple[int | None, 
         if not isinstance(text, str | int | float):
             example = '{"text": "Oslo", "answer_start": 12}'
             raise origin.error(f"an answer is like {example}, not {answer!r:.60}.")
-        if offset not in _NO_OFFSETS and whole_number(offset) is None:
+        if offset not in (None, "") and whole_number(offset) is None:
             raise origin.error(f'"answer_start" must be a whole number, not {offset!r:.40}.')
-        found.append((None if offset in _NO_OFFSETS else whole_number(offset), str(text)))
+        found.append((whole_number(offset), str(text)))
     return found
 
 

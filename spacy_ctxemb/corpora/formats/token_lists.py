@@ -106,10 +106,9 @@ def _choose_tags(source: Source, token_field: str) -> str:
     task, fields = source.options.task, _tag_fields(source, token_field)
     own = TASK_COLUMNS.get(task, TASK_COLUMNS["ner"])
     foreign = {name for names in TASK_COLUMNS.values() for name in names} - set(own)
-    for names in (own, TAG_NAMES):
-        if named := [f for name in names for f in fields if plain_name(f) == name]:
-            return named[0]
-    fitting = [field for field in fields if plain_name(field) not in foreign]
+    named = ([f for f in fields if plain_name(f) in names] for names in (own, TAG_NAMES))
+    fitting = next(filter(None, named), [f for f in fields if plain_name(f) not in foreign])
+    fitting = [field for field in fitting if plain_name(field) == "xpos"] or fitting
     if source.options.annotation != "tags" and len(fitting) > 1:
         fitting = [
             f for f in fitting if any(OUTSIDE in _items(r.fields.get(f)) for r in source.sample)
