@@ -31,7 +31,7 @@ _SELF_CONTAINED = ("spacy-ctxemb.", "spacy-transformers.")
 _LAYER_PATHS = {"source": None, "patterns": None, "name": ""}
 _TRAINING_PATHS = ("path", "source", "vectors", "vocab", "vocab_data", "tokenizer", "init_tok2vec")
 _VARIABLE = re.compile(r"\$\{(\w+)[.:](\w+)\}")
-_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?")
+HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?")
 
 
 def save_without_private_data(
@@ -153,5 +153,5 @@ def _is_public(name: str, may_be_on_hub: bool) -> bool:
     if Path(name).exists():
         return False
     if may_be_on_hub:
-        return bool(_HUB_ID.fullmatch(name))
+        return bool(HUB_ID.fullmatch(name))
     return name.isidentifier() and spacy.util.is_package(name)

@@ -2,6 +2,8 @@
 
 import json
 import random
+import signal
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +29,17 @@ from spacy_ctxemb.workflows.distillation.repeats import DevRepeats
 from spacy_ctxemb.workflows.distillation.spacy_teacher import teacher_from_pipeline
 from spacy_ctxemb.workflows.distillation.teacher import Teacher
 
-from ..helpers import arch, ctxemb, entity_examples, fit, labelled, tagger_config
+from ..helpers import (
+    arch,
+    blank_with_vectors,
+    ctxemb,
+    entity_examples,
+    fit,
+    labelled,
+    tagger_config,
+)
+from ..io.test_outputs import contents
+from ..io.test_privacy import leaks
 from ..tiny_transformers import save_tiny_transformer
 
 NAMES, PLACES = ["Ada", "Bob", "Eve", "Kim"], ["Oslo", "Rome", "Lima", "Bern"]
@@ -62,8 +74,14 @@ def seen(monkeypatch):
     return texts
 
 
-def small_config(task="ner"):
-    config = Config().from_str(make_config(task, embeddings=["charcnn"]), interpolate=False)
+@pytest.fixture
+def keep_work(monkeypatch):
+    """Leave the teacher's labels in the folder of a finished run, to be looked at."""
+    monkeypatch.setattr(run, "remove_work", lambda *_, **__: None)
+
+
+def small_config(task="ner", embeddings=("charcnn",)):
+    config = Config().from_str(make_config(task, embeddings=embeddings), interpolate=False)
     config["components"]["ctxemb_tagger"]["model"]["tok2vec"] |= {
         "hidden_size": 16,
         "reproject": 16,
@@ -99,6 +117,7 @@ def test_a_student_learns_from_raw_text_alone(rules, tmp_path, capsys):
     assert "--resume" in ctxemb("distill", *arguments)
 
 
+@pytest.mark.usefixtures("keep_work")
 def test_text_that_repeats_the_dev_data_is_left_out(rules, tmp_path, capsys):
     dev = list(rules.pipe(TEXTS[:5]))
     texts = [TEXTS[0].upper(), *TEXTS]
@@ -115,32 +134,51 @@ def test_a_long_dev_sentence_is_found_inside_a_text_however_it_is_tokenised():
     assert "Thank you. We don't know why the old bridge fell over." not in repeats
 
 
-def test_stopped_labelling_is_resumed_and_each_text_is_labelled_once(rules, tmp_path, seen):
-    def stopping():
-        yield from TEXTS[:60]
-        raise KeyboardInterrupt
+def stopping():
+    yield from TEXTS[:60]
+    raise KeyboardInterrupt
 
+
+def test_stopped_labelling_is_resumed_and_each_text_is_labelled_once(rules, tmp_path, seen):
     with pytest.raises(KeyboardInterrupt):
         distill(rules, stopping(), output=tmp_path)
     assert 0 < len(seen) == len(stored(tmp_path)) <= 60
-    first = distill(rules, output=tmp_path, resume=True).meta["report"]
-    assert seen == TEXTS
-
     # Text that is added at the front moves at most the first boundary, and gold data none.
     gold = [("Ada left Oslo", {"entities": [(0, 3, "PER"), (9, 13, "LOC")]})]
-    second = distill(rules, ["Hi Bob.", *TEXTS], train=gold, output=tmp_path, resume=True)
-    assert len(TEXTS) < len(seen) < 1.5 * len(TEXTS)
-    assert second.meta["report"]["run"] != first["run"]
+    distill(rules, ["Hi Bob.", *TEXTS], train=gold, output=tmp_path, resume=True)
+    assert len(TEXTS) < len(seen) < 1.4 * len(TEXTS)
 
 
 def test_the_labels_of_another_teacher_are_not_reused(rules, tmp_path, seen):
-    distill(rules, output=tmp_path)
-    rules.get_pipe("entity_ruler").add_patterns([{"pattern": "never", "label": "PER"}])
-    distill(rules, output=tmp_path, resume=True)
-    assert seen == TEXTS * 2 and len(stored(tmp_path)) == 2 * len(TEXTS)
+    with pytest.raises(KeyboardInterrupt):
+        distill(rules, stopping(), output=tmp_path)
+    labelled_first = len(seen)
     with pytest.raises(CtxembError, match="too little"):
         distill(rules, [""], output=tmp_path, force=True)
-    assert len(stored(tmp_path)) == 2 * len(TEXTS)
+    assert len(stored(tmp_path)) == labelled_first
+    rules.get_pipe("entity_ruler").add_patterns([{"pattern": "never", "label": "PER"}])
+    distill(rules, output=tmp_path, resume=True)
+    assert seen[labelled_first:] == TEXTS
+
+
+def test_a_finished_student_holds_no_text_and_no_path(rules, tmp_path, seen):
+    (private := tmp_path / "vrakmuth${x}").mkdir()
+    (private / "a${x}.txt").write_text("\n".join(f"Zyqwoxel and {text}" for text in TEXTS))
+    rules.to_disk(private / "teacher")
+    blank_with_vectors().to_disk(private / "vectors")
+    config = small_config(embeddings=["lookup", "vectors"])
+    settings = {"output": tmp_path / "out", "config": config, "vectors": private / "vectors"}
+    student = distill(private / "teacher", private / "a${x}.txt", **settings)
+    student.to_disk(tmp_path / "copy")
+    assert leaks(tmp_path / "out") == leaks(tmp_path / "copy") == []
+    assert not (tmp_path / "out" / "teacher-labels").exists() and student.vocab.has_vector("Oslo")
+
+    # Resuming a finished run reads the text again, and finds that there is nothing to train.
+    weights = tmp_path / "out" / "ctxemb_tagger" / "model"
+    written = weights.stat().st_mtime_ns
+    distill(private / "teacher", private / "a${x}.txt", resume=True, **settings)
+    assert len(seen) == 2 * len(TEXTS) and weights.stat().st_mtime_ns == written
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["copy", "out", private.name]
 
 
 def test_stopped_training_keeps_a_student_and_goes_on_from_it(rules, tmp_path, monkeypatch):
@@ -160,22 +198,29 @@ def test_stopped_training_keeps_a_student_and_goes_on_from_it(rules, tmp_path, m
     assert losses[20] < losses[0] / 3
 
 
-def test_a_finished_student_is_never_lost(rules, tmp_path, monkeypatch):
-    def stop(*arguments, **settings):
-        raise KeyboardInterrupt
+@pytest.mark.parametrize("again", ["force", "resume"])
+def test_a_finished_student_is_never_lost(again, rules, tmp_path, monkeypatch):
+    out, beside = tmp_path / "out", tmp_path / "out-interrupted"
+    compare, update, calls = run.compare, SequenceTagger.update, count()
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(run, "compare", stop)
-        distill(rules, output=tmp_path)
-    weights = (tmp_path / "ctxemb_tagger" / "model").read_bytes()
-    update, calls = SequenceTagger.update, iter([True, True])
-    monkeypatch.setattr(
-        SequenceTagger, "update", lambda *a, **k: update(*a, **k) if next(calls, 0) else stop()
-    )
-    assert "agreement" in distill(rules, output=tmp_path, resume=True).meta["report"]
-    with pytest.raises(KeyboardInterrupt):
-        distill(rules, output=tmp_path, resume=True, max_steps=9)
-    assert (tmp_path / "ctxemb_tagger" / "model").read_bytes() == weights
+    def stop_and_compare(*arguments, **settings):
+        signal.raise_signal(signal.SIGINT)
+        return compare(*arguments, **settings)
+
+    def update_or_stop(*arguments, **settings):
+        if next(calls) == 2:
+            signal.raise_signal(signal.SIGTERM)
+        return update(*arguments, **settings)
+
+    monkeypatch.setattr(run, "compare", stop_and_compare)
+    assert "agreement" in distill(rules, output=out).meta["report"]
+    before = contents(out)
+    monkeypatch.setattr(SequenceTagger, "update", update_or_stop)
+    assert distill(rules, output=out, max_steps=4, **{again: True}).meta["report"]["interrupted"]
+    assert contents(out) == before and spacy.load(beside).meta["report"]["interrupted"]
+    report = distill(rules, output=out, max_steps=4, resume=True).meta["report"]
+    assert not report["interrupted"] and spacy.load(out).meta["report"] == report
+    assert contents(out).keys() == before.keys() and not beside.exists()
 
 
 def test_the_student_has_its_own_tokens_and_every_label_that_occurs(rules, tmp_path, monkeypatch):
@@ -204,7 +249,10 @@ def test_spacys_own_classifier_can_be_the_student(tmp_path):
     name = save_tiny_transformer(tmp_path, "bert", "AutoModelForSequenceClassification")
     config = init_config(pipeline=["textcat"])
     config["components"]["textcat"]["model"]["length"] = 64
-    assert distill(name, TEXTS[:12], config=config)("A cat").cats.keys() == {"LABEL_0", "LABEL_1"}
+    with pytest.raises(CtxembError, match=r"no names for its labels .* --rename LABEL_0=NAME"):
+        distill(name, TEXTS[:12], config=config)
+    student = distill(name, TEXTS[:12], config=config, rename={"LABEL_0": "no", "LABEL_1": "yes"})
+    assert student("A cat").cats.keys() == {"no", "yes"}
 
 
 def test_a_pass_mixes_in_gold_data_and_never_the_held_out_texts(rules, tmp_path, monkeypatch):
@@ -224,6 +272,7 @@ def test_a_pass_mixes_in_gold_data_and_never_the_held_out_texts(rules, tmp_path,
 
 
 @pytest.mark.parametrize("format", ["spacy", "jsonl"])
+@pytest.mark.usefixtures("keep_work")
 def test_the_output_of_annotate_is_not_labelled_again(rules, tmp_path, format, seen):
     rules.to_disk(tmp_path / "teacher")
     (text := tmp_path / "raw.txt").write_text("\n".join(TEXTS))
@@ -237,6 +286,7 @@ def test_the_output_of_annotate_is_not_labelled_again(rules, tmp_path, format, s
 
 
 @pytest.mark.parametrize("target", ["ents", "spans", "pos"])
+@pytest.mark.usefixtures("keep_work")
 def test_our_tagger_gives_its_probabilities_and_the_student_writes_where_it_does(target, tmp_path):
     nlp = spacy.blank("en")
     config = tagger_config(arch("CharCNN", width=8), target=target, spans_key="found")
@@ -275,6 +325,7 @@ def test_a_token_classifier_labels_each_word_by_its_first_piece(tmp_path, tags, 
         assert [token.tag_ for token in doc] == expected and all(token.tag for token in long)
 
 
+@pytest.mark.usefixtures("keep_work")
 def test_a_text_classifier_teaches_its_probabilities_under_the_gold_names(tmp_path):
     head, names = "AutoModelForSequenceClassification", {0: "NEGATIVE", 1: "POSITIVE"}
     name = save_tiny_transformer(tmp_path / "model", "roberta", head, id2label=names)
@@ -288,6 +339,50 @@ def test_a_text_classifier_teaches_its_probabilities_under_the_gold_names(tmp_pa
         expected = AutoModelForSequenceClassification.from_pretrained(name)(**inputs).logits
     found = docs["The old cat sat down."].cats["positive"]
     assert found == pytest.approx(expected.softmax(1)[0, 1].item(), abs=0.02)
+
+
+def test_a_classifier_reads_the_first_word_as_it_was_trained_to(tmp_path, monkeypatch):
+    monkeypatch.setattr(f"{teacher_from_hub.__module__}.has_bfloat16", lambda: False)
+    name = save_tiny_transformer(tmp_path, "roberta", "AutoModelForSequenceClassification")
+    teacher = teacher_from_hub(name, "xx", None, -1)
+    (doc,) = teacher.label([teacher.nlp.make_doc("cat sat")])
+    scores = pipeline("text-classification", name, top_k=None, device="cpu")(["cat sat"])[0]
+    assert doc.cats == pytest.approx({each["label"]: each["score"] for each in scores}, abs=1e-5)
+
+
+def test_numbered_tags_must_be_named(tmp_path):
+    name = save_tiny_transformer(tmp_path, "bert", "AutoModelForTokenClassification")
+    with pytest.raises(CtxembError, match=r"no names for its tags \(LABEL_1\)"):
+        teacher_from_hub(name, "xx", None, -1, {"LABEL_0": "O"})
+    teacher = teacher_from_hub(name, "xx", None, -1, {"LABEL_0": "O", "LABEL_1": "B-PER"})
+    assert (teacher.task, teacher.labels) == ("ner", ["PER"])
+
+
+def test_a_teacher_without_a_trained_head_is_refused(tmp_path):
+    name = save_tiny_transformer(tmp_path, id2label={0: "no", 1: "yes"})
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["architectures"] = ["BertForSequenceClassification"]
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(CtxembError, match="lack the weights classifier"):
+        teacher_from_hub(name, "xx", None, -1)
+    AutoTokenizer.from_pretrained(name).save_pretrained(saved := tmp_path / "with-a-new-head")
+    AutoModelForSequenceClassification.from_pretrained(name).save_pretrained(saved)
+    with pytest.raises(CtxembError, match="random weights"):
+        teacher_from_hub(str(saved), "xx", None, -1)
+
+
+def test_labels_that_may_be_the_same_under_two_names_are_not_mixed(rules):
+    teacher, gold = teacher_from_pipeline("a", rules, None), rules.make_doc("Ada left Oslo")
+    gold.ents = [Span(gold, 0, 1, "PERSON"), Span(gold, 2, 3, "LOC")]
+    with pytest.raises(CtxembError, match=r"only the teacher has PER, .* data has PERSON"):
+        match_labels(teacher, [gold])
+    teacher.rename({"PER": "PER"})
+    with pytest.warns(CtxembWarning, match="never gives PERSON"):
+        assert match_labels(teacher, [gold]) == {}
+
+    gold.cats = {"us": 1.0, "eu": 1.0}
+    cased = Teacher("a", rules, "textcat", ["US", "us", "EU"], list, list, is_multilabel=True)
+    assert match_labels(cased, [gold]) == {"EU": "eu"}
 
 
 def test_classes_with_other_names_are_matched_only_if_the_teacher_tells_them_apart():

@@ -1,7 +1,7 @@
 """The labelled data of a distillation, and making its labels agree with the teacher's."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from spacy.tokens import Doc
@@ -19,34 +19,54 @@ _CLEAR_MAJORITY = 0.6
 def match_labels(teacher: Teacher, gold: Sequence[Doc]) -> dict[str, str]:
     """New names for the teacher's labels, where the gold data plainly has others for them.
 
-    That is so if they differ only in letter case, or if a classifier has none of the gold classes
-    but tells them apart. Any other difference is left to the user, with a warning or an error.
+    That is so if they differ only in letter case, or if a classifier tells the gold classes apart
+    under other names. If each side still has labels that the other lacks, they may be the same
+    under two names, and only the user can say.
     """
     ours = {label for doc in gold for label in labels_of(doc, teacher.task)}
-    by_case = {label.casefold(): label for label in ours}
-    free = [name for name in teacher.own_labels if name not in ours and name not in teacher.renamed]
-    names = {name: by_case[name.casefold()] for name in free if name.casefold() in by_case}
+    names = _by_letter_case(teacher, ours)
     theirs = {names.get(label, label) for label in teacher.labels}
+    extra = sorted(theirs - ours - set(teacher.renamed.values()))
     if ours <= theirs:
-        if gold and teacher.annotation == "spans" and (extra := sorted(theirs - ours)):
+        if gold and teacher.annotation == "spans" and extra:
             warn(
                 f"The gold data has no {', '.join(extra)}, which the teacher gives. To leave one "
                 f"out, pass --rename {extra[0]}= with no new name."
             )
         return names
-    if theirs & ours:
-        warn(
-            f"The teacher never gives {', '.join(sorted(ours - theirs))}, so its labels will teach "
-            "the student to miss them. If it has another name for one, pass --rename OLD=NEW."
-        )
-        return names
     is_exclusive = teacher.annotation == "categories" and not teacher.is_multilabel
-    if is_exclusive and not teacher.renamed and (names := _by_agreement(teacher, gold, ours)):
-        return names
-    raise CtxembError(
-        f"The teacher's labels ({', '.join(teacher.labels)}) are none of the gold data's "
-        f"({', '.join(sorted(ours))}). Give them the data's names with --rename OLD=NEW."
-    )
+    if is_exclusive and not teacher.renamed and (agreed := _by_agreement(teacher, gold, ours)):
+        return agreed
+    if teacher.annotation != "categories":
+        # A label cannot be another name for a gold one if the teacher never gives it on such texts.
+        texts = (doc for doc in gold if not theirs.issuperset(labels_of(doc, teacher.task)))
+        labelled = _labelled(teacher, islice(texts, _SAMPLE_TEXTS))
+        given = {label for doc in labelled for label in labels_of(doc, teacher.task)}
+        extra = [label for label in extra if label in given]
+    lacking = ", ".join(sorted(ours - theirs))
+    if extra or not theirs & ours:
+        label = (extra or teacher.own_labels)[0]
+        drop = f" --rename {label}= leaves it out." if teacher.annotation == "spans" else ""
+        raise CtxembError(
+            f"The labels clash: only the teacher has {', '.join(extra or sorted(theirs))}, and "
+            f"only the gold data has {lacking}. Give the teacher's labels the data's names with "
+            f"--rename OLD=NEW. --rename {label}={label} keeps one as a label of its own.{drop}"
+        )
+    warn(f"The teacher never gives {lacking}, so its labels will teach the student to miss them.")
+    return names
+
+
+def _by_letter_case(teacher: Teacher, ours: set[str]) -> dict[str, str]:
+    """Two labels of one side that differ only in case are different labels, and match nothing."""
+    spellings = Counter(label.casefold() for label in [*ours, *set(teacher.own_labels)])
+    by_case = {label.casefold(): label for label in ours if spellings[label.casefold()] == 2}
+    free = [name for name in teacher.own_labels if name not in teacher.renamed]
+    names = {name: by_case[name.casefold()] for name in free if name.casefold() in by_case}
+    return {old: new for old, new in names.items() if old != new}
+
+
+def _labelled(teacher: Teacher, gold: Iterable[Doc]) -> list[Doc]:
+    return teacher.label([unannotated(doc, True, teacher.nlp.vocab) for doc in gold])
 
 
 def _by_agreement(teacher: Teacher, gold: Sequence[Doc], ours: set[str]) -> dict[str, str]:
@@ -55,9 +75,12 @@ def _by_agreement(teacher: Teacher, gold: Sequence[Doc], ours: set[str]) -> dict
         sample = islice(
             (doc for doc in gold if doc.cats.get(label)), _SAMPLE_TEXTS // len(ours) + 1
         )
-        docs = teacher.label([unannotated(doc, True, teacher.nlp.vocab) for doc in sample])
+        docs = _labelled(teacher, sample)
         answers = Counter(max(doc.cats, key=doc.cats.__getitem__) for doc in docs)
         (answer, count), *_ = answers.most_common()
         if count >= _CLEAR_MAJORITY * len(docs):
             names[answer] = label
-    return names if len(names) == len(ours) == len(teacher.labels) else {}
+    keeps_shared = all(old == new for old, new in names.items() if old in ours)
+    if not (keeps_shared and len(names) == len(ours) == len(teacher.labels)):
+        return {}
+    return {old: new for old, new in names.items() if old != new}

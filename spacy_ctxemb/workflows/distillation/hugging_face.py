@@ -1,6 +1,6 @@
 """A Hugging Face token classifier or text classifier as a teacher."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,37 +10,52 @@ from spacy.tokens import Doc, Span
 from torch import Tensor
 
 from ...errors import CtxembError
-from ...io.hub import load_pretrained, read_architecture
+from ...io.hub import load_pretrained, read_config
 from ...runtime.matmul import has_bfloat16
 from ...runtime.packing import alike_groups, starts_of
 from ...text.languages import blank_pipeline
 from ...text.sentences import Context, word_texts
 from ...text.tags import OUTSIDE, span_labels, spans_from_tags, split_tag
-from .teacher import Teacher
+from .teacher import PLACEHOLDER, Teacher
 
 _LONGEST_WINDOW, _LONGEST_WORD = 512, 100
 _HEADS = ("ForTokenClassification", "ForSequenceClassification")
+_TRAIN_ADVICE = "Train a teacher first, with `ctxemb train --preset accurate`."
 
 
-def teacher_from_hub(name: str, lang: str, task: str | None, gpu_id: int) -> Teacher:
+def teacher_from_hub(
+    name: str, lang: str, task: str | None, gpu_id: int, rename: Mapping[str, str] | None = None
+) -> Teacher:
     """Load a classifier as a teacher. Its head and its labels say which task it teaches.
 
     name: the model's id, or its folder. lang: of the text, which such a model does not state.
+    rename: as `Teacher.rename` takes it. It also gives tags such as LABEL_1 their names.
     """
-    architecture = read_architecture(name)
+    config, rename = read_config(name), dict(rename or {})
+    architecture = (config.architectures or [""])[0]
     if not (head := next((head for head in _HEADS if architecture.endswith(head)), None)):
         raise CtxembError(
             f"The teacher {name} is a {architecture or 'bare model'}, and not a token or text "
-            "classifier. Train a teacher first, with `ctxemb train --preset accurate`."
+            f"classifier. {_TRAIN_ADVICE}"
         )
-    model, tokenizer, _ = load_pretrained(name, f"AutoModel{head}")
-    if model.config.num_labels < 2 or not tokenizer.is_fast:
-        raise CtxembError(f"The teacher {name} needs two labels or more, and a fast tokenizer.")
+    labels = [str(config.id2label[number]) for number in sorted(config.id2label)]
+    reads_words = head == "ForTokenClassification"
+    if reads_words:
+        labels = _named_tags(name, labels, rename)
+    if len(labels) < 2 or (not reads_words and len(set(labels)) < len(labels)):
+        raise CtxembError(
+            f"The teacher {name} needs two labels or more, each with a name of its own. "
+            f"It has {', '.join(labels)}."
+        )
+    # A tagger learned from text that was split into words, and a classifier from the text itself.
+    model, tokenizer, missing = load_pretrained(
+        name, f"AutoModel{head}", add_prefix_space=reads_words
+    )
+    _check_trained(name, model, missing)
     reader = _Reader(model, tokenizer, gpu_id)
-    labels = [model.config.id2label[number] for number in range(model.config.num_labels)]
     make = partial(Teacher, name, blank_pipeline(lang), weights=reader.weights)
-    if head == "ForSequenceClassification":
-        is_multilabel = model.config.problem_type == "multi_label_classification"
+    if not reads_words:
+        is_multilabel = config.problem_type == "multi_label_classification"
         run = partial(reader.classify, labels, is_multilabel)
         teacher = make("textcat", labels, run, is_multilabel=is_multilabel)
     elif OUTSIDE in labels:
@@ -52,7 +67,37 @@ def teacher_from_hub(name: str, lang: str, task: str | None, gpu_id: int) -> Tea
         teacher = make("pos", labels, partial(reader.tag, labels), target="tag")
     if task not in (None, teacher.task):
         raise CtxembError(f"The teacher {name} can teach --task {teacher.task}, but not {task}.")
+    teacher.rename(rename)
     return teacher
+
+
+def _named_tags(name: str, tags: list[str], rename: dict[str, str]) -> list[str]:
+    """Only the names tell entities from parts of speech. Those used are taken out of `rename`."""
+    unnamed = [tag for tag in tags if PLACEHOLDER.fullmatch(tag)]
+    if lacking := [tag for tag in unnamed if not rename.get(tag)]:
+        raise CtxembError(
+            f"The teacher {name} has no names for its tags ({', '.join(lacking)}). Look them up "
+            "on the model's card, and name each, as in --rename LABEL_0=O --rename LABEL_1=B-PER."
+        )
+    return [rename.pop(tag) if tag in unnamed else tag for tag in tags]
+
+
+def _check_trained(name: str, model: Any, missing: list[str]) -> None:
+    """transformers fills in random weights for those that a model lacks, and will save them."""
+    if missing:
+        raise CtxembError(
+            f"The teacher {name} is not a trained classifier: its files lack the weights "
+            f"{', '.join(missing[:3])}. {_TRAIN_ADVICE}"
+        )
+    *_, output = (layer for layer in model.modules() if isinstance(layer, torch.nn.Linear))
+    # A new layer has a bias of exactly zero, which a single update would change.
+    is_untouched = output.bias is not None and not output.bias.any()
+    spread = output.weight.std().item() / getattr(model.config, "initializer_range", 0.02)
+    if is_untouched and 0.5 < spread < 1.5:
+        raise CtxembError(
+            f"The teacher {name} is not a trained classifier: its last layer still has its first, "
+            f"random weights. {_TRAIN_ADVICE}"
+        )
 
 
 class _Reader:

@@ -1,8 +1,8 @@
-"""The output folder of a distillation: the student, its report, and the teacher's labels."""
+"""The output folder of a distillation: the student, its report, and the work of a run."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import srsly
 from spacy.language import Language
@@ -10,7 +10,8 @@ from spacy.language import Language
 from ...io.atomic import write_all_atomically
 from ...io.folders import files_matching
 from ...io.outputs import OutputFolder, OutputKind, pipeline_kind, save_pipeline
-from ...io.saved_pipelines import pipeline_files
+from ...io.privacy import saving_privately
+from ...io.saved_pipelines import pipeline_files, read_meta
 from .shard_file import SHARD_NAME
 
 LABELS = "teacher-labels"
@@ -27,24 +28,24 @@ OUTPUT = OutputKind(
 )
 
 
-def remove_other_work(folder: Path, kept: list[Path]) -> None:
-    """Delete what earlier runs have left of their labelling and training."""
+def remove_work(folder: Path, kept: Iterable[Path] = ()) -> None:
+    """Delete the teacher's labels, which hold the raw text, and the state of training."""
     for file in set(files_matching(folder, *_WORK)) - set(kept):
         file.unlink()
+    with suppress(OSError):  # This succeeds only if it is empty now.
+        (folder / LABELS).rmdir()
 
 
-def saved_report(folder: Path) -> dict[str, Any]:
-    """The report of the student that the folder holds, or an empty one."""
-    with suppress(ValueError, KeyError):
-        return dict(srsly.read_json(folder / "meta.json")["report"])
-    return {}
+def finished_run(folder: Path) -> str | None:
+    """The key of the run whose student the folder holds, if it was trained to the end."""
+    report = read_meta(folder).get("report", {})
+    return None if report.get("interrupted") else report.get("run")
 
 
-def save_student(folder: OutputFolder, nlp: Language, strings: set[str]) -> None:
-    """Save the pipeline with only these strings, so that it ships no words of the raw text."""
+def save_student(folder: OutputFolder, nlp: Language) -> None:
+    """Save the pipeline, without the words of the raw text. The teacher's labels stay."""
     with folder.replace(keep=[LABELS]) as draft:
-        save_pipeline(nlp, draft, _PIPELINE)
-        srsly.write_json(draft / "vocab" / "strings.json", sorted(strings))
+        save_pipeline(saving_privately(nlp), draft, _PIPELINE)
 
 
 def save_report(folder: Path, nlp: Language) -> None:

@@ -1,6 +1,5 @@
 """`ctxemb distill` as a function: from a teacher and raw text to a student and its report."""
 
-import re
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -18,7 +17,9 @@ from ...corpora.reader import Data
 from ...corpora.summary import labels_of
 from ...errors import CtxembError, check_choice, check_sizes
 from ...io.files import DEFAULT_ENCODING, printable
-from ...io.outputs import claim_folder
+from ...io.interrupts import uninterrupted
+from ...io.privacy import HUB_ID
+from ...io.workplace import claim_workplace
 from ...runtime.devices import select_device
 from ...templates.presets import PRESETS
 from ...text.languages import load_pipeline
@@ -31,10 +32,10 @@ from .output import (
     LABELS,
     OUTPUT,
     STATE,
-    remove_other_work,
+    finished_run,
+    remove_work,
     save_report,
     save_student,
-    saved_report,
     student_bytes,
 )
 from .raw_text import RawText, Texts
@@ -42,8 +43,6 @@ from .shards import ShardWriter
 from .spacy_teacher import TASKS, teacher_from_pipeline
 from .student import Student
 from .teacher import Teacher
-
-_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 def distill(
@@ -74,8 +73,8 @@ def distill(
         `ctxemb annotate` counts as labelled already.
     train: gold data to mix in. dev: gold data to choose and score the student on. Without it, the
         student is scored by its agreement with the teacher.
-    output: a folder for the student and the teacher's labels. `resume` goes on with an earlier run
-        there, and `force` starts anew.
+    output: a folder for the student. `resume` goes on with an earlier run there, and `force`
+        starts anew. A finished student is replaced only by another finished one.
     config: the student, as a preset's name or a config for `spacy train`.
     task: "ner", "chunk", "pos" or "textcat", if the teacher does several.
     rename: the student's names for some of the teacher's labels. "" drops a kind of span.
@@ -85,7 +84,7 @@ def distill(
     column: of the labels in the gold data. encoding: of all files.
     quiet: print nothing. The report is also in `nlp.meta["report"]`.
 
-    Ctrl-C in training saves and returns the best student so far.
+    Ctrl-C or SIGTERM in training saves and returns the best student so far.
     """
     check_sizes(**{"--max-steps": max_steps})
     check_choice("--task", task or TASKS[0], TASKS)
@@ -103,74 +102,91 @@ def distill(
 
     with ExitStack() as stack:
         path = Path(stack.enter_context(TemporaryDirectory()) if output is None else output)
-        claim = claim_folder(path, OUTPUT, force=force, inputs=inputs, resume=resume)
-        folder = stack.enter_context(claim)
-
-        model = _load_teacher(teacher, task, lang, gpu_id)
-        model.rename(rename or {})
+        anew = force or finished_run(path) is not None
+        work = stack.enter_context(
+            claim_workplace(path, OUTPUT, force=force, resume=resume, inputs=inputs, anew=anew)
+        )
+        model = load_teacher(teacher, task, lang, gpu_id, rename or {})
         student = Student(config, model, None if vectors is None else str(vectors), seed, max_steps)
         gold, gold_dev = (_read_gold(data, model, column, encoding) for data in (train, dev))
         if names := match_labels(model, gold + gold_dev):
             model.rename(names)
             renamed = ", ".join(f"{old} is {new}" for old, new in names.items())
             say(f"By the gold data, the teacher's {renamed}. --rename can say otherwise.")
+        gold_labels = {label for doc in gold for label in labels_of(doc, model.task)}
+        model.check_names(gold_labels)
         say(f"The student learns --task {model.task}, with the labels {', '.join(model.labels)}.")
+        if work.is_beside:
+            say(work)
 
         identity, teacher_size = model.identify()
-        writer = ShardWriter(path / LABELS, model, identity, gold or gold_dev, gold_dev)
+        writer = ShardWriter(work.path / LABELS, model, identity, gold or gold_dev, gold_dev)
         shards = writer.write(raw, encoding, reuse=not force, quiet=quiet)
         say(shards)
         if force:
-            remove_other_work(path, kept=shards.files)
+            remove_work(work.path, kept=shards.files)
 
         corpus = StudentCorpus(shards, gold, holds_out=not gold_dev, seed=seed or 0)
-        gold_labels = (label for doc in gold for label in labels_of(doc, model.task))
         student.plan(corpus, sorted({*model.labels, *shards.labels, *gold_labels}))
         held = gold_dev or corpus.held_out(model.nlp.vocab)
-        earlier = saved_report(path)
-        has_finished_student = bool(earlier) and not earlier["interrupted"]
-        if force or not has_finished_student or earlier["run"] != student.key:
-            fitted = student.train(held, bool(gold_dev), path / STATE, gpu_id, quiet)
-            if fitted.interrupted and has_finished_student:
-                say("Stopped early, so the earlier student stays. --resume goes on with this one.")
-                raise KeyboardInterrupt
-            save_student(folder, fitted.nlp, student.strings)
-            if not fitted.interrupted:
-                (path / STATE).unlink(missing_ok=True)
-        if output is not None:
-            say(f"The student is in {output}, which spacy.load opens.")
+        sample = [doc.text for doc in corpus.sample(model.nlp.vocab)]
+        fitted = None
+        if force or finished_run(path) != student.key:
+            fitted = student.train(held, bool(gold_dev), work.path / STATE, gpu_id, quiet)
 
-        nlp, sample = spacy.load(path), [doc.text for doc in corpus.sample(model.nlp.vocab)]
-        sizes = teacher_size, student_bytes(path)
+        stack.enter_context(uninterrupted())
+        if fitted:
+            save_student(work.folder, fitted.nlp)
+        saved = work.path if fitted else path
+        nlp, sizes = spacy.load(saved), (teacher_size, student_bytes(saved))
         say(comparison := compare(model, nlp, held, sample, sizes, is_gold=bool(gold_dev)))
         counts = {"labelled_words": shards.words, "dev_repeats": shards.repeats}
         nlp.meta["report"] |= asdict(comparison) | counts
-        save_report(path, nlp)
-    if nlp.meta["report"]["interrupted"]:
-        say("Stopped early, with the best student so far. --resume trains it further.")
-    return nlp
+        save_report(saved, nlp)
+        if fitted and fitted.interrupted:
+            say("Stopped early, with the best student so far. --resume trains it further.")
+        else:
+            remove_work(work.path)
+            remove_work(path)
+            if fitted:
+                work.finish()
+            saved = path
+        if output is not None:
+            say(f"The student is in {saved}, which spacy.load opens.")
+        # The comparison has left words of the text in the vocabulary of the first copy.
+        return spacy.load(saved)
 
 
-def _load_teacher(
-    given: str | PathLike[str] | Language, task: str | None, lang: str | None, gpu_id: int
+def load_teacher(
+    given: str | PathLike[str] | Language,
+    task: str | None,
+    lang: str | None,
+    gpu_id: int,
+    rename: Mapping[str, str],
 ) -> Teacher:
+    """A spaCy pipeline or a Hugging Face classifier as a teacher, with its labels renamed."""
     if isinstance(given, Language):
-        return teacher_from_pipeline("in memory", given, task)
-    name, path = str(given), Path(given)
+        teacher = teacher_from_pipeline("in memory", given, task)
+    elif _is_pipeline(name := str(given)):
+        teacher = teacher_from_pipeline(name, load_pipeline(name), task)
+    else:
+        return teacher_from_hub(name, lang or "en", task, gpu_id, rename)
+    teacher.rename(rename)
+    return teacher
+
+
+def _is_pipeline(name: str) -> bool:
+    path = Path(name)
     if path.is_file():
         raise CtxembError(
             f"The teacher {name} is a file. If it is a Flair tagger, make a pipeline of it first: "
             f"ctxemb import flair-tagger {name} --output DIR"
         )
     if path.exists():
-        is_pipeline = not (path / "config.json").is_file()
-    else:
-        # A mistyped folder must not be sent to the hub as an id.
-        is_local = len(path.parts) > 1 and Path(path.parts[0]).exists()
-        is_pipeline = is_local or name.isidentifier() or not _HUB_ID.fullmatch(name)
-    if is_pipeline:
-        return teacher_from_pipeline(name, load_pipeline(name), task)
-    return teacher_from_hub(name, lang or "en", task, gpu_id)
+        return not (path / "config.json").is_file()
+    # A mistyped folder must not be sent to the hub as an id.
+    is_local = len(path.parts) > 1 and Path(path.parts[0]).exists()
+    return is_local or name.isidentifier() or not HUB_ID.fullmatch(name)
 
 
 def _read_gold(data: Data | None, teacher: Teacher, column: Column, encoding: str) -> list[Doc]:

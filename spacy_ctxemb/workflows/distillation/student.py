@@ -18,6 +18,8 @@ from thinc.api import Config, ConfigValidationError
 from ...analysis.errors import predict_records
 from ...errors import CtxembError
 from ...io.atomic import write_atomically
+from ...io.config_paths import name_for_config
+from ...io.interrupts import uninterrupted
 from ...tasks import Annotation, get_task
 from ...templates import make_config
 from ...templates.presets import PRESETS
@@ -65,7 +67,7 @@ class Student:
     def plan(self, corpus: StudentCorpus, labels: Sequence[str]) -> None:
         """Fit the config to the amount of text, and to a corpus that is streamed.
 
-        Afterwards `key` names this run, and `strings` grows to those that the result needs.
+        Afterwards `key` names this run.
         """
         self.config = config = self._base_config(corpus.words)
         set_max_steps(config, self._max_steps)
@@ -73,14 +75,13 @@ class Student:
         training["max_epochs"] = -1
         if self._seed is not None:
             training["seed"] = self._seed
-        if self._vectors:
-            config.setdefault("initialize", {})["vectors"] = self._vectors
         # A stream is not read to its end before training. spaCy's `ner` adds labels as it goes.
         if block.get("factory") not in ("ner", None):
             initialize = config.setdefault("initialize", {}).setdefault("components", {})
             initialize[self.component] = {**initialize.get(self.component, {}), "labels": [*labels]}
-        self._corpus, self._labels, self.strings = corpus, labels, set[str]()
-        digest = hashlib.sha256(f"{config.to_str()} {[f.name for f in corpus.files]}".encode())
+        self._corpus, self._labels = corpus, labels
+        inputs = self._vectors, [file.name for file in corpus.files]
+        digest = hashlib.sha256(f"{config.to_str()} {inputs}".encode())
         for tokens in corpus.gold.tokens:
             digest.update(tokens.tobytes())
         self.key = digest.hexdigest()
@@ -106,27 +107,31 @@ class Student:
         def dev_examples(nlp: Language) -> list[Example]:
             return [self._example(input_for(nlp, doc, is_gold), doc) for doc in dev]
 
-        fitted = fit(
-            _rest_of(self.config, done),
-            self._examples,
-            dev_examples,
-            gpu_id=gpu_id,
-            title=None if quiet else "Training the student",
-            prepare=prepare,
-            on_best=keep,
-        )
+        with name_for_config(self._vectors) as vectors:
+            config = _rest_of(self.config, done).copy()
+            if vectors:
+                config.setdefault("initialize", {})["vectors"] = vectors
+            fitted = fit(
+                config,
+                self._examples,
+                dev_examples,
+                gpu_id=gpu_id,
+                title=None if quiet else "Training the student",
+                prepare=prepare,
+                on_best=keep,
+            )
         nlp, name = fitted.nlp, self.component
-        if (threshold := get_threshold(nlp, name)) is not None:
-            with lowest_threshold(nlp, name):
-                records = predict_records(nlp, dev_examples(nlp), self._teacher.task)
-            set_threshold(nlp, name, best_threshold(records, threshold))
-        self._write_where_the_teacher_does(nlp)
-        report = {"run": self.key, "step": done + fitted.step, "interrupted": fitted.interrupted}
-        nlp.meta["report"] = report
+        with uninterrupted():
+            if (threshold := get_threshold(nlp, name)) is not None:
+                with lowest_threshold(nlp, name):
+                    records = predict_records(nlp, dev_examples(nlp), self._teacher.task)
+                set_threshold(nlp, name, best_threshold(records, threshold))
+            self._write_where_the_teacher_does(nlp)
+            step = done + fitted.step
+            nlp.meta["report"] = {"run": self.key, "step": step, "interrupted": fitted.interrupted}
         return fitted
 
     def _examples(self, nlp: Language) -> Iterator[Example]:
-        self.strings = self.strings or {*nlp.vocab.strings, *self._labels}
         return (self._example(each.predicted, each.reference) for each in self._corpus(nlp))
 
     def _example(self, doc: Doc, reference: Doc) -> Example:

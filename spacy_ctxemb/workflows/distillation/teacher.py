@@ -1,7 +1,8 @@
 """A teacher: any model that labels Docs, reduced to the one task that the student will learn."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from spacy.language import Language
@@ -11,6 +12,9 @@ from spacy.util import filter_spans
 from ...errors import CtxembError
 from ...pipeline.soft_tags import get_soft_tags, set_soft_tags
 from ...tasks import Annotation, get_task
+
+# What transformers calls the labels of a model whose config names none.
+PLACEHOLDER = re.compile(r"LABEL_\d+")
 
 
 @dataclass
@@ -53,6 +57,16 @@ class Teacher:
             if not new and self.annotation != "spans":
                 raise CtxembError(f"Only a kind of span can be dropped, so {old!r} needs a name.")
         self.renamed |= names
+
+    def check_names(self, gold: Collection[str] = ()) -> None:
+        """Refuse labels that are mere numbers, unless they are renamed or are gold labels."""
+        known = {*self.renamed, *gold}
+        unnamed = [x for x in self.own_labels if PLACEHOLDER.fullmatch(x) and x not in known]
+        if unnamed:
+            raise CtxembError(
+                f"The teacher {self.name} has no names for its labels ({', '.join(unnamed)}). Look "
+                f"them up on the model's card, and pass --rename {unnamed[0]}=NAME for each."
+            )
 
     def identify(self) -> tuple[str, int]:
         """A hash that changes when the teacher's weights do, and their size in bytes."""
