@@ -25,6 +25,7 @@ from ..io.folders import files_matching
 from ..io.outputs import OutputKind
 from ..io.workplace import claim_workplace
 from ..layers.checks import check_precision
+from ..runtime.threads import usable_cores
 from .shards import Job, Shard, annotate_shard, check_pipeline, cut_shards
 
 _JOB_FILE = ".job.json"
@@ -140,7 +141,7 @@ def _client(scheduler: str | None, workers: int | None) -> Iterator[Any]:
     with ExitStack() as stack:
         address = scheduler or stack.enter_context(
             dask.LocalCluster(
-                n_workers=workers or import_extra("dask.system", "dask").CPU_COUNT,
+                n_workers=workers or usable_cores(),
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address=None,

@@ -1,9 +1,12 @@
-"""Running independent tasks, such as a model's two directions, on separate cores."""
+"""How many threads to use, and running tasks such as a model's two directions side by side."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 import torch
@@ -13,6 +16,45 @@ Result = TypeVar("Result")
 _in_use = threading.Lock()
 _pools: dict[int, ThreadPoolExecutor] = {}
 _WORKERS = 2
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, or fewer if its container has a CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([cores or 1, *_quotas()])
+
+
+def _quotas() -> list[int]:
+    """The CPU quota, in cores, of this process's control group and of each group above it."""
+    try:
+        rows = [line.split(":", 2) for line in _OWN_GROUPS.read_text().splitlines()]
+    except OSError:
+        return []
+    quotas = []
+    for _, controllers, name in rows:
+        if not controllers:
+            root, files = _GROUPS, ["cpu.max"]  # This is version 2.
+        elif "cpu" in controllers.split(","):
+            root, files = _GROUPS / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        # A container may be told its group's name on the host, and see that group as the root.
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):  # There is no such file, or its quota is "max".
+                text = " ".join((root / folder / file).read_text() for file in files)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    quotas.append(math.ceil(quota / period))
+    return quotas
+
+
+def _keep_to_quota() -> None:
+    """torch counts the host's cores, and threads beyond a quota only wait for each other."""
+    is_chosen = os.environ.get("OMP_NUM_THREADS") or os.environ.get("MKL_NUM_THREADS")
+    if not is_chosen and (quotas := _quotas()) and min(quotas) < torch.get_num_threads():
+        torch.set_num_threads(min(quotas))
 
 
 def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
@@ -72,5 +114,6 @@ def _reset_after_fork() -> None:
     torch.set_num_threads(1)
 
 
+_keep_to_quota()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_after_fork)

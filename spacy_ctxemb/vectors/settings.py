@@ -1,9 +1,9 @@
 """The settings that all ways of training word vectors share."""
 
-import os
 from dataclasses import dataclass, field, fields
 
 from ..errors import CtxembError
+from ..runtime.threads import usable_cores
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class VectorSettings:
     epochs: int = 5
     sample: float = 1e-4
     buckets: int = 100_000
-    workers: int = field(default_factory=lambda: min(8, os.cpu_count() or 1))
+    workers: int = field(default_factory=lambda: min(8, usable_cores()))
     seed: int = 0
 
     def __post_init__(self) -> None:

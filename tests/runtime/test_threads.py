@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+from spacy_ctxemb.runtime import threads
 from spacy_ctxemb.runtime.combining import Combiner
 from spacy_ctxemb.runtime.threads import side_by_side
 
@@ -21,6 +22,35 @@ def test_tasks_share_the_threads_and_leave_the_callers_alone():
         assert torch.get_num_threads() == 4
     finally:
         torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize(
+    "groups, files, expected",
+    [
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "max 100000"}, 8),
+        ("0::/pod/app", {"pod/cpu.max": "50000 100000", "pod/app/cpu.max": "max 100000"}, 1),
+        ("2:cpu,cpuacct:/docker/1a\n1:pids:/", {"cpu/cpu.cfs_quota_us": "200000"}, 2),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1"}, 8),
+    ],
+)
+def test_threads_follow_the_containers_quota(groups, files, expected, tmp_path, monkeypatch):
+    for name, text in {"own": groups, "cpu/cpu.cfs_period_us": "100000", **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(threads, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(threads, "_GROUPS", tmp_path)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    assert threads.usable_cores() == expected
+
+    torch.set_num_threads(8)
+    monkeypatch.setenv("OMP_NUM_THREADS", "8")
+    threads._keep_to_quota()
+    assert torch.get_num_threads() == 8
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    threads._keep_to_quota()
+    assert torch.get_num_threads() == expected
 
 
 def share_a_batch(fault):
