@@ -1,7 +1,6 @@
 """`spacy-ctxemb.PooledFlair.v1`: each token's vector, beside a memory of its word's other uses."""
 
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -33,11 +32,12 @@ from ..options import (
 
 @dataclass(kw_only=True)
 class PooledFlairOptions(LayerOptions):
-    """The settings of `build_pooled_flair`. `freeze_memory` switches `frozen`."""
+    """The settings of `build_pooled_flair`. `freeze_memory` switches the last two."""
 
     architecture: ClassVar[str] = "spacy-ctxemb.PooledFlair"
     only_capitalized: bool
     frozen: bool
+    keep_learning: bool
 
 
 def build_pooled_flair(
@@ -47,14 +47,20 @@ def build_pooled_flair(
     only_capitalized: bool = False,
     memory_mb: int = 200,
     frozen: bool = False,
+    keep_learning: bool = False,
 ) -> Embedder:
     """Build an embedder that adds to each vector a pool of all vectors that its word has had.
 
-    Unless it is `frozen`, every batch changes the memory, at prediction too.
+    Training fills the memory. At prediction, a Doc's own uses are pooled with it and forgotten.
+
+    frozen: only read the memory, in training too.
+    keep_learning: remember the words of every Doc, so that results depend on earlier calls.
     """
     check_choice("pooling", pooling, POOLINGS)
     check_sizes(memory_mb=memory_mb)
-    options = PooledFlairOptions(reach="word", only_capitalized=only_capitalized, frozen=frozen)
+    options = PooledFlairOptions(
+        reach="word", only_capitalized=only_capitalized, frozen=frozen, keep_learning=keep_learning
+    )
     return Model(
         "ctxemb_pooled_flair",
         forward,
@@ -66,22 +72,25 @@ def build_pooled_flair(
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
-    """Put the batch's vectors into the memory, and set each word's pool beside its own."""
+    """Set each word's pool beside its own vector."""
     options, (words, which) = options_of(model, PooledFlairOptions), distinct_words(docs)
     if not any(map(len, docs)):
         return zeros_for(model, docs), no_backprop
     embedded, rows = ChildVectors(model, model.layers[0], docs, is_train), word_rows(docs)
     is_pooled = np.array([w[0].isupper() or not options.only_capitalized for w in words], bool)
-    tokens = is_pooled[which]
+    memory, learns = model.attrs["memory"], is_train or options.keep_learning
+    groups = [np.flatnonzero(is_pooled[which])]
+    if not (learns or options.frozen):
+        # Each Doc is pooled alone, so that its result does not depend on its batch.
+        ends = np.cumsum([len(doc) for doc in docs])
+        groups = np.split(groups[0], np.searchsorted(rows[groups[0]], ends[:-1]))
     with torch.set_grad_enabled(is_train):
         local = select_rows(embedded.tensor, rows)
         pooled = local.detach().cpu().numpy().copy()
-        pooled[tokens] = model.attrs["memory"].recall(
-            list(compress(words, is_pooled)),
-            (np.cumsum(is_pooled) - 1)[which[tokens]],
-            pooled[tokens],
-            learn=not options.frozen,
-        )
+        for tokens in groups:
+            numbers, places = np.unique(which[tokens], return_inverse=True)
+            uses = [words[number] for number in numbers], places, pooled[tokens]
+            pooled[tokens] = memory.recall(*uses) if options.frozen else memory.pool(*uses, learns)
         vectors = torch.cat([local, torch.as_tensor(pooled, device=local.device)], dim=1)
         return to_output(model, docs, spread_rows(vectors, rows, docs), [embedded])
 

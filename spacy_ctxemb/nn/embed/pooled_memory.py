@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...runtime.packing import Floats, Indices, positions_within, starts_of
+from .word_table import word_key
 
 POOLINGS = ("min", "max", "mean", "fade")
 _BYTES_PER_ENTRY = 300
@@ -23,25 +24,35 @@ class PooledMemory:
         self.pooling, self.max_bytes = pooling, max_bytes
         self.restore({"words": [], "vectors": [], "counts": []})
 
-    def recall(self, words: Sequence[str], which: Indices, vectors: Floats, learn: bool) -> Floats:
+    def recall(self, words: Sequence[str], which: Indices, vectors: Floats) -> Floats:
         """Returns (tokens, width): the memory of each token's word, or else the token's own vector.
 
         words: the distinct words.
         which: (tokens,), the word of each token.
         vectors: (tokens, width), the tokens' contextual vectors.
-        learn: whether to add these uses to the memory first.
         """
         with self._lock:
-            if learn and len(words):
-                return self._learn(words, which, vectors)[which]
-            found = [self._entries.get(word) for word in words]
+            found = [self._entries.get(key) for key in map(word_key, words)]
         recalled, is_known = vectors.copy(), np.array([e is not None for e in found], bool)
         if is_known.any():
             known, rows = np.stack([entry[0] for entry in found if entry]), is_known[which]
             recalled[rows] = known[(np.cumsum(is_known) - 1)[which[rows]]]
         return recalled
 
-    def _learn(self, words: Sequence[str], which: Indices, vectors: Floats) -> Floats:
+    def pool(self, words: Sequence[str], which: Indices, vectors: Floats, keep: bool) -> Floats:
+        """As `recall`, but these uses count as well. keep: whether they stay in the memory."""
+        if not len(words):
+            return vectors
+        keys = list(map(word_key, words))
+        with self._lock:
+            memories, counts = self._with_uses(keys, which, vectors)
+            if keep:
+                self._store(keys, memories, counts)
+        return memories[which]
+
+    def _with_uses(
+        self, words: Sequence[int], which: Indices, vectors: Floats
+    ) -> tuple[Floats, list[int]]:
         counts = np.bincount(which)
         uses, firsts = vectors[np.argsort(which, kind="stable")], starts_of(counts)
         entries = [self._entries.get(w, (uses[i], 0)) for w, i in zip(words, firsts, strict=True)]
@@ -57,21 +68,19 @@ class PooledMemory:
         else:
             extreme = np.minimum if self.pooling == "min" else np.maximum
             pooled = extreme(old, extreme.reduceat(uses, firsts))
-        memories: Floats = pooled.astype(np.float32)
-        self._store(words, memories, (seen + counts).tolist())
-        return memories
+        return pooled.astype(np.float32), (seen + counts).tolist()
 
-    def _store(self, words: Sequence[str], vectors: Floats, counts: Sequence[int]) -> None:
-        for word, vector, count in zip(words, vectors, counts, strict=True):
+    def _store(self, words: Sequence[int | str], vectors: Floats, counts: Sequence[int]) -> None:
+        for word, vector, count in zip(map(word_key, words), vectors, counts, strict=True):
             if self._entries.pop(word, None) is None:
-                self.bytes += _size(word, vector)
+                self.bytes += _BYTES_PER_ENTRY + vector.nbytes
             self._entries[word] = vector.copy(), count
         while self.bytes > self.max_bytes:
-            word, (vector, _) = self._entries.popitem(last=False)
-            self.bytes -= _size(word, vector)
+            _, (vector, _) = self._entries.popitem(last=False)
+            self.bytes -= _BYTES_PER_ENTRY + vector.nbytes
 
     def contents(self) -> dict[str, Any]:
-        """The words, their vectors and their counts, for saving."""
+        """The words' hashes, their vectors and their counts, for saving."""
         with self._lock:
             words, entries = list(self._entries), list(self._entries.values())
         vectors = np.array([vector for vector, _ in entries], dtype=np.float32)
@@ -79,7 +88,7 @@ class PooledMemory:
 
     def restore(self, contents: dict[str, Any]) -> None:
         """Replace the memory with what `contents` returned."""
-        self._entries: OrderedDict[str, tuple[Floats, int]] = OrderedDict()
+        self._entries: OrderedDict[int, tuple[Floats, int]] = OrderedDict()
         self._lock, self.bytes = threading.Lock(), 0
         self._store(**contents)
 
@@ -87,7 +96,3 @@ class PooledMemory:
         return PooledMemory, (self.pooling, self.max_bytes), self.contents()
 
     __setstate__ = restore
-
-
-def _size(word: str, vector: Floats) -> int:
-    return _BYTES_PER_ENTRY + len(word) + vector.nbytes
