@@ -167,7 +167,7 @@ def load_teacher(
     """A spaCy pipeline or a Hugging Face classifier as a teacher, with its labels renamed."""
     if isinstance(given, Language):
         teacher = teacher_from_pipeline("in memory", given, task)
-    elif _is_pipeline(name := str(given)):
+    elif is_pipeline(name := str(given)):
         teacher = teacher_from_pipeline(name, load_pipeline(name), task)
     else:
         return teacher_from_hub(name, lang or "en", task, gpu_id, rename)
@@ -175,7 +175,8 @@ def load_teacher(
     return teacher
 
 
-def _is_pipeline(name: str) -> bool:
+def is_pipeline(name: str) -> bool:
+    """Whether a name stands for a spaCy pipeline, and not for a Hugging Face model."""
     path = Path(name)
     if path.is_file():
         raise CtxembError(
