@@ -46,6 +46,9 @@ predict trained/model-best
     grep 'Another run is writing'
 python -m spacy package trained/model-best . --name packaged --build wheel > /dev/null
 rm -r lm trained
+# The wheel holds no name from the data, and no path.
+python -m zipfile --extract en_packaged-*/dist/*.whl unpacked
+if grep -r -l -F -e Castillo -e train.conll -e "$scratch" unpacked; then false; fi
 pip install --quiet --no-compile --no-deps en_packaged-*/dist/*.whl
 ctxemb train train.conll --dev dev.conll --preset balanced --max-steps 60 --output balanced
 predict balanced
@@ -83,12 +86,19 @@ stored=clone/tests/formats/v1/examples/transformer-layers/pipeline
 python -c "import spacy; spacy.load('$stored')('A plain sentence.')"
 
 # What was packaged on the lowest versions must open on the newest.
-enter git-url
+enter git-url-on-newest-versions
 pip install --quiet --no-compile "git+file://$root"
 pip install --quiet --no-compile en_packaged-*/dist/*.whl
 pip show en_packaged | grep 'Requires:.*spacy.ctxemb'
 predict en_packaged
 predict balanced
+# No bound of ours may hold back the libraries that users' other tools need.
+pip install --quiet --no-compile --upgrade transformers 'huggingface_hub>=1'
+pip check
+ctxemb train train.conll --dev dev.conll --preset balanced --max-steps 60 --output newest
+predict newest
+ctxemb distill dslim/distilbert-NER text.txt --max-steps 60 --output student
+predict student
 pip install --quiet --dry-run "$(echo wheels/*.whl)[cuda12x]"
 pip install --quiet --dry-run "$(echo wheels/*.whl)[cuda13x]"
 rm -rf "$scratch"
