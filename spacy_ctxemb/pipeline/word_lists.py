@@ -1,8 +1,11 @@
-"""Giving a word list to the `Gazetteer` layers of a pipeline that is loaded already."""
+"""Giving a word list to `Gazetteer` layers, and letting it vote on a tagger's spans."""
 
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from spacy.language import Language
+from spacy.tokens import Doc, Span
 from thinc.api import Model
 
 from ..errors import CtxembError
@@ -11,6 +14,78 @@ from ..io.patterns import Patterns, read_patterns
 from ..layers.embed.gazetteer import GazetteerOptions, set_word_list
 from ..layers.options import layers_with
 from ..text.word_list import WordList
+
+# A start, an end and a label, in tokens or in characters.
+Extent = TypeVar("Extent", bound=tuple[Any, ...])
+# A model's spans below this confidence are not looked for when a word list votes.
+LEAST_CONFIDENCE = 0.05
+
+
+@dataclass(frozen=True)
+class ListVote:
+    """A word list's part in a tagger's answers.
+
+    labels: those that both have. weight: the list's share of a span's confidence, for those labels.
+    as_written: as in `WordList.longest`.
+    """
+
+    word_list: WordList
+    labels: frozenset[str]
+    weight: float
+    as_written: bool
+
+    def spans(self, doc: Doc) -> list[Span]:
+        """The list's own answer."""
+        matches = self.word_list.longest(doc, as_written=self.as_written)
+        return [Span(doc, *match) for match in matches if match[2] in self.labels]
+
+    def cast(self, doc: Doc, found: Mapping[Span, float], threshold: float) -> dict[Span, float]:
+        """The model's spans and the list's, with their joint confidences above `threshold`."""
+        own = {(span.start, span.end, span.label_): score for span, score in found.items()}
+        listed = {(span.start, span.end, span.label_) for span in self.spans(doc)}
+        mixed = blend(own, listed, self.labels, self.weight)
+        return {Span(doc, *extent): score for extent, score in mixed.items() if score > threshold}
+
+
+def blend(
+    found: Mapping[Extent, float],
+    listed: Collection[Extent],
+    labels: Collection[str],
+    weight: float,
+) -> dict[Extent, float]:
+    """The weighted mean of a model's confidence and the list's, which is 1 or 0.
+
+    Of overlapping spans, only the likelier is kept.
+    """
+    if not weight:
+        return dict(found)
+    scores = {
+        extent: (1 - weight) * score if extent[2] in labels else score
+        for extent, score in found.items()
+    }
+    for extent in listed:
+        scores[extent] = scores.get(extent, 0.0) + weight
+    kept, taken = {}, set[int]()
+    for extent in sorted(scores, key=lambda extent: (-scores[extent], extent)):
+        if taken.isdisjoint(places := range(extent[0], extent[1])):
+            taken.update(places)
+            kept[extent] = scores[extent]
+    return dict(sorted(kept.items()))
+
+
+def get_list_vote(pipe: Any) -> ListVote | None:
+    """None unless the component has a word list with some of its own labels."""
+    for layer, _ in _gazetteers_of(pipe):
+        word_list: WordList = layer.attrs["word_list"]
+        if labels := frozenset(word_list.labels).intersection(getattr(pipe, "labels", ())):
+            return ListVote(word_list, labels, layer.attrs["weight"], layer.attrs["as_written"])
+    return None
+
+
+def set_list_vote(pipe: Any, weight: float, as_written: bool) -> None:
+    """Say how a component's word list votes. That is saved with its model."""
+    for layer, _ in _gazetteers_of(pipe):
+        layer.attrs.update(weight=weight, as_written=as_written)
 
 
 def set_patterns(
@@ -60,5 +135,9 @@ def has_gazetteer(nlp: Language, component: str) -> bool:
 
 
 def _gazetteers(nlp: Language, component: str) -> list[tuple[Model[Any, Any], GazetteerOptions]]:
-    model = getattr(nlp.get_pipe(component), "model", None)
+    return _gazetteers_of(nlp.get_pipe(component))
+
+
+def _gazetteers_of(pipe: Any) -> list[tuple[Model[Any, Any], GazetteerOptions]]:
+    model = getattr(pipe, "model", None)
     return list(layers_with(model, GazetteerOptions)) if isinstance(model, Model) else []

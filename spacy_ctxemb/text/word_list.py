@@ -2,7 +2,6 @@
 
 import re
 import threading
-import unicodedata
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +15,7 @@ from spacy.tokenizer import Tokenizer
 from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
+from .accents import composed, with_composed_words
 from .sentences import split_sentences, word_rows, word_texts
 from .tags import LabelledSpan
 from .token_patterns import TokenPattern, TokenPatterns
@@ -67,7 +67,7 @@ class WordList:
                 token_patterns.append((label, pattern))
                 continue
             is_text = isinstance(pattern, str)
-            cuts = cuts_of(_composed(str(pattern))) if is_text else [list(map(_composed, pattern))]
+            cuts = cuts_of(composed(str(pattern))) if is_text else [list(map(composed, pattern))]
             spellings.extend(_spelling(words, label) for words in cuts[:1])
             for words in cuts:
                 keys.extend(map(get_string_id, map(str.lower, words) if attr == "LOWER" else words))
@@ -78,6 +78,19 @@ class WordList:
 
     def __len__(self) -> int:
         return len(self._names) + len(self._state["token_patterns"])
+
+    @property
+    def size(self) -> int:
+        """The number of different names, where one that can be cut in two ways counts once."""
+        return len(self._spellings)
+
+    def is_cased_in(self, docs: Sequence[Doc]) -> bool:
+        """Whether the Docs write the names as the list does. It may be all in capitals, say."""
+        written, any_case = (
+            {doc[a:b].text.lower() for doc in docs for a, b, _ in self._find(doc, as_written=way)}
+            for way in (True, False)
+        )
+        return 4 * len(written) >= len(any_case)
 
     def find(self, doc: Doc) -> list[LabelledSpan]:
         """The matches that lie within one sentence, as (start, end, label), sorted.
@@ -101,10 +114,10 @@ class WordList:
         return sorted(kept)
 
     def _find(self, doc: Doc, *, as_written: bool) -> set[LabelledSpan]:
-        rows, written = word_rows([doc]), word_texts([doc])
-        texts = list(map(_composed, written))
+        doc = with_composed_words(doc)
+        rows, texts = word_rows([doc]), word_texts([doc])
         # A name may run over the end of a line, so it is matched without the white space.
-        words = doc if len(rows) == len(doc) and texts == written else Doc(doc.vocab, words=texts)
+        words = doc if len(rows) == len(doc) else Doc(doc.vocab, words=texts)
         with self._lock:
             self._join_names_of(words)
             phrases: Any = self._phrases(words)
@@ -171,11 +184,6 @@ def _state_of(
         "names": names.astype("<u4").tobytes(),
         "token_patterns": token_patterns,
     }
-
-
-def _composed(text: str) -> str:
-    """An accent matches whether or not it is written as a character of its own."""
-    return unicodedata.normalize("NFC", text)
 
 
 def _spelling(words: Sequence[str], label: str) -> int:

@@ -65,7 +65,8 @@ def build_gazetteer(
         init=init,
         dims={"nO": width},
         params={"places": None},
-        attrs=declare(options, word_list=WordList(), labels=[]),
+        # A tagger reads the last two, which say how the list votes on its spans.
+        attrs=declare(options, word_list=WordList(), labels=[], weight=0.0, as_written=True),
     )
 
 
