@@ -22,6 +22,7 @@ from thinc.types import Floats2d
 from torch import Tensor
 
 from ..errors import CtxembError, warn
+from ..io.privacy import saving_privately
 from ..layers.bridge import check_listeners, split
 from ..layers.heads.classifier import (
     Classifier,
@@ -294,4 +295,4 @@ def _calibrate_on_dev(nlp: Language) -> Language:
     if _uncalibrated(nlp) and dot_to_object(config, name).get("path", "") is not None:
         (corpus,) = resolve_dot_names(config, [name])
         calibrate_classifiers(nlp, corpus(nlp))
-    return nlp
+    return saving_privately(nlp)
