@@ -39,6 +39,11 @@ def import_char_lms(
                         f"{source} has a second {direction} model. Give one of each direction."
                     )
                 models[direction] = lm
+        if len({(lm.shape.tokenized, lm.shape.with_whitespace) for lm in models.values()}) > 1:
+            raise CtxembError(
+                "The two models differ in `tokenized_lm` or `with_whitespace`, and one layer reads "
+                "text in one way. Import a tagger whole, with `ctxemb import flair-tagger`."
+            )
         models = {name: models[name] for name in DIRECTIONS if name in models}
         with folder.replace() as draft:
             pack_char_lms(models, lang).write_files(draft)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..errors import CtxembError
+from ..errors import CtxembError, warn
 from ..io.atomic import write_all_atomically
 from ..io.outputs import check_file_output
 from ..nn.embed.char_lm import CharLM
@@ -32,6 +32,13 @@ def export_flair(source: str | Path, output: str | Path, *, force: bool = False)
             raise CtxembError(
                 f"{source} starts from a learned state, as Stanza's models do. Flair starts from "
                 "zeros, and would give other vectors."
+            )
+    for path, (_, lm) in files.items():
+        if (lm.shape.lower, lm.shape.tokenized, lm.shape.with_whitespace) != (False, True, True):
+            warn(
+                f"Flair's files do not say how a model reads text. Open {path} with is_lower="
+                f"{lm.shape.lower}, tokenized_lm={lm.shape.tokenized} and with_whitespace="
+                f"{lm.shape.with_whitespace}."
             )
     write_all_atomically({p: _serialize(_as_flair_saves(*model)) for p, model in files.items()})
     return list(files)

@@ -38,10 +38,17 @@ def dictionary_items(dictionary: StandIn) -> list[str]:
     return [item.decode("utf-8") for item in dictionary.state["idx2item"]]
 
 
-def convert_lm(settings: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Directed:
-    """Build our language model from the settings and weights of one of Flair's."""
+def convert_lm(
+    settings: Mapping[str, Any], tensors: Mapping[str, Tensor], **reading: bool
+) -> Directed:
+    """Build our language model from the settings and weights of one of Flair's.
+
+    reading: `lower`, `tokenized` and `with_whitespace`, which Flair keeps outside the model.
+    """
     delimiter = as_text(settings.get("document_delimiter", "\n"))
-    lm = assemble_char_lm(dictionary_items(settings["dictionary"]), tensors, delimiter=delimiter)
+    lm = assemble_char_lm(
+        dictionary_items(settings["dictionary"]), tensors, delimiter=delimiter, **reading
+    )
     return direction_name(settings["is_forward_lm"]), lm
 
 
@@ -103,7 +110,15 @@ class SavedEmbedding:
     def language_model(self) -> Directed:
         """The language model of a `FlairEmbeddings`."""
         settings = self.settings.get("model_params") or self.settings["lm"].state
-        return convert_lm(settings, self.tensors("lm."))
+        return convert_lm(settings, self.tensors("lm."), **self.reading())
+
+    def reading(self) -> dict[str, bool]:
+        """How a `FlairEmbeddings` gives text to its language model, by the names of our layer."""
+        return {
+            "lower": bool(self.settings.get("is_lower")),
+            "tokenized": bool(self.settings.get("tokenized_lm", True)),
+            "with_whitespace": bool(self.settings.get("with_whitespace", True)),
+        }
 
     def word_table(self) -> tuple[dict[str, int], dict[str, Tensor]]:
         """The row of each word of a `WordEmbeddings`, and its weights."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import CtxembError, warn
+from ..errors import CtxembError
 from ..nn.embed.char_lm import CharLM
 from .char_lms import Directed, import_char_lms
 from .flair_file import convert_lm, read_flair_file, tagger_embeddings
@@ -21,8 +21,6 @@ def import_flair(
     files: paths, URLs, Hugging Face ids, or Flair's own names, such as `news-forward`.
     """
     sources = [locate(file, FLAIR_NAMES) for file in files]
-    if any("/clef-hipe-2020/" in str(source) for source in sources):
-        warn("These language models read lower-case text. Set `lower = true` on the Flair layer.")
     return import_char_lms(read_flair_lms, sources, output, lang, force)
 
 
@@ -32,7 +30,9 @@ def read_flair_lms(source: Source) -> list[Directed]:
         saved = read_flair_file(path)
         if "embeddings" in saved:
             return _inside_tagger(saved)
-        return [convert_lm(saved, load_tensors(saved["state_dict"]))]
+        # Flair, too, knows that these models read lower case only by their address.
+        is_lower = "/clef-hipe-2020/" in str(source)
+        return [convert_lm(saved, load_tensors(saved["state_dict"]), lower=is_lower)]
 
 
 def _inside_tagger(saved: dict[str, Any]) -> list[Directed]:
@@ -43,9 +43,4 @@ def _inside_tagger(saved: dict[str, Any]) -> list[Directed]:
     ]
     if not found:
         raise CtxembError("this tagger has no FlairEmbeddings.")
-    if any(e.settings.get("is_lower") or not e.settings.get("tokenized_lm", True) for e in found):
-        warn(
-            "The tagger's language models read lower-case or untokenised text. Set `lower = true` "
-            "or `tokenized = false` on the Flair layer to match."
-        )
     return [embedding.language_model() for embedding in found]

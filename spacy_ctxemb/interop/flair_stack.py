@@ -145,9 +145,7 @@ def _pairs(embeddings: Sequence[SavedEmbedding]) -> list[_Pair]:
             precision="${vars.precision}",
             context="doc",
             fine_tune=bool(plain.settings.get("fine_tune")),
-            lower=bool(plain.settings.get("is_lower")),
-            tokenized=bool(plain.settings.get("tokenized_lm", True)),
-            with_whitespace=bool(plain.settings.get("with_whitespace", True)),
+            **plain.reading(),
         )
         if is_pooled:
             config = architecture(

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import spacy
 import torch
-from flair.data import Sentence
+from flair.data import Dictionary, Sentence
 from flair.embeddings import FlairEmbeddings
+from flair.models import SequenceTagger
 from spacy.tokens import Doc
 
 from spacy_ctxemb.interop.flair_lm import read_flair_lms
@@ -146,3 +147,12 @@ def test_flairs_other_ways_of_reading(theirs, ours, tmp_path):
     layer = build(arch("Flair", source=str(tmp_path / "lm"), **ours)).initialize()
     found = on_host(layer.predict([spacy.blank("en")(text)]))
     np.testing.assert_allclose(found, torch.cat(pack, dim=1), atol=1e-5)
+
+    (tags := Dictionary()).add_item("X")
+    SequenceTagger(FlairEmbeddings(models[0], **theirs), tags, "tag").save(tmp_path / "tagger")
+    assert not ctxemb("import", "flair", tmp_path / "tagger", "-o", tmp_path / "inner")
+    layer = build(arch("Flair", source=str(tmp_path / "inner"))).initialize()
+    loaded = build(arch("Flair", source=None)).from_bytes(layer.to_bytes())
+    found = on_host(loaded.predict([spacy.blank("en")(text)]))
+    SequenceTagger.load(tmp_path / "tagger").embeddings.embed(sentence := Sentence(text))
+    np.testing.assert_allclose(found, torch.stack([t.embedding for t in sentence]), atol=1e-5)

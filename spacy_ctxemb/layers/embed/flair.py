@@ -57,6 +57,7 @@ def build_flair(
         does so if they are enough, and warns if they are not.
     cache_mb: the memory for a frozen model's vectors, from the first training step on.
     lower, tokenized, with_whitespace: Flair's `is_lower`, `tokenized_lm` and `with_whitespace`.
+        Where an imported source departs from their defaults, it is followed.
     """
     rule = ReadingRule(tokenized, with_whitespace)
     options = FlairOptions(
@@ -85,13 +86,16 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     sequences, words = options.context.cut(docs), word_texts(docs)
     if not words:
         return zeros_for(model, docs), no_backprop
-    if options.lower:
-        words = [word.lower() for word in words]
-    if not options.rule.tokenized:
-        words = _with_own_spaces(words, docs, sequences.rows)
-    vectors = run_model(
-        model, module, group_words(words, sequences.lengths), is_train, options.rule
+    shapes = [lm.shape for lm in module.by_direction.values()]
+    rule = ReadingRule(
+        options.rule.tokenized and shapes[0].tokenized,
+        options.rule.with_whitespace and shapes[0].with_whitespace,
     )
+    if options.lower or all(shape.lower for shape in shapes):
+        words = [word.lower() for word in words]
+    if not rule.tokenized:
+        words = _with_own_spaces(words, docs, sequences.rows)
+    vectors = run_model(model, module, group_words(words, sequences.lengths), is_train, rule)
     with torch.set_grad_enabled(is_train):
         vectors = standardize(model, vectors)
         return to_output(model, docs, spread_rows(vectors, sequences.rows, docs))

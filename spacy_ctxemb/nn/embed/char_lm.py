@@ -17,7 +17,10 @@ DIRECTIONS = ("forward", "backward")
 
 @dataclass(frozen=True)
 class CharLMShape:
-    """All that is needed, besides the characters, to build a model for saved weights."""
+    """All that is needed, besides the characters, to build a model for saved weights.
+
+    lower, tokenized, with_whitespace: how an imported model was read, as in the `Flair` layer.
+    """
 
     embedding_size: int
     hidden_size: int
@@ -28,6 +31,9 @@ class CharLMShape:
     has_decoder: bool = True
     unknown_id: int = 0
     delimiter: str = "\n"
+    lower: bool = False
+    tokenized: bool = True
+    with_whitespace: bool = True
 
 
 def code_points(text: str) -> NDArray[np.uint32]:
@@ -36,10 +42,13 @@ def code_points(text: str) -> NDArray[np.uint32]:
 
 
 class CharacterIds:
-    """Maps text to one id per code point."""
+    """Maps text to one id per code point. With `lower`, a capital gets its small letter's."""
 
-    def __init__(self, characters: Sequence[str], unknown_id: int) -> None:
+    def __init__(self, characters: Sequence[str], unknown_id: int, lower: bool = False) -> None:
         known = {ord(item): index for index, item in enumerate(characters) if len(item) == 1}
+        for index, item in enumerate(characters if lower else ()):
+            if len(capital := item.upper()) == 1 and capital.lower() == item:
+                known[ord(capital)] = index
         # The last entry stands for every higher code point.
         self._ids = np.full(max(known, default=0) + 2, unknown_id, dtype=np.int32)
         self._ids[list(known)] = list(known.values())
@@ -72,7 +81,7 @@ class CharLM(nn.Module):
         self.proj = Linear(shape.hidden_size, self.width) if shape.projection_size else None
         self.decoder = Linear(self.width, len(characters)) if shape.has_decoder else None
         self.register_buffer("initial_state", torch.zeros(shape.layers, 2, 1, shape.hidden_size))
-        self.encode = CharacterIds(characters, shape.unknown_id)
+        self.encode = CharacterIds(characters, shape.unknown_id, shape.lower)
 
     def start(self, rows: int) -> Tensor:
         """The initial state for that many rows."""
