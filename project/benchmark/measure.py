@@ -12,8 +12,8 @@ import numpy as np
 import spacy
 import torch
 
-from spacy_ctxemb.corpora.columns import read_columns
 from spacy_ctxemb.corpora.options import ReadOptions
+from spacy_ctxemb.corpora.reader import read_docs
 from spacy_ctxemb.runtime.kernels import PackedLinear
 
 
@@ -30,7 +30,7 @@ class Supply:
     """Sentences of a CoNLL-U file in a seeded order. None is handed out twice."""
 
     def __init__(self, path: Path) -> None:
-        docs = read_columns(path, spacy.blank("en").vocab, ReadOptions("pos", split_documents=True))
+        docs = read_docs(path, spacy.blank("en"), ReadOptions("pos", split_documents=True))
         by_text = {
             doc.text: Sample(doc.text, [t.text for t in doc], [t.pos_ == "PROPN" for t in doc])
             for doc in docs
