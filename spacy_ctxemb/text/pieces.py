@@ -6,6 +6,7 @@ import numpy as np
 from spacy.attrs import IDX, NORM, ORTH, SPACY
 from spacy.tokens import Doc
 
+from .accents import with_composed_words
 from .sentences import split_sentences
 
 PIECE_CHARACTERS = 15_000
@@ -21,6 +22,7 @@ class Pieces:
     """
 
     def __init__(self, doc: Doc, *, cut_sentences: bool = False) -> None:
+        doc = with_composed_words(doc)  # So that the cuts do not depend on the form of accents.
         self._vocab, self._values = doc.vocab, doc.to_array([ORTH, SPACY, NORM, IDX])
         starts = np.array(sorted({0, *split_sentences(doc), len(doc)}))
         self._is_start = np.isin(np.arange(len(doc)), starts)

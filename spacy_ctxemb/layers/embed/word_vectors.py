@@ -13,6 +13,7 @@ from torch.utils.dlpack import from_dlpack
 
 from ...errors import CtxembError, warn
 from ...nn.embed.word_table import UNKNOWN_ROW, WordTable
+from ...text.accents import other_forms
 from ...text.letter_case import in_other_case
 from ...text.sentences import distinct_words, word_rows
 from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
@@ -105,15 +106,21 @@ def _look_up(vocab: Vocab, words: list[str]) -> Tensor:
     table = vocab.vectors
     if table.mode != "default":
         return from_dlpack(table.get_batch(words)).float()
-    row_of, keys = table.key2row.get, vocab.strings
-    found = [row_of(keys[word], -1) for word in words]
-    found = [
-        r if r >= 0 else row_of(keys[w.lower()], -1) for r, w in zip(found, words, strict=True)
-    ]
+    found = [_row_of(vocab, word) for word in words]
     rows = get_array_module(table.data).asarray(found)  # type: ignore[no-untyped-call]
     vectors = table.data[rows]
     vectors[rows < 0] = 0
     return from_dlpack(vectors).float()
+
+
+def _row_of(vocab: Vocab, word: str) -> int:
+    """The row of a word, or else of its lower-case form, or else -1."""
+    rows, keys = vocab.vectors.key2row, vocab.strings
+    for case in (word, word.lower()):
+        for form in (case,) if case.isascii() else (case, *other_forms(case)):
+            if (row := rows.get(keys[form], -1)) >= 0:
+                return int(row)
+    return -1
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
