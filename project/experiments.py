@@ -80,6 +80,7 @@ _DUTCH = {
         "PooledFlair",
         pooling="mean",
         only_capitalized=True,
+        keep_learning=True,
         embed=_layer("Flair", source="{out}/lm-nl", standardize=True),
     ),
     f"{_ENCODER}.depth": 2,

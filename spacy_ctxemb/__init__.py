@@ -61,7 +61,7 @@ def set_precision(nlp: "Language", precision: str) -> None:
 
 
 def freeze_memory(nlp: "Language", frozen: bool = True) -> None:
-    """Stop every `PooledFlair` layer from learning words, or let it go on."""
+    """Stop every `PooledFlair` layer from learning words, or have it learn at prediction too."""
     from .pipeline import switches
 
     switches.freeze_memory(nlp, frozen)

@@ -67,7 +67,7 @@ def embedder_configs(lm):
         "elmo-tuned": arch(
             "Elmo", source=f"{lm}-elmo", layers="all", fine_tune=True, context="doc"
         ),
-        "pooled": arch("PooledFlair", embed=arch("CharCNN"), pooling="mean", frozen=True),
+        "pooled": arch("PooledFlair", embed=arch("CharCNN"), pooling="mean"),
         "char-cnn": arch(
             "CharCNN",
             width=7,

@@ -26,8 +26,9 @@ def set_precision(nlp: Language, precision: str) -> None:
 
 
 def freeze_memory(nlp: Language, frozen: bool) -> None:
-    """Stop every `PooledFlair` layer from learning words, or let it go on."""
+    """Stop every `PooledFlair` layer from learning words, or have it learn at prediction too."""
     _switch(nlp, PooledFlairOptions, "frozen", frozen)
+    _switch(nlp, PooledFlairOptions, "keep_learning", not frozen)
 
 
 def elmo_mixes(nlp: Language) -> dict[str, list[Mix]]:
