@@ -244,5 +244,15 @@ def _render(template: str, values: dict[str, Any]) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["json"] = lambda value: json.dumps(value).replace("$", "$$")
+    environment.filters["json"] = _as_json
     return environment.get_template(f"{template}.cfg.jinja").render(values)
+
+
+def _as_json(value: object) -> str:
+    """A `$` is written as JSON's escape, since `spacy train` would leave `$$` doubled."""
+    if "${" in (text := json.dumps(value)):
+        raise CtxembError(
+            f"A config cannot hold {text}, because spaCy takes ${{ for the start of a variable. "
+            "Rename the folder, or name a link to it."
+        )
+    return text.replace("$", "\\u0024")

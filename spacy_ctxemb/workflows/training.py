@@ -16,6 +16,7 @@ from ..corpora.options import Column, ReadOptions
 from ..corpora.reader import Data
 from ..errors import CtxembError
 from ..io.class_names import Labels, read_class_names
+from ..io.config_paths import name_for_config
 from ..io.files import DEFAULT_ENCODING, printable
 from ..io.interrupts import sigterm_as_interrupt, uninterrupted
 from ..io.outputs import OutputFolder, claim_folder, pipeline_kind, save_pipeline
@@ -209,16 +210,13 @@ def _named(source: Pipeline | None) -> Iterator[str | None]:
     A pipeline in memory is saved. A folder gets a link if a config would take a part of its name
     for a variable.
     """
-    if source is None:
-        yield None
-        return
-    with TemporaryDirectory() as scratch:
-        path = Path(scratch) / "source"
-        if isinstance(source, Language):
-            source.to_disk(path)
-        elif Path(source).is_dir() and "$" in str(Path(source).resolve()):
-            path.symlink_to(Path(source).resolve(), target_is_directory=True)
-        yield str(path if path.exists() else source)
+    if isinstance(source, Language):
+        with TemporaryDirectory() as folder:
+            source.to_disk(folder)
+            yield folder
+    else:
+        with name_for_config(None if source is None else str(source)) as name:
+            yield name
 
 
 def _read_dev(dev: Data, nlp: Language, reading: ReadOptions, train: LabelledData) -> LabelledData:
