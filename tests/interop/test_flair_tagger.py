@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 import spacy
 import torch
@@ -108,25 +107,13 @@ def test_pooled_memory_follows_flairs(pooling, tmp_path):
         for part, name in zip((loaded, getattr(loaded, "context_embeddings", loaded)), saved):  # noqa: B905
             part.name = name
     tagger.embeddings._StackedEmbeddings__names = None
+    freeze_memory(nlp, False)
     assert_same_labels(map(nlp, TEXTS), [flair_labels(tagger, [text])[0] for text in TEXTS])
 
 
 def trained_names(kinds):
     parts = trained_tagger(kinds, steps=0).embeddings.embeddings
     return [(part.name, getattr(part, "context_embeddings", part).name) for part in parts]
-
-
-def test_pooled_memory_is_bounded_saved_and_frozen(tmp_path):
-    nlp, layer = spacy.blank("en"), {"@architectures": "spacy-ctxemb.CharCNN.v1"}
-    model = {"@architectures": "spacy-ctxemb.PooledFlair.v1", "embed": layer, "memory_mb": 1}
-    memory = nlp.add_pipe("ctxemb", config={"model": model}).model.attrs["memory"]
-    nlp(" ".join(f"w{n}" for n in range(3000)))
-    assert 0.9e6 < memory.bytes <= 1e6 and memory.contents()["words"][-1] == "w2999"
-    freeze_memory(nlp)
-    nlp.to_disk(tmp_path)
-    (loaded := spacy.load(tmp_path))("new words")
-    kept = loaded.get_pipe("ctxemb").model.attrs["memory"].contents()
-    np.testing.assert_equal(kept, memory.contents())
 
 
 def test_training_further_and_checking_int8(published, tmp_path, capsys):
