@@ -3,23 +3,29 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from ..io.files import DEFAULT_ENCODING, printable
-from .options import Encoding, Force, GpuId, Pipeline, Texts
+from .options import Encoding, Force, GpuId, Texts
 
 
 def suggest(
-    pipeline: Pipeline,
+    pipeline: Annotated[
+        str, Argument(help="A spaCy pipeline, a Hugging Face tagger or classifier, or a word list.")
+    ],
     texts: Texts,
     output: Annotated[Path, Option("--output", "-o", help="The file to write.")],
     top: Annotated[int, Option(help="How many texts to pick.", min=1)] = 100,
     format: Annotated[str, Option(help="prodigy, label-studio or doccano.")] = "prodigy",
     component: Annotated[
-        str | None, Option(help="The component to ask. Default: the last with confidences.")
+        str | None, Option(help="The component to ask. Default: the last that labels.")
     ] = None,
     exclude: Annotated[
         list[Path] | None, Option(help="Labelled data whose texts to skip. May be repeated.")
+    ] = None,
+    lang: Annotated[
+        str | None,
+        Option(help="The language, for a word list or a Hugging Face model. Default: en."),
     ] = None,
     gpu_id: GpuId = -1,
     encoding: Encoding = DEFAULT_ENCODING,
@@ -40,6 +46,7 @@ def suggest(
         gpu_id=gpu_id,
         encoding=encoding,
         force=force,
+        lang=lang,
     )
     said = f"Wrote {output}: {len(found.items):,} of {found.read:,} texts, for {found.component}."
     print(printable(said))

@@ -1,6 +1,7 @@
 """`ctxemb suggest` as a function: which raw texts are most worth labelling next."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,12 +18,16 @@ from ..errors import CtxembError, check_choice, check_sizes, warn
 from ..io.atomic import write_atomically
 from ..io.files import DEFAULT_ENCODING, list_files, read_lines
 from ..io.outputs import check_file_output
+from ..io.patterns import Patterns
+from ..pipeline.word_lists import compile_patterns
 from ..runtime.devices import select_device
-from ..text.languages import load_pipeline
+from ..text.languages import blank_pipeline, load_pipeline
 from .copies import text_key
+from .distillation.hugging_face import teacher_from_hub
+from .distillation.run import is_pipeline
 from .labelling_tools import WRITERS, Suggestion, Suggestions
 from .shortlist import Shortlist, weighted_words
-from .uncertainty import Guesser, choose_guesser
+from .uncertainty import Guesser, choose_guesser, guesser_of_teacher, guesser_of_word_list
 
 # Choosing takes time in the square of this number, and nobody labels more in one round.
 MOST_SUGGESTIONS = 10_000
@@ -39,7 +44,7 @@ class _Line(NamedTuple):
 
 
 def suggest(
-    pipeline: str | Path | Language,
+    pipeline: Language | Patterns,
     texts: str | Path | Iterable[str | Path],
     *,
     output: str | Path | None = None,
@@ -50,13 +55,16 @@ def suggest(
     gpu_id: int = -1,
     encoding: str = DEFAULT_ENCODING,
     force: bool = False,
+    lang: str | None = None,
 ) -> Suggestions:
     """Choose the `top` texts that the pipeline is least sure of, and that are unlike each other.
 
+    pipeline: a spaCy pipeline, a Hugging Face tagger or classifier, or a word list.
     texts: a file or folder, or any number of texts (as `str`) and files (as `Path`). A file has a
         text in each line, or in each JSONL record. They are read once, in bounded memory.
     output: a file to write them to, with the predictions, in the `format` of a labelling tool.
     exclude: labelled files, whose texts are not suggested again.
+    lang: the language of the texts, for a word list or a Hugging Face model. By default English.
     """
     check_choice("--format", format, WRITERS)
     check_sizes(top=top)
@@ -68,13 +76,13 @@ def suggest(
     for path in paths:
         _text_files(path, encoding)
     if output is not None:
-        folder = None if isinstance(pipeline, Language) else pipeline
+        folder = Path(pipeline) if isinstance(pipeline, str | PathLike) else None
         check_file_output(output := Path(output), force=force, inputs=[folder, *paths, *exclude])
         if format == "label-studio" and output.suffix.lower() != ".json":
             warn(f"Label Studio imports tasks only from a file named .json, so rename {output}.")
     select_device(gpu_id)
-    nlp = pipeline if isinstance(pipeline, Language) else load_pipeline(pipeline)
-    guesser = choose_guesser(nlp, component)
+    guesser = _load_guesser(pipeline, component, lang, gpu_id, encoding)
+    nlp = guesser.nlp
     options = ReadOptions(_TASKS[guesser.annotation], encoding=encoding, split_documents=True)
     known = {text_key(doc.text) for path in exclude for doc in read_docs(Path(path), nlp, options)}
     suggestions = _choose(guesser, _lines(texts, encoding), top, known)
@@ -83,8 +91,26 @@ def suggest(
     return suggestions
 
 
+def _load_guesser(
+    given: Language | Patterns, component: str | None, lang: str | None, gpu_id: int, encoding: str
+) -> Guesser:
+    is_name = isinstance(given, str | PathLike) and not Path(given).is_file()
+    if is_name and is_pipeline(str(given)):
+        given = load_pipeline(str(given))
+    if isinstance(given, Language):
+        if lang not in (None, given.lang):
+            raise CtxembError(f"The pipeline is for {given.lang}, so leave out --lang.")
+        return choose_guesser(given, component)
+    if component is not None:
+        raise CtxembError("--component is only for a spaCy pipeline.")
+    if is_name:
+        return guesser_of_teacher(teacher_from_hub(str(given), lang or "en", None, gpu_id))
+    nlp = blank_pipeline(lang or "en")
+    return guesser_of_word_list(nlp, compile_patterns(nlp, given, encoding))
+
+
 def _choose(guesser: Guesser, lines: Iterable[_Line], top: int, known: set[str]) -> Suggestions:
-    nlp, read = guesser.nlp, 0
+    nlp, read, labels = guesser.nlp, 0, dict.fromkeys(guesser.labels)
     shortlist: Shortlist[Suggestion] = Shortlist(top)
     guesser([nlp.make_doc("A first call builds what must outlive a memory zone.")])
     shown = tqdm(lines, "Reading", unit=" texts", delay=2)
@@ -95,6 +121,7 @@ def _choose(guesser: Guesser, lines: Iterable[_Line], top: int, known: set[str])
         with nlp.memory_zone():
             guesses = guesser([tokenize(nlp, *line) for line in batch])
             for line, guess in zip(batch, guesses, strict=True):
+                labels |= dict.fromkeys(mark.label for mark in guess.marks)
                 tokens = [(token.idx, token.idx + len(token)) for token in guess.doc]
                 source = f"{line.path}:{line.number}"
                 item = Suggestion(guess.doc.text, tokens, guess.marks, guess.uncertainty, source)
@@ -105,7 +132,9 @@ def _choose(guesser: Guesser, lines: Iterable[_Line], top: int, known: set[str])
         raise CtxembError(
             f"There is no text to choose from{' that is not excluded' * bool(known)}."
         )
-    facts = guesser.name, guesser.annotation, guesser.labels, guesser.multilabel
+    if not labels:
+        raise CtxembError(f"{guesser.name} gives these texts no entities, tags or classes.")
+    facts = guesser.name, guesser.annotation, tuple(labels), guesser.multilabel
     return Suggestions(shortlist.best(), *facts, read)
 
 

@@ -7,17 +7,20 @@ import pytest
 import spacy
 from hypothesis import given
 from hypothesis import strategies as st
+from spacy.language import Language
 from spacy.training import Example
 from thinc.api import fix_random_seed
 
 from spacy_ctxemb import CtxembError, CtxembWarning
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs
+from spacy_ctxemb.workflows.distillation.hugging_face import teacher_from_hub
 from spacy_ctxemb.workflows.labelling_tools import label_studio_config
 from spacy_ctxemb.workflows.shortlist import Shortlist, weighted_words
 from spacy_ctxemb.workflows.suggest import suggest
 
 from ..helpers import ENTITIES, arch, ctxemb, entity_examples, fit, tagger_config
+from ..tiny_transformers import save_tiny_transformer
 
 KNOWN = [text for text, _ in ENTITIES]
 STRANGE = "Quixotic Zed hired Oslo Byron Adams New"
@@ -216,26 +219,45 @@ def test_our_component_is_asked_unless_another_is_named(pipelines):
     nlp.add_pipe("textcat", source=pipelines["classes"])
     assert suggest(nlp, KNOWN).annotation == "spans"
     assert suggest(nlp, KNOWN, component="textcat").annotation == "categories"
-    with pytest.raises(CtxembError, match="sentencizer gives no confidences"):
+    with pytest.raises(CtxembError, match="sentencizer gives these texts no entities"):
         suggest(nlp, KNOWN, component="sentencizer")
     with pytest.raises(CtxembError, match="--component is one of sentencizer"):
         suggest(nlp, KNOWN, component="parser")
 
 
-def test_spacys_ner_is_refused_and_its_tagger_offered(pipelines):
-    nlp = spacy.blank("en", vocab=pipelines["tagger"].vocab)
-    nlp.add_pipe("tagger", source=pipelines["tagger"])
-    nlp.add_pipe("ner").add_label("PER")
-    with pytest.raises(CtxembError, match=r"ner gives no confidences.*--component tagger"):
-        suggest(nlp, KNOWN)
-    assert suggest(nlp, KNOWN, component="tagger").annotation == "tags"
+def test_spacys_ner_is_asked_rather_than_the_tagger_before_it(base_pipeline):
+    nlp, text = spacy.load(base_pipeline), "Angela Merkel flew to France."
+    found = suggest(nlp, [text])
+    assert answers(found.items[0]) == [(entity.text, entity.label_) for entity in nlp(text).ents]
+    assert found.component == "ner" and found.labels == nlp.get_pipe("ner").labels
+    assert suggest(nlp, [text], component="tagger").annotation == "tags"
 
 
-def test_rules_give_no_confidences():
-    nlp = spacy.blank("en")
-    nlp.add_pipe("entity_ruler").add_patterns([{"label": "PER", "pattern": "Bob"}])
-    with pytest.raises(CtxembError, match=r"\(entity_ruler\) gives no confidences.*ctxemb train"):
-        suggest(nlp, KNOWN)
+@Language.component("bob_is_a_person")
+def bob_is_a_person(doc):
+    doc.ents = [doc.char_span(t.idx, t.idx + 3, "PER") for t in doc if t.text == "Bob"]
+    return doc
+
+
+@pytest.mark.parametrize("kind", ["entity_ruler", "span_ruler", "bob_is_a_person", "file", "dict"])
+def test_without_confidences_the_texts_with_unmarked_names_come_first(kind, tmp_path):
+    guesser = {"PER": ["Bob"]} if kind == "dict" else spacy.blank("en")
+    if kind == "file":
+        (guesser := tmp_path / "names.csv").write_text("Bob,PER\n")
+    elif kind != "dict" and hasattr(pipe := guesser.add_pipe(kind), "add_patterns"):
+        pipe.add_patterns([{"label": "PER", "pattern": "Bob"}])
+    found = suggest(guesser, ["It rained all day", "They thanked Bob", "We met Eve in Oslo"])
+    assert [item.text[:2] for item in found.items] == ["We", "Th", "It"]
+    assert answers(found.items[1]) == [("Bob", "PER")] and found.labels == ("PER",)
+
+
+def test_a_hugging_face_tagger_makes_the_first_guess(tmp_path):
+    head, tags = "AutoModelForTokenClassification", dict(enumerate(["O", "B-PER", "I-PER"]))
+    name = save_tiny_transformer(tmp_path / "model", "bert", head, id2label=tags)
+    teacher = teacher_from_hub(name, "en", None, -1)
+    (doc,) = teacher.label([teacher.nlp.make_doc(STRANGE)])
+    found = suggest(name, [STRANGE], output=tmp_path / "next.jsonl", lang="en")
+    assert answers(found.items[0]) == [(entity.text, "PER") for entity in doc.ents] != []
 
 
 @pytest.mark.parametrize(
