@@ -54,7 +54,7 @@ class SequenceTagger(LabellingPipe):
         *,
         target: str = "ents",
         spans_key: str = "sc",
-        overwrite: bool = False,
+        overwrite: bool | None = None,
         outside_penalty: float = 0.0,
         score_attr: str = "ctxemb_score",
         scorer: Callable[..., dict[str, Any]] | None = None,
@@ -77,6 +77,9 @@ class SequenceTagger(LabellingPipe):
                     f"The `threshold` of {name} is for spans, and takes the place of "
                     "`outside_penalty`. Set it to null."
                 )
+        if overwrite is None:
+            # An earlier tagger leaves no token without a tag, so ours would have no effect.
+            overwrite = isinstance(self.target, TokenTarget)
         self.overwrite, self.outside_penalty, self.threshold = overwrite, outside_penalty, threshold
         self.score_attr, self.confidence = score_attr, confidence
         self._has_reported_crossing = False

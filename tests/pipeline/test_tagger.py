@@ -57,13 +57,14 @@ def test_learns_spans(model, target, score):
 
 
 @pytest.mark.parametrize("target", ["tag", "pos"])
-@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("overwrite", [False, True, None])
 def test_learns_tags_and_minds_existing_ones(target, overwrite):
     nlp, key = make(target=target, overwrite=overwrite), {"tag": "tags", "pos": "pos"}[target]
     examples = [Example.from_dict(nlp.make_doc("I saw it"), {key: ["PRON", "VERB", "PRON"]})]
     fit(nlp, examples)
     assert nlp.evaluate(examples)[f"{target}_acc"] == 1
     doc = nlp(Doc(nlp.vocab, words=["I", "\n", "saw", "it"], **{key: ["X", "", "", ""]}))
+    overwrite = overwrite is not False
     first = "PRON" if overwrite else "X"
     assert [getattr(token, f"{target}_") for token in doc] == [first, "", "VERB", "PRON"]
     assert [token._.ctxemb_score is not None for token in doc] == [overwrite, False, True, True]
