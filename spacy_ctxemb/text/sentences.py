@@ -1,7 +1,7 @@
 """Finding the words of a batch of Docs, and cutting them into the sequences that a model reads.
 
 A "word" is a token that is not white space. Models read only words, laid end to end in one array
-for the whole batch.
+for the whole batch. A word's text is given with its accents composed, however the Doc has them.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from spacy.attrs import IS_PUNCT, IS_SPACE, ORTH, SENT_START
+from spacy.attrs import IDS, IS_PUNCT, IS_SPACE, ORTH, SENT_START
 from spacy.strings import get_string_id
 from spacy.tokens import Doc, Token
 
 from ..errors import CtxembError
+from .accents import with_composed_words
 
 CONTEXTS = ("sentences", "doc")
 Splitter = Callable[[Doc], Sequence[int]]
@@ -25,6 +26,8 @@ _END_KEYS = np.array([get_string_id(mark) for mark in (*".!?", *_UNAMBIGUOUS_END
 _LONGEST_ABBREVIATION = 4
 # The most quotes, brackets and spaces that may stand on either side of a boundary.
 _MOST_MARKS = 4
+_SPELLINGS = ("ORTH", "LOWER", "NORM", "PREFIX", "SUFFIX", "SHAPE")
+_SPELLING_ATTRIBUTES = {*_SPELLINGS, *(IDS[name] for name in _SPELLINGS)}
 
 
 class DocBatch(list[Doc]):
@@ -56,6 +59,10 @@ def _once(docs: Sequence[Doc], key: Hashable, find: Callable[[], Found]) -> Foun
     return found
 
 
+def _composed(docs: Sequence[Doc]) -> list[Doc]:
+    return _once(docs, "composed", lambda: [with_composed_words(doc) for doc in docs if len(doc)])
+
+
 def split_sentences(doc: Doc) -> list[int]:
     """The tokens that start a sentence: as the Doc says, and by cautious rules where it does not.
 
@@ -66,6 +73,7 @@ def split_sentences(doc: Doc) -> list[int]:
 
 def _sentence_starts(docs: Sequence[Doc]) -> list[int]:
     """The same for a batch, as places among all its tokens, in any order and perhaps repeated."""
+    docs = _composed(docs)
     attributes, edges = [SENT_START, IS_SPACE, IS_PUNCT, ORTH], token_edges(docs)
     values = np.concatenate([np.empty((0, 4), np.uint64), *(d.to_array(attributes) for d in docs)])
     marks, is_space, is_punct, keys = values.T
@@ -174,6 +182,8 @@ def token_edges(docs: Sequence[Doc]) -> NDArray[np.int64]:
 
 def token_attribute(docs: Sequence[Doc], attribute: int | str) -> NDArray[np.uint64]:
     """(tokens,): an attribute of each token of the batch."""
+    if attribute in _SPELLING_ATTRIBUTES:
+        docs = _composed(docs)
     return np.concatenate([np.empty(0, np.uint64), *(doc.to_array(attribute) for doc in docs)])
 
 
