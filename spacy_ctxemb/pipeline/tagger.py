@@ -33,6 +33,7 @@ from .scored_spans import scored_spans
 from .soft_tags import get_soft_tags, soft_targets
 from .targets import EntityTarget, Mask, TokenTarget, make_target
 from .trainable import LabellingPipe
+from .word_lists import LEAST_CONFIDENCE, ListVote, get_list_vote
 
 
 @dataclass(frozen=True)
@@ -288,8 +289,15 @@ class SequenceTagger(LabellingPipe):
         sequences = self._cut(docs)
         if not len(sequences.rows):
             return Prediction(sequences, None)
-        how = Decoding(self.outside_penalty, self.confidence, self.threshold)
+        threshold = self.threshold
+        if threshold is not None and self._list_vote():
+            threshold = min(threshold, LEAST_CONFIDENCE)  # The list may lift such a span above it.
+        how = Decoding(self.outside_penalty, self.confidence, threshold)
         return Prediction(sequences, self._head.decode(self.model, scores, sequences, how))
+
+    def _list_vote(self) -> ListVote | None:
+        vote = get_list_vote(self)
+        return vote if vote and vote.weight else None
 
     def set_annotations(self, docs: Iterable[Doc], scores: Prediction) -> None:
         """Write the tags or spans that `predict` found, and their confidences."""
@@ -323,6 +331,8 @@ class SequenceTagger(LabellingPipe):
             by_doc = scored_spans(
                 docs, found.sequences, found.best, self.tags, decode, self.confidence
             )
+        if self.threshold is not None and (vote := self._list_vote()):
+            by_doc = [vote.cast(*pair, self.threshold) for pair in zip(docs, by_doc, strict=True)]
         written = []
         for doc, scores in zip(docs, by_doc, strict=True):
             spans, ours = target.write(doc, list(scores), overwrite=self.overwrite)
