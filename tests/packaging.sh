@@ -48,7 +48,7 @@ python -m spacy package trained/model-best . --name packaged --build wheel > /de
 rm -r lm trained
 # The wheel holds no name from the data, and no path.
 python -m zipfile --extract en_packaged-*/dist/*.whl unpacked
-if grep -r -l -F -e Castillo -e train.conll -e "$scratch" unpacked; then false; fi
+if grep -r -l -F -e Whitaker -e train.conll -e "$scratch" unpacked; then false; fi
 pip install --quiet --no-compile --no-deps en_packaged-*/dist/*.whl
 ctxemb train train.conll --dev dev.conll --preset balanced --max-steps 60 --output balanced
 predict balanced
