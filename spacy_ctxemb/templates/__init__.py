@@ -105,6 +105,8 @@ def make_config(
         *(existing.scores if existing else ()),
     ]
     own = _tagger_scores(target) if row.is_tagging else {row.score: 1.0}
+    if task == "intent":
+        own |= {"cats_micro_f": 0.0, "ents_f": 0.0}
     values |= {
         "name": name,
         "pipeline": [*(existing.components if existing else ()), name],

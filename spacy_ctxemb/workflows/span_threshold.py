@@ -13,6 +13,7 @@ import numpy as np
 from spacy.language import Language
 
 from ..analysis.errors import Record
+from ..pipeline.parts import config_of, find_part
 from ..pipeline.spancat import NestedSpanTagger
 from ..pipeline.tagger import SequenceTagger
 
@@ -24,16 +25,18 @@ _CROSS_FITTING_PARTS = 5
 
 def get_threshold(nlp: Language, name: str) -> float | None:
     """A component's threshold for spans, or None if it has none."""
-    pipe = nlp.get_pipe(name)
-    return pipe.threshold if isinstance(pipe, SequenceTagger | NestedSpanTagger) else None
+    pipe = _span_tagger(nlp, name)
+    return pipe.threshold if pipe else None
 
 
 def set_threshold(nlp: Language, name: str, threshold: float) -> None:
     """Set it in the component and in the config, so that the pipeline is saved as it runs."""
-    pipe = nlp.get_pipe(name)
-    if isinstance(pipe, SequenceTagger | NestedSpanTagger):
-        pipe.threshold = threshold
-    nlp.get_pipe_config(name)["threshold"] = threshold
+    if pipe := _span_tagger(nlp, name):
+        pipe.threshold = config_of(nlp, name, pipe)["threshold"] = threshold
+
+
+def _span_tagger(nlp: Language, name: str) -> SequenceTagger | NestedSpanTagger | None:
+    return find_part(nlp, name, SequenceTagger) or find_part(nlp, name, NestedSpanTagger)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from spacy.language import Language
 from ..analysis.errors import Record, Scores, predict_records, score_records, seen_names
 from ..corpora.summary import labels_of
 from ..io.interrupts import uninterrupted
+from ..pipeline.parts import find_part
 from ..pipeline.textcat import TextClassifier
 from ..training.calibration import Calibration
 from .copies import count_repeats
@@ -87,8 +88,8 @@ class _HeldOutEvidence:
         plan, report = self._plan, self._report
         if plan.update:
             held, report.filled_labels = plan.update.fill_dev(held)
-        pipe = nlp.get_pipe(plan.component)
-        if isinstance(pipe, TextClassifier) and plan.can_tune(held):
+        pipe = find_part(nlp, plan.component, TextClassifier)
+        if pipe and plan.can_tune(held):
             records = self._cross_calibrated(nlp, pipe, held)
             pipe.calibrate(read_examples(nlp, held.docs), nlp)
             self._calibrations.append(pipe.calibration)
@@ -128,8 +129,8 @@ class _HeldOutEvidence:
     def conclude(self, nlp: Language) -> None:
         """Tune the pipeline on all the evidence, and write the scores into the report and meta."""
         name, report = self._plan.component, self._report
-        pipe = nlp.get_pipe(name)
-        if isinstance(pipe, TextClassifier) and self._calibrations:
+        pipe = find_part(nlp, name, TextClassifier)
+        if pipe and self._calibrations:
             pipe.calibration = Calibration.mean(self._calibrations)
         records = [*self._of_folds, *self._of_dev]
         if (threshold := get_threshold(nlp, name)) is not None:

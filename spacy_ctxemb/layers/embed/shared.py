@@ -1,0 +1,89 @@
+"""`spacy-ctxemb.Shared.v1`: the place of an embedder that several models of one component share.
+
+A config cannot name one layer twice. So each model has this layer where the embedder belongs, and
+`share` gives it the embedder as its child. Thinc then saves and updates the embedder once, and
+within `one_pass` it also runs once. Unlike a listener, it leaves `doc.tensor` alone.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from spacy.tokens import Doc
+from thinc.api import Model
+from torch import Tensor
+
+from ...errors import CtxembError
+from ..bridge import ChildVectors, Embedder, Output, initialize_child, to_output
+from ..options import LayerOptions, declare, layers_with
+
+# For the batch that this thread is working on: each Doc's vectors, by the id of the Doc.
+_vectors: ContextVar[dict[int, Tensor] | None] = ContextVar("shared_vectors", default=None)
+
+
+@dataclass(kw_only=True)
+class _SharedOptions(LayerOptions):
+    """Marks a place for the shared embedder."""
+
+
+def build_shared() -> Embedder:
+    """Build a layer that gives the vectors of the `embed` of the `ctxemb_intent` that it is in."""
+    return Model(
+        "ctxemb_shared",
+        forward,
+        init=init,
+        dims={"nO": None},
+        attrs=declare(_SharedOptions(reach="word")),
+    )
+
+
+def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    """Take the Docs' vectors from the present pass."""
+    known = _vectors.get() or {}
+    # Other text, such as a class's name or a piece of a long Doc, is embedded now.
+    if not docs or any(id(doc) not in known for doc in docs):
+        return model.layers[0](docs, is_train)
+    with torch.set_grad_enabled(is_train):
+        return to_output(model, docs, torch.cat([known[id(doc)] for doc in docs]))
+
+
+def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Initialise the embedder, and take its width."""
+    if not model.layers:
+        raise CtxembError("spacy-ctxemb.Shared.v1 works only in the models of a ctxemb_intent.")
+    model.set_dim("nO", initialize_child(model.layers[0], X))
+
+
+def share(embed: Embedder, models: Mapping[str, Model[Any, Any]]) -> Embedder:
+    """Put an embedder into the models, and return a model that holds them all, to save and update.
+
+    Calling that model gives the embedder's vectors.
+    """
+    for name, model in models.items():
+        if not (places := [layer for layer, _ in layers_with(model, _SharedOptions)]):
+            raise CtxembError(f"The model of `{name}` needs a spacy-ctxemb.Shared.v1 in it.")
+        for place in places:
+            place.layers.append(embed)
+    holder = build_shared()
+    holder.layers.extend([embed, *models.values()])
+    return holder
+
+
+@contextmanager
+def one_pass(holder: Embedder, docs: Sequence[Doc], is_train: bool) -> Iterator[None]:
+    """Embed the Docs once for the block. The gradients add up, and are passed on at its end."""
+    if not (docs := [doc for doc in docs if len(doc)]):
+        yield
+        return
+    embedded = ChildVectors(holder, holder.layers[0], docs, is_train)
+    with torch.set_grad_enabled(is_train):
+        parts = torch.split(embedded.tensor, [len(doc) for doc in docs])
+    former = _vectors.set(dict(zip(map(id, docs), parts, strict=True)))
+    try:
+        yield
+    finally:
+        _vectors.reset(former)
+    embedded.backprop()
