@@ -22,6 +22,7 @@ class TrainingReport:
     dev: the scores on the dev data, which `is_held_out` if it was taken from the training data.
     cross_validation: the scores of the predictions of all `folds` together.
     dev_repeats, fold_repeats: how much of the scored text was also in training.
+    word_list: the scores of its matches alone, on the dev data or else on that of the folds.
     threshold: how likely a span must be to be kept.
     filled_labels: those that an updated model supplied itself, since the new data leaves them out.
     """
@@ -37,6 +38,7 @@ class TrainingReport:
     folds: int = 0
     cross_validation: Scores | None = None
     fold_repeats: Repeats = field(default_factory=Repeats)
+    word_list: Scores | None = None
     threshold: float | None = None
     added_labels: list[str] = field(default_factory=list)
     filled_labels: list[str] = field(default_factory=list)
@@ -62,6 +64,11 @@ class TrainingReport:
         notes = [
             f"Stopped early. The best model so far is kept: {kept}" if self.interrupted else kept
         ]
+        if listed := self.word_list:
+            notes.append(
+                f"The word list alone has F1 {100 * listed.f1:.2f} (precision "
+                f"{100 * listed.precision:.2f}, recall {100 * listed.recall:.2f}) there."
+            )
         if self.threshold is not None:
             notes.append(f"It keeps the spans that are likelier than {self.threshold:g}.")
         if self.added_labels:

@@ -18,6 +18,7 @@ from ..pipeline.textcat import TextClassifier
 from ..training.calibration import Calibration
 from .copies import count_repeats
 from .fitting import Fitted, read_examples
+from .list_weight import ListEvidence
 from .span_threshold import (
     at_cross_fitted_thresholds,
     at_threshold,
@@ -82,12 +83,17 @@ class _HeldOutEvidence:
         self._of_folds: list[Record] = []
         self._of_dev: list[Record] = []
         self._calibrations: list[Calibration] = []
+        self._list: ListEvidence | None = None
 
     def add(self, nlp: Language, own: LabelledData, held: LabelledData, *, is_fold: bool) -> None:
         """Predict the held-out data with the model that was trained on `own`."""
         plan, report = self._plan, self._report
         if plan.update:
             held, report.filled_labels = plan.update.fill_dev(held)
+        if not report.filled_labels:
+            self._list = self._list or ListEvidence.of(nlp, plan.component)
+        if self._list:
+            self._list.silence(nlp)
         pipe = find_part(nlp, plan.component, TextClassifier)
         if pipe and plan.can_tune(held):
             records = self._cross_calibrated(nlp, pipe, held)
@@ -98,6 +104,8 @@ class _HeldOutEvidence:
         seen = seen_names(own.docs, own.task)
         records = [replace(record, seen=seen) for record in records]
         repeats = count_repeats(held.docs, own.docs)
+        if self._list:
+            self._list.add(own.docs, [e.reference for e in read_examples(nlp, held.docs)], records)
         if is_fold:
             self._of_folds += records
             report.folds += 1
@@ -118,13 +126,13 @@ class _HeldOutEvidence:
         if len(held.docs) < 2:
             return self._predict(nlp, held)
         order = sorted(range(len(held.docs)), key=lambda i: labels_of(held.docs[i], held.task))
-        halves = held.at(order[::2]), held.at(order[1::2])
-        untuned, records = pipe.calibration, []
+        halves = order[::2], order[1::2]
+        untuned, records = pipe.calibration, {}
         for tuning, scored in (halves, halves[::-1]):
-            pipe.calibrate(read_examples(nlp, tuning.docs), nlp)
-            records += self._predict(nlp, scored)
+            pipe.calibrate(read_examples(nlp, held.at(tuning).docs), nlp)
+            records.update(zip(scored, self._predict(nlp, held.at(scored)), strict=True))
             pipe.calibration = untuned
-        return records
+        return [records[number] for number in range(len(order))]
 
     def conclude(self, nlp: Language) -> None:
         """Tune the pipeline on all the evidence, and write the scores into the report and meta."""
@@ -133,7 +141,15 @@ class _HeldOutEvidence:
         if pipe and self._calibrations:
             pipe.calibration = Calibration.mean(self._calibrations)
         records = [*self._of_folds, *self._of_dev]
-        if (threshold := get_threshold(nlp, name)) is not None:
+        if self._list is None and not (records or self._plan.update):
+            self._list = ListEvidence.of(nlp, name)
+        if self._list:
+            alone = self._list.alone(records)
+            if scored := alone[len(self._of_folds) :] or alone:
+                report.word_list = score_records(scored, report.task)
+            records = self._list.tune(nlp, records)
+            report.threshold = get_threshold(nlp, name)
+        elif (threshold := get_threshold(nlp, name)) is not None:
             # The old model's own answers would only confirm the threshold that made them.
             if report.filled_labels:
                 report.threshold, records = threshold, at_threshold(records, threshold)

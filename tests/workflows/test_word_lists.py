@@ -1,0 +1,45 @@
+"""Training with a word list, with labelled data and without."""
+
+import random
+
+import pytest
+import spacy
+
+import spacy_ctxemb
+from spacy_ctxemb.pipeline.word_lists import blend
+
+from ..helpers import labelled
+from .corpora import shrink_presets
+
+NAMES = [f"zy{number}" for number in range(100, 400)]
+
+
+def records_of(names, drugs):
+    return [(f"take {n} now", {"entities": [(5, 10, "DRUG")] * (n in drugs)}) for n in names]
+
+
+def test_a_model_that_has_learned_nothing_does_not_spoil_a_good_list(monkeypatch, tmp_path, capsys):
+    shrink_presets(monkeypatch, attr="SHAPE")
+    drugs = set(random.Random(0).sample(NAMES, 150))
+    records = records_of(NAMES[:100], drugs)
+    spacy_ctxemb.train(records, patterns={"DRUG": drugs}, max_steps=1, output=tmp_path / "out")
+    assert "The word list alone has F1 100.00" in capsys.readouterr().out
+    nlp = spacy.load(tmp_path / "out")
+    assert nlp.meta["report"]["dev"]["f1"] == nlp.meta["report"]["word_list"]["f1"] == 1
+    for name in NAMES[100:120]:
+        assert labelled(nlp(f"take {name} now").ents) == [(name, "DRUG")] * (name in drugs)
+
+
+@pytest.mark.parametrize("listed", [[*NAMES[::10], "take"], NAMES[:100]], ids=["poor", "own names"])
+def test_a_list_does_not_hold_back_a_good_model(monkeypatch, listed):
+    shrink_presets(monkeypatch, attr="SHAPE")
+    records = records_of(NAMES[:100], NAMES)
+    nlp = spacy_ctxemb.train(records, patterns={"DRUG": listed}, max_steps=40, quiet=True)
+    assert labelled(nlp("take zy901 now").ents) == [("zy901", "DRUG")]
+    assert nlp.meta["report"]["word_list"]["f1"] < 0.5 < nlp.meta["report"]["dev"]["f1"]
+
+
+def test_the_list_counts_only_for_its_own_labels_and_the_likelier_span_wins():
+    found = {(0, 2, "A"): 0.8, (3, 4, "A"): 0.5, (5, 6, "B"): 0.6}
+    mixed = blend(found, [(1, 2, "A"), (3, 4, "A")], {"A"}, 0.5)
+    assert mixed == {(1, 2, "A"): 0.5, (3, 4, "A"): 0.75, (5, 6, "B"): 0.6}
