@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+from tokenizers.pre_tokenizers import ByteLevel
 
 from ..errors import CtxembError
 
@@ -54,6 +55,9 @@ def load_tokenizer(name: str, advice: str = "", *, add_prefix_space: bool = True
             f"The transformer {name} has no fast tokenizer, so its pieces cannot be matched to "
             "words. Choose a model whose files include tokenizer.json."
         )
+    # transformers 5 ignores that setting where a tokenizer has no class of its own.
+    if add_prefix_space and isinstance(tokenizer.backend_tokenizer.pre_tokenizer, ByteLevel):
+        tokenizer.backend_tokenizer.pre_tokenizer.add_prefix_space = True
     return tokenizer
 
 

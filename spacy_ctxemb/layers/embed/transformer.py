@@ -133,6 +133,7 @@ def build_transformer(
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Embed the Docs, as (tokens, width) for each."""
     network, options = module_of(model, Transformer), options_of(model, TransformerOptions)
+    _check_depth(options, len(network.blocks))
     words, which = distinct_words(docs)
     if not words:
         return zeros_for(model, docs), no_backprop
@@ -148,6 +149,15 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     with torch.set_grad_enabled(vectors.requires_grad):
         vectors = spread_rows(standardize(model, vectors), word_rows(docs), docs)
     return to_output(model, docs, vectors)
+
+
+def _check_depth(options: TransformerOptions, kept: int) -> None:
+    """A loaded layer has the depth that it was saved with, whatever its config says."""
+    if options.depth not in (None, kept):
+        raise CtxembError(
+            f"depth is {options.depth}, but the saved transformer has {kept} layers. To change "
+            "that, train a new model."
+        )
 
 
 def _first_lengths(docs: list[Doc]) -> Indices:
@@ -171,6 +181,7 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
     options, shim = options_of(model, TransformerOptions), shim_of(model)
     if not shim.is_built:
         shim.adopt(*import_transformer(options.name, options.depth, options.compress_table))
+    _check_depth(options, shim.spec["depth"])
     if options.fine_tune > shim.spec["depth"]:
         raise CtxembError(
             f"fine_tune is {options.fine_tune}, but only {shim.spec['depth']} layers are kept."

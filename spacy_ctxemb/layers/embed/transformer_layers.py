@@ -6,7 +6,7 @@ pads a whole batch to its longest text. The presets use `.v2`, which is in `tran
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from torch import Tensor
 
 from ...errors import CtxembError, check_sizes
 from ...io.extras import import_extra
+from ...io.hub import read_config
 from ...runtime.matmul import has_bfloat16
 from ...runtime.packing import Sentence, alike_groups, starts_of
 from ...text.sentences import Context, Splitter, word_texts
@@ -68,7 +69,7 @@ def build_transformer_layers(
         layers=layers, precision=precision, context=Context(context, splitter)
     )
     library = import_extra("spacy_transformers.layers", "transformers")
-    tokenizer = {"use_fast": True, "add_prefix_space": True}
+    tokenizer = {"use_fast": True, "add_prefix_space": True, "trust_remote_code": False}
     return Model(
         "ctxemb_transformer_layers",
         forward,
@@ -141,6 +142,9 @@ def _embed(model: Embedder, sentences: Sequence[Sentence]) -> Tensor:
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
     """Have spacy-transformers load the model, and take the width from it."""
     child = model.layers[0]
+    if cast(Any, child).transformer is None:
+        # spacy-transformers would offer to run the code that comes with a model.
+        read_config(child.attrs["name"])
     try:
         child.initialize()
     except OSError as error:

@@ -10,9 +10,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from spacy.tokens import Doc
-from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers import AutoConfig, AutoModel
 
 from spacy_ctxemb import CtxembError, pair, set_precision
+from spacy_ctxemb.io.hub import load_tokenizer
 from spacy_ctxemb.layers.shim import module_of
 from spacy_ctxemb.nn.embed.transformer import Transformer
 from spacy_ctxemb.nn.embed.transformer_blocks import (
@@ -61,7 +62,7 @@ def tagger(name, **settings):
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("depth, layers", [(None, 2), (2, 1), (1, 8), (0, 1)])
 def test_vectors_are_those_of_hugging_face(models, family, depth, layers):
-    tokenizer = AutoTokenizer.from_pretrained(models[family], add_prefix_space=True)
+    tokenizer = load_tokenizer(models[family])
     inputs = tokenizer(WORDS, is_split_into_words=True, return_tensors="pt")
     theirs = AutoModel.from_pretrained(models[family]).requires_grad_(False)
     if depth == 0:
@@ -233,6 +234,13 @@ def test_a_saved_pipeline_holds_only_the_kept_layers_and_needs_no_source(models,
     )
 
 
+@pytest.mark.parametrize("depth", [1, 3])
+def test_a_saved_layer_refuses_another_depth(models, depth):
+    saved = build(config(models["bert"], depth=2)).initialize().to_bytes()
+    with pytest.raises(CtxembError, match=f"depth is {depth}, but the saved .* has 2 layers"):
+        embed(build(config(models["bert"], depth=depth)).from_bytes(saved), ["Hi"])
+
+
 def test_the_table_can_add_a_words_other_case(models):
     layer = build(config(models["roberta"], depth=0, other_case=True)).initialize()
     lower, title = embed(layer, ["cat Cat"]).reshape(2, 2, -1)
@@ -277,7 +285,7 @@ def test_an_unsuitable_model_is_refused_by_its_config_alone(tmp_path, family, se
 
 @pytest.mark.parametrize("family", [*FAMILIES, "mixed"])
 def test_a_pair_is_read_together_as_hugging_face_reads_it(models, family):
-    tokenizer = AutoTokenizer.from_pretrained(models[family], add_prefix_space=True)
+    tokenizer = load_tokenizer(models[family])
     inputs = tokenizer(WORDS[:3], WORDS[3:], is_split_into_words=True, return_tensors="pt")
     pieces = AutoModel.from_pretrained(models[family]).requires_grad_(False)(**inputs)[0][0]
     places = zip(inputs.sequence_ids(), inputs.word_ids(), strict=True)
