@@ -7,6 +7,7 @@ from pathlib import Path
 from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING, is_pipe, list_files, open_text
 from ..io.tables import find_separator, split_lines
+from ..text.accents import composed
 from ..text.tags import split_tag
 from .jsonl import has_jsonl_suffix, read_records
 from .syntax import MISC, TOKEN_NUMBER
@@ -17,8 +18,9 @@ MAX_PASSAGE = 2000
 def read_passages(paths: Iterable[Path], encoding: str = DEFAULT_ENCODING) -> Iterator[str]:
     """Each line of text in the files and folders, with its white space made single spaces.
 
-    A JSONL record's text is its "text" field. Lines are cut, at a space where there is one,
-    into pieces of at most `MAX_PASSAGE` characters. A column file is refused.
+    Accents are composed, as the layers will read them. A JSONL record's text is its "text" field.
+    Lines are cut, at a space where there is one, into pieces of at most `MAX_PASSAGE` characters.
+    A column file is refused.
     """
     files = [file for path in paths for file in list_files(path)]
     for file in files:
@@ -34,7 +36,7 @@ def cut_passages(text: str) -> Iterator[str]:
 
 
 def _passages(chunks: Iterable[str]) -> Iterator[str]:
-    return filter(None, (" ".join(piece.split()) for piece in _bounded_pieces(chunks)))
+    return filter(None, (" ".join(composed(piece).split()) for piece in _bounded_pieces(chunks)))
 
 
 def check_is_prose(file: Path, encoding: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from spacy.language import Language
 from spacy.tokens import Doc
 
+from ..text.accents import tokenize_as_composed
 from .origin import Origin
 
 _NO_CHARACTER = "half of a surrogate pair, or bytes that need another --encoding."
@@ -19,7 +20,7 @@ def tokenize(nlp: Language, text: str, path: str | Path, line: int, unit: str = 
             f"a text of {len(text):,} characters, where spaCy takes {nlp.max_length:,}."
         )
     check_text(text, origin)
-    return nlp.make_doc(text)
+    return tokenize_as_composed(nlp.make_doc, text)
 
 
 def align_words(words: Sequence[str], text: str) -> tuple[list[str], list[bool]] | None:
