@@ -25,7 +25,7 @@ def _merge(
     groups: dict[Hashable, list[Entry]] = defaultdict(list)
     for index, entry in enumerate(entries):
         groups[index if key(entry) is None else (key(entry), entry.text)].append(entry)
-    merged, advice = [], _FOR_CLASSES if options.annotation == "categories" else _FOR_SPANS
+    merged, advice = [], _FOR_CLASSES if options.wants_classes else _FOR_SPANS
     for group in groups.values():
         found, is_disputed = merge(group, options) if len(group) > 1 else (group, False)
         merged += found
@@ -40,13 +40,22 @@ def _merge(
 def _vote(group: Sequence[Entry], options: ReadOptions) -> tuple[list[Entry], bool]:
     """Keep what more than half say. Where half or more marked something else, nothing is known."""
     group = [e for e in group if e.marks or e.cats or not e.may_be_unlabelled] or group
-    if options.annotation == "categories":
-        answers = [frozenset(entry.cats.items()) for entry in group]
-        best, count = Counter(answers).most_common(1)[0]
-        kept = [best] if 2 * count > len(group) else dict.fromkeys(answers)
-        # Answers that stay apart must not be joined as passes afterwards.
-        passes = group[0].passes if len(kept) == 1 else None
-        return [replace(group[answers.index(a)], passes=passes) for a in kept], count < len(group)
+    first, is_disputed = group[0], False
+    if options.wants_spans and (voters := [e for e in group if e.is_complete or e.marks]):
+        marks, is_disputed = _vote_on_marks(voters)
+        first = replace(voters[0], marks=marks)
+    if not options.wants_classes:
+        return [first], is_disputed
+    answers = [frozenset(entry.cats.items()) for entry in group]
+    best, count = Counter(answers).most_common(1)[0]
+    kept = [best] if 2 * count > len(group) else dict.fromkeys(answers)
+    # Answers that stay apart must not be joined as passes afterwards.
+    passes = first.passes if len(kept) == 1 else None
+    found = [replace(first, cats=group[answers.index(each)].cats, passes=passes) for each in kept]
+    return found, is_disputed or count < len(group)
+
+
+def _vote_on_marks(group: Sequence[Entry]) -> tuple[list[Mark], bool]:
     votes = Counter(mark for entry in group for mark in dict.fromkeys(_bare(entry.marks)))
     marked = [{at for m in entry.marks for at in range(m.start, m.end)} for entry in group]
     marks = []
@@ -56,7 +65,7 @@ def _vote(group: Sequence[Entry], options: ReadOptions) -> tuple[list[Entry], bo
             marks.append(mark)
         elif 2 * sum(not own.isdisjoint(characters) for own in marked) >= len(group):
             marks.append(mark._replace(label=""))
-    return [replace(group[0], marks=marks)], any(count < len(group) for count in votes.values())
+    return marks, any(count < len(group) for count in votes.values())
 
 
 def _join(group: Sequence[Entry], options: ReadOptions) -> tuple[list[Entry], bool]:

@@ -26,29 +26,40 @@ _MAY_HAVE_NONE = "If a text may have none, pass --multilabel."
 def category_docs(
     entries: Sequence[Entry], nlp: Language, options: ReadOptions
 ) -> Iterator[Located]:
-    """A Doc for each text, with a value for every label of all the data."""
-    path, entries = entries[0].origin.path, merge_entries(entries, options)
+    """A Doc for each text or pair."""
+    for entry, cats in with_all_classes(merge_entries(entries, options), options):
+        origin = entry.origin
+        doc = entry.make_doc(nlp)
+        if (second := entry.second_text) is not None:
+            doc = join_pair(doc, tokenize(nlp, second, origin.path, origin.line, origin.unit))
+        doc.cats = cats
+        yield doc, origin
+
+
+def with_all_classes(
+    entries: Sequence[Entry], options: ReadOptions
+) -> Iterator[tuple[Entry, dict[str, float]]]:
+    """Each entry that can be learned from, with a value for every label of all the data."""
     absent = dict.fromkeys(sorted({label for entry in entries for label in entry.cats}), 0.0)
-    _check_labels(path, entries, list(absent), options)
+    _check_labels(entries[0].origin.path, entries, list(absent), options)
     is_multilabel = options.multilabel
     if is_multilabel is None:
         is_multilabel = any(sum(entry.cats.values()) > 1.5 for entry in entries)
+    is_intent = options.annotation == "intents"
+    advice = "Each text needs one intent." if is_intent else _MAY_HAVE_NONE
     for entry in entries:
-        origin = entry.origin
+        origin, count = entry.origin, sum(entry.cats.values())
+        is_unlabelled = not (count if is_intent else entry.cats)
         if not entry.text.strip():
             options.count("rows without text, which were left out")
-        elif not entry.cats and not is_multilabel and absent and entry.may_be_unlabelled:
-            options.report("texts without a label, which were left out", origin, _MAY_HAVE_NONE)
-        elif not entry.cats and not (is_multilabel and absent):
-            raise origin.error(f"the label is missing. {_MAY_HAVE_NONE}")
-        elif not is_multilabel and sum(entry.cats.values()) > 1.5:
-            raise origin.error("several labels, against --no-multilabel.")
+        elif is_unlabelled and not is_multilabel and absent and entry.may_be_unlabelled:
+            options.report("texts without a label, which were left out", origin, advice)
+        elif is_unlabelled and not (is_multilabel and absent):
+            raise origin.error(f"the label is missing. {advice}")
+        elif not is_multilabel and count > 1.5:
+            raise origin.error(f"several labels. {advice if is_intent else 'Pass --multilabel.'}")
         else:
-            doc = tokenize(nlp, entry.text, origin.path, origin.line, origin.unit)
-            if (second := entry.second_text) is not None:
-                doc = join_pair(doc, tokenize(nlp, second, origin.path, origin.line, origin.unit))
-            doc.cats = (absent if entry.is_complete else {}) | entry.cats
-            yield doc, origin
+            yield entry, (absent if entry.is_complete or is_intent else {}) | entry.cats
 
 
 def _check_labels(
@@ -65,6 +76,8 @@ def _check_labels(
             f"{path} has a tag for each token, and no labelled texts. Use --task ner, or a "
             "tagger's config."
         )
+    if options.has_declared_labels:
+        return
     if all(map(is_number, labels)) and not all(map(_WHOLE.fullmatch, labels)):
         options.doubt(
             path,

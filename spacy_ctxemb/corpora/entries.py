@@ -5,14 +5,15 @@ text with spans or classes, and leave it to shared code to merge, check and toke
 """
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from spacy.language import Language
 from spacy.tokens import Doc
 
 from .origin import Origin
-from .tokens import check_label
+from .tokens import align_words, check_label, check_text, tokenize
 
 Located = tuple[Doc, Origin]
 
@@ -42,6 +43,7 @@ class Entry:
 
     second_text: makes it a pair of texts.
     is_complete: the labels and spans that it lacks do not apply. Otherwise they are unknown.
+        Beside an intent, this is about the spans alone.
     may_be_unlabelled: the tool exports texts that nobody has labelled yet, so this is no fault.
     words, spaces: the tokens that the tool showed. is_sentence: they are one sentence.
     counts_utf16: whether the offsets are in UTF-16 units, or None if the file does not say.
@@ -62,6 +64,21 @@ class Entry:
     passes: Hashable = None
     votes: Hashable = None
     second_text: str | None = None
+
+    def make_doc(self, nlp: Language) -> Doc:
+        """A Doc without annotation. The tool's own tokens are kept if they spell the text."""
+        words, spaces, origin = self.words, self.spaces, self.origin
+        if words and not (spaces and _spelled(words, spaces) == self.text):
+            words, spaces = align_words(words, self.text) or (None, None)
+        if not words:
+            return tokenize(nlp, self.text, origin.path, origin.line, origin.unit)
+        check_text(self.text, origin)
+        starts: list[bool | int | None] = [index == 0 for index in range(len(words))]
+        return Doc(nlp.vocab, words, spaces, sent_starts=starts if self.is_sentence else None)
+
+
+def _spelled(words: Iterable[str], spaces: Iterable[bool]) -> str:
+    return "".join(word + " " * space for word, space in zip(words, spaces, strict=True))
 
 
 def is_span(value: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ _OTHER_SUFFIXES = (".conll", ".conllu", ".iob", ".bio", ".csv", ".tsv")
 _JSON_OPENING = re.compile(r'(\[\s*)*(\{\s*"[^"\n]*"\s*:|\[\s*"(\\.|[^"\\\n])*"\s*,\s*[\[{"])')
 # spaCy 2's examples kept their data in a script, as `TRAIN_DATA = [("text", {...}), ...]`.
 _PYTHON_OPENING = re.compile(r"""(\w+\s*=\s*)?(?=\[\s*[(\[{]\s*u?['"])""")
+_PARTS = re.compile(r'"(?:[^"\\]++|\\.)*+"|([{}\n])')
 _FILLED = re.compile(r"\S")
 
 
@@ -68,6 +69,30 @@ def read_items(path: Path, encoding: str, head: Sequence[str]) -> Iterator[tuple
         return
     for number, item in enumerate(items, start=1):
         yield Origin(str(path), number, "record"), item
+
+
+def read_objects(path: Path, encoding: str) -> tuple[Any, Callable[[Any], Origin]]:
+    """A JSON document, and a function that gives the line on which one of its objects begins."""
+    text, objects = read_text(path, encoding), []
+
+    def keep(found: dict[str, Any]) -> dict[str, Any]:
+        objects.append(found)
+        return found
+
+    try:
+        document = json.loads(text, object_hook=keep)
+    except (ValueError, RecursionError) as error:
+        raise CtxembError.at(path, getattr(error, "lineno", 1), _describe(error)) from error
+    # The parser finishes the objects in the order of their closing braces.
+    line, opened, finished = 1, [], []
+    for part in _PARTS.findall(text):
+        line += part == "\n"
+        if part == "{":
+            opened.append(line)
+        elif part == "}":
+            finished.append(opened.pop())
+    lines = dict(zip(map(id, objects), finished, strict=True))
+    return document, lambda value: Origin(str(path), lines.get(id(value), 1))
 
 
 def _is_one_value(line: str) -> bool:

@@ -20,7 +20,7 @@ TASK_COLUMNS = {
     "chunk": ("chunk", "chunktag", "chunktags"),
     "ner": ("ner", "ne", "nertag", "nertags", "entity"),
 }
-TAG_NAMES = ("tag", "tags", "label", "labels", "bio", "iob")
+TAG_NAMES = ("tag", "tags", "label", "labels", "bio", "iob", "slot", "slots", "slotlabels")
 _ALL_TAG_NAMES = {*TAG_NAMES, *(name for names in TASK_COLUMNS.values() for name in names)}
 _SENTENCE_ID = re.compile(r"sentence#?|sent(ence)?(id|idx|no|nr|num|number)")
 _OTHER_ID = re.compile(r".*(id|idx|#)|sent|doc(ument)?|file(name)?|text")

@@ -9,10 +9,10 @@ from spacy.util import filter_spans
 
 from ..errors import CtxembError
 from .agreement import merge_entries
+from .categories import with_all_classes
 from .entries import Entry, Located, Mark
 from .options import SPANCAT_KEY, ReadOptions
 from .rulers import matches_quote, to_code_points
-from .tokens import align_words, check_text, tokenize
 
 _CUT = "spans that cut a token, which count as missing annotation"
 _OVERLAPPING = "spans that overlap a longer one, which were left out"
@@ -22,24 +22,33 @@ _NO_WORD = "spans that are not one token, which were left out"
 
 
 def span_docs(entries: Sequence[Entry], nlp: Language, options: ReadOptions) -> Iterator[Located]:
-    """A Doc for each text, with its spans as the task's entities, span group or tags."""
+    """A Doc for each text, with its spans as the task's entities, span group, tags or slots."""
     path = entries[0].origin.path
     for _, of_file in groupby(entries, lambda entry: entry.origin.path):
         to_code_points(list(of_file), options)
     for entry in entries:
         entry.marks = [_checked(entry, mark, options) for mark in entry.marks]
-    if not any(entry.marks for entry in entries):
+    has_marks = any(entry.marks for entry in entries)
+    if not has_marks and not options.wants_classes:
         raise CtxembError(
             f"{path}: no accepted record has spans. Check --task, or name the field of the spans "
             "with --column."
         )
     entries = merge_entries(entries, options)
-    _check_finished([entry for entry in entries if entry.may_be_unlabelled], options)
-    for entry in entries:
+    labelled: Iterable[tuple[Entry, dict[str, float]]] = ((entry, {}) for entry in entries)
+    if options.wants_classes:
+        labelled = with_all_classes(entries, options)
+    else:
+        _check_finished([entry for entry in entries if entry.may_be_unlabelled], options)
+    for entry, cats in labelled:
         if not entry.text.strip():
             options.count("records without text, which were left out")
             continue
-        doc = _make_doc(entry, nlp)
+        # Where no text has a slot, nobody has looked for them.
+        entry.is_complete &= has_marks
+        options.count("texts without annotation of slots", bool(cats and not entry.is_complete))
+        doc = entry.make_doc(nlp)
+        doc.cats = cats
         _annotate(doc, entry, options)
         yield doc, entry.origin
     if options.counts[_CUT] > max(2, sum(len(entry.marks) for entry in entries) / 2):
@@ -84,22 +93,6 @@ def _checked(entry: Entry, mark: Mark, options: ReadOptions) -> Mark:
     return Mark(start + len(inner) - len(inner.lstrip()), start + len(inner.rstrip()), label)
 
 
-def _make_doc(entry: Entry, nlp: Language) -> Doc:
-    """The tool's own tokens are kept if they spell the text."""
-    words, spaces, origin = entry.words, entry.spaces, entry.origin
-    if words and not (spaces and _spelled(words, spaces) == entry.text):
-        words, spaces = align_words(words, entry.text) or (None, None)
-    if not words:
-        return tokenize(nlp, entry.text, origin.path, origin.line, origin.unit)
-    check_text(entry.text, origin)
-    starts: list[bool | int | None] = [index == 0 for index in range(len(words))]
-    return Doc(nlp.vocab, words, spaces, sent_starts=starts if entry.is_sentence else None)
-
-
-def _spelled(words: Iterable[str], spaces: Iterable[bool]) -> str:
-    return "".join(word + " " * space for word, space in zip(words, spaces, strict=True))
-
-
 def _annotate(doc: Doc, entry: Entry, options: ReadOptions) -> None:
     spans: list[Span] = []
     doubtful: set[int] = set()
@@ -121,7 +114,7 @@ def _annotate(doc: Doc, entry: Entry, options: ReadOptions) -> None:
     doubtful -= {token.i for span in entities for token in span}
     default = "outside" if entry.is_complete else "missing"
     doc.set_ents(entities, missing=[doc[i : i + 1] for i in doubtful], default=default)
-    if options.annotation == "nested spans" or entry.is_complete:
+    if options.annotation == "nested spans" or (entry.is_complete and not options.wants_classes):
         doc.spans[SPANCAT_KEY] = spans
     if options.annotation != "nested spans":
         for _ in range(len(spans) - len(entities)):

@@ -36,6 +36,7 @@ class ReadOptions:
     format: the name of a row of `formats.FORMATS`.
     text_column: the column or field of the texts or tokens.
     sentence_column: the column whose value changes where a sentence begins.
+    word_list: the readers add here each name that the data lists, with its label.
     summary: the readers fill this in, so use new options for each reading.
     """
 
@@ -49,10 +50,14 @@ class ReadOptions:
     format: str | None = None
     text_column: Column = None
     sentence_column: Column = None
+    word_list: list[tuple[str, str]] = field(default_factory=list)
     summary: Summary = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        get_task(self.task)
+        if self.annotation == "intents":
+            if self.multilabel:
+                raise CtxembError("A text has one intent. For several labels, use --task textcat.")
+            object.__setattr__(self, "multilabel", False)
         object.__setattr__(self, "summary", Summary(notes=self.counts))
         # The command line gives a number as a string.
         for name in ("column", "text_column", "sentence_column"):
@@ -65,15 +70,30 @@ class ReadOptions:
         return get_task(self.task).annotation
 
     @property
+    def wants_classes(self) -> bool:
+        """Whether the task learns labels on whole texts."""
+        return self.annotation in ("categories", "intents")
+
+    @property
+    def wants_spans(self) -> bool:
+        """Whether the task learns from parts of a text. Intents need both."""
+        return self.annotation != "categories"
+
+    @property
+    def has_declared_labels(self) -> bool:
+        """Whether the format has a place for its labels, so that even odd ones are meant."""
+        return self.summary.format in ("rasa", "snips", "grouped", "folders", "spacy")
+
+    @property
     def column_names(self) -> list[str]:
         """The columns that were given by name, which the file's header must therefore hold."""
         columns = self.column, self.text_column, self.sentence_column
         return [name for each in columns for name in split_columns(each) if isinstance(name, str)]
 
-    def with_columns(self, **columns: Column) -> "ReadOptions":
-        """A copy that reads other columns, and reports to the same summary."""
+    def but(self, **settings: Column) -> "ReadOptions":
+        """A copy with other settings, which reports to the same summary."""
         other = copy(self)
-        vars(other).update(columns)
+        vars(other).update(settings)
         return other
 
     def count(self, note: str, number: int = 1) -> None:

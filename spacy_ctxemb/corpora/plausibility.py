@@ -78,14 +78,17 @@ def _odd_words(words: Sequence[str], lang: str | None) -> Iterator[str]:
 
 
 def _odd_counts(summary: Summary, options: ReadOptions) -> Iterator[str]:
-    if options.annotation != "categories" and summary.tokens == summary.documents >= 20:
+    if not options.wants_classes and summary.tokens == summary.documents >= 20:
         yield "every sentence is one token. Is there a blank line after each row?"
     if options.annotation == "tags":
         if len(summary.labels) > max(summary.tokens / 4, 200):
             yield f"it has {len(summary.labels):,} different tags. Choose theirs with --column."
         return
-    spellings: dict[str, str] = {}
-    for label in sorted(summary.labels):
-        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".") or label
-        if (other := spellings.setdefault(key, label)) != label:
-            yield f"{other!r} and {label!r} could be two labels, or one. If one, spell them alike."
+    for labels in (
+        [] if options.has_declared_labels else [summary.labels - summary.slots, summary.slots]
+    ):
+        spellings: dict[str, str] = {}
+        for label in sorted(labels):
+            key = unicodedata.normalize("NFKC", label).casefold().rstrip(".") or label
+            if (other := spellings.setdefault(key, label)) != label:
+                yield f"{other!r} and {label!r} could be two labels. If not, spell them alike."

@@ -19,7 +19,7 @@ from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING, list_files, printable, rereadable
 from ..io.spacy_train import lock_output_of_spacy_train
 from ..text.frames import PREDICATE, SRL_KEY
-from ..text.pairs import PAIR_KEY, is_pair, join_pair, mark_pair, texts_of
+from ..text.pairs import boundary_of, is_pair, join_pair, mark_pair, texts_of
 from ..training.cats_scorer import mend_spacy_scorers
 from . import training_run
 from .categories import category_docs
@@ -103,8 +103,13 @@ def _read_source(
         raise CtxembError(f"{source.name} is empty: it holds no labelled text.")
     form = form or find_format(source)
     source.options.summary.format = form.name
+    lacks_slots = source.options.annotation == "intents" and "spans" not in form.holds
     try:
-        yield from form.read(source, nlp)
+        for item in form.read(source, nlp):
+            # A format of classes alone says nothing about slots.
+            if lacks_slots and isinstance(item, Entry):
+                item.is_complete = False
+            yield item
     finally:
         reading = f"{form.name}: {source.reading}" if source.reading else form.name
         source.options.summary.readings.setdefault(reading, []).append(source.name)
@@ -114,7 +119,7 @@ def _as_docs(
     found: Iterable[Entry | Located], nlp: Language, options: ReadOptions
 ) -> Iterator[Located]:
     """Entries are taken together, since their labels and their annotators span the files."""
-    make_docs = category_docs if options.annotation == "categories" else span_docs
+    make_docs = span_docs if options.wants_spans else category_docs
     for are_entries, group in groupby(found, lambda item: isinstance(item, Entry)):
         items: Iterator[Any] = group
         yield from make_docs(list(items), nlp, options) if are_entries else items
@@ -210,7 +215,7 @@ def make_corpus(
 
 
 def _fresh(options: ReadOptions) -> ReadOptions:
-    return replace(options, counts=type(options.counts)())
+    return replace(options, counts=type(options.counts)(), word_list=[])
 
 
 def _references(data: Data, nlp: Language, options: ReadOptions, limit: int) -> Iterator[Doc]:
@@ -290,5 +295,5 @@ def unannotated(reference: Doc, keep_sentences: bool, vocab: Vocab | None = None
     if keep_sentences and len(doc):
         doc.from_array(["SENT_START"], values[:, 2:])
     if is_pair(reference):
-        mark_pair(doc, reference.spans[PAIR_KEY][1].start)
+        mark_pair(doc, boundary_of(reference))
     return doc

@@ -144,8 +144,8 @@ def unwrap(value: Any, depth: int = 3) -> Sequence[Any]:
     has_pairs = any(map(set(fields).issuperset, PAIR_NAMES))
     if are_even and len(columns) > 1 and (has_texts or has_pairs):
         return [dict(zip(value, row, strict=True)) for row in zip(*columns, strict=True)]
-    if fields.keys() & map(plain_name, CLUSTER_FIELDS):
-        return [value]  # Its lists are the sentences or the clusters of one document.
+    if fields.keys() & {*map(plain_name, CLUSTER_FIELDS), "tokenizedtext", "annotutt"}:
+        return [value]  # Its lists are the annotation of one document.
     inner = [each for each in value.values() if _holds_items(each)]
     inner = [fields[name] for name in _WRAPPERS if _holds_items(fields.get(name))] or inner
     if len(inner) == 1:

@@ -20,7 +20,7 @@ from ..errors import CtxembError
 from ..io import tables
 from ..io.files import read_all_lines, read_lines, read_text
 from ..io.tables import Row, Table, plain_name
-from ..text.pairs import PAIR_KEY, is_pair, mark_pair
+from ..text.pairs import boundary_of, is_pair, mark_pair
 from . import jsonl
 from .options import Column, ReadOptions
 from .origin import Origin
@@ -85,6 +85,12 @@ class Source:
     def head(self) -> list[str]:
         """The first lines of a text file, by which a format is known. Other sources have none."""
         return self._first_lines if self.container == "text" else []
+
+    @property
+    def json_opening(self) -> str:
+        """The start of a JSON file. Other sources have none."""
+        is_json = self.container == "records" and self.name != IN_MEMORY
+        return "".join(line[:100_000] for line in self._first_lines) if is_json else ""
 
     @cached_property
     def _first_lines(self) -> list[str]:
@@ -297,7 +303,7 @@ def _gold_of(example: Example) -> Doc:
     """`Example.from_dict` leaves a pair's marks on the predicted side alone."""
     gold: Doc = example.reference
     if is_pair(example.predicted) and not is_pair(gold) and len(gold) == len(example.predicted):
-        mark_pair(gold := gold.copy(), example.predicted.spans[PAIR_KEY][1].start)
+        mark_pair(gold := gold.copy(), boundary_of(example.predicted))
     return gold
 
 

@@ -28,6 +28,7 @@ class Summary:
     files: the number of documents in each file that `convert` wrote.
     readings: for each way of reading, such as "columns: tokens from column 1", the files so read.
     first: the first record that has a label. format: the one that is being read.
+    slots: those of the labels that are on spans of a text that also has a class.
     faults: for each note on a fault and its advice, the places that have it.
     doubts: what would have stopped the reading, had the format not been named.
     """
@@ -40,6 +41,7 @@ class Summary:
     files: dict[Path, int] = field(default_factory=dict)
     readings: dict[str, list[str]] = field(default_factory=dict)
     first: str = ""
+    slots: Counter[str] = field(default_factory=Counter)
     format: str = ""
     faults: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
@@ -56,8 +58,10 @@ class Summary:
         starts = split_sentences(doc) if 0 in marks else [i for i, m in enumerate(marks) if m == 1]
         self.sentences += len(starts)
         self.tokens += len(doc)
-        for _, label in labelled:
+        for text, label in labelled:
             self.labels[label] += 1
+            if text and get_task(task).annotation == "intents":
+                self.slots[label] += 1
         return max((end - start for start, end in pairwise([0, *starts, len(doc)])), default=0)
 
     def __str__(self) -> str:
@@ -71,9 +75,10 @@ class Summary:
             lines.append(f"Read other files in {len(self.readings) - _MOST_READINGS} more ways.")
         if self.first:
             lines.append(f"For example, {self.first}.")
-        lines += [f"{n:>9,}  {label}" for label, n in self.labels.most_common(_MOST_LABELS)]
-        if len(self.labels) > _MOST_LABELS:
-            lines.append(f"and {len(self.labels) - _MOST_LABELS:,} rarer labels")
+        for labels, kind in ((self.labels - self.slots, ""), (self.slots, " (slot)")):
+            lines += [f"{n:>9,}  {label}{kind}" for label, n in labels.most_common(_MOST_LABELS)]
+            if len(labels) > _MOST_LABELS:
+                lines.append(f"and {len(labels) - _MOST_LABELS:,} rarer labels")
         lines += [f"{n:,} {note}" for note, n in self.notes.items()]
         lines += [f"Read as it stands: {doubt}" for doubt in self.doubts[:_MOST_READINGS]]
         if len(self.files) > 1:
@@ -101,8 +106,9 @@ def _labelled_parts(doc: Doc, task: str) -> list[tuple[str, str]]:
     annotation = get_task(task).annotation
     if annotation == "tags":
         return [(token.text, token.tag_) for token in doc if token.tag]
-    if annotation == "categories":
-        return [("", label) for label, value in doc.cats.items() if value]
+    if annotation in ("categories", "intents"):
+        slots = [(span.text, span.label_) for span in doc.ents] if annotation == "intents" else []
+        return [("", label) for label, value in doc.cats.items() if value] + slots
     if annotation == "clusters":
         return [(span.text, "mention") for cluster in clusters_of(doc) for span in cluster]
     if annotation == "answers":

@@ -21,7 +21,7 @@ from ..text.tags import (
     spans_from_tags,
     split_tag,
 )
-from .entries import Located
+from .entries import Entry, Located, Mark
 from .options import SPANCAT_KEY, ReadOptions
 from .origin import Origin
 from .source import Source
@@ -87,16 +87,41 @@ def sentence_docs(
 ) -> Iterator[Located]:
     """A Doc for each sentence, once all the tags are known to suit the task."""
     if source.options.annotation != "tags":
-        counts = Counter(tag for sentence in sentences for tag in sentence.tags)
-        scheme = span_scheme(counts) or {tag: tag for tag in counts if split_tag(tag)}
-        source.reading += describe_scheme(scheme)
-        for origin, _, tags in sentences:
-            if unknown := [tag for tag in tags if tag not in scheme]:
-                raise origin.error(f"unknown tag {unknown[0]!r:.80}. {UNKNOWN_TAG}")
-            tags[:] = map(scheme.__getitem__, tags)
-        count_broken_tags([sentence.tags for sentence in sentences], source.options)
+        _to_prefixed_tags(source, sentences)
     for origin, words, tags in sentences:
         yield tagged_doc(vocab, words, [True] * len(words), [[tags]], source.options), origin
+
+
+def sentence_entries(source: Source, sentences: Sequence[TaggedWords]) -> Iterator[Entry]:
+    """An entry for each sentence with its spans, for a format that adds a class."""
+    _to_prefixed_tags(source, sentences)
+    for origin, words, tags in sentences:
+        is_complete = set(tags) != {MISSING}
+        unknown = [(i, i + 1, "") for i, tag in enumerate(tags) if tag == MISSING and is_complete]
+        entry = words_entry(origin, words, [*_spans([tags]), *unknown])
+        entry.is_sentence, entry.is_complete = True, is_complete or not source.options.wants_spans
+        yield entry
+
+
+def words_entry(origin: Origin, words: Sequence[str], spans: Iterable[LabelledSpan]) -> Entry:
+    """An entry from tokens, and spans that count them. An empty token is left out."""
+    starts = list(accumulate((len(word) + bool(word) for word in words), initial=0))
+    marks = [Mark(starts[start], starts[end] - 1, label) for start, end, label in spans]
+    kept = list(filter(None, words))
+    entry = Entry(origin, " ".join(kept), marks, words=kept, counts_utf16=False)
+    entry.spaces = [index < len(kept) - 1 for index in range(len(kept))]
+    return entry
+
+
+def _to_prefixed_tags(source: Source, sentences: Sequence[TaggedWords]) -> None:
+    counts = Counter(tag for sentence in sentences for tag in sentence.tags)
+    scheme = span_scheme(counts) or {tag: tag for tag in counts if split_tag(tag)}
+    source.reading += describe_scheme(scheme)
+    for origin, _, tags in sentences:
+        if unknown := [tag for tag in tags if tag not in scheme]:
+            raise origin.error(f"unknown tag {unknown[0]!r:.80}. {UNKNOWN_TAG}")
+        tags[:] = map(scheme.__getitem__, tags)
+    count_broken_tags([sentence.tags for sentence in sentences], source.options)
 
 
 def sentence_doc(

@@ -16,7 +16,7 @@ from ..helpers import ctxemb
 CASES = Path(__file__).with_name("cases")
 EXPECTED = {
     f"{folder}/{name}": expected
-    for folder in ("misread", "guesses", "tools")
+    for folder in ("misread", "guesses", "tools", "intents")
     for name, expected in json.loads((CASES / folder / "expected.json").read_bytes()).items()
 }
 # Two readings fit these, so the user must choose.

@@ -201,5 +201,6 @@ def test_classes(name, writer, corpus, tmp_path_factory):
 
 def test_every_format_has_a_writer_here_or_tests_of_its_own():
     own = {"spacy", "roles", "pairs", "squad", "clusters", "clusters-exclusive", "coref-columns"}
-    own |= {"grouped"}
+    own |= {"grouped", "rasa", "snips", "parallel", "bracketed", "intent-columns"}
+    own |= {"gliner", "opennlp", "corefud"}
     assert {name for name, _ in SPAN_WRITERS + CLASS_WRITERS} | own == set(FORMATS)

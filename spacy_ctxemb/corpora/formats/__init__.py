@@ -15,25 +15,33 @@ from ...tasks import Annotation, get_task
 from ..entries import Entry, Located
 from ..source import Source
 from . import (
+    bracketed,
     brat,
     clusters,
     columns,
     conll2012,
     conllu,
     coref_columns,
+    corefud,
     dataturks,
     doccano,
     docs,
     fasttext,
     folders,
+    gliner,
     grouped,
+    intent_columns,
     label_lines,
     label_studio,
+    opennlp,
     pairs,
+    parallel,
     prodigy,
     pubtator,
+    rasa,
     records,
     roles,
+    snips,
     squad,
     table,
     token_lists,
@@ -60,8 +68,9 @@ class Format(NamedTuple):
 
 _SPANS: tuple[Annotation, ...] = ("spans", "nested spans")
 _ON_WORDS: tuple[Annotation, ...] = (*_SPANS, "tags")
-_CLASSES: tuple[Annotation, ...] = ("categories",)
+_CLASSES: tuple[Annotation, ...] = ("categories", "intents")
 _ON_TEXTS = (*_ON_WORDS, *_CLASSES)
+_INTENTS = (*_SPANS, *_CLASSES)
 
 # The first that recognises a source reads it, so the most particular come first.
 FORMATS = {
@@ -69,13 +78,21 @@ FORMATS = {
     for row in (
         Format("spacy", get_args(Annotation), docs.recognises, docs.read, texts=(1, 2)),
         Format("brat", _ON_WORDS, brat.recognises, brat.read, takes_folders=True),
+        Format("rasa", _INTENTS, rasa.recognises, rasa.read, takes_folders=True),
+        Format("parallel", _INTENTS, parallel.recognises, parallel.read, takes_folders=True),
+        Format("snips", _INTENTS, snips.recognises, snips.read),
         Format("folders", _CLASSES, folders.recognises, folders.read, takes_folders=True),
         Format("webanno", _ON_WORDS, webanno.recognises, webanno.read),
         Format("pubtator", _SPANS, pubtator.recognises, pubtator.read),
+        Format("opennlp", _SPANS, opennlp.recognises, opennlp.read),
+        Format("corefud", (*_SPANS, "clusters"), corefud.recognises, corefud.read),
+        Format("gliner", _SPANS, gliner.recognises, gliner.read),
         Format("label-studio", _ON_TEXTS, label_studio.recognises, label_studio.read),
         Format("dataturks", _ON_TEXTS, dataturks.recognises, dataturks.read),
         Format("prodigy", _ON_TEXTS, prodigy.recognises, prodigy.read),
-        Format("token-lists", _ON_WORDS, token_lists.recognises, token_lists.read),
+        Format("token-lists", _ON_TEXTS, token_lists.recognises, token_lists.read),
+        Format("intent-columns", _INTENTS, intent_columns.recognises, intent_columns.read),
+        Format("bracketed", _INTENTS, bracketed.recognises, bracketed.read),
         Format("doccano", _ON_TEXTS, doccano.recognises, doccano.read),
         Format("grouped", _CLASSES, grouped.recognises, grouped.read),
         Format("records", _ON_TEXTS, records.recognises, records.read),

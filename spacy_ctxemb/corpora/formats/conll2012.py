@@ -44,6 +44,6 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
     # Released configs counted the three columns that are kept, so 2 and 3 pass as well.
     if options.column not in ((None, 2, 5) if is_pos else (None, 3, 11)):
         raise CtxembError(f"{source.name}: in CoNLL-2012, tags are in column 5 and entities in 11.")
-    source.options = options.with_columns(column=2 if is_pos else 3, text_column=1)
+    source.options = options.but(column=2 if is_pos else 3, text_column=1)
     yield from columns.read_table(source, Table(table.lines, rows), nlp)
     source.reading = f"tokens from column 4, tags from column {5 if is_pos else 11}"

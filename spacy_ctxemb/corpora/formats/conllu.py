@@ -30,7 +30,7 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
     column = plain_name(options.column) if isinstance(options.column, str) else options.column
     if column in _NAMES:
         column = _NAMES.index(str(column)) + 1
-        source.options = options.with_columns(column=column)
+        source.options = options.but(column=column)
     key = _entity_key(source, table, column) if options.annotation != "tags" else None
     if key:
         width = max(map(len, table.rows))
@@ -39,7 +39,7 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
             for row in table.rows
         ]
         table = replace(table, rows=rows)
-        source.options = options.with_columns(column=width + 1)
+        source.options = options.but(column=width + 1)
     yield from columns.read_table(source, table, nlp)
     if key:
         source.reading = f"tokens from column 2, tags from {key}= in column 10"

@@ -25,11 +25,13 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
             raise record.origin.error('the record has no string under "content".')
         if annotation is None or status in ("skipped", "deleted", "notDone"):
             source.options.count("records that were skipped or not annotated")
-        elif source.options.annotation == "categories":
+        elif source.options.wants_classes:
             if isinstance(annotation, Mapping):
                 annotation = annotation.get("labels", annotation.get("label"))
             cats = parse_cats(annotation, record.origin)
-            yield Entry(record.origin, text, cats=cats, may_be_unlabelled=True)
+            entry = Entry(record.origin, text, cats=cats, may_be_unlabelled=True)
+            entry.is_complete = not source.options.wants_spans  # A project has classes or spans.
+            yield entry
         else:
             yield Entry(record.origin, text, list(_marks(source, record)))
 

@@ -29,6 +29,9 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
         origin = Origin(source.name, number, "record")
         if get_task(source.options.task).texts == 2 and len(doc) and not is_pair(doc):
             raise origin.error("the Doc is no pair. Make it with spacy_ctxemb.pair.")
+        is_intent = source.options.annotation == "intents"
+        if is_intent and len(doc) and [value for value in doc.cats.values() if value] != [1]:
+            raise origin.error("the Doc needs one intent, with the value 1 in doc.cats.")
         # A document without any mention is still one document.
         is_cut = source.options.split_documents and source.options.annotation != "clusters"
         for part in _sentences_of(doc) if is_cut else [doc]:

@@ -60,23 +60,25 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
             f"{source.name}: no task has an annotation. Predictions become annotations when "
             "someone submits them in Label Studio."
         )
-    wants_classes = options.annotation == "categories"
-    controls = _choose_controls(source, answers, wants_classes)
+    classes = _choose_controls(source, answers, True) if options.wants_classes else []
+    spans = _choose_controls(source, answers, False) if options.wants_spans else []
+    controls = [*classes, *spans]
     field = _choose_text(source, answers)
     source.reading = f"texts from {field}, labels from {listing(controls)}"
     for answer in answers:
         origin, text = answer.origin, answer.data.get(field)
         if not isinstance(text, str | int | float):
             raise origin.error(f"the task has no text under {field!r}.")
-        entry = Entry(origin, str(text), may_be_unlabelled=wants_classes, votes=answer.task)
+        entry = Entry(origin, str(text), may_be_unlabelled=bool(classes), votes=answer.task)
         for control, value in answer.values:
-            if control not in controls or not _fits(value, wants_classes):
+            if control in classes and _fits(value, True):
+                entry.cats |= parse_cats(_classes(value), origin)
+            elif control in spans and _fits(value, False):
+                entry.marks += parse_marks({"labels": [], **value}, origin)
+            else:
                 what = "relations" if control == "relation" else f"results of {control}"
                 options.count(f"{what}, which were left out")
-            elif wants_classes:
-                entry.cats |= parse_cats(_classes(value), origin)
-            else:
-                entry.marks += parse_marks({"labels": [], **value}, origin)
+        entry.is_complete = bool(spans) or not options.wants_spans
         yield entry
 
 
@@ -138,7 +140,7 @@ def _of_flat_records(source: Source, records: Sequence[Record]) -> Iterator[_Ans
         for name in names
         if any(map(_is_value, (v for r in records for v in _listed(decoded(r.fields.get(name))))))
     ]
-    if source.options.annotation == "categories":
+    if source.options.wants_classes:
         controls = list(
             dict.fromkeys([*controls, *_plain_choices(source, records, names, controls)])
         )
@@ -194,6 +196,8 @@ def _choose_controls(source: Source, answers: Sequence[_Answer], wants_classes: 
     controls = list(
         dict.fromkeys(c for a in answers for c, v in a.values if _fits(v, wants_classes))
     )
+    if source.options.wants_classes and not wants_classes:
+        return controls  # Beside intents, slots may be missing, and --column names the intents.
     if isinstance(column, int) and not any(map(_is_task, source.sample)):
         column = source.field("--column", column)
     chosen = [c for c in controls if column is None or plain_name(c) == plain_name(str(column))]

@@ -28,8 +28,11 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
         return
     accepted = (record for record in source.records() if _is_kept(source, record, "accept"))
     for record, entry in records.read_entries(source, accepted):
+        entry.may_be_unlabelled = source.options.wants_classes
         # A yes to one highlighted span says nothing about the other tokens.
-        entry.is_complete = record.fields.get("_view_id") != "ner"
+        view = record.fields.get("_view_id")
+        # Prodigy leaves out an empty list of spans, but shows tokens only to have them marked.
+        entry.is_complete = view != "ner" and (entry.is_complete or "tokens" in record.fields)
         if record.fields.get("_input_hash") is not None:
             entry.passes = str(record.fields["_input_hash"])
         yield entry

@@ -28,9 +28,18 @@ from ..records import (
 )
 from ..source import Source
 
-_SPAN_FIELDS = ("spans", "entities", "ents", "label", "labels", "annotations", "annotation")
+_SPAN_FIELDS = (
+    "spans",
+    "entities",
+    "ents",
+    "label",
+    "labels",
+    "annotations",
+    "annotation",
+    "slots",
+)
 _SURE_CLASS_FIELDS = ("accept", "cats", "labels", "label")
-_CLASS_FIELDS = (*_SURE_CLASS_FIELDS, "categories", "category", "class")
+_CLASS_FIELDS = (*_SURE_CLASS_FIELDS, "categories", "category", "class", "intent")
 _USUAL_TEXT_FIELDS = ("text", "data", "sentence")
 _OFFSET_UNITS = {"utf-16": True, "code-points": False}
 
@@ -38,9 +47,11 @@ _OFFSET_UNITS = {"utf-16": True, "code-points": False}
 def recognises(source: Source) -> bool:
     """Whether records hold spans, or a text and its classes. Other records are read as a table."""
     names, options = source.names, source.options
-    if options.annotation == "categories":
+    if options.wants_classes:
         has_text = options.text_column or any(name in names for name in _USUAL_TEXT_FIELDS)
         has_label = options.column or any(name in names for name in _CLASS_FIELDS)
+        if options.wants_spans and span_fields(source):
+            return True
         return source.container == "records" and bool(has_text and has_label)
     if span_fields(source):
         return True
@@ -60,31 +71,38 @@ def read_entries(source: Source, records: Iterable[Record]) -> Iterator[tuple[Re
     if "paragraphs" in source.names:
         advice = f"python -m spacy convert {source.name} ."
         raise CtxembError(f"{source.name} is spaCy 2's training format. First run: {advice}")
-    texts, labels = _text_fields(source), source.field("--column", options.column)
-    if options.annotation == "categories":
-        kept = list(records)
-        fields = [labels] if labels else _class_fields(source, kept)
-        values = [(r.origin, _decoded(source, r.first_of(*fields))) for r in kept]
-        for record, (_, value), cats in zip(kept, values, cats_of_values(values), strict=True):
-            entry = Entry(record.origin, _text(record, texts), cats=cats)
-            entry.may_be_unlabelled = value == []
-            _count_left_out(source, record, "spans", "entities", "relations")
-            yield record, entry
-    else:
-        found = [name for name in span_fields(source) if "pred" not in name]
-        if not set(source.names).isdisjoint(_SPAN_FIELDS):
-            found = [name for name in found if re.search("gold|true|correct|final", name)]
-        fields = [labels] if labels else list(dict.fromkeys([*_SPAN_FIELDS, *found]))
-        for record in records:
-            entry = Entry(record.origin, _text(record, texts), _marks(source, record, fields))
-            # Records that have ids come from a tool.
-            entry.may_be_unlabelled = "id" in record.fields and "answer" not in record.fields
+    texts, given = _text_fields(source), source.field("--column", options.column)
+    kept, classes, spans = list(records), [], []
+    if options.wants_classes:
+        classes = [given] if given else _class_fields(source, kept)
+    if options.wants_spans:
+        spans = (
+            [given] if given and not options.wants_classes else _span_candidates(source, classes)
+        )
+    values = [(record.origin, _decoded(source, record.first_of(*classes))) for record in kept]
+    for record, (_, value), cats in zip(kept, values, cats_of_values(values), strict=True):
+        entry = Entry(record.origin, _text(record, texts), _marks(source, record, spans), cats)
+        if spans:
             entry.words, entry.spaces = _tokens(record, entry.text)
             entry.counts_utf16 = counts_utf16(record, entry)
-            _count_left_out(source, record, "relations")
-            yield record, entry
-    used = [listing(name for name in names if name in source.names) for names in (texts, fields)]
+        if not options.wants_classes:  # Records with ids come from a tool that exports all.
+            entry.may_be_unlabelled = record.fields.keys() & {"id", "answer", "intent"} == {"id"}
+        else:
+            entry.may_be_unlabelled = value == []
+            has_list = any(isinstance(decoded(record.fields.get(n)), list | tuple) for n in spans)
+            entry.is_complete = has_list or bool(entry.marks) or not options.wants_spans
+        _count_left_out(source, record, "relations", *() if spans else ("spans", "entities"))
+        yield record, entry
+    used = [listing(n for n in names if n in source.names) for names in (texts, classes + spans)]
     source.reading = f"texts from {used[0]}, labels from {used[1] or 'no field'}"
+
+
+def _span_candidates(source: Source, taken: Sequence[str]) -> list[str]:
+    """The fields of a usual name, and those of another that could hold the spans instead."""
+    found = [name for name in span_fields(source) if "pred" not in name]
+    if not set(found).isdisjoint(_SPAN_FIELDS):
+        found = [name for name in found if re.search("gold|true|correct|final", name)]
+    return [name for name in dict.fromkeys([*_SPAN_FIELDS, *found]) if name not in taken]
 
 
 def span_fields(source: Source) -> list[str]:
@@ -100,13 +118,15 @@ def span_fields(source: Source) -> list[str]:
 
 def _class_fields(source: Source, records: Sequence[Record]) -> list[str]:
     """The fields that hold the classes. Two of them in one record are two readings."""
-    used = []
+    if source.options.annotation == "intents" and "intent" in source.names:
+        return ["intent"]
+    used, spans = [], span_fields(source)
     for record in records:
-        filled = [name for name in _CLASS_FIELDS if record.fields.get(name) is not None]
+        filled = [n for n in _CLASS_FIELDS if record.fields.get(n) is not None and n not in spans]
         used += filled[:1]
         if filled and filled[0] not in _SURE_CLASS_FIELDS:
             rivals = [name for name in LABEL_NAMES if record.fields.get(name) not in (None, "", [])]
-            if len(rivals) > 1:
+            if len(rivals := [name for name in rivals if name not in spans]) > 1:
                 raise _two_fields(record, *rivals[:2])
     fields = [name for name in _CLASS_FIELDS if name in used]
     cells = {name: [str(r.fields.get(name) or "") for r in records] for name in source.names}

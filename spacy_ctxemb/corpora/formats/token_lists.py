@@ -5,6 +5,7 @@ The Hugging Face Hub keeps its tagged corpora in this way, often with numbers fo
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from spacy.language import Language
@@ -12,11 +13,11 @@ from spacy.language import Language
 from ...errors import CtxembError
 from ...io.tables import plain_name
 from ...text.tags import MISSING, OUTSIDE, split_tag
-from ..entries import Located
+from ..entries import Entry, Located, parse_cats
 from ..layout import TAG_NAMES, TASK_COLUMNS
-from ..records import TEXT_NAMES, TOKEN_NAMES, Record, decoded, listing
+from ..records import LABEL_NAMES, TEXT_NAMES, TOKEN_NAMES, Record, decoded, first_named, listing
 from ..source import Source
-from ..tagged import TaggedWords, sentence_docs
+from ..tagged import TaggedWords, sentence_docs, sentence_entries
 from ..tokens import check_text
 from . import records
 
@@ -24,6 +25,10 @@ from . import records
 def recognises(source: Source) -> bool:
     """Whether a field holds lists of tokens, and another as many tags."""
     options = source.options
+    if options.annotation == "categories" and first_named(source.names, TEXT_NAMES):
+        return False
+    if options.wants_classes and not _class_field(source):
+        return False
     if options.annotation != "tags" and options.column is None and records.span_fields(source):
         names = {*TAG_NAMES, *TASK_COLUMNS.get(options.task, TASK_COLUMNS["ner"])}
         if "text" in source.names or names.isdisjoint(map(plain_name, source.names)):
@@ -31,14 +36,16 @@ def recognises(source: Source) -> bool:
     return bool((tokens := _token_field(source)) and _tag_fields(source, tokens))
 
 
-def read(source: Source, nlp: Language) -> Iterator[Located]:
+def read(source: Source, nlp: Language) -> Iterator[Entry | Located]:
     """A Doc for each record."""
     options, token_field = source.options, _token_field(source)
     if token_field is None:
         raise CtxembError(f"{source.name}: name the field of the tokens with --text-column.")
-    tag_field = source.field("--column", options.column) or _choose_tags(source, token_field)
+    given = None if options.wants_classes else source.field("--column", options.column)
+    tag_field = given or _choose_tags(source, token_field)
     is_pos = options.annotation == "tags"
-    sentences = []
+    class_field = _class_field(source) if options.wants_classes else None
+    sentences, classes = [], []
     for record in source.records():
         words, tags = _sentence(record, token_field, tag_field, "_" if is_pos else MISSING)
         options.count(
@@ -46,7 +53,9 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
             len(_items(record.fields.get(token_field))) - len(words),
         )
         options.count("records without tokens, which were left out", not words)
-        sentences += [TaggedWords(record.origin, words, tags)] if words else []
+        if words:
+            sentences.append(TaggedWords(record.origin, words, tags))
+            classes.append(parse_cats(record.fields.get(class_field or ""), record.origin))
     found = {tag for sentence in sentences for tag in sentence.tags}
     if found and all(tag.lstrip("-").isdigit() or tag in ("_", MISSING) for tag in found):
         raise CtxembError(
@@ -55,7 +64,20 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
             "Parquet, which keeps the names."
         )
     source.reading = f"tokens from {token_field}, tags from {tag_field}"
-    yield from sentence_docs(source, sentences, nlp.vocab)
+    if not options.wants_classes:
+        yield from sentence_docs(source, sentences, nlp.vocab)
+        return
+    source.reading += f", labels from {class_field}"
+    for entry, cats in zip(sentence_entries(source, sentences), classes, strict=True):
+        yield replace(entry, cats=cats)
+
+
+def _class_field(source: Source) -> str | None:
+    """The field with one label for the whole sentence."""
+    tokens = _token_field(source)
+    names = set(source.names) - {*(_tag_fields(source, tokens) if tokens else ())}
+    given = source.field("--column", source.options.column)
+    return given or first_named(names, ("intent", "intentlabel", *LABEL_NAMES))
 
 
 def _items(value: Any) -> list[Any]:
@@ -125,6 +147,8 @@ def _sentence(
     record: Record, token_field: str, tag_field: str, missing: str
 ) -> tuple[list[str], list[str]]:
     words, tags = (_items(record.fields.get(field)) for field in (token_field, tag_field))
+    if record.fields.get(tag_field) in (None, "") and "intent" in record.fields:
+        tags = [None] * len(words)
     if len(words) != len(tags):
         raise record.origin.error(f"{len(words)} tokens, and {len(tags)} tags under {tag_field}.")
     # Corpora that were cut at single spaces have empty tokens, which a Doc cannot hold.
