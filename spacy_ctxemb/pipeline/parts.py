@@ -1,6 +1,5 @@
 """Finding the classifier or the tagger in a component, which may be both at once."""
 
-from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from spacy.language import Language
@@ -13,11 +12,9 @@ def parts_of(component: Any) -> list[Any]:
     return list(getattr(component, "parts", {"": component}).values())
 
 
-def all_parts(nlp: Language) -> Iterator[tuple[str, Any]]:
+def all_parts(nlp: Language) -> list[tuple[str, Any]]:
     """As `nlp.pipeline`, with the halves of a component in its place, under its name."""
-    for name, component in nlp.pipeline:
-        for part in parts_of(component):
-            yield name, part
+    return [(name, part) for name, component in nlp.pipeline for part in parts_of(component)]
 
 
 def find_part(nlp: Language, name: str, kind: type[Part]) -> Part | None:

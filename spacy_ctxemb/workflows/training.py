@@ -146,7 +146,13 @@ def train(
         if data is not None:
             train_data = LabelledData.read(data, start, reading, not quiet)
             say(reading.summary)
+            if task == "intent" and not any(doc.ents for doc in train_data.docs):
+                say("The data marks no slots, so the pipeline learns only the intents.")
+                task = "textcat"
+                train_data, reading = replace(train_data, task=task), replace(reading, task=task)
             check_learnable(train_data, classes)
+            if task != "textcat" and reading.word_list:
+                choice = choice.with_names(reading.word_list)
         dev_data = None if dev is None else _read_dev(dev, start, reading, train_data)
         raw_docs = read_raw_docs(raw, start, encoding, seed, progress=not quiet) if raw else []
         if not (lang or choice.existing):
@@ -222,7 +228,9 @@ def _named(source: Pipeline | None) -> Iterator[str | None]:
 def _read_dev(dev: Data, nlp: Language, reading: ReadOptions, train: LabelledData) -> LabelledData:
     """Read the dev data as the training data was read."""
     multilabel = train.is_multilabel or reading.multilabel
-    data = LabelledData.read(dev, nlp, replace(reading, multilabel=multilabel, counts=Counter()))
+    data = LabelledData.read(
+        dev, nlp, replace(reading, multilabel=multilabel, counts=Counter(), word_list=[])
+    )
     if data.is_multilabel and not train.is_multilabel:
         raise CtxembError(
             "The dev data has texts with several labels or none, and the training data has one "

@@ -112,8 +112,11 @@ def check_learnable(data: LabelledData, classes: Collection[str] = ()) -> None:
         raise CtxembError(
             f"The data has no labels for --task {data.task}. Check the task, and --column."
         )
-    label = min(labels)
-    if len(labels.union(classes)) == 1 and all(doc.cats.get(label) for doc in data.docs):
+    taught = labels.intersection(label for doc in data.docs for label in doc.cats)
+    if data.task == "intent" and not taught:
+        raise CtxembError("The data has no intents. For its spans alone, pass --task ner.")
+    label = min(taught or labels)
+    if len(taught.union(classes)) == 1 and all(doc.cats.get(label) for doc in data.docs):
         raise CtxembError(
             f"Every text has the label {label!r}. A classifier also needs texts of another class, "
             "to learn where this one ends."

@@ -2,16 +2,16 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from spacy.language import Language
 from spacy.tokens import Doc
 from thinc.api import Config, to_numpy
 
-from ..errors import CtxembError, check_sizes
+from ..errors import CtxembError, check_sizes, warn
 from ..io.files import DEFAULT_ENCODING
-from ..io.patterns import Patterns
+from ..io.patterns import Patterns, read_patterns
 from ..pipeline.word_lists import compile_patterns, give_word_list, has_gazetteer
 from ..tasks import get_task
 from ..templates import make_config
@@ -60,6 +60,16 @@ class ModelChoice:
     def existing(self) -> str | None:
         """The pipeline that the result extends, if any."""
         return self.base or self.from_pipeline
+
+    def with_names(self, names: Sequence[tuple[str, str]]) -> "ModelChoice":
+        """The choice with the names that the data itself lists, if the model can consult a list."""
+        if self.from_pipeline or get_preset(self.preset).encoder == "words":
+            warn(
+                "This model cannot take a new word list, so the data's lookup tables are left out."
+            )
+            return self
+        given = [] if self.patterns is None else read_patterns(self.patterns, self.encoding)
+        return replace(self, patterns=[*given, *names])
 
     def load_start(self) -> Language:
         """That pipeline, or a blank one. Its tokenizer is the one that reads the data."""

@@ -171,6 +171,9 @@ def _performance(scores: Scores, weights: dict[str, float | None]) -> dict[str, 
     main = max(weights, key=lambda name: weights[name] or 0.0)
     if main == "cats_score":
         return {main: scores.macro_f1, "cats_micro_f": scores.f1}
+    if scores.intents and scores.wholly_right:
+        whole = scores.wholly_right.value
+        return {main: whole, "cats_micro_f": scores.intents.f1, "ents_f": scores.f1}
     stem = main.removesuffix("_f")
     known = {main: scores.f1, f"{stem}_p": scores.precision, f"{stem}_r": scores.recall}
     return {name: value for name, value in known.items() if weights.get(name) is not None}
