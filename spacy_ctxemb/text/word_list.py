@@ -5,6 +5,7 @@ import threading
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,7 +98,7 @@ class WordList:
 
         They may overlap. Of a pattern that repeats, they are those that `TokenPatterns` lists.
         """
-        return sorted(self._find(doc, as_written=False))
+        return [match for match, _ in groupby(sorted(self._find(doc, as_written=False)))]
 
     def longest(self, doc: Doc, *, as_written: bool = False) -> list[LabelledSpan]:
         """The list's own answer: of overlapping matches the longest, as in an `entity_ruler`.
@@ -113,7 +114,7 @@ class WordList:
                 kept.append((start, end, label))
         return sorted(kept)
 
-    def _find(self, doc: Doc, *, as_written: bool) -> set[LabelledSpan]:
+    def _find(self, doc: Doc, *, as_written: bool) -> list[LabelledSpan]:
         doc = with_composed_words(doc)
         rows, texts = word_rows([doc]), word_texts([doc])
         # A name may run over the end of a line, so it is matched without the white space.
@@ -128,11 +129,12 @@ class WordList:
             if self._state["token_patterns"] or any(end - start > 1 for start, end, _ in found):
                 breaks = rows.searchsorted(split_sentences(doc)).tolist()
             found += self._token_patterns.find(words, breaks)
-        return {
-            (int(rows[start]), int(rows[end - 1]) + 1, label)
+        tokens = rows.tolist()
+        return [
+            (tokens[start], tokens[end - 1] + 1, label)
             for start, end, label in found
             if start < end and bisect_right(breaks, start) == bisect_right(breaks, end - 1)
-        }
+        ]
 
     def _is_as_written(self, words: Sequence[str], label: str) -> bool:
         forms = words, [word.lower() for word in words]

@@ -83,32 +83,36 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     outputs = []
     for doc in docs:
         vectors = np.zeros((len(doc), model.get_dim("nO")), dtype=np.float32)
-        for token, label, place in _places_in(doc, model.attrs["word_list"], dropout):
-            vectors[token] += places[numbers[label], place]
+        found = _places_in(doc, model.attrs["word_list"], dropout)
+        for (label, place), tokens in sorted(found.items()):
+            # A token that is listed twice still gets the vector once.
+            vectors[tokens] += places[numbers[label], place]
         outputs.append(model.ops.asarray2f(cast(Any, vectors)))
     return outputs, no_backprop
 
 
-def _places_in(doc: Doc, word_list: WordList, dropout: float) -> list[tuple[int, str, int]]:
-    """Each (token, label, place) that a match within one sentence gives, once."""
+def _places_in(doc: Doc, word_list: WordList, dropout: float) -> dict[tuple[str, int], list[int]]:
+    """For each label and place, the tokens that have it in some match."""
     matches = word_list.find(doc)
     if dropout:
         # A name that is listed under several labels is hidden under all of them.
         extents = dict.fromkeys(match[:2] for match in matches)
         is_hidden = dict(zip(extents, np.random.random(len(extents)) < dropout, strict=True))
         matches = [match for match in matches if not is_hidden[match[:2]]]
-    found = set()
+    found = defaultdict[tuple[str, int], list[int]](list)
     # The matches are sorted, so the inner words up to here are marked already.
     marked = defaultdict[str, int](int)
     for start, end, label in matches:
         if end - start == 1:
-            found.add((start, label, _ONLY))
+            found[label, _ONLY].append(start)
             continue
-        found.update([(start, label, _FIRST), (end - 1, label, _LAST)])
-        inner = range(max(start + 1, marked[label]), end - 1)
-        found.update((token, label, _INNER) for token in inner if not doc[token].is_space)
+        found[label, _FIRST].append(start)
+        found[label, _LAST].append(end - 1)
+        for token in range(max(start + 1, marked[label]), end - 1):
+            if not doc[token].is_space:
+                found[label, _INNER].append(token)
         marked[label] = max(marked[label], end - 1)
-    return sorted(found)
+    return found
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
