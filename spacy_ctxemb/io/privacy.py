@@ -17,7 +17,7 @@ import numpy as np
 import spacy
 import srsly
 from spacy.language import Language
-from thinc.api import Config
+from thinc.api import Config, Model
 
 from .checkpoint import bundled_names
 from .folders import files_matching
@@ -37,8 +37,9 @@ HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?")
 def save_without_private_data(
     nlp: Language, path: str | Path, *, exclude: Iterable[str] = ()
 ) -> None:
-    """As `nlp.to_disk`, but with no word of the data and no path. `nlp` itself is not changed."""
+    """As `nlp.to_disk`, but with no word of the data and no path. `nlp` can go on training."""
     folder = Path(path)
+    _forget_transformer_folders(nlp)
     # The class's own method is called, since `saving_privately` replaces that of the object.
     type(nlp).to_disk(nlp, folder, exclude=["strings", "config.cfg", *exclude])
     without_paths(nlp.config).to_disk(folder / "config.cfg")
@@ -71,6 +72,16 @@ def saving_privately(nlp: Language) -> Language:
     twin: Any = copy.copy(nlp)
     twin.to_disk = functools.partial(save_without_private_data, nlp)
     return twin  # type: ignore[no-any-return]
+
+
+def _forget_transformer_folders(nlp: Language) -> None:
+    """spacy-transformers saves where a model came from with its weights, and never looks again."""
+    models = (getattr(component, "model", None) for _, component in nlp.components)
+    for layer in (layer for model in models if isinstance(model, Model) for layer in model.walk()):
+        if (transformer := getattr(layer, "transformer", None)) is not None:
+            if not _is_public(str(layer.attrs.get("name", "")), may_be_on_hub=True):
+                layer.attrs["name"] = ""
+            transformer.config.name_or_path = layer.attrs.get("name", "")
 
 
 def _needed_strings(nlp: Language, folder: Path) -> set[str]:

@@ -15,7 +15,7 @@ from spacy.language import Language
 from thinc.api import Config
 
 import spacy_ctxemb
-from spacy_ctxemb.io.privacy import without_paths, without_private_data
+from spacy_ctxemb.io.privacy import save_without_private_data, without_paths, without_private_data
 from spacy_ctxemb.templates import make_config, presets
 
 from .. import helpers
@@ -136,6 +136,15 @@ def test_spacy_train_saves_nothing_private_and_trains_as_it_would(task, private,
         assert sorted(leaks(private / "plain/model-last")) == ["config.cfg", "vocab/strings.json"]
         weights = "model-last/ctxemb_tagger/model"
         assert (tmp_path / weights).read_bytes() == (private / "plain" / weights).read_bytes()
+
+
+def test_a_layer_of_spacy_transformers_forgets_its_folder(private, tmp_path):
+    nlp, model = spacy.blank("xx"), helpers.arch("TransformerLayers", name=str(private / "bert"))
+    nlp.add_pipe("ctxemb", config={"model": model})
+    nlp.initialize()
+    save_without_private_data(nlp, tmp_path)
+    assert leaks(tmp_path) == []
+    np.testing.assert_allclose(spacy.load(tmp_path)("a cat")._.ctxemb, nlp("a cat")._.ctxemb)
 
 
 def test_a_base_pipeline_answers_as_it_did(base_pipeline):
