@@ -38,6 +38,8 @@ def make_embedder(nlp: Language, name: str, model: Model[Any, Any], attr: str) -
         "scorer": None,
         "confidence": "marginal",
         "threshold": None,
+        "vary_case": 0.0,
+        "split_lines": False,
     },
     # The target decides which of these exist. spaCy counts one that does not as 0.
     default_score_weights={"ents_f": 0.25, "spans_sc_f": 0.25, "tag_acc": 0.25, "pos_acc": 0.25},
@@ -54,6 +56,8 @@ def make_tagger(
     scorer: Callable[..., Any] | None,
     confidence: str,
     threshold: float | None,
+    vary_case: float,
+    split_lines: bool,
 ) -> Any:
     """Make the `ctxemb_tagger` component, which labels spans or tokens."""
     from .tagger import SequenceTagger
@@ -70,6 +74,8 @@ def make_tagger(
         scorer=scorer,
         confidence=confidence,
         threshold=threshold,
+        vary_case=vary_case,
+        split_lines=split_lines,
     )
 
 

@@ -5,6 +5,7 @@ reads the gold labels and writes the result to the Doc. For `nlp(text)`, spaCy c
 then `set_annotations`. Batching and `update` are in the base class, in `trainable.py`.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise
@@ -19,16 +20,18 @@ from spacy.util import minibatch
 from spacy.vocab import Vocab
 from thinc.types import Floats2d
 
-from ..errors import CtxembError, check_choice, warn
+from ..errors import CtxembError, check_choice, check_rates, warn
 from ..layers.bridge import Embedder
 from ..layers.heads.tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHead, TagTargets
-from ..layers.options import find_options, options_of
+from ..layers.options import find_options, options_of, reach_of
 from ..runtime.packing import Floats, Indices, starts_of
+from ..text.lines import item_starts
 from ..text.sentences import DocBatch, Sequences, token_edges
-from ..text.tags import biluo_tags, numbers_of_biluo, span_labels, tags_for_label
+from ..text.tags import biluo_tags, numbers_of_biluo, span_labels, split_tag, tags_for_label
 from .batching import sample_docs
 from .confidence import register_confidence, store_span_confidences, store_token_confidences
 from .gold import gold_tags
+from .rewriting import with_commas, with_varied_case
 from .scored_spans import scored_spans
 from .soft_tags import get_soft_tags, soft_targets
 from .targets import EntityTarget, Mask, TokenTarget, make_target
@@ -45,7 +48,12 @@ class Prediction:
 
 
 class SequenceTagger(LabellingPipe):
-    """Predicts entities, a span group, or a tag for each token."""
+    """Predicts entities, a span group, or a tag for each token.
+
+    vary_case: the share of the training sentences that are read in another letter case.
+    split_lines: a span ends with its line in a list, an address or a signature. The exception is a
+        label whose spans run across such lines in the training data.
+    """
 
     def __init__(
         self,
@@ -61,7 +69,10 @@ class SequenceTagger(LabellingPipe):
         scorer: Callable[..., dict[str, Any]] | None = None,
         confidence: str = "marginal",
         threshold: float | None = None,
+        vary_case: float = 0.0,
+        split_lines: bool = False,
     ) -> None:
+        check_rates(vary_case=vary_case)
         check_choice("confidence", confidence, ("marginal", "flair"))
         if find_options(model, TaggerHead) is None:
             raise CtxembError(
@@ -83,7 +94,11 @@ class SequenceTagger(LabellingPipe):
             overwrite = isinstance(self.target, TokenTarget)
         self.overwrite, self.outside_penalty, self.threshold = overwrite, outside_penalty, threshold
         self.score_attr, self.confidence = score_attr, confidence
+        self.vary_case = vary_case
+        self.split_lines = split_lines and isinstance(self.target, EntityTarget)
         self._has_reported_crossing = False
+        # The spans of each label in the training data. The words in no span count under "".
+        self._label_counts: Counter[str] = Counter()
         register_confidence(score_attr)
 
     @property
@@ -180,11 +195,14 @@ class SequenceTagger(LabellingPipe):
         """Collect the labels, and report the gold spans that training cannot use."""
         labels: set[str] = set()
         crossing = dropped = 0
+        self._label_counts.clear()
         for batch in minibatch(examples, 256):  # type: ignore[no-untyped-call]
             labels.update(label for eg in batch for label in self._labels_in(eg.reference))
             if isinstance(self.target, EntityTarget):
                 gold = gold_tags(self.target, batch, self._cut([eg.predicted for eg in batch]))
                 crossing, dropped = crossing + gold.crossing, dropped + gold.dropped
+                openers = (tag for tag in gold.tags if tag.startswith(("O", "B", "U")))
+                self._label_counts.update(tag[2:] for tag in openers)
         self._report_crossing(crossing, "the training data")
         if dropped:
             warn(
@@ -217,9 +235,66 @@ class SequenceTagger(LabellingPipe):
             return 0.0, [array * 0 for array in scores]
         soft = soft_targets(examples, len(self.tags), self._numbers_of)
         gold = TagTargets(
-            self._gold(examples, sequences), None if soft is None else soft[sequences.rows]
+            self._gold(examples, sequences),
+            None if soft is None else soft[sequences.rows],
+            self._tag_counts(),
         )
         return self._head.loss(self.model, scores, sequences, gold)
+
+    def _tag_counts(self) -> Indices | None:
+        if not self._label_counts:
+            return None
+        return np.array([self._label_counts[tag[2:]] for tag in self.tags])
+
+    def _training_input(self, examples: list[Example]) -> DocBatch:
+        docs = [example.predicted for example in examples]
+        if self.split_lines:
+            starts = [item_starts(doc) for doc in docs]
+            self._note_multiline_labels(examples, starts)
+            docs = self._with_commas(docs, starts)
+        if self.vary_case and self._reads_only_words:
+            docs = [with_varied_case(doc, self.vary_case) for doc in docs]
+        return DocBatch(docs)
+
+    @property
+    def _reads_only_words(self) -> bool:
+        """Whether a copy can stand in for a Doc. For a listener, for example, it cannot."""
+        return reach_of(self.model) != "doc"
+
+    def _with_commas(self, docs: list[Doc], starts: list[list[int]]) -> list[Doc]:
+        if not any(starts) or not self._reads_only_words:
+            return docs
+        return DocBatch(map(with_commas, docs, starts))
+
+    def _note_multiline_labels(self, examples: list[Example], starts: list[list[int]]) -> None:
+        """Record the labels whose gold spans hold several items, as a whole address does."""
+        assert isinstance(self.target, EntityTarget)
+        for example, own in zip(examples, starts, strict=True):
+            for first, end, label in self.target.gold(example).spans if own else ():
+                is_known = label in self.cfg.get("multiline_labels", ())
+                if not is_known and any(first < start < end for start in own):
+                    self.cfg.setdefault("multiline_labels", []).append(label)
+
+    def _predict_scores(self, docs: list[Doc]) -> list[Floats2d]:
+        if not self.split_lines:
+            return super()._predict_scores(docs)
+        starts = [item_starts(doc) for doc in docs]
+        scores = super()._predict_scores(self._with_commas(docs, starts))
+        if any(starts):
+            tags = self._tags_within_a_line()
+            for array, own in zip(scores, starts, strict=True):
+                self._head.forbid(array, own, tags)
+        return scores
+
+    def _tags_within_a_line(self) -> list[int]:
+        """The numbers of the tags that continue a span, and so cannot start an item."""
+        multiline = self.cfg.get("multiline_labels", ())
+        parts = (split_tag(tag) or ("O", "") for tag in self.tags)
+        return [
+            number
+            for number, (place, label) in enumerate(parts)
+            if place in "IL" and label not in multiline
+        ]
 
     def _gold(self, examples: Sequence[Example], sequences: Sequences) -> Indices:
         """(words,): the number of each word's gold tag."""

@@ -103,10 +103,14 @@ class LabellingPipe(TrainablePipe):  # type: ignore[misc]
 
     def _backpropagate(self, examples: list[Example]) -> float:
         """Add a batch's gradients to the model's, and return its loss."""
-        scores, backprop = self.model.begin_update(DocBatch(eg.predicted for eg in examples))
+        scores, backprop = self.model.begin_update(self._training_input(examples))
         loss, d_scores = self.get_loss(examples, scores)
         backprop(d_scores)
         return float(loss)
+
+    def _training_input(self, examples: list[Example]) -> DocBatch:
+        """The Docs that the model reads in an update."""
+        return DocBatch(example.predicted for example in examples)
 
     def pipe(self, stream: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
         """Annotate a stream of Docs, in batches that are also bounded by their amount of text."""

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import torch
+from spacy.tokens import Doc
 from thinc.api import Model
 from torch import Tensor
+from torch.nn import functional
 
 from ...errors import check_choice, check_rates, check_sizes
 from ...nn.encode.bilstm import BiLSTM, BiLSTMEngine, Dropouts
@@ -20,6 +23,8 @@ from ..options import (
 from ..shim import TorchShim, module_of, shim_of
 from .encoding import EncoderOptions, encode_sentences, init_encoder
 
+_INPUT_DROPOUT = 0.2
+
 
 @dataclass(kw_only=True)
 class BiLSTMOptions(EncoderOptions):
@@ -28,6 +33,7 @@ class BiLSTMOptions(EncoderOptions):
     dropouts: Dropouts
     follows_training_dropout: bool
     mixed_precision: bool
+    keep_input: bool
 
 
 def build_bilstm(
@@ -43,12 +49,14 @@ def build_bilstm(
     context: str = "sentences",
     splitter: Splitter | None = None,
     mixed_precision: bool = False,
+    keep_input: bool = False,
 ) -> Embedder:
     """Build an encoder that reads each sentence both ways, and gives 2 x `hidden_size` columns.
 
     reproject: the width of a linear map before the LSTM.
     dropout: None follows `[training] dropout`.
     mixed_precision: multiply in bfloat16 in training.
+    keep_input: also give the embedder's columns, from which a head learns with fewer examples.
     """
     shape = {"hidden_size": hidden_size, "depth": depth, "reproject": reproject}
     check_sizes(**shape)
@@ -61,12 +69,13 @@ def build_bilstm(
         follows_training_dropout=dropout is None,
         context=Context(context, splitter),
         mixed_precision=mixed_precision,
+        keep_input=keep_input,
     )
     return Model(
         "ctxemb_bilstm",
         partial(encode_sentences, encode=_encode),
-        init=init_encoder,
-        dims={"nO": 2 * hidden_size},
+        init=init,
+        dims={"nO": None if keep_input else 2 * hidden_size},
         attrs=declare(options, dropout_rate=0.0),
         layers=[embed],
         refs={"embed": embed},
@@ -74,7 +83,22 @@ def build_bilstm(
     )
 
 
+def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Build the module, and find the width of the output."""
+    init_encoder(model, X)
+    if options_of(model, BiLSTMOptions).keep_input:
+        spec = shim_of(model).spec
+        model.set_dim("nO", 2 * spec["hidden_size"] + spec["input_size"])
+
+
 def _encode(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
+    states = _run_lstm(model, vectors, lengths, is_train)
+    if not options_of(model, BiLSTMOptions).keep_input:
+        return states
+    return torch.cat([states, functional.dropout(vectors, _INPUT_DROPOUT, is_train)], dim=1)
+
+
+def _run_lstm(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
     """The module runs in training and on a GPU. On a CPU, its engine predicts in its place."""
     module, options = module_of(model, BiLSTM), options_of(model, BiLSTMOptions)
     if is_train:

@@ -37,7 +37,7 @@ from ..bridge import (
     zeros_for,
 )
 from ..checks import check_loss
-from ..options import declare
+from ..options import declare, options_of
 from ..shim import TorchShim, module_of, shim_of
 from .tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHead, TagTargets
 
@@ -55,12 +55,22 @@ def build_crf_tagger(
     context: str = "sentences",
     splitter: Splitter | None = None,
     span_decoder: SpanDecoder | None = None,
+    factored: bool = False,
+    margin: float = 0.0,
+    lr_scale: float = 1.0,
 ) -> Embedder:
     """Build a model that scores each tag for each token, as (tokens, tags) for each Doc.
 
     crf: false trains a softmax for each token. constrained: allow only legal BILUO sequences.
+    factored: the tags of spans share weights by label and by place, which helps with few examples.
+    margin: in training, a gold tag must win by this, over the fourth root of its label's count.
+    lr_scale: the head's learning rate, as a multiple of the optimiser's.
     """
+    if min(margin, lr_scale) < 0:
+        raise CtxembError(f"margin and lr_scale must be at least 0, not {min(margin, lr_scale)}.")
     head = CRFHead(
+        factored=factored,
+        margin=margin,
         crf=crf,
         constrained=constrained,
         context=Context(context, splitter),
@@ -74,7 +84,7 @@ def build_crf_tagger(
         attrs=declare(head, tags=[], tags_are_biluo=False),
         layers=[tok2vec],
         refs={"tok2vec": tok2vec},
-        shims=[TorchShim(TagHead)],
+        shims=[TorchShim(TagHead, lr_scale=lr_scale)],
     )
 
 
@@ -107,7 +117,10 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
     else:
         width = initialize_child(model.layers[0], X)
         if known != tags:
-            shim.create(input_size=width, tags=tags, tags_are_biluo=tags_are_biluo)
+            spec = {"input_size": width, "tags": tags, "tags_are_biluo": tags_are_biluo}
+            if tags_are_biluo and options_of(model, CRFHead).factored:
+                spec["factored"] = True
+            shim.create(**spec)
     model.set_dim("nO", len(tags), force=True)
 
 
@@ -117,6 +130,8 @@ class CRFHead(TaggerHead):
 
     crf: bool
     constrained: bool
+    factored: bool = False
+    margin: float = 0.0
 
     def expect_outside(self, model: Embedder, share: float) -> None:
         """Start the tag O at its frequency."""
@@ -137,6 +152,10 @@ class CRFHead(TaggerHead):
             if not is_soft.all():
                 emissions = select_rows(whole, sequences.rows[~soft_words])
                 allowed = _allowed(gold.tags[~soft_words], len(module.tags))
+                if self.margin and gold.counts is not None:
+                    emissions = emissions - emissions.new_tensor(
+                        self._margins(allowed, gold.counts)
+                    )
                 losses.append(chain.negative_log_likelihood(emissions, allowed, lengths[~is_soft]))
             if gold.soft is not None and is_soft.any():
                 emissions = select_rows(whole, sequences.rows[soft_words])
@@ -147,6 +166,15 @@ class CRFHead(TaggerHead):
         torch.autograd.backward(loss)
         assert whole.grad is not None
         return loss.item(), list(split(model, whole.grad, [len(array) for array in scores]))
+
+    def _margins(self, allowed: NDArray[np.bool_], counts: Indices) -> Doubles:
+        """(words, tags): the handicap of each word's gold tag (Cao et al. 2019).
+
+        A few examples are fitted at once, and leave a rare label too little room around them.
+        """
+        is_gold = allowed & (allowed.sum(axis=1, keepdims=True) == 1)
+        margins: Doubles = is_gold * self.margin / counts.clip(min=1) ** 0.25
+        return margins
 
     def decode(
         self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences, how: Decoding

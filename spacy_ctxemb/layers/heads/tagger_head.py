@@ -20,6 +20,7 @@ from ..bridge import Embedder
 from ..options import ContextOptions
 
 UNKNOWN_TAG = -1
+_FORBIDDING_PENALTY = 1e4
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,12 @@ class TagTargets:
     tags: (words,), the number of each word's gold tag, or `UNKNOWN_TAG` where it has none.
     soft: (words, tags), a teacher's probabilities, which take the place of `tags`. A sentence
         that the teacher has not labelled has rows of zeros. None if the batch has no such labels.
+    counts: (tags,), how many examples of each tag's label the training data has, if that is known.
     """
 
     tags: Indices
     soft: Floats | None = None
+    counts: Indices | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,14 @@ class TaggerHead(ContextOptions, ABC):
 
     def expect_outside(self, model: Embedder, share: float) -> None:
         """Tell a new model what share of the words lies outside all spans. It may ignore this."""
+
+    def forbid(self, scores: Floats2d, tokens: Sequence[int], tags: Sequence[int]) -> None:
+        """Rule out some tags at some tokens, by changing one Doc's scores.
+
+        A head whose output is not a score for each tag must override this.
+        """
+        for token in tokens:
+            scores[token, list(tags)] -= _FORBIDDING_PENALTY
 
     @abstractmethod
     def loss(

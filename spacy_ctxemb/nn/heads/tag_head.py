@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ...runtime.packing import Floats, Indices
-from ...text.tags import OUTSIDE, legal_moves
+from ...text.tags import OUTSIDE, legal_moves, span_labels, split_tag
 from .crf import Chain
 from .lattice import Lattice
 from .posterior import Posterior
@@ -18,26 +18,52 @@ _NEW_TAG_HANDICAP = 4.0
 _LEAST_PROBABILITY = 1e-12
 # Even data with hardly any spans leaves the other tags near enough to be learned.
 _LARGEST_OUTSIDE_BIAS = 5.0
+# Beside shared weights, a tag's own count this much, so that they learn only what those cannot.
+_OWN_SHARE = 0.2
+_PLACES = "OBILU"
 
 
 class TagHead(nn.Module):
     """Scores each tag for each token, and each move from one tag to the next.
 
     tags_are_biluo: whether the tags mark spans, so that only some moves are legal.
+    factored: a span's tag also has the weights of its label, and those of its place in the span.
+        So each mention teaches all four tags of its label, and all labels where spans begin.
     """
 
-    def __init__(self, input_size: int, tags: Sequence[str], tags_are_biluo: bool) -> None:
+    def __init__(
+        self, input_size: int, tags: Sequence[str], tags_are_biluo: bool, factored: bool = False
+    ) -> None:
         super().__init__()
         self.tags, self.tags_are_biluo = list(tags), tags_are_biluo
         self.linear = nn.Linear(input_size, len(tags))
         # Indexed by (from, to). The last row and column stand for the edges of the sequence.
         self.transitions = nn.Parameter(torch.zeros(len(tags) + 1, len(tags) + 1))
         self._illegal = ~torch.tensor(legal_moves(tags) if tags_are_biluo else True, device="cpu")
+        self.labels = span_labels(tags) if factored else []
+        self.factors: nn.Parameter | None = None
+        if factored:
+            # The rows are those of the labels, of no label, and of the places.
+            rows = len(self.labels) + 1 + len(_PLACES)
+            self.factors = nn.Parameter(torch.zeros(rows, input_size))
+            self._factors_of = torch.tensor([self._rows_of(tag) for tag in tags], device="cpu")
+
+    def _rows_of(self, tag: str) -> tuple[int, int]:
+        place, label = split_tag(tag) or (OUTSIDE, "")
+        unlabelled = len(self.labels)
+        label_row = self.labels.index(label) if label else unlabelled
+        return label_row, unlabelled + 1 + _PLACES.index(place)
+
+    def weights(self) -> Tensor:
+        """(tags, input_size): each tag's weights, with those that it shares."""
+        if self.factors is None:
+            return self.linear.weight
+        shared = self.factors[self._factors_of.to(self.factors.device)].sum(dim=1)
+        return _OWN_SHARE * self.linear.weight + shared
 
     def forward(self, vectors: Tensor) -> Tensor:
         """From (tokens, input_size) to (tokens, tags)."""
-        scores: Tensor = self.linear(vectors)
-        return scores
+        return nn.functional.linear(vectors, self.weights(), self.linear.bias)
 
     def expect_outside(self, share: float) -> None:
         """Start the tag O at its frequency, which would take a short run most of its steps."""
@@ -68,8 +94,11 @@ class TagHead(nn.Module):
         mix = torch.cat([mix[:known], template.expand(len(added), -1), mix[known:]])
         bias = mix[:-1, :-1] @ self.linear.bias
         bias[known:] -= _NEW_TAG_HANDICAP
-        grown = TagHead(self.linear.in_features, [*self.tags, *added], self.tags_are_biluo)
-        grown.linear.weight.copy_(mix[:-1, :-1] @ self.linear.weight)
+        tags, factored = [*self.tags, *added], self.factors is not None
+        grown = TagHead(self.linear.in_features, tags, self.tags_are_biluo, factored)
+        # What was shared becomes each tag's own, and the shared weights start again from zero.
+        weights = mix[:-1, :-1] @ self.weights()
+        grown.linear.weight.copy_(weights / _OWN_SHARE if factored else weights)
         grown.linear.bias.copy_(bias)
         grown.transitions.copy_(mix @ self.transitions @ mix.t())
         return grown
