@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from ..errors import CtxembError
 from ..io.atomic import write_all_atomically
+from ..io.doc_bins import known_plugins
 from ..io.files import DEFAULT_ENCODING, list_files
 from ..io.outputs import check_file_output
 from ..text.languages import blank_pipeline
@@ -67,8 +68,9 @@ def convert(
         texts = [shared_text(doc, task) for doc in docs]
         held_out = _choose_dev(source, texts, dev_fraction, seed)
     stores = {path: DocBin() for path in outputs}
-    for doc in docs:
-        stores[outputs[bool(held_out) and shared_text(doc, task) in held_out]].add(doc)
+    with known_plugins():
+        for doc in docs:
+            stores[outputs[bool(held_out) and shared_text(doc, task) in held_out]].add(doc)
     options.summary.files = {path: len(store) for path, store in stores.items()}
     write_all_atomically({path: store.to_bytes() for path, store in stores.items()})
     return options.summary

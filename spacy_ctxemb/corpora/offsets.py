@@ -19,6 +19,8 @@ _OVERLAPPING = "spans that overlap a longer one, which were left out"
 _MISPLACED = "spans whose text stands elsewhere, which count as missing annotation"
 _MISQUOTED = "spans whose text is nowhere, which were read by their offsets"
 _NO_WORD = "spans that are not one token, which were left out"
+# Searching a longer text for each span would take too long, so a doubtful span is not learned.
+_LONGEST_SEARCHED = 20_000
 
 
 def span_docs(entries: Sequence[Entry], nlp: Language, options: ReadOptions) -> Iterator[Located]:
@@ -82,7 +84,8 @@ def _checked(entry: Entry, mark: Mark, options: ReadOptions) -> Mark:
     if not 0 <= start < end <= len(text):
         raise origin.error(f"the span {start} to {end} is empty, or lies outside the text.")
     if not matches_quote(text, mark):
-        is_elsewhere = bool(quote and quote.strip() in text and quote not in text[start:end])
+        is_there = len(text) > _LONGEST_SEARCHED or str(quote).strip() in text
+        is_elsewhere = bool(quote and is_there and quote not in text[start:end])
         advice = "Was the text changed after it was labelled?"
         options.report(_MISPLACED if is_elsewhere else _MISQUOTED, origin, advice)
         label = "" if is_elsewhere else label

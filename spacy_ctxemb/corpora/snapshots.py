@@ -5,6 +5,7 @@ Examples. An Example of one sentence takes about 12 KB, however short it is. So 
 once into a snapshot, and in a large corpus an Example makes its Docs when it is first used.
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
@@ -49,6 +50,24 @@ def copies_in(vocab: Vocab, docs: Iterable[Doc]) -> Iterator[Doc]:
                 if key in strings:
                     vocab.strings.add(strings[key])
         yield from (block.restore(index, vocab) for index in range(len(batch)))
+
+
+def cut_doc(doc: Doc, starts: Sequence[int]) -> list[Doc]:
+    """A Doc for the tokens from each start to the next. No cut may fall inside a span.
+
+    `Span.as_doc` walks the whole Doc for each piece, and leaves the span groups behind.
+    """
+    block = _Block([doc])
+    block.edges = [*starts, len(doc)]
+    groups: list[Any] = [
+        {key: (group.name, group.attrs, []) for key, group in doc.spans.items()} for _ in starts
+    ]
+    for key, group in doc.spans.items():
+        for start, end, *labels in _group_as_data(group)[2]:
+            piece = bisect_right(starts, start) - 1
+            groups[piece][key][2].append((start - starts[piece], end - starts[piece], *labels))
+    block.extras = {i: (doc.has_unknown_spaces, own, {}, {}) for i, own in enumerate(groups)}
+    return [block.restore(index, doc.vocab) for index in range(len(starts))]
 
 
 class _Block:

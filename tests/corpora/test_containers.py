@@ -4,9 +4,11 @@ import csv
 import io
 import sys
 from importlib.util import find_spec
+from unittest import mock
 
 import pytest
-from spacy.tokens import Doc, DocBin
+import srsly
+from spacy.tokens import Doc, DocBin, Span
 from spacy.training import Example
 from spacy.vocab import Vocab
 
@@ -54,6 +56,17 @@ def test_classes_in_memory():
             read(nothing, "textcat")
     with pytest.raises(CtxembError, match=r"record 1: .* surrogate"):
         read([{"word": "\ud83d", "tag": "NN"}], "pos")
+
+
+def test_stored_span_groups_do_not_each_search_for_plugins(tmp_path):
+    docs = [Doc(Vocab(), WORDS) for _ in range(20)]
+    for doc in docs:
+        doc.spans["sc"] = [Span(doc, 0, 2, "PER")]
+    DocBin(docs=docs).to_disk(tmp_path / "a.spacy")
+    registry = srsly.msgpack.msgpack_decoders
+    with mock.patch.object(registry, "get_entry_points", return_value={}) as search:
+        assert read(tmp_path / "a.spacy", "spancat")[1].labels == {"PER": 20}
+    assert 0 < search.call_count < 10 and "get_all" not in vars(registry)
 
 
 def test_a_stored_file_is_read_whatever_format_its_source_had(tmp_path):

@@ -9,11 +9,12 @@ from spacy.cli.debug_config import debug_config
 from spacy.cli.init_pipeline import init_nlp
 from spacy.cli.train import train
 from spacy.tokens import Doc, DocBin, Span
+from spacy.vocab import Vocab
 from typer.testing import CliRunner
 
 from spacy_ctxemb.corpora import reader
 from spacy_ctxemb.corpora.reader import make_corpus
-from spacy_ctxemb.corpora.snapshots import DeferredExample, Snapshot, copies_in
+from spacy_ctxemb.corpora.snapshots import DeferredExample, Snapshot, copies_in, cut_doc
 
 from .helpers import NLP, write
 
@@ -105,3 +106,12 @@ def test_a_deferred_example_makes_its_docs_once_and_only_when_used():
     assert not made
     assert len(example) == 2 and example.predicted is example.x and made == [7]
     assert pickle.loads(pickle.dumps(example)).reference.text == "a b"
+
+
+def test_a_cut_doc_keeps_its_parse_entities_and_groups():
+    parse = {"heads": [1, 1, 3, 3], "deps": ["a", "ROOT", "b", "ROOT"], "tags": list("WXYZ")}
+    doc = Doc(Vocab(), list("abcd"), ents=["B-X", "O", "B-Y", "I-Y"], **parse)
+    doc.spans["sc"] = [Span(doc, 3, 4, "Z")]
+    pieces = cut_doc(doc, [0, 2])
+    assert [[span.text for span in piece.spans.pop("sc")] for piece in pieces] == [[], ["d"]]
+    assert [piece.to_json() for piece in pieces] == [s.as_doc().to_json() for s in doc.sents]

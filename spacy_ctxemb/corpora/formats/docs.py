@@ -2,19 +2,19 @@
 
 import zlib
 from collections.abc import Iterator
-from typing import Any
 
 from spacy.language import Language
 from spacy.tokens import Doc, DocBin
 from spacy.vocab import Vocab
 
 from ...errors import CtxembError
+from ...io.doc_bins import docs_of
 from ...io.files import local_file
 from ...tasks import get_task
 from ...text.pairs import is_pair
 from ..entries import Located
 from ..origin import Origin
-from ..snapshots import copies_in
+from ..snapshots import copies_in, cut_doc
 from ..source import Memory, Source
 
 
@@ -46,7 +46,7 @@ def _docs(source: Source, vocab: Vocab) -> Iterator[Doc]:
         return
     local = local_file(source.path)
     try:
-        yield from DocBin().from_disk(local).get_docs(vocab)
+        yield from docs_of(DocBin().from_disk(local), vocab)
     except (ValueError, KeyError, TypeError, IndexError, zlib.error) as error:
         raise CtxembError(f"{source.name} is damaged, or is not a DocBin file.") from error
 
@@ -56,8 +56,4 @@ def _sentences_of(doc: Doc) -> list[Doc]:
     inner_starts = [token for token in doc[1:] if token.is_sent_start]
     if not inner_starts or doc.spans or doc.cats or any(t.ent_iob_ == "I" for t in inner_starts):
         return [doc]
-    # Given the array, `as_doc` does not build it again for each sentence.
-    attributes: Any = doc._get_array_attrs()
-    array = doc.to_array(attributes)
-    sentences: list[Any] = list(doc.sents)
-    return [sentence.as_doc(array_head=attributes, array=array) for sentence in sentences]
+    return cut_doc(doc, [0, *(token.i for token in inner_starts)])
