@@ -122,6 +122,8 @@ def _pairs_of(key: Any, value: Any) -> list[tuple[Any, Any]]:
 
 
 def _entry(item: Any, place: str) -> Pattern:
+    if isinstance(item, Pattern):
+        return item
     if isinstance(item, Mapping):
         item = item.get("pattern"), item.get("label")
     pattern, label = item if isinstance(item, tuple | list) and len(item) == 2 else (None, None)

@@ -17,6 +17,8 @@ from spacy.tokens import Doc
 from ..analysis.errors import Answer, Answers, Record
 from ..analysis.errors.answers import name_key
 from ..analysis.errors.scores import Tally
+from ..pipeline.parts import find_part
+from ..pipeline.tagger import SequenceTagger
 from ..pipeline.word_lists import ListVote, blend, get_list_vote, set_list_vote
 from .span_threshold import at_threshold, best_threshold, get_threshold, set_threshold
 
@@ -55,12 +57,12 @@ class ListEvidence:
     @classmethod
     def of(cls, nlp: Language, name: str) -> "ListEvidence | None":
         """None unless the component has a threshold, and a word list with some of its labels."""
-        vote = get_list_vote(nlp.get_pipe(name))
+        vote = get_list_vote(find_part(nlp, name, SequenceTagger))
         return cls(nlp, name, vote) if vote and get_threshold(nlp, name) is not None else None
 
     def silence(self, nlp: Language) -> None:
         """Have the model answer alone, as it must for the records."""
-        set_list_vote(nlp.get_pipe(self._name), 0.0, self._vote.as_written)
+        set_list_vote(find_part(nlp, self._name, SequenceTagger), 0.0, self._vote.as_written)
 
     def add(
         self, trained_on: Sequence[Doc], held: Sequence[Doc], records: Sequence[Record]
@@ -98,7 +100,7 @@ class ListEvidence:
         """
         cases = self._cases(records)
         best = self._best_setting(cases)
-        set_list_vote(nlp.get_pipe(self._name), best.weight, best.as_written)
+        set_list_vote(find_part(nlp, self._name, SequenceTagger), best.weight, best.as_written)
         set_threshold(nlp, self._name, best.threshold)
         edges = np.linspace(0, len(cases), _CROSS_FITTING_PARTS + 1).astype(int).tolist()
         scored = []

@@ -21,6 +21,7 @@ from ...corpora.options import SPANCAT_KEY
 from ...corpora.reader import unannotated
 from ...io.files import printable
 from ...pipeline.coref import CoreferenceResolver
+from ...pipeline.parts import all_parts
 from ...pipeline.qa import QuestionAnswerer
 from ...pipeline.spancat import NestedSpanTagger
 from ...pipeline.tagger import SequenceTagger
@@ -250,7 +251,7 @@ def _tagger_of(nlp: Language, labels: set[str], *, of_tokens: bool) -> SequenceT
     """Of our taggers for tokens or for spans, the last that knows most of the data's labels."""
     ours = [
         pipe
-        for _, pipe in reversed(nlp.pipeline)
+        for _, pipe in reversed(all_parts(nlp))
         if isinstance(pipe, SequenceTagger)
         and isinstance(pipe.target, TokenTarget) == of_tokens
         and labels.intersection(pipe.labels)
@@ -261,7 +262,7 @@ def _tagger_of(nlp: Language, labels: set[str], *, of_tokens: bool) -> SequenceT
 def _class_reader(nlp: Language, references: Sequence[Doc]) -> _Reader:
     """Of several classifiers, only the last that knows most of the data's labels is judged."""
     labels = {label for doc in references for label, value in doc.cats.items() if value >= 0.5}
-    pipes = [pipe for _, pipe in reversed(nlp.pipeline) if isinstance(pipe, TextCategorizer)]
+    pipes = [pipe for _, pipe in reversed(all_parts(nlp)) if isinstance(pipe, TextCategorizer)]
     pipe = max(pipes, key=lambda pipe: len(labels.intersection(pipe.labels)), default=None)
     own_labels = pipe.labels if pipe else ()
     threshold = pipe.cfg["threshold"] if pipe and pipe.support_missing_values else None
