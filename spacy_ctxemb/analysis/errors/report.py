@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...corpora.options import Column, ReadOptions
+from ...corpora.passages import learned_from_passages
 from ...errors import check_choice
 from ...io.files import DEFAULT_ENCODING
 from ...pipeline.switches import set_precision
@@ -118,6 +119,8 @@ def analyse_errors(
     )
     select_device(gpu_id)
     nlp = load_pipeline(pipeline)
+    if learned_from_passages(nlp):
+        options = replace(options, split_documents=False)
     task, docs = read_gold(nlp, Path(data), task, options)
     attribute = token_attribute_of(nlp, docs, task)
     seen = seen_names(read_gold(nlp, Path(train), task, options)[1], task) if train else None
