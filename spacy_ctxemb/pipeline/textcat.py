@@ -5,10 +5,10 @@ frequency to the logits, so the model itself learns only what the text says. Pre
 back as much of that frequency as gives the best macro-F1.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ from torch import Tensor
 
 from ..errors import CtxembError, warn
 from ..io.privacy import saving_privately
-from ..layers.bridge import check_listeners, split
+from ..layers.bridge import check_listeners
 from ..layers.heads.classifier import (
     Classifier,
     ClassifierOptions,
@@ -34,22 +34,47 @@ from ..layers.heads.classifier import (
     resize_output,
     several_labels_error,
 )
+from ..layers.heads.text_prototypes import TextPrototypesOptions
 from ..layers.options import find_options, options_of
-from ..training.calibration import Calibration, fit_calibration
+from ..layers.shim import shim_of
+from ..training.calibration import Calibration, familiarity_percentiles, fit_calibration
 from ..training.cats_scorer import cats_matrix, lists_every_label, score_cats
 from .batching import sample_docs
+from .class_evidence import (
+    ClassEvidence,
+    Extras,
+    Labelled,
+    Reading,
+    can_compare,
+    is_clearly_better,
+    place_classes,
+)
 from .trainable import LabellingPipe
 
 # Without dev data, half of the log frequencies is added back. With none the rare classes get the
 # best recall, and with all the accuracy is best; the best macro-F1 lies between.
 _UNFITTED_PRIOR = 0.5
 _CALIBRATION_BATCH = 256
+# Fine-tuning lowers the cosines of doubtful texts by up to a quarter. Until dev data shows by how
+# much, the threshold for declining falls that far.
+_FAMILIARITY_KEPT = 0.75
+_SAMPLE_WORDS = 3000
+_LABEL = "ctxemb_label"
+
+
+class Scores(np.ndarray[Any, np.dtype[np.float32]]):
+    """Probabilities, as (Docs, labels), that also tell which Docs belong to none of the classes."""
+
+    is_declined: Sequence[bool] = ()
 
 
 # spaCy declares its labels as a tuple of exactly one string, which mypy holds against ours.
 class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
-    """Sets `doc.cats`. The model's `exclusive_classes` says whether a text has one label.
+    """Sets `doc.cats` and `doc._.ctxemb_label`. The model says whether a text has one label.
 
+    alternative: a second model. `initialize` keeps only the one that suits the data.
+    coverage: with exclusive classes, the share of the texts that have a class which is to be
+        answered. Less familiar texts get None as their `ctxemb_label`.
     balance: whether every class counts alike in the decisions, however rare it is.
     threshold: the score from which the scorer counts a label, if the classes are not exclusive.
     """
@@ -60,28 +85,43 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         model: Classifier,
         name: str = "ctxemb_textcat",
         *,
+        alternative: Classifier | None = None,
         balance: bool = True,
+        coverage: float = 0.95,
         threshold: float = 0.5,
         scorer: Callable[..., dict[str, Any]] | None = None,
     ) -> None:
-        if find_options(model, ClassifierOptions) is None:
-            raise CtxembError(
-                f"The model of {name} must be spacy-ctxemb's TextEnsemble, TextCNN, TextMean or "
-                f"TextPair. For {model.name}, use spaCy's factory `textcat` or "
-                "`textcat_multilabel`."
-            )
+        _check_models(name, [model] if alternative is None else [model, alternative])
+        if not 0 < coverage <= 1:
+            raise CtxembError(f"coverage is a share above 0 and at most 1, not {coverage}.")
+        if not Doc.has_extension(_LABEL):
+            Doc.set_extension(_LABEL, default=None)
         TextCategorizer.__init__(
             self, vocab, model, name, threshold=threshold, scorer=scorer or score_cats
         )
-        self.balance = balance
+        self.alternative, self.balance, self.coverage = alternative, balance, coverage
+        # It may be set before `initialize`, which uses it up.
+        self.evidence = ClassEvidence()
+        self._extras: list[Extras] = []
+        # The percentiles of the familiarity, as far as the training texts can show them.
+        self.cfg["familiarity"] = []
         # For each label: how often it applied in training, and how often it was annotated.
         self.cfg["counts"] = None
         self._forget_calibration()
 
     @property
+    def _options(self) -> ClassifierOptions:
+        return options_of(self.model, ClassifierOptions)
+
+    @property
+    def has_prototypes(self) -> bool:
+        """Whether its model can learn from the classes' names and from raw text."""
+        return isinstance(self._options, TextPrototypesOptions)
+
+    @property
     def is_exclusive(self) -> bool:
         """Whether a text has exactly one label."""
-        return options_of(self.model, ClassifierOptions).exclusive_classes
+        return self._options.exclusive_classes
 
     @property
     def support_missing_values(self) -> bool:
@@ -107,6 +147,7 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
             grown = offsets | {label: min(offsets.values())}
             self.calibration = replace(self.calibration, offsets=grown, is_fitted=False)
         self.cfg["counts"] = None  # Data with a new label has other frequencies.
+        self._extras = []
         return 1
 
     def initialize(
@@ -116,15 +157,24 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         nlp: Language | None = None,
         labels: Iterable[str] | None = None,
         positive_label: str | None = None,
+        descriptions: Mapping[str, str] | None = None,
+        texts: Callable[[Language], Iterable[Example]] | None = None,
     ) -> None:
         """Add the labels and build the model. A trained model keeps its weights.
 
         labels: as `spacy init labels` writes them. By default they are those of the examples.
         positive_label: the label whose F1 is reported as `cats_score`.
+        descriptions: of classes, by name. A class that is listed here needs no examples.
+        texts: a corpus of raw text to learn from as well.
         """
+        evidence, self.evidence = self.evidence, ClassEvidence()
+        if descriptions is not None:
+            evidence = replace(evidence, descriptions=descriptions)
+        if texts is not None and nlp is not None:
+            evidence = replace(evidence, raw_docs=[example.predicted for example in texts(nlp)])
         if labels is None:
             labels = sorted({label for eg in get_examples() for label in eg.reference.cats})
-        for label in labels:
+        for label in (*labels, *evidence.descriptions):
             self.add_label(label)
         if len(self.labels) < 1 + self.is_exclusive:
             raise CtxembError(
@@ -134,20 +184,72 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
             )
         if positive_label is not None and positive_label not in self.labels:
             raise CtxembError(f"positive_label is one of {self.labels}, not {positive_label!r}.")
-        if not self.is_exclusive and all(
-            value == 1 for eg in get_examples() for value in eg.reference.cats.values()
-        ):
+        examples = [example for example in get_examples() if example.reference.cats]
+        values = {value for example in examples for value in example.reference.cats.values()}
+        if not self.is_exclusive and values == {1}:
             warn(f"{self.name}: no label is 0 in any doc.cats, so it can only learn to say yes.")
         self.cfg["positive_label"] = positive_label
-        shape = self.model.ops.alloc2f(1, len(self.labels))
-        self.model.initialize(X=sample_docs(get_examples()), Y=shape)
+        is_new = not shim_of(self.model).is_built
+        sample = sample_docs(get_examples()) or list(evidence.raw_docs[:_CALIBRATION_BATCH])
+        sample = sample or [Doc(self.vocab, words=list(self.labels))]
+        self.model.initialize(X=sample, Y=self.model.ops.alloc2f(1, len(self.labels)))
+        if is_new:
+            self._start(examples, evidence, nlp)
 
-    def _backpropagate(self, examples: list[Example]) -> float:
+    def _start(
+        self, examples: list[Example], evidence: ClassEvidence, nlp: Language | None
+    ) -> None:
+        """Choose between the model and its alternative, and place the classes' prototypes."""
+        data = Labelled([example.predicted for example in examples], self._targets(examples)[0])
+        how = Reading(lambda docs: self._prepared(docs, nlp), evidence.progress)
+        if self.alternative is not None:
+            self._choose_model(self.alternative, data, how, nlp)
+        if self.has_prototypes:
+            make_doc = nlp.make_doc if nlp else lambda text: Doc(self.vocab, text.split())
+            self._extras, familiarity = place_classes(
+                self.model, self.labels, data, evidence, make_doc, how
+            )
+            self.cfg["familiarity"] = familiarity_percentiles(familiarity)
+        else:
+            _check_needs_no_prototypes(self.labels, data, evidence)
+        self._forget_calibration(is_trained=False)
+
+    def _choose_model(
+        self, alternative: Classifier, data: Labelled, how: Reading, nlp: Language | None
+    ) -> None:
+        """The config changes too, so the pipeline is saved as if it had had only that model."""
+        has_config = nlp is not None and self.name in nlp.component_names
+        config = nlp.get_pipe_config(self.name) if nlp and has_config else {}
+        if can_compare(data):
+            shape = self.model.ops.alloc2f(1, len(self.labels))
+            alternative.initialize(X=data.even_sample(_SAMPLE_WORDS).docs, Y=shape)
+            if is_clearly_better(alternative, self.model, data, how):
+                self.model, config["model"] = alternative, config.get("alternative")
+        self.alternative = config["alternative"] = None
+
+    def _prepared(self, docs: Iterable[Doc], nlp: Language | None) -> Iterable[Doc]:
+        """The Docs as the components before this one leave them."""
+        names = [] if nlp is None else nlp.pipe_names
+        if nlp is None or self.name not in names[1:]:
+            return docs
+        return nlp.pipe((doc.copy() for doc in docs), disable=names[names.index(self.name) :])
+
+    def draw_extras(self, batch_size: int) -> list[Labelled]:
+        """The class names and raw texts that are to join the next batch of that many examples."""
+        return [extras.draw(batch_size) for extras in self._extras]
+
+    def _backpropagate(
+        self, examples: list[Example], extras: list[Labelled] | None = None
+    ) -> float:
         """A gold value may be any probability, such as a teacher's."""
         truths, is_known = self._targets(examples)
         self._check_labels_are_known(examples, truths)
-        logits, backward = begin_update(self.model, [example.predicted for example in examples])
         self._count(truths, is_known)
+        docs = [example.predicted for example in examples]
+        for extra in self.draw_extras(len(examples)) if extras is None else extras:
+            docs, truths = docs + extra.docs, torch.cat([truths, extra.truths])
+            is_known = torch.cat([is_known, torch.ones_like(extra.truths, dtype=torch.bool)])
+        logits, backward = begin_update(self.model, docs)
         prior, truths, is_known = (
             t.to(logits.device) for t in (self._log_prior(), truths, is_known)
         )
@@ -189,18 +291,25 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         if self.cfg["counts"] is None:
             return torch.zeros(len(self.labels))
         applied, annotated = torch.tensor(self.cfg["counts"]).unbind()
+        if self.is_exclusive and self.has_prototypes and applied.any():
+            # A class that is known by its name alone is not rare for that.
+            applied = applied.where(applied > 0, applied[applied > 0].mean())
         if self.is_exclusive:
             return (applied + 1).log() - (applied + 1).log().mean()
         return (applied + 1).log() - (annotated - applied + 1).log()
 
-    def _forget_calibration(self) -> None:
-        members = len(options_of(self.model, ClassifierOptions).members)
+    def _forget_calibration(self, *, is_trained: bool = True) -> None:
         offsets = self._log_prior() * (_UNFITTED_PRIOR if self.balance else 1.0)
         self.cfg["calibration"] = {
-            "weights": [1 / members] * members,
+            "weights": self._options.usual_weights(),
             "offsets": dict(zip(self.labels, offsets.tolist(), strict=True)),
             "is_fitted": False,
+            "familiarity": self._guessed_familiarity(is_trained),
         }
+
+    def _guessed_familiarity(self, is_trained: bool) -> list[float]:
+        kept = _FAMILIARITY_KEPT if is_trained else 1.0
+        return [min(value, kept * value) for value in self.cfg["familiarity"]]
 
     def calibrate(self, examples: Iterable[Example], nlp: Language | None = None) -> None:
         """Fit the confidences and the thresholds to labelled examples that were not trained on.
@@ -208,9 +317,7 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         nlp: the pipeline, if the model reads what the components before it set.
         """
         examples = [example for example in examples if example.reference.cats]
-        docs: Iterable[Doc] = (example.predicted for example in examples)
-        if nlp is not None and (place := nlp.pipe_names.index(self.name)):
-            docs = nlp.pipe((doc.copy() for doc in docs), disable=nlp.pipe_names[place:])
+        docs = self._prepared((example.predicted for example in examples), nlp)
         truths, is_known = self._targets(examples)
         if not is_known.any():
             warn(f"{self.name} is not calibrated, as no dev text has any of its labels.")
@@ -220,15 +327,21 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         batches = minibatch(docs, _CALIBRATION_BATCH)  # type: ignore[no-untyped-call]
         logits = torch.cat([self._logits(batch).cpu() for batch in batches], dim=1)
         is_used = is_known.any(dim=1)
-        self.calibration = fit_calibration(
-            logits[:, is_used],
+        logits = logits[:, is_used]
+        fitted = fit_calibration(
+            logits,
             truths[is_used],
             is_known[is_used],
             self._log_prior(),
             self.labels,
             is_exclusive=self.is_exclusive,
             balance=self.balance,
+            usual_weights=self._options.usual_weights(),
         )
+        chances = probabilities(fitted.apply(logits, self.labels), self.is_exclusive)
+        guess = self._guessed_familiarity(is_trained=self.cfg["counts"] is not None)
+        percentiles = familiarity_percentiles(self._options.familiarity(logits, chances), guess)
+        self.calibration = replace(fitted, familiarity=percentiles)
 
     def _logits(self, docs: Sequence[Doc]) -> Tensor:
         check_listeners(self.model, docs)
@@ -236,14 +349,22 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
 
     def predict(self, docs: Iterable[Doc]) -> Floats2d:
         """The calibrated probabilities, as (Docs, labels)."""
-        logits = self.calibration.apply(self._logits(list(docs)), self.labels)
-        return split(self.model, probabilities(logits, self.is_exclusive), [len(logits)])[0]
+        logits, calibration = self._logits(list(docs)), self.calibration
+        chances = probabilities(calibration.apply(logits, self.labels), self.is_exclusive)
+        scores = chances.cpu().numpy().view(Scores)
+        least = calibration.least_familiarity(self.coverage)
+        scores.is_declined = (self._options.familiarity(logits, chances) < least).tolist()
+        return cast(Floats2d, scores)
 
     def set_annotations(self, docs: Iterable[Doc], scores: Floats2d) -> None:
-        """Write the probabilities to `doc.cats`."""
+        """Write the probabilities to `doc.cats`, and the answer to `doc._.ctxemb_label`."""
         labels = self.labels
-        for doc, row in zip(docs, scores, strict=True):
-            doc.cats.update(zip(labels, row.tolist(), strict=True))
+        declined = getattr(scores, "is_declined", ()) or [False] * len(scores)
+        for doc, row, is_declined in zip(docs, scores.tolist(), declined, strict=True):
+            doc.cats.update(zip(labels, row, strict=True))
+            best = max(row)
+            is_answered = not is_declined if self.is_exclusive else best >= self.cfg["threshold"]
+            doc._.set(_LABEL, labels[row.index(best)] if is_answered else None)
 
     def score(self, examples: Iterable[Example], **kwargs: Any) -> dict[str, Any]:
         """The scores that spaCy's classifiers have, and the calibration error as `cats_ece`."""
@@ -255,6 +376,32 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         super().from_disk(path, exclude=exclude)
         self.cfg["threshold"] = threshold
         return self
+
+
+def _check_models(name: str, models: Sequence[Classifier]) -> None:
+    for model in models:
+        if find_options(model, ClassifierOptions) is None:
+            raise CtxembError(
+                f"The model of {name} must be spacy-ctxemb's TextPrototypes, TextEnsemble, "
+                f"TextCNN, TextMean or TextPair. For {model.name}, use spaCy's factory `textcat` "
+                "or `textcat_multilabel`."
+            )
+    if len({options_of(model, ClassifierOptions).exclusive_classes for model in models}) > 1:
+        raise CtxembError(f"The model of {name} and its alternative differ in exclusive_classes.")
+
+
+def _check_needs_no_prototypes(
+    labels: Sequence[str], data: Labelled, evidence: ClassEvidence
+) -> None:
+    has_texts = data.truths.any(dim=0).tolist()
+    for label, has_text in zip(labels, has_texts, strict=True):
+        if label in evidence.descriptions and not has_text:
+            raise CtxembError(
+                f"The class {label!r} has no examples, and this model cannot learn from a name. "
+                "Choose --preset balanced or accurate."
+            )
+    if evidence.raw_docs:
+        warn("The raw text is not used, since only a model over a sentence encoder learns from it.")
 
 
 def calibrate_classifiers(nlp: Language, examples: Iterable[Example]) -> None:

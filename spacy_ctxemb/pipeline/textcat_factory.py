@@ -9,13 +9,15 @@ from thinc.api import Model
 
 @Language.factory(
     "ctxemb_textcat",
-    assigns=["doc.cats"],
+    assigns=["doc.cats", "doc._.ctxemb_label"],
     default_config={
         "model": {
             "@architectures": "spacy-ctxemb.TextEnsemble.v1",
             "tok2vec": {"@architectures": "spacy-ctxemb.Flair.v1", "source": "en-small"},
         },
+        "alternative": None,
         "balance": True,
+        "coverage": 0.95,
         "threshold": 0.5,
         "scorer": None,
     },
@@ -31,7 +33,9 @@ def make_textcat(
     nlp: Language,
     name: str,
     model: Model[Any, Any],
+    alternative: Model[Any, Any] | None,
     balance: bool,
+    coverage: float,
     threshold: float,
     scorer: Callable[..., dict[str, Any]] | None,
 ) -> Any:
@@ -39,5 +43,12 @@ def make_textcat(
     from .textcat import TextClassifier
 
     return TextClassifier(
-        nlp.vocab, model, name, balance=balance, threshold=threshold, scorer=scorer
+        nlp.vocab,
+        model,
+        name,
+        alternative=alternative,
+        balance=balance,
+        coverage=coverage,
+        threshold=threshold,
+        scorer=scorer,
     )

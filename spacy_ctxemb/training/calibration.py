@@ -8,10 +8,13 @@ A `Calibration` is fitted in three steps:
 3. Scale them, which changes no decision, so that the confidences fit those decisions.
 
 Dev sets are often small, so every step is pulled towards changing nothing.
+
+It also records how familiar the dev texts were to the model. A new text that is less familiar
+than nearly all of them is declined, so no example of a text without a class is needed.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 import numpy as np
@@ -27,6 +30,9 @@ _BINS = 10
 _BALANCES = tuple(step / 10 for step in range(11))
 # A label's threshold stays within this many logits of a probability of one half.
 _FURTHEST_THRESHOLD = 3.0
+_PERCENTS = np.arange(101)
+# No text is less familiar than this.
+_NEVER = -1.0
 
 
 @dataclass(frozen=True)
@@ -35,26 +41,49 @@ class Calibration:
 
     weights: the factor of each member. offsets: what is added for each label.
     is_fitted: whether dev data chose them, for the model's present weights.
+    familiarity: its percentiles from 0 to 100, among texts that have a class. It may be empty.
     """
 
     weights: list[float]
     offsets: dict[str, float]
     is_fitted: bool = False
+    familiarity: list[float] = field(default_factory=list)
 
     def apply(self, logits: Tensor, labels: Sequence[str]) -> Tensor:
         """From (members, Docs, labels) to (Docs, labels)."""
         offsets = logits.new_tensor([self.offsets.get(label, 0.0) for label in labels])
         return _mix(logits, logits.new_tensor(self.weights)) + offsets
 
+    def least_familiarity(self, coverage: float) -> float:
+        """The threshold at which that share of the texts that have a class is answered."""
+        if not self.familiarity or coverage == 1:
+            return -np.inf
+        return float(np.interp(100 * (1 - coverage), _PERCENTS, self.familiarity))
+
     @classmethod
     def mean(cls, calibrations: Sequence["Calibration"]) -> "Calibration":
         """The average of several, such as those of the folds of a cross-validation."""
         labels = dict.fromkeys(label for each in calibrations for label in each.offsets)
+        known = [each.familiarity for each in calibrations if each.familiarity]
         return cls(
             list(map(fmean, zip(*(each.weights for each in calibrations), strict=True))),
             {x: fmean(c.offsets[x] for c in calibrations if x in c.offsets) for x in labels},
             all(each.is_fitted for each in calibrations),
+            list(map(fmean, zip(*known, strict=True))),
         )
+
+
+def familiarity_percentiles(values: Tensor, guess: Sequence[float] = ()) -> list[float]:
+    """The percentiles that new texts will have, from the familiarity of some unseen ones.
+
+    guess: an earlier estimate. It serves for the lowest percentiles, which few texts cannot show.
+    """
+    if not len(values):
+        return list(guess)
+    # A new text falls below the k-th lowest of n with a probability of k / (n + 1).
+    found = np.percentile(values.numpy(), _PERCENTS, method="weibull")
+    is_shown = 1 / (len(values) + 1) <= _PERCENTS / 100
+    return list(map(float, np.where(is_shown, found, np.minimum(found, guess or _NEVER))))
 
 
 def fit_calibration(
@@ -66,13 +95,16 @@ def fit_calibration(
     *,
     is_exclusive: bool,
     balance: bool,
+    usual_weights: Sequence[float] = (),
 ) -> Calibration:
     """Fit a calibration to dev texts. All tensors are on the CPU.
 
     logits: (members, Docs, labels). truths, is_known: (Docs, labels), as `cross_entropy` has them.
     log_prior: (labels,), what training added to the logits for the labels' frequencies.
     balance: whether to take step 2.
+    usual_weights: those of the members, towards which step 1 is pulled. By default they are equal.
     """
+    usual = torch.tensor(usual_weights or [1 / len(logits)] * len(logits))
 
     def loss_of(mixed: Tensor) -> Tensor:
         return cross_entropy(mixed, truths, is_known, is_exclusive)
@@ -80,7 +112,7 @@ def fit_calibration(
     def unpack(values: Tensor) -> tuple[Tensor, Tensor]:
         scale, prior, members, own = torch.split(values, [1, 1, len(logits), len(labels)])
         offsets = (1 + prior) * log_prior + (0 if is_exclusive else own)
-        return (scale + members).exp() / len(logits), offsets
+        return (scale + members).exp() * usual, offsets
 
     def mix(values: Tensor) -> Tensor:
         weights, offsets = unpack(values)

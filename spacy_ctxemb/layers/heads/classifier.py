@@ -55,6 +55,17 @@ class ClassifierOptions(LayerOptions, ABC):
     def spec(self) -> dict[str, Any]:
         """The arguments of the model's torch module, besides `inputs` and `labels`."""
 
+    def usual_weights(self) -> list[float]:
+        """The factor of each member's logits, until dev data has been seen."""
+        return [1 / len(self.members)] * len(self.members)
+
+    def familiarity(self, logits: Tensor, chances: Tensor) -> Tensor:
+        """How much each Doc is like the texts of some class, as (Docs,). It is above -1.
+
+        logits: as `logits` gives them. chances: (Docs, labels), the calibrated probabilities.
+        """
+        return chances.amax(dim=1)
+
 
 def make_classifier(
     name: str,
@@ -89,7 +100,8 @@ def forward(
     logits, backward = (
         begin_update(model, docs) if is_train else (predict_logits(model, docs), None)
     )
-    scores = probabilities(logits.detach().mean(dim=0), is_exclusive)
+    weights = logits.new_tensor(options_of(model, ClassifierOptions).usual_weights())
+    scores = probabilities(torch.tensordot(weights, logits.detach(), dims=1), is_exclusive)
 
     def backprop(d_scores: Floats2d) -> list[Doc]:
         # spaCy sends the scores minus the truth, with zeros where a label is not annotated.
@@ -136,11 +148,12 @@ def cross_entropy(logits: Tensor, truths: Tensor, is_known: Tensor, is_exclusive
 def predict_logits(model: Classifier, docs: Sequence[Doc]) -> Tensor:
     """Each member's logits, as (members, Docs, labels). Memory follows neither batch nor Doc."""
     options = options_of(model, ClassifierOptions)
-    parts = [options.logits(model, reader) for reader in _readers(model, docs)]
+    parts = [options.logits(model, reader) for reader in word_readers(model, docs)]
     return torch.cat(parts, dim=1) if parts else _no_logits(model)
 
 
-def _readers(model: Classifier, docs: Sequence[Doc]) -> Iterator[WordReader]:
+def word_readers(model: Classifier, docs: Sequence[Doc]) -> Iterator[WordReader]:
+    """Readers for prediction that cover the Docs in order, each with a bounded amount of text."""
     require_weights(model)
     can_cut = options_of(model, ClassifierOptions).reads_in_pieces
     for is_long, run in groupby(docs, lambda doc: len(doc) and doc[-1].idx > PIECE_CHARACTERS):

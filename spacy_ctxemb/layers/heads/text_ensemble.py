@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...errors import check_rates, check_sizes
-from ...nn.heads.text_ensemble import TextEnsemble
+from ...nn.heads.text_ensemble import NgramMember, TextEnsemble
 from ...runtime.packing import Indices
 from ...text.sentences import token_attribute
 from ..bridge import Embedder
@@ -56,22 +56,27 @@ class TextEnsembleOptions(ClassifierOptions):
             module.mean.observe(means[has_words])
         # A text without words counts as an average one, and so is evidence for no label.
         means = means.where(has_words[:, None], module.mean.centre)
-        buckets, starts, _ = hash_ngrams(words, len(module.ngrams.table))
-        owners = np.repeat(np.arange(len(means)), words.lengths)[starts]
-        distinct = np.divmod(np.unique(buckets * len(means) + owners), len(means))
         return torch.stack(
             [
                 module.cnn.output(functional.dropout(convolver.pooled(), dropout)),
                 module.mean(means, dropout),
-                module.ngrams(
-                    *(torch.as_tensor(a, device=means.device) for a in distinct), len(means)
-                ),
+                ngram_logits(module.ngrams, words),
             ]
         )
 
     def spec(self) -> dict[str, Any]:
         """The arguments of the torch module, besides `inputs` and `labels`."""
         return {"reproject": self.reproject, "buckets": self.buckets, **self.filters.spec()}
+
+
+def ngram_logits(member: NgramMember, words: WordReader) -> Tensor:
+    """The logits that the words and pairs of words give the reader's Docs, as (Docs, labels)."""
+    docs = len(words.docs)
+    buckets, starts, _ = hash_ngrams(words, len(member.table))
+    owners = np.repeat(np.arange(docs), words.lengths)[starts]
+    distinct = np.divmod(np.unique(buckets * docs + owners), docs)
+    rows, owners_of_rows = (torch.as_tensor(a, device=member.table.device) for a in distinct)
+    return member.forward(rows, owners_of_rows, docs)
 
 
 def hash_ngrams(words: WordReader, buckets: int) -> tuple[Indices, Indices, Indices]:

@@ -47,6 +47,14 @@ class MeanVectors:
         return torch.stack(self._parts).sum(dim=0)
 
 
+def mean_vectors(words: WordReader, weights: NDArray[np.float64] | None = None) -> Tensor:
+    """The mean of each Doc's word vectors, as (Docs, width). weights: as `MeanVectors` has them."""
+    means = MeanVectors(words, weights)
+    for piece in words.pieces:
+        means.add(piece, words.read(piece))
+    return means.result()
+
+
 class _Head(nn.Linear):
     """The output layer, with the number of training texts that hold each word.
 
@@ -85,10 +93,8 @@ class TextMeanOptions(ClassifierOptions):
             for text in filter(None, texts if words.is_train else ()):
                 head.count(text)
             weights = head.idf([word for text in texts for word in text])
-        means, rate = MeanVectors(words, weights), model.attrs["dropout_rate"] or 0.0
-        for piece in words.pieces:
-            means.add(piece, words.read(piece))
-        return head.forward(functional.dropout(means.result(), rate, words.is_train))[None]
+        means, rate = mean_vectors(words, weights), model.attrs["dropout_rate"] or 0.0
+        return head.forward(functional.dropout(means, rate, words.is_train))[None]
 
     def spec(self) -> dict[str, Any]:
         """The arguments of the torch module, besides `inputs` and `labels`."""

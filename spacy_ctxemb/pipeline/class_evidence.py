@@ -1,0 +1,249 @@
+"""What a classifier learns before its first update, from examples, class names and raw text.
+
+The frozen vectors of a sample decide which of two models suits the data, and where the prototypes
+of `TextPrototypes` start. The names and the surest raw texts then join the batches of training.
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, zip_longest
+
+import torch
+from spacy.pipeline.tok2vec import Tok2VecListener
+from spacy.tokens import Doc
+from spacy.util import minibatch
+from torch import Tensor
+from torch.nn import functional
+from tqdm import tqdm
+
+from ..errors import CtxembError
+from ..layers.heads.classifier import Classifier, ClassifierOptions, word_readers
+from ..layers.heads.text_mean import mean_vectors
+from ..layers.options import options_of
+from ..layers.shim import module_of
+from ..nn.heads.text_prototypes import SCALE, TextPrototypes
+from ..text.class_phrases import class_phrases
+from ..training.prototypes import (
+    cluster,
+    common_part,
+    left_out_cosines,
+    left_out_error,
+    names_agree,
+)
+
+# The models are compared on a quarter of the words, within these bounds.
+_COMPARED_SHARE, _COMPARED_WORDS = 0.25, (15_000, 80_000)
+# Below this many texts in the largest class, a comparison would be noise, and prototypes win it.
+_LEAST_TO_COMPARE = 20
+# The first model gains from fine-tuning, so the other's error must be lower by this factor.
+_CLEARLY_LOWER = 0.97
+_PLACING_WORDS, _RAW_WORDS = 30_000, 200_000
+# The share of each class's raw texts that training uses: those nearest to the class.
+_SURE_SHARE = 0.6
+# A text is nearer to a class's examples than to its name. A class that has only a name is given
+# back this share of the difference.
+_NAME_ALLOWANCE = 0.75
+# With several labels per text and no examples: the usual cosine of a text to an unrelated name,
+# and how much higher it is to a fitting one.
+_UNRELATED, _RELATED_GAIN = 0.1, 0.4
+
+
+@dataclass
+class ClassEvidence:
+    """What is known of the classes besides the labelled texts.
+
+    descriptions: by class name, and empty for a class that has none. It may name further classes.
+    raw_docs: unlabelled texts of the same kind. progress: whether to show a bar for long work.
+    """
+
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    raw_docs: Sequence[Doc] = ()
+    progress: bool = False
+
+
+@dataclass
+class Labelled:
+    """Docs with their gold values, as (Docs, labels)."""
+
+    docs: list[Doc]
+    truths: Tensor
+
+    def at(self, rows: Sequence[int]) -> "Labelled":
+        """The Docs with these numbers."""
+        return Labelled([self.docs[row] for row in rows], self.truths[list(rows)])
+
+    def even_sample(self, words: float) -> "Labelled":
+        """About that many words, from each class in turn. Every class has at least one text."""
+        is_member = self.truths >= 0.5
+        rarest = (is_member / is_member.sum(dim=0).clamp(min=1)).max(dim=1)
+        classes = defaultdict(list)
+        for row, number in enumerate(rarest.indices.where(rarest.values > 0, -1).tolist()):
+            classes[number].append(row)
+        for own in classes.values():
+            random.Random(0).shuffle(own)
+        rows: list[int] = []
+        for turn in zip_longest(*classes.values()):
+            taken = [row for row in turn if row is not None]
+            rows += taken
+            if (words := words - sum(len(self.docs[row]) for row in taken)) <= 0:
+                break
+        return self.at(rows)
+
+
+class Extras:
+    """Docs that join the batches of training: `rate` of them for each labelled text."""
+
+    def __init__(self, pool: Labelled, rate: float) -> None:
+        self._pool, self._rate = pool, rate
+        self._owed = 0.0
+        self._waiting: list[int] = []
+
+    def draw(self, batch_size: int) -> Labelled:
+        """Those for the next batch. Each comes once before any comes again."""
+        self._owed += self._rate * batch_size
+        count, self._owed = int(self._owed), self._owed % 1
+        while len(self._waiting) < count:
+            self._waiting += random.sample(range(len(self._pool.docs)), len(self._pool.docs))
+        rows, self._waiting = self._waiting[:count], self._waiting[count:]
+        return self._pool.at(rows)
+
+
+@dataclass
+class Reading:
+    """How to get the vectors of Docs.
+
+    prepare: runs the components whose output the model reads. progress: whether to show a bar.
+    """
+
+    prepare: Callable[[Iterable[Doc]], Iterable[Doc]]
+    progress: bool = False
+
+    @torch.no_grad()
+    def means(self, model: Classifier, docs: Sequence[Doc]) -> Tensor:
+        """The mean of each Doc's word vectors, as (Docs, width) on the CPU."""
+        shown = tqdm(docs, "Embedding", unit=" texts", delay=2, disable=not self.progress)
+        batches = minibatch(self.prepare(shown), 256)  # type: ignore[no-untyped-call]
+        readers = chain.from_iterable(word_readers(model, batch) for batch in batches)
+        return torch.cat([mean_vectors(reader).cpu() for reader in readers])
+
+
+def can_compare(data: Labelled) -> bool:
+    """Whether there are enough texts for a model that learns from nothing else."""
+    sizes = data.truths.sum(dim=0)
+    return bool(sizes.min() > 0 and sizes.max() >= _LEAST_TO_COMPARE)
+
+
+def is_clearly_better(model: Classifier, usual: Classifier, data: Labelled, how: Reading) -> bool:
+    """Whether a model's vectors tell the classes apart better than the usual model's."""
+    least, most = _COMPARED_WORDS
+    sample = data.even_sample(min(max(_COMPARED_SHARE * sum(map(len, data.docs)), least), most))
+    own, others = (left_out_error(how.means(m, sample.docs), sample.truths) for m in (model, usual))
+    return own < _CLEARLY_LOWER * others
+
+
+@torch.no_grad()
+def place_classes(
+    model: Classifier,
+    labels: Sequence[str],
+    data: Labelled,
+    evidence: ClassEvidence,
+    make_doc: Callable[[str], Doc],
+    how: Reading,
+) -> tuple[list[Extras], Tensor]:
+    """Set the prototypes of a new model.
+
+    Returns what is to join the batches, and the familiarity of texts that placed no class.
+    """
+    module, sample = module_of(model, TextPrototypes), data.even_sample(_PLACING_WORDS)
+    is_exclusive = options_of(model, ClassifierOptions).exclusive_classes
+    names, raw_docs = _names(labels, evidence, make_doc), _first_words(evidence.raw_docs)
+    _check_each_is_known(labels, data, names, evidence)
+    groups = sample.docs, names.docs, raw_docs
+    means = how.means(model, list(chain(*groups)))
+    # Names alone are too few, and too unlike the texts, to show what those have in common.
+    centre = common_part(means) if sample.docs or raw_docs else torch.zeros(means.shape[1])
+    texts, named, raw = functional.normalize(means - centre).split(list(map(len, groups)))
+
+    to_names = texts @ functional.normalize(names.truths.T @ named).T
+    has_name, has_texts = names.truths.any(dim=0), sample.truths.any(dim=0)
+    if not names_agree(to_names[:, has_name], sample.truths[:, has_name]):
+        rows = names.truths[:, ~has_texts].any(dim=1).nonzero()[:, 0].tolist()
+        names, named = names.at(rows), named[rows]
+    sums = sample.truths.T @ texts + names.truths.T @ named
+    cosines = left_out_cosines(texts, sample.truths, sums)
+    prototypes, bias = functional.normalize(sums), torch.zeros(len(labels))
+    extras = [Extras(names, min(len(names.docs) / max(len(data.docs), 1), 1.0))]
+
+    if not is_exclusive:
+        bias = -_boundaries(cosines, sample.truths, raw @ prototypes.T)
+    elif raw_docs:
+        chances = cluster(raw, prototypes)
+        # The examples and names count as much as a third of a class's raw texts, at the least.
+        anchors = prototypes * chances.sum(dim=0)[:, None] / 3
+        sums = sums + anchors + chances.T @ raw
+        cosines = left_out_cosines(
+            torch.cat([texts, raw]), torch.cat([sample.truths, chances]), sums
+        )
+        prototypes = functional.normalize(sums)
+        extras.append(Extras(_surest(Labelled(raw_docs, chances), raw @ prototypes.T), 1.0))
+    elif (is_named := (sample.truths >= 0.5) & has_name).any():
+        gain = (cosines - to_names)[is_named].mean().clamp(min=0)
+        bias = _NAME_ALLOWANCE * gain * ~has_texts
+
+    # A listener has vectors only for the batch that the whole pipeline is given.
+    if any(isinstance(layer, Tok2VecListener) for layer in model.walk()):
+        extras = []
+    module.centre.copy_(centre)
+    module.prototypes.copy_(prototypes)
+    module.bias.copy_(SCALE * bias)
+    return extras, (cosines + bias).amax(dim=1)
+
+
+def _names(labels: Sequence[str], evidence: ClassEvidence, make: Callable[[str], Doc]) -> Labelled:
+    phrases = class_phrases(labels, evidence.descriptions)
+    truths = torch.eye(len(labels))[[number for number, _ in phrases]]
+    return Labelled([make(phrase) for _, phrase in phrases], truths)
+
+
+def _first_words(docs: Sequence[Doc]) -> list[Doc]:
+    kept, words = [], 0
+    for doc in docs:
+        if words < _RAW_WORDS and any(not token.is_space for token in doc):
+            kept.append(doc)
+            words += len(doc)
+    return kept
+
+
+def _check_each_is_known(
+    labels: Sequence[str], data: Labelled, names: Labelled, evidence: ClassEvidence
+) -> None:
+    is_known = (data.truths.any(dim=0) | names.truths.any(dim=0)).tolist()
+    unknown = [label for label, known in zip(labels, is_known, strict=True) if not known]
+    if len(unknown) == len(labels) or set(unknown) & set(evidence.descriptions):
+        raise CtxembError(
+            f"The class {unknown[0]!r} has no examples, and its name does not say what it is. "
+            "Give it a description, or label some texts of it."
+        )
+
+
+def _boundaries(cosines: Tensor, truths: Tensor, of_raw: Tensor) -> Tensor:
+    """For each label, the cosine halfway between the texts that have it and those that do not."""
+    weights = torch.cat([1 - truths, torch.ones_like(of_raw)])
+    total = (weights * torch.cat([cosines, of_raw])).sum(dim=0)
+    # One made-up text on each side decides where there are no real ones.
+    without = (total + _UNRELATED) / (weights.sum(dim=0) + 1)
+    having = ((truths * cosines).sum(dim=0) + without + _RELATED_GAIN) / (truths.sum(dim=0) + 1)
+    return (without + having) / 2
+
+
+def _surest(raw: Labelled, cosines: Tensor) -> Labelled:
+    """Of each class, the raw texts that are nearest to it. Texts of no class are left out so."""
+    nearness, chosen = (raw.truths * cosines).sum(dim=1), raw.truths.argmax(dim=1)
+    rows: list[int] = []
+    for number in chosen.unique().tolist():  # type: ignore[no-untyped-call]
+        own = (chosen == number).nonzero()[:, 0]
+        ranked = own[nearness[own].argsort(descending=True)].tolist()
+        rows += ranked[: max(1, round(_SURE_SHARE * len(ranked)))]
+    return raw.at(rows)
