@@ -126,6 +126,28 @@ def entity_examples(nlp):
     return [Example.from_dict(nlp.make_doc(text), {"entities": ents}) for text, ents in ENTITIES]
 
 
+def intent_config(embed):
+    shared = arch("Shared")
+    classifier = arch("TextEnsemble", tok2vec=shared, filters=4, buckets=64, dropout=0.0)
+    return {"embed": embed, "intent": {"model": classifier}, "slots": tagger_config(shared)}
+
+
+def intent_examples(nlp):
+    rows = [
+        ("fly to Oslo", "travel", [(7, 11, "city")]),
+        ("a train to Paris please", "travel", [(11, 16, "city")]),
+        ("play Abba", "music", [(5, 9, "artist")]),
+        ("turn it up", "music", []),
+    ]
+    return [
+        Example.from_dict(
+            nlp.make_doc(text),
+            {"cats": {k: float(k == intent) for k in ("music", "travel")}, "entities": slots},
+        )
+        for text, intent, slots in rows
+    ]
+
+
 def frame_examples(nlp):
     examples = [Example(nlp.make_doc(text), nlp.make_doc(text)) for text in FRAMES]
     for example, spans in zip(examples, FRAMES.values(), strict=True):
