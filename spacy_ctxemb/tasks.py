@@ -15,7 +15,7 @@ Annotation = Literal[
     "spans", "nested spans", "tags", "categories", "intents", "roles", "answers", "clusters"
 ]
 
-_LEAST_STEPS, _LEAST_BATCH_WORDS = 150, 200
+_LEAST_STEPS = 150
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Recipe:
     steps: how long to train on a corpus of `words` words. `for_corpus` adapts it to other sizes.
     decay: the weight decay. depth: the number of BiLSTM layers.
     other_case: whether a word also gets the static vector of its other letter case.
+    least_batches: those of one pass. A small corpus gets batches down to `least_batch_words`.
     """
 
     steps: int
@@ -37,6 +38,8 @@ class Recipe:
     decay: float = 0.01
     depth: int = 1
     other_case: bool = False
+    least_batches: int = 8
+    least_batch_words: int = 200
 
     def for_corpus(self, words: int) -> "Recipe":
         """The recipe for a corpus of that many words.
@@ -45,7 +48,9 @@ class Recipe:
         small one also gets smaller batches, so that each pass is still several steps.
         """
         steps = max(_LEAST_STEPS, round(self.steps * (words / self.words) ** 0.6 / 30) * 30)
-        batch_words = min(self.batch_words, max(_LEAST_BATCH_WORDS, words // 8))
+        batch_words = min(
+            self.batch_words, max(self.least_batch_words, words // self.least_batches)
+        )
         return replace(self, steps=steps, words=words, batch_words=batch_words)
 
 

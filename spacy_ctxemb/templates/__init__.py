@@ -18,6 +18,7 @@ from .presets import Transformer, get_preset
 from .sources import choose_embeddings
 
 _CONTINUED = Recipe(600, words=20_000, dropout=0.0, rate=0.0005)
+_MANY_WORDS = 60_000
 _ADD_ADVICE = " To add a new component to it, give it only as --base."
 # The scores that the factory announces. A config hides those that its target does not have.
 _TAGGER_SCORES = ("ents_f", "spans_sc_f", "tag_acc", "pos_acc")
@@ -93,6 +94,10 @@ def make_config(
                 "--preset balanced, accurate or fast."
             )
         values["transformer"] = _replaced(values["transformer"], transformer)
+    # A stack of the user's own must not be passed over for a sentence encoder.
+    if task == "textcat" and "transformer" in stack and set(stack) <= set(usual) and not lm:
+        values["sentence_encoder"] = _sentence_encoder(chosen.sentence_encoder, transformer, words)
+        values["has_own_transformer"] = bool(transformer)
     values |= {"embeddings": stack, "sources": sources, "encoder": encoder}
     if joint:
         return _render("joint", values | _joint(task, joint))
@@ -116,6 +121,15 @@ def make_config(
         "transfer": transfer,
     }
     return _render(row.template, values)
+
+
+def _sentence_encoder(
+    usual: Transformer | None, name: str | None, words: int | None
+) -> Transformer | None:
+    """A classifier's encoder. On much data fewer layers are trained, or it would take too long."""
+    if usual and words and words > _MANY_WORDS:
+        usual = replace(usual, fine_tune=2)
+    return _replaced(usual, name) if usual and name else usual
 
 
 def _replaced(usual: Transformer, name: str) -> Transformer:

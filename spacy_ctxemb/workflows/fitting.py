@@ -74,6 +74,7 @@ def fit(
     *,
     gpu_id: int = -1,
     title: str | None = "Training",
+    before_init: Callable[[Language], None] | None = None,
     prepare: Callable[[Language], None] | None = None,
     frozen_vectors: FrozenVectors | None = None,
     on_best: OnBest | None = None,
@@ -84,6 +85,7 @@ def fit(
     train, dev: files and Docs go through the config's own readers. A function is used as it is.
         With `max_epochs = -1` it is called again for each pass, and never held in memory.
     title: of the progress bar. None shows nothing.
+    before_init: is called with the pipeline before it has weights.
     prepare: is called with the initialised pipeline, before the first update.
     frozen_vectors: share one between runs of a config, and each text is embedded only once.
     on_best: is called whenever the dev score improves.
@@ -91,9 +93,13 @@ def fit(
     select_device(gpu_id)
     nlp, settings = _build(config)
     corpus = _corpus(train, settings["train_corpus"])
+    if before_init:
+        before_init(nlp)
     _initialize(nlp, config, settings, corpus)
     if prepare:
         prepare(nlp)
+    if settings["max_epochs"] != -1 and next(iter(corpus(nlp)), None) is None:
+        return Fitted(nlp)  # A classifier may have placed its classes, and need no update.
     if frozen_vectors:
         frozen_vectors.lend_to(nlp)
     best = _BestWeights(nlp, settings, dev, on_best)

@@ -12,6 +12,8 @@ from thinc.api import Config, to_numpy
 from ..errors import CtxembError, check_sizes, warn
 from ..io.files import DEFAULT_ENCODING
 from ..io.patterns import Patterns, read_patterns
+from ..pipeline.class_evidence import ClassEvidence
+from ..pipeline.textcat import TextClassifier
 from ..pipeline.word_lists import compile_patterns, give_word_list, has_gazetteer
 from ..tasks import get_task
 from ..templates import make_config
@@ -112,6 +114,8 @@ class TrainingPlan:
         self.config = _config_for(choice, start, data)
         frozen = self.config["training"]["frozen_components"]
         self.component: str = next(n for n in self.config["nlp"]["pipeline"] if n not in frozen)
+        if choice.from_pipeline and data.task == "textcat" and (classes or raw_docs):
+            raise CtxembError("--from learns from DATA alone, so leave out --labels and --texts.")
         self.update = Update(start, self.component, data) if choice.from_pipeline else None
         self.frozen_vectors = FrozenVectors()
         self.word_list = None
@@ -134,16 +138,24 @@ class TrainingPlan:
             source,
             gpu_id=self._gpu_id,
             title=None if self.quiet else title,
+            before_init=self._give_evidence,
             prepare=self._prepare,
             frozen_vectors=self.frozen_vectors,
         )
         if update:
             update.finish(fitted.nlp)
+        elif "alternative" in self.config["components"][self.component]:
+            # Later runs take the model that this one chose, since they get its calibration.
+            self.config["components"][self.component] = fitted.nlp.get_pipe_config(self.component)
         return fitted
 
     def can_tune(self, dev: LabelledData) -> bool:
         """Whether this dev data may calibrate the model."""
         return self.update is None or self.update.can_tune(dev)
+
+    def _give_evidence(self, nlp: Language) -> None:
+        if isinstance(pipe := nlp.get_pipe(self.component), TextClassifier):
+            pipe.evidence = ClassEvidence(self.classes, self.raw_docs, progress=not self.quiet)
 
     def _prepare(self, nlp: Language) -> None:
         if self.word_list is not None:
