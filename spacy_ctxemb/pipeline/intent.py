@@ -17,6 +17,7 @@ from ..errors import CtxembError
 from ..layers.bridge import Embedder
 from ..layers.embed.shared import one_pass, share
 from ..text.pieces import PIECE_CHARACTERS
+from ..text.sentences import DocBatch
 from .batching import characters_in
 from .tagger import Prediction, SequenceTagger
 from .textcat import TextClassifier
@@ -37,6 +38,10 @@ class IntentParser(LabellingPipe):
         slots: SequenceTagger,
         name: str = "ctxemb_intent",
     ) -> None:
+        if intent.alternative is not None:
+            raise CtxembError(
+                f"The classifier of {name} shares its embedder, so has no alternative."
+            )
         self.intent, self.slots = intent, slots
         model = share(embed, {key: part.model for key, part in self.parts.items()})
         super().__init__(vocab, model, name, scorer=None)
@@ -67,10 +72,13 @@ class IntentParser(LabellingPipe):
         *,
         nlp: Language | None = None,
         labels: Mapping[str, list[str]] | None = None,
+        descriptions: Mapping[str, str] | None = None,
+        texts: Callable[[Language], Iterable[Example]] | None = None,
     ) -> None:
         """Collect the labels of both halves, and build their weights.
 
         labels: as `spacy init labels` writes them. By default, those of the examples.
+        descriptions, texts: for the classifier, as in `ctxemb_textcat`.
         """
         labels = labels or {}
         if not (labels.get("slots") or any(eg.reference.ents for eg in get_examples())):
@@ -78,17 +86,32 @@ class IntentParser(LabellingPipe):
         self.slots.initialize(
             lambda: filter(_has_slots_marked, get_examples()), nlp=nlp, labels=labels.get("slots")
         )
-        self.intent.initialize(get_examples, nlp=nlp, labels=labels.get("intent"))
+        self.intent.initialize(
+            get_examples,
+            nlp=nlp,
+            labels=labels.get("intent"),
+            descriptions=descriptions,
+            texts=texts,
+        )
         self.model.initialize()
 
     def _backpropagate(self, examples: list[Example]) -> float:
         """Each half learns only from the texts that were annotated for it."""
+        # Both halves read what the tagger would, which may be a copy in another letter case.
+        pairs = list(zip(self.slots._training_input(examples), examples, strict=True))
+        classified = [Example(doc, eg.reference) for doc, eg in pairs if eg.reference.cats]
+        marked = [(doc, example) for doc, example in pairs if _has_slots_marked(example)]
+        extras = self.intent.draw_extras(len(classified))
+        docs = [*(doc for doc, _ in pairs), *(doc for extra in extras for doc in extra.docs)]
         loss = 0.0
-        with one_pass(self.model, [example.predicted for example in examples], is_train=True):
-            if classified := [example for example in examples if example.reference.cats]:
-                loss += self.intent._backpropagate(classified)
-            if marked := list(filter(_has_slots_marked, examples)):
-                loss += self.slots._backpropagate(marked)
+        with one_pass(self.model, docs, is_train=True):
+            if classified:
+                loss += self.intent._backpropagate(classified, extras)
+            if marked:
+                scores, backprop = self.slots.model.begin_update(DocBatch(doc for doc, _ in marked))
+                own_loss, d_scores = self.slots.get_loss([eg for _, eg in marked], scores)
+                backprop(d_scores)
+                loss += own_loss
         return loss
 
     def predict(self, docs: Iterable[Doc]) -> tuple[Any, Prediction]:

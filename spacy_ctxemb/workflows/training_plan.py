@@ -13,6 +13,7 @@ from ..errors import CtxembError, check_sizes, warn
 from ..io.files import DEFAULT_ENCODING
 from ..io.patterns import Patterns, read_patterns
 from ..pipeline.class_evidence import ClassEvidence
+from ..pipeline.parts import find_part
 from ..pipeline.textcat import TextClassifier
 from ..pipeline.word_lists import compile_patterns, give_word_list, has_gazetteer
 from ..tasks import get_task
@@ -154,7 +155,7 @@ class TrainingPlan:
         return self.update is None or self.update.can_tune(dev)
 
     def _give_evidence(self, nlp: Language) -> None:
-        if isinstance(pipe := nlp.get_pipe(self.component), TextClassifier):
+        if pipe := find_part(nlp, self.component, TextClassifier):
             pipe.evidence = ClassEvidence(self.classes, self.raw_docs, progress=not self.quiet)
 
     def _prepare(self, nlp: Language) -> None:

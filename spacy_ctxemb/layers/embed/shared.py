@@ -42,12 +42,16 @@ def build_shared() -> Embedder:
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Take the Docs' vectors from the present pass."""
-    known = _vectors.get() or {}
-    # Other text, such as a class's name or a piece of a long Doc, is embedded now.
-    if not docs or any(id(doc) not in known for doc in docs):
+    known = dict(_vectors.get() or {})
+    if not any(id(doc) in known for doc in docs):
         return model.layers[0](docs, is_train)
+    # Other text, such as a piece of a long Doc, is embedded now.
+    others = [doc for doc in docs if id(doc) not in known]
+    children = [ChildVectors(model, model.layers[0], others, is_train)] if others else []
     with torch.set_grad_enabled(is_train):
-        return to_output(model, docs, torch.cat([known[id(doc)] for doc in docs]))
+        for child in children:
+            known |= _by_doc(others, child.tensor)
+        return to_output(model, docs, torch.cat([known[id(doc)] for doc in docs]), children)
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
@@ -80,10 +84,13 @@ def one_pass(holder: Embedder, docs: Sequence[Doc], is_train: bool) -> Iterator[
         return
     embedded = ChildVectors(holder, holder.layers[0], docs, is_train)
     with torch.set_grad_enabled(is_train):
-        parts = torch.split(embedded.tensor, [len(doc) for doc in docs])
-    former = _vectors.set(dict(zip(map(id, docs), parts, strict=True)))
+        former = _vectors.set(_by_doc(docs, embedded.tensor))
     try:
         yield
     finally:
         _vectors.reset(former)
     embedded.backprop()
+
+
+def _by_doc(docs: Sequence[Doc], vectors: Tensor) -> dict[int, Tensor]:
+    return dict(zip(map(id, docs), torch.split(vectors, list(map(len, docs))), strict=True))
