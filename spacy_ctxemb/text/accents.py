@@ -45,7 +45,8 @@ def with_composed_words(doc: Doc) -> Doc:
     keys, is_ascii = doc.to_array([ORTH, IS_ASCII]).T
     if is_ascii.all():
         return doc
-    texts = map(doc.vocab.strings.__getitem__, set(keys[is_ascii == 0].tolist()))
+    others: set[int] = set(keys[is_ascii == 0].tolist())
+    texts = [doc.vocab.strings[key] for key in others]
     if unicodedata.is_normalized("NFC", " ".join(texts)):
         return doc
     words = [composed(token.text) for token in doc]

@@ -184,6 +184,7 @@ def _attend(projected: Tensor, heads: int, mask: Tensor | None) -> Tensor:
     parts = torch.unflatten(projected, 2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
     # On a CPU, the gradient of torch's own kernel is slow in bfloat16.
     is_slow = parts.requires_grad and parts.dtype == torch.bfloat16 and not parts.is_cuda
+    attended: Tensor
     if is_slow and projected.shape[1] >= _LONG_WINDOW:
         query, key, value = parts
         scores = (query * query.shape[3] ** -0.5) @ key.mT
