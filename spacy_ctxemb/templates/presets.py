@@ -31,6 +31,7 @@ class Preset:
     embeddings: as `--embeddings` names them. encoder: as `--encoder` names it.
     transformers: by task, the transformer that takes the place of the usual one.
     english: the same for English alone, where a model has learned the task already.
+    sentence_encoder: what a classifier reads, unless its data shows `embeddings` to be better.
     omitted: by task, the embeddings that do not pay.
     recipes: by task, the settings that differ from the task's own recipe.
     """
@@ -39,6 +40,7 @@ class Preset:
     transformer: Transformer | None = None
     transformers: dict[str, Transformer] = field(default_factory=dict)
     english: dict[str, Transformer] = field(default_factory=dict)
+    sentence_encoder: Transformer | None = None
     omitted: dict[str, tuple[str, ...]] = field(default_factory=dict)
     encoder: str = "bilstm"
     precision: str = "float32"
@@ -73,6 +75,14 @@ _CROSS_ENCODERS = (
 # This one was trained on all of SQuAD 1.1, which a few thousand questions cannot make up for.
 _SQUAD_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 _READER = Transformer(_SQUAD_MODEL, _SQUAD_MODEL, depth=6, layers=2, context="doc")
+_SMALL_SENTENCE_ENCODERS = (
+    "sentence-transformers/all-MiniLM-L12-v2",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+)
+_BASE_SENTENCE_ENCODERS = (
+    "sentence-transformers/all-mpnet-base-v2",
+    "sentence-transformers/paraphrase-multilingual-mpnet-base-v2",
+)
 
 
 def _tuned(names: tuple[str, str], lr_scale: float) -> Transformer:
@@ -86,6 +96,8 @@ _OVER_A_TRANSFORMER: dict[str, dict[str, Any]] = {
     "chunk": {"steps": 2400},
     "pos": {"steps": 1500},
     "spancat": {"steps": 600},
+    # A sentence encoder is trained too, and on a small corpus needs only about five passes.
+    "textcat": {"steps": 900, "least_batch_words": 280, "least_batches": 160},
     # Here the transformer is trained too, which takes about three passes.
     "pair": {"steps": 2160, "batch_words": 800, "locked_dropout": 0.1},
     "qa": {"steps": 450, "batch_words": 1200},
@@ -112,10 +124,11 @@ PRESETS = {
             "coref": Transformer(*_SMALL_MODELS, depth=6, layers=4, context="doc"),
         },
         english={"qa": _READER},
+        sentence_encoder=Transformer(*_SMALL_SENTENCE_ENCODERS, None, fine_tune=6, lr_scale=0.2),
         # Beside a transformer's layers, characters only cost time where no word gets a label.
         omitted=dict.fromkeys(("textcat", "pair", "qa", "coref"), ("charcnn",)),
         precision="fastest",
-        recipes=_OVER_A_TRANSFORMER | {"textcat": {"steps": 900}},
+        recipes=_OVER_A_TRANSFORMER,
     ),
     # On WNUT-17's dev data, training the top six layers took four times as long and did not pay.
     "accurate": Preset(
@@ -130,6 +143,7 @@ PRESETS = {
             "coref": Transformer(*_BASE_MODELS, depth=None, layers=8, context="doc"),
         },
         english={"qa": _READER},
+        sentence_encoder=Transformer(*_BASE_SENTENCE_ENCODERS, None, fine_tune=4, lr_scale=0.1),
         omitted=dict.fromkeys(("pair", "qa", "coref"), ("flair", "charcnn")),
         precision="fastest",
         recipes=_OVER_A_TRANSFORMER,
