@@ -34,6 +34,7 @@ class Preset:
     sentence_encoder: what a classifier reads, unless its data shows `embeddings` to be better.
     omitted: by task, the embeddings that do not pay.
     recipes: by task, the settings that differ from the task's own recipe.
+    gpu_transformers, gpu_recipes: by task, what takes the place of those on a GPU.
     """
 
     embeddings: tuple[str, ...]
@@ -45,6 +46,13 @@ class Preset:
     encoder: str = "bilstm"
     precision: str = "float32"
     recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    gpu_transformers: dict[str, Transformer] = field(default_factory=dict)
+    gpu_recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def on_gpu(self) -> "Preset":
+        """The preset for a GPU, which can afford to train more."""
+        transformers = self.transformers | self.gpu_transformers
+        return replace(self, transformers=transformers, recipes=self.recipes | self.gpu_recipes)
 
     def embeddings_for(self, lang: str, task: Task, *, has_vectors: bool = True) -> tuple[str, ...]:
         """The stack for a language and a task. The bundled language model knows only English."""
@@ -83,6 +91,12 @@ _BASE_SENTENCE_ENCODERS = (
     "sentence-transformers/all-mpnet-base-v2",
     "sentence-transformers/paraphrase-multilingual-mpnet-base-v2",
 )
+# A name is often made plain by a sentence nearby. On a CPU each trained layer costs as much as
+# five frozen ones in every pass, so few are trained, and those above them are dropped.
+_TUNED_IN_CONTEXT = Transformer(
+    *_LARGE_MODELS, depth=20, layers=4, context="doc", fine_tune=4, lr_scale=0.025
+)
+_TUNING = {"steps": 600, "batch_words": 400, "locked_dropout": 0.3}
 
 
 def _tuned(names: tuple[str, str], lr_scale: float) -> Transformer:
@@ -130,13 +144,12 @@ PRESETS = {
         precision="fastest",
         recipes=_OVER_A_TRANSFORMER,
     ),
-    # On WNUT-17's dev data, training the top six layers took four times as long and did not pay.
     "accurate": Preset(
         ("transformer", "flair", "charcnn", "vectors"),
         Transformer(*_BASE_MODELS, depth=None, layers=8),
         transformers={
             # Names and meaning need knowledge of the world, so a larger model is worth its time.
-            "ner": Transformer(*_LARGE_MODELS, depth=None, layers=12),
+            "ner": _TUNED_IN_CONTEXT,
             "textcat": Transformer(*_LARGE_MODELS, depth=None, layers=8),
             "pair": _tuned(_BASE_MODELS, lr_scale=0.06),
             "qa": _tuned(_BASE_MODELS, lr_scale=0.06),
@@ -146,7 +159,11 @@ PRESETS = {
         sentence_encoder=Transformer(*_BASE_SENTENCE_ENCODERS, None, fine_tune=4, lr_scale=0.1),
         omitted=dict.fromkeys(("pair", "qa", "coref"), ("flair", "charcnn")),
         precision="fastest",
-        recipes=_OVER_A_TRANSFORMER,
+        recipes=_OVER_A_TRANSFORMER | {"ner": _TUNING},
+        gpu_transformers={
+            "ner": replace(_TUNED_IN_CONTEXT, depth=None, fine_tune=12, lr_scale=0.01)
+        },
+        gpu_recipes={"ner": _TUNING | {"steps": 1800}},
     ),
     "fast": Preset(
         ("transformer", "charcnn", "vectors"),
