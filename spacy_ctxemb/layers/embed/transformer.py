@@ -20,7 +20,7 @@ from ...nn.embed.transformer_import import import_transformer
 from ...nn.embed.transformer_int8 import Int8Blocks
 from ...nn.embed.word_pieces import Windows
 from ...runtime.packing import Floats, Indices, alike_groups, bounded_groups
-from ...text.letter_case import in_other_case
+from ...text.letter_case import has_idle_case, in_other_case
 from ...text.pairs import is_pair, pair_lengths
 from ...text.sentences import Context, Splitter, distinct_words, word_rows
 from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
@@ -55,6 +55,7 @@ class TransformerOptions(ContextOptions, PrecisionOptions):
     standardize: bool
     compress_table: bool
     other_case: bool
+    restore_case: bool
     cache_mb: int
 
     def __post_init__(self) -> None:
@@ -76,6 +77,7 @@ def build_transformer(
     standardize: bool = False,
     compress_table: bool = False,
     other_case: bool = False,
+    restore_case: bool = False,
     cache_mb: int = 2000,
     precision: str = "float32",
     context: str = "sentences",
@@ -91,6 +93,7 @@ def build_transformer(
     standardize: centre and scale each column, as measured on the training data.
     compress_table: keep the table of pieces in int8, at a quarter of its size.
     other_case: with depth 0, add the vector of the word in its other letter case.
+    restore_case: read a sentence in lower case, capitals or title case as it is usually written.
     cache_mb: the memory for the frozen layers' output during training.
     context: with "doc", a sentence sees its neighbours, and the texts of a pair see each other.
     """
@@ -112,6 +115,7 @@ def build_transformer(
         standardize=standardize,
         compress_table=compress_table,
         other_case=other_case,
+        restore_case=restore_case,
         cache_mb=cache_mb,
         precision=precision,
         context=Context(context, splitter),
@@ -137,6 +141,8 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     words, which = distinct_words(docs)
     if not words:
         return zeros_for(model, docs), no_backprop
+    if options.restore_case:
+        words, which = _with_restored_case(network, docs, words, which)
     if network.blocks:
         lengths = options.context.cut(docs).lengths
         firsts = _first_lengths(docs) if options.context.extent == "doc" else None
@@ -158,6 +164,21 @@ def _check_depth(options: TransformerOptions, kept: int) -> None:
             f"depth is {options.depth}, but the saved transformer has {kept} layers. To change "
             "that, train a new model."
         )
+
+
+def _with_restored_case(
+    network: Transformer, docs: list[Doc], words: list[str], which: Indices
+) -> tuple[list[str], Indices]:
+    """As `distinct_words`, but a word whose case says nothing has its usual case."""
+    if network.blocks:
+        is_idle = has_idle_case(words, which, Context().cut(docs).lengths)
+    else:  # The table of pieces sees each word alone.
+        is_idle = np.array([word.isupper() for word in words])[which]
+    if not is_idle.any():
+        return words, which
+    idle, numbers = np.unique(which[is_idle], return_inverse=True)
+    which[is_idle] = len(words) + numbers
+    return words + network.word_pieces.in_usual_case([words[n] for n in idle.tolist()]), which
 
 
 def _first_lengths(docs: list[Doc]) -> Indices:

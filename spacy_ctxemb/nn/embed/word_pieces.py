@@ -13,6 +13,7 @@ from ...runtime.packing import (
     positions_within,
     starts_of,
 )
+from ...text.letter_case import spellings_of
 
 # Only the start of a longer word is read, so that one run of junk cannot fill many windows.
 _LONGEST_WORD = 200
@@ -67,6 +68,19 @@ class WordPieces:
         # BERT's tokenizer drops control characters, and with them a word made of nothing else.
         ids = np.insert(ids, starts_of(counts)[counts == 0], self._unknown)
         return ids, counts.clip(min=1)
+
+    def in_usual_case(self, words: Sequence[str]) -> list[str]:
+        """Each word in the letter case that was commonest in the text that the model learned from.
+
+        That spelling has the fewest pieces, or else the earliest: a vocabulary is sorted roughly by
+        frequency. So "london" and "LONDON" become "London", and "The" becomes "the".
+        """
+        spellings = [spelling for word in words for spelling in spellings_of(word)]
+        ids, counts = self.split(spellings)
+        rarest = np.maximum.reduceat(ids, starts_of(counts))
+        costs = (counts * (rarest.max() + 1) + rarest).reshape(len(words), -1)
+        chosen = np.arange(len(words)) * costs.shape[1] + costs.argmin(axis=1)
+        return [spellings[number] for number in chosen.tolist()]
 
     def windows(
         self,
