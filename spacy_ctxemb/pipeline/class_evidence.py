@@ -45,6 +45,8 @@ _SURE_SHARE = 0.6
 # A text is nearer to a class's examples than to its name. A class that has only a name is given
 # back this share of the difference.
 _NAME_ALLOWANCE = 0.75
+# When a trained class is moved, what it has learned counts as this many texts.
+_OLD_PROTOTYPE_TEXTS = 20
 # With several labels per text and no examples: the usual cosine of a text to an unrelated name,
 # and how much higher it is to a fitting one.
 _UNRELATED, _RELATED_GAIN = 0.1, 0.4
@@ -199,6 +201,33 @@ def place_classes(
     module.prototypes.copy_(prototypes)
     module.bias.copy_(SCALE * bias)
     return extras, (cosines + bias).amax(dim=1)
+
+
+@torch.no_grad()
+def move_classes(
+    model: Classifier, data: Labelled, is_new: Tensor, typical: float | None, how: Reading
+) -> None:
+    """In a trained model, place the new classes, and move old ones towards their texts in `data`.
+
+    Nothing else changes, so a class without texts keeps all that is not nearer to one of these.
+    is_new: (labels,). typical: the median familiarity of the old classes' texts, if it is known.
+    """
+    module, sample = module_of(model, TextPrototypes), data.even_sample(_PLACING_WORDS)
+    device, truths = module.bias.device, sample.truths
+    texts = module.directions(how.means(model, sample.docs).to(device)).cpu()
+    known = _OLD_PROTOTYPE_TEXTS * functional.normalize(module.prototypes.cpu()) * ~is_new[:, None]
+    sums = known + truths.T @ texts
+    cosines = left_out_cosines(texts, truths, sums)
+    if options_of(model, ClassifierOptions).exclusive_classes:
+        # A mean of texts is nearer to all texts than a trained prototype is, and would take over.
+        own = cosines.where(truths >= 0.5, torch.nan).nanmedian(dim=0).values
+        bias = torch.zeros_like(own) if typical is None else (typical - own).clamp(max=0)
+    else:
+        bias = -_boundaries(cosines, truths, cosines[:0])
+    moved = (truths >= 0.5).any(dim=0)
+    module.prototypes[moved] = functional.normalize(sums[moved]).to(device)
+    module.bias[moved] = SCALE * bias[moved].to(device)
+    module.ngrams.output.bias[is_new] = 0.0
 
 
 def _names(labels: Sequence[str], evidence: ClassEvidence, make: Callable[[str], Doc]) -> Labelled:

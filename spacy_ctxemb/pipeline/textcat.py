@@ -5,8 +5,9 @@ frequency to the logits, so the model itself learns only what the text says. Pre
 back as much of that frequency as gives the best macro-F1.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -47,6 +48,7 @@ from .class_evidence import (
     Reading,
     can_compare,
     is_clearly_better,
+    move_classes,
     place_classes,
 )
 from .trainable import LabellingPipe
@@ -201,7 +203,7 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
     ) -> None:
         """Choose between the model and its alternative, and place the classes' prototypes."""
         data = Labelled([example.predicted for example in examples], self._targets(examples)[0])
-        how = Reading(lambda docs: self._prepared(docs, nlp), evidence.progress)
+        how = Reading(partial(self._prepared, nlp=nlp), evidence.progress)
         if self.alternative is not None:
             self._choose_model(self.alternative, data, how, nlp)
         if self.has_prototypes:
@@ -233,6 +235,20 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         if nlp is None or self.name not in names[1:]:
             return docs
         return nlp.pipe((doc.copy() for doc in docs), disable=names[names.index(self.name) :])
+
+    def move_classes(
+        self, examples: Sequence[Example], labels: Collection[str], nlp: Language | None = None
+    ) -> None:
+        """In a model with prototypes, add or move these classes by the examples, with no update."""
+        calibration = self.calibration
+        new = [label for label in sorted(labels) if self.add_label(label)]
+        truths = self._targets(examples)[0] * torch.tensor([x in labels for x in self.labels])
+        data = Labelled([example.predicted for example in examples], truths)
+        is_new = torch.tensor([label in new for label in self.labels])
+        # The old guess was made before fine-tuning, and only dev data gives the real median.
+        typical = calibration.least_familiarity(0.5) if calibration.is_fitted else None
+        move_classes(self.model, data, is_new, typical, Reading(partial(self._prepared, nlp=nlp)))
+        self.calibration = calibration
 
     def draw_extras(self, batch_size: int) -> list[Labelled]:
         """The class names and raw texts that are to join the next batch of that many examples."""

@@ -6,6 +6,9 @@ answers and the annotation. This is "learning without forgetting" (Li and Hoiem 
 
 A stray example does not show that a label was annotated throughout. So a label counts as left out
 whenever the old model finds it far more often than the data marks it.
+
+Where a text has exactly one class, data that is all of a new class holds no trace of the old ones.
+Then a model with prototypes only moves those, and any other model cannot be updated.
 """
 
 from collections import Counter, defaultdict
@@ -21,7 +24,7 @@ from spacy.util import minibatch
 
 from ..corpora.reader import unannotated
 from ..corpora.summary import labels_of
-from ..errors import warn
+from ..errors import CtxembError
 from ..layers.heads.classifier import ClassifierOptions
 from ..layers.heads.tagger_head import UNKNOWN_TAG
 from ..layers.options import find_options
@@ -39,8 +42,8 @@ _BATCH_DOCS = 256
 # A new label starts from nothing, so the head learns this many times faster than the layers below
 # it, whose gentle rate protects the old labels.
 _HEAD_RATE = 6.0
-# Where a text has one class, the old model's answer gets this share of the target beside it.
-_OLD_SHARE = 0.2
+# Training forgets an exclusive class that has fewer texts than this, beside a far larger one.
+_LEAST_TEXTS, _FAR_LARGER = 5, 3
 # A label is left out if the old model finds this many unmarked examples for each marked one. With
 # fewer, a third of them are marked, which is enough for the new model to go on finding them.
 _UNMARKED_RATIO = 2.0
@@ -60,15 +63,28 @@ class Update:
         known, annotated = set(self._pipe.labels), self._annotated(data)
         self.added = sorted(annotated - known)
         self.lacking = sorted((known - annotated) | self._mostly_unmarked(data, _LEAST_UNMARKED))
-        if self._is_exclusive and self.lacking:
-            warn(
-                f"The data has no text of the classes {', '.join(self.lacking)}. The model is held "
-                "to its old answers, but keeps a class far better with a few texts of it."
+        pipe = self._pipe
+        if (
+            self.lacking
+            and isinstance(pipe, TextClassifier)
+            and pipe.is_exclusive
+            and not pipe.has_prototypes
+        ):
+            raise CtxembError(
+                f"The data has few or no texts of the classes {', '.join(self.lacking)}, and this "
+                f"model would forget them. Add at least {_LEAST_TEXTS} texts of each, or train a "
+                "new model on all of your data."
             )
 
     def can_tune(self, dev: LabelledData) -> bool:
-        """Dev data that lacks a class would favour the model that has forgotten it best."""
-        return not (self._is_exclusive and set(self.lacking) - dev.labels)
+        """Dev data that is short of a class would favour the model that has forgotten it best."""
+        return not (self._is_exclusive and self._scarce(dev).intersection(self.lacking))
+
+    def _scarce(self, data: LabelledData) -> set[str]:
+        """The old exclusive classes that have no texts, or only strays."""
+        sizes = Counter(label for doc in data.docs for label in labels_of(doc, data.task))
+        least = min(_LEAST_TEXTS, max(sizes.values(), default=1) / _FAR_LARGER)
+        return {label for label in self._pipe.labels if sizes[label] < least}
 
     def _annotated(self, data: LabelledData) -> set[str]:
         """In multi-label data, a no to a label is annotation too."""
@@ -81,7 +97,9 @@ class Update:
         Each find counts with its confidence, so a model that is unsure of new text has less say.
         """
         target = getattr(self._pipe, "target", None)
-        if self._is_exclusive or isinstance(target, TokenTarget):
+        if self._is_exclusive:
+            return self._scarce(data)
+        if isinstance(target, TokenTarget):
             return set()
         unmarked: dict[str, float] = defaultdict(float)
         for doc, found in zip(data.docs, self._predict(data.docs), strict=True):
@@ -102,6 +120,13 @@ class Update:
     def examples(self, nlp: Language, docs: Sequence[Doc]) -> list[Example]:
         """Add the new labels to a copy of the old pipeline, and return its training examples."""
         pipe, examples = _component(nlp, self._name), read_examples(nlp, docs, "corpora.train")
+        if isinstance(pipe, TextClassifier) and pipe.has_prototypes:
+            only_moves = self._is_exclusive and bool(self.lacking)
+            moved = {*self.added, *(set(pipe.labels) - set(self.lacking) if only_moves else ())}
+            if moved:
+                pipe.move_classes(examples, moved, nlp)
+            if only_moves:
+                return []
         for label in self.added:
             pipe.add_label(label)
             shim_of(pipe.model).lr_scale = _HEAD_RATE
@@ -111,7 +136,7 @@ class Update:
             else:
                 references = [example.reference for example in batch]
                 for doc, found in zip(references, self._predict(references), strict=True):
-                    doc.cats = self._soft_cats(doc.cats, found.cats)
+                    doc.cats = _with_the_higher(doc.cats, {x: found.cats[x] for x in self.lacking})
         return examples
 
     def finish(self, nlp: Language) -> None:
@@ -140,13 +165,6 @@ class Update:
 
     def _predict(self, docs: Sequence[Doc]) -> list[Doc]:
         return list(self._old.pipe(unannotated(doc, True, self._old.vocab) for doc in docs))
-
-    def _soft_cats(self, gold: dict[str, float], old: dict[str, float]) -> dict[str, float]:
-        if not self._is_exclusive:
-            return _with_the_higher(gold, {label: old[label] for label in self.lacking})
-        filled = {label: _OLD_SHARE * old[label] for label in self.lacking}
-        rest = 1 - sum(filled.values())
-        return {label: rest * value for label, value in gold.items()} | filled
 
 
 def with_our_classifier(name: str) -> str | Language:

@@ -3,10 +3,11 @@ import spacy
 from spacy.training import Example
 
 import spacy_ctxemb
-from spacy_ctxemb import CtxembError, CtxembWarning
+from spacy_ctxemb import CtxembError
 from spacy_ctxemb.workflows import updating
 
 from ..helpers import arch, ctxemb, fit, labelled
+from ..pipeline.test_few_labels import classifier, examples_of, recall, texts_of
 from .corpora import entity_records, shrink_presets, topic_records
 
 TEXT = "Eve was in Rome on Monday at noon"
@@ -79,18 +80,26 @@ def test_the_data_overrules_the_old_model_on_the_labels_that_it_has(old):
     assert labelled(nlp(TEXT.replace("Rome", "Oslo")).ents) == [("Eve", "PER"), ("Oslo", "LOC")]
 
 
-def test_a_classifier_gains_a_class_and_is_held_to_one_that_the_data_lacks(monkeypatch):
-    """The old model must have some doubt about the new texts, or there is nothing to hold to."""
-    old, kept = train(topic_records(40), task="textcat", max_steps=2), []
-    for share in (updating._OLD_SHARE, 0.0):
-        monkeypatch.setattr(updating, "_OLD_SHARE", share)
-        with pytest.warns(CtxembWarning, match="no text of the classes food"):
-            nlp = train(topic_records(40, ["sport", "music"]), task="textcat", from_pipeline=old)
-        assert best(nlp, "goal", "song") == ["sport", "music"]
-        kept.append(nlp("the soup of day 1").cats["food"])
-    assert kept[0] > 5 * kept[1]
+@pytest.mark.parametrize("strays", [0, 1])
+def test_an_ensemble_refuses_data_that_would_make_it_forget_a_class(strays):
+    old = train(topic_records(10), task="textcat", max_steps=2)
+    records = topic_records(30, ["music"]) + topic_records(2 * strays)
+    with pytest.raises(CtxembError, match="few or no texts of the classes food, sport"):
+        train(records, task="textcat", from_pipeline=old)
     with pytest.raises(CtxembError, match="pass --task textcat"):
         train(entity_records(5), from_pipeline=old)
+
+
+@pytest.mark.parametrize("old_texts", [0, 1, 8])
+def test_prototypes_gain_a_class_and_keep_those_that_the_data_lacks(old_texts):
+    old, pipe = classifier()
+    fit(old, examples_of(old, 10, ["food", "sport"]), 10, rate=0.002)
+    pipe.calibrate(examples_of(old, 20, ["food", "sport"], seed=1))
+    sizes = {"music": 30, "food": old_texts, "sport": old_texts}
+    records = [{"text": text, "label": x} for x, n in sizes.items() for text in texts_of(x, n, 2)]
+    nlp = train(records, task="textcat", from_pipeline=old, max_steps=4)
+    assert min(recall(nlp, topic) for topic in sizes) > 0.9
+    assert nlp("weather1 weather2 weather3")._.ctxemb_label is None
 
 
 def test_a_multilabel_classifier_gains_a_label_from_answers_to_that_label_alone():
