@@ -51,6 +51,7 @@ from .class_evidence import (
     move_classes,
     place_classes,
 )
+from .parts import all_parts
 from .trainable import LabellingPipe
 
 # Without dev data, half of the log frequencies is added back. With none the rare classes get the
@@ -437,7 +438,7 @@ def _uncalibrated(nlp: Language) -> list[TextClassifier]:
     frozen = nlp.config["training"]["frozen_components"]
     return [
         pipe
-        for name, pipe in nlp.pipeline
+        for name, pipe in all_parts(nlp)
         if isinstance(pipe, TextClassifier)
         and name not in frozen
         and not pipe.calibration.is_fitted
