@@ -188,6 +188,12 @@ def is_multilabel(nlp: Language) -> bool | None:
     return not pipes[-1].is_exclusive if pipes else None
 
 
+def old_classes(nlp: Language) -> tuple[str, ...]:
+    """The labels of the classifier that would be updated, if there is one."""
+    pipes = [pipe for _, pipe in nlp.components if isinstance(pipe, TextClassifier)]
+    return pipes[-1].labels if pipes else ()
+
+
 def _component(nlp: Language, name: str) -> SequenceTagger | TextClassifier:
     pipe = nlp.get_pipe(name)
     assert isinstance(pipe, SequenceTagger | TextClassifier)  # The config's template chose it.
