@@ -59,6 +59,9 @@ def planted_data(task, private):
     nlp = spacy.blank("en")
     if task == "textcat":
         return [(f"{NAME} {word}", word) for word in ("sings", "runs")]
+    if task == "intent":
+        slots = {"entities": [{"start": 5, "end": 13, "entity": "who"}]}
+        return [{"text": f"{verb} {NAME}", "intent": verb, **slots} for verb in ("call", "text")]
     if task == "pair":
         return [(f"{NAME} {first}", second, label) for first, second, label in helpers.PAIRS]
     if task == "pos":
@@ -88,7 +91,7 @@ def train(data, **settings):
             (task, "small", "xx")
             for task in ("ner", "pos", "srl", "spancat", "pair", "qa", "coref")
         ],
-        *[(task, "balanced", "xx") for task in ("chunk", "pair", "qa", "coref")],
+        *[(task, "balanced", "xx") for task in ("chunk", "intent", "pair", "qa", "coref")],
     ],
 )
 def test_every_task_and_preset(task, preset, lang, private, tmp_path):
