@@ -7,7 +7,7 @@ never run.
 import importlib
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +37,10 @@ def load_model(name: str, auto_class: str, advice: str = "") -> tuple[Any, list[
 
     auto_class: such as "AutoModel". advice: what else the user can do if it cannot be had.
     """
-    _announce_download(name)
-    model, report = _load(auto_class, name, advice, output_loading_info=True)
+    if not (is_at_hand := _is_at_hand(name)):
+        _announce_download(name)
+    with _without_progress_bars() if is_at_hand else nullcontext():
+        model, report = _load(auto_class, name, advice, output_loading_info=True)
     return model.float().eval(), sorted(report["missing_keys"])
 
 
@@ -127,26 +129,40 @@ def _loading(name: str, advice: str) -> Iterator[Any]:
         transformers.logging.set_verbosity(level)
 
 
+@contextmanager
+def _without_progress_bars() -> Iterator[None]:
+    """transformers 5 shows one even for weights that it reads in a moment."""
+    logging = importlib.import_module("transformers").logging
+    with ExitStack() as stack:
+        if logging.is_progress_bar_enabled():
+            logging.disable_progress_bar()
+            stack.callback(logging.enable_progress_bar)
+        yield
+
+
+def _is_at_hand(name: str) -> bool:
+    """Whether a model's weights are in a folder, or have been downloaded before."""
+    source, revision = split_revision(name)
+    return Path(source).is_dir() or any(_is_cached(source, f, revision) for f in _WEIGHT_FILES)
+
+
+def _is_cached(source: str, file: str, revision: str | None) -> bool:
+    try:
+        found = huggingface_hub.try_to_load_from_cache(source, file, revision=revision)
+    except ValueError:  # It is no id, and the load will say so.
+        return False
+    return isinstance(found, str)
+
+
 def _announce_download(name: str) -> None:
     source, revision = split_revision(name)
-    if Path(source).is_dir():
-        return
-    try:
-        size = _bytes_to_download(source, revision)
-    except Exception:  # The kinds depend on the hub client's version.
-        return  # The load may work all the same, and has its own error if it does not.
-    if size:
-        print(f"Downloading {name} ({size / 1e6:,.0f} MB), only once.", file=sys.stderr)
-
-
-def _bytes_to_download(source: str, revision: str | None) -> int | None:
     for file in _WEIGHT_FILES:
-        if isinstance(huggingface_hub.try_to_load_from_cache(source, file, revision=revision), str):
-            return None
-    for file in _WEIGHT_FILES:
-        url = huggingface_hub.hf_hub_url(source, file, revision=revision)
         try:
-            return huggingface_hub.get_hf_file_metadata(url, timeout=_SECONDS_FOR_SIZE).size
+            url = huggingface_hub.hf_hub_url(source, file, revision=revision)
+            size = huggingface_hub.get_hf_file_metadata(url, timeout=_SECONDS_FOR_SIZE).size
         except huggingface_hub.errors.EntryNotFoundError:
             continue
-    return None
+        except Exception:  # The kinds depend on the hub client's version.
+            return  # The load may work all the same, and has its own error if it does not.
+        print(f"Downloading {name} ({(size or 0) / 1e6:,.0f} MB), only once.", file=sys.stderr)
+        return

@@ -34,8 +34,9 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name, depth", [("a/model", 3), ("a/model@old", 2), (f"a/model@{OLD}", 2)])
 def test_a_name_may_have_a_revision(cache, name, depth, capsys):
+    capsys.readouterr()
     assert hub.read_depth(name) == len(import_transformer(name, None, False)[0].blocks) == depth
-    assert "Downloading" not in capsys.readouterr().err
+    assert capsys.readouterr().err == ""
 
 
 def test_a_folder_may_have_an_at_sign_but_no_revision(cache, tmp_path):

@@ -24,7 +24,7 @@ def save_tiny_bert(folder):
     (folder / "vocab.txt").write_text("\n".join([*pieces, *(f"##{c}" for c in pieces[5:])]))
     BertTokenizerFast(str(folder / "vocab.txt")).save_pretrained(folder)
     sizes = {"hidden_size": 16, "intermediate_size": 8, "num_hidden_layers": 3}
-    BertModel(BertConfig(57, num_attention_heads=2, **sizes)).save_pretrained(folder)
+    BertModel(BertConfig(vocab_size=57, num_attention_heads=2, **sizes)).save_pretrained(folder)
     return str(folder)
 
 
