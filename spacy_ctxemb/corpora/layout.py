@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice, takewhile
+from itertools import groupby, islice, pairwise, takewhile
 
 from ..errors import CtxembError
 from ..io.tables import MARKUP, MOST_TITLE_ROWS, Fields, Table, plain_name
@@ -185,7 +185,10 @@ class TokenColumns:
             for index, values in enumerate(self.values)
             if (scheme := span_scheme(values)) is not None
         }
-        self.has_blank_rows = () in table.rows[table.rows.index(next(iter(rows))) : -1]
+        self._first_rows = [row for row in table.rows[:100_000] if row in rows or not row]
+        self.has_blank_rows = (
+            len([key for key, _ in groupby(map(bool, self._first_rows)) if key]) > 1
+        )
         self.given_tag, self.given_token, self.given_id = (
             find_column(source.name, option, column, self.names)
             for option, column in (
@@ -215,7 +218,7 @@ class TokenColumns:
 
     def _runs(self, index: int) -> list[str]:
         """The value of each run in a column where half of the rows repeat the one above."""
-        values = [row[index] for row in self.table.rows[:100_000] if row in self.rows]
+        values = [row[index] for row in self._first_rows if row]
         runs = [value for value, _ in groupby(filter(None, values))]
         return runs if 2 * len(runs) <= len(values) and index not in self.span_schemes else []
 
@@ -240,23 +243,29 @@ class TokenColumns:
             ids = (
                 ids if len(self.values[len(ids)]) > 2 and len(ids) not in self.span_schemes else []
             )
-        if not (ids or self.has_blank_rows):
-            ids = self._unnamed_ids(free)
+        ids = ids or self._unnamed_ids(free)
         return (ids, bool(sentences)) if self.width - len(ids) > 1 else ([], False)
 
     def _unnamed_ids(self, free: Sequence[int]) -> list[int]:
-        """Where nothing else parts the sentences, the columns whose values never come back."""
+        """The columns whose values never come back, unless blank rows part the sentences."""
         known = {*TOKEN_NAMES, *_ALL_TAG_NAMES}
         free = [i for i in free if self.width > 2 and self.plain_names[i] not in known]
         if self.options.annotation == "tags":  # Parts of speech can come in runs too.
             free = [i for i in free if self.share(i, str.isalpha) < 0.5]
         runs = {i: self._runs(i) for i in free if self._groups_words(i) and len(self.values[i]) > 1}
         ids = [index for index, values in runs.items() if len(set(values)) == len(values)]
-        if runs and not ids:
+        doubtful = [] if ids else list(runs)
+        if self.has_blank_rows:
+            pairs = [pair for pair in pairwise(self._first_rows) if all(pair)]
+            changes = {
+                i: sum(below[i] not in ("", above[i]) for above, below in pairs) for i in ids
+            }
+            ids, doubtful = [], [i for i in ids if 2 * changes[i] >= len(runs[i])]
+        for index in doubtful[:1]:
             self.options.doubt(
                 self.source.name,
-                f"a sentence could begin wherever {self.shown(min(runs))} changes, or run on. For "
-                f"the first, pass --sentence-column {min(runs) + 1}.",
+                f"a sentence could begin wherever {self.shown(index)} changes, or run on. For the "
+                f"first, pass --sentence-column {index + 1}.",
             )
         return ids
 

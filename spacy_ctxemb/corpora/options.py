@@ -37,6 +37,7 @@ class ReadOptions:
     text_column: the column or field of the texts or tokens.
     sentence_column: the column whose value changes where a sentence begins.
     word_list: the readers add here each name that the data lists, with its label.
+    passages: for a config's corpus, cut long Docs into runs of a few sentences.
     summary: the readers fill this in, so use new options for each reading.
     """
 
@@ -51,6 +52,7 @@ class ReadOptions:
     text_column: Column = None
     sentence_column: Column = None
     word_list: list[tuple[str, str]] = field(default_factory=list)
+    passages: bool = False
     summary: Summary = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:

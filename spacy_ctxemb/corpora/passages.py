@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from spacy.language import Language
-from spacy.tokens import Doc, Span
+from spacy.tokens import Doc
 
 from ..text.sentences import split_sentences
+from .snapshots import cut_doc
 
 # A batch never cuts a Doc, so a longer one would make every step slow. This about fills one of a
 # transformer's windows.
@@ -33,16 +33,4 @@ def passages_of(doc: Doc) -> Iterator[Doc]:
     for start, end in pairwise([*starts, len(doc)]):
         if end - cuts[-1] > _PASSAGE_TOKENS and start > cuts[-1]:
             cuts.append(start)
-    # Given the array, `as_doc` does not build it again for each passage.
-    attributes: Any = doc._get_array_attrs()
-    array = doc.to_array(attributes)
-    stretches: list[Any] = [doc[start:end] for start, end in pairwise([*cuts, len(doc)])]
-    passages = [stretch.as_doc(array_head=attributes, array=array) for stretch in stretches]
-    for key, group in doc.spans.items():
-        for passage in passages:
-            passage.spans[key] = []
-        for span in group:
-            number = int(np.searchsorted(cuts, span.start, side="right")) - 1
-            bounds = span.start - cuts[number], span.end - cuts[number]
-            passages[number].spans[key].append(Span(passages[number], *bounds, span.label))
-    yield from passages
+    yield from cut_doc(doc, cuts)

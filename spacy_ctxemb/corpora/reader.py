@@ -27,6 +27,7 @@ from .entries import Entry, Located
 from .formats import Format, find_format, folder_format
 from .offsets import span_docs
 from .options import SPANCAT_KEY, Column, ReadOptions
+from .passages import passages_of
 from .plausibility import summarized
 from .snapshots import DeferredExample, Snapshot
 from .source import CLASS_FILES, IN_MEMORY, Memory, Source
@@ -143,6 +144,7 @@ def make_corpus(
     format: str | None = None,
     text_column: Column = None,
     sentence_column: Column = None,
+    passages: bool = False,
 ) -> Corpus:
     """`spacy-ctxemb.Corpus.v1`: training examples from a labelled file or folder, or from Docs.
 
@@ -159,6 +161,7 @@ def make_corpus(
         format=format,
         text_column=text_column,
         sentence_column=sentence_column,
+        passages=passages,
     )
     with training_run.plain_errors():
         # spaCy resolves the readers before it deletes the earlier models, so these stop it in time.
@@ -220,6 +223,8 @@ def _fresh(options: ReadOptions) -> ReadOptions:
 
 def _references(data: Data, nlp: Language, options: ReadOptions, limit: int) -> Iterator[Doc]:
     docs: Iterable[Doc] = filter(len, read_docs(data, nlp, options))
+    if options.passages and options.annotation in ("spans", "nested spans", "tags"):
+        docs = (passage for doc in docs for passage in passages_of(doc))
     return islice(drop_zero_cats(docs) if has_exclusive_classes(nlp) else docs, limit or None)
 
 

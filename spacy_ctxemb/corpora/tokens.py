@@ -6,7 +6,7 @@ from pathlib import Path
 from spacy.language import Language
 from spacy.tokens import Doc
 
-from ..text.accents import tokenize_as_composed
+from ..text.accents import composed, tokenize_as_composed
 from .origin import Origin
 
 _NO_CHARACTER = "half of a surrogate pair, or bytes that need another --encoding."
@@ -51,12 +51,12 @@ def check_text(text: str, origin: Origin) -> None:
 
 
 def check_label(label: str, origin: Origin) -> str:
-    """The label without white space around it. It must not be empty."""
+    """The label without padding, and with its accents composed. It must not be empty."""
     if not label.strip():
         raise origin.error("the label is missing.")
     if not _is_encodable(label):
         raise origin.error(f"the label holds {_NO_CHARACTER}")
-    return label.strip()
+    return composed(label.strip().strip("\0"))
 
 
 def _is_encodable(text: str) -> bool:

@@ -343,6 +343,13 @@ TWO_READINGS = {
         "column 3.*--sentence-column 3",
         {"sentence_column": 3},
     ),
+    "a stray blank row": (
+        "a.tsv",
+        TAGGED.format("\t", "\t7", "\t8").replace("sings", "\nsings"),
+        "ner",
+        "column 3.*--sentence-column 3",
+        {"sentence_column": 3},
+    ),
     "a remark": (
         "a.txt",
         "Mira B-PER Q42\nsings O\n",
@@ -430,7 +437,7 @@ def test_a_convention_decides(name, content, tmp_path):
 @pytest.mark.parametrize(
     "content",
     [
-        TAGGED.format("\t", "\ts1", "\ts2"),
+        TAGGED.format("\t", "\ts1", "\ts2") + "\n\n",
         "Ord\tTag\tMening\n" + TAGGED.format("\t", "\tfirst", "\tsecond"),
         "word\ttag\tprediction\tn\n" + TAGGED.format("\t", "\tB-X\t7", "\tO\t8"),
         "Lemma\tWort\tTag\tSatz\n"
@@ -452,6 +459,10 @@ def test_ids_are_known_by_their_runs(content, tmp_path):
 def test_texts_without_spans_among_the_others_have_none():
     records = [{**record, "label": [[0, 4, "PER"]] * (record["id"] % 4 == 0)} for record in UNSEEN]
     assert len(read(records)[0]) == 20
+
+
+def test_a_label_is_the_same_with_its_accents_apart():
+    assert read([("a", "caf\u00e9"), ("b", "cafe\u0301")], "textcat")[1].labels == {"caf\u00e9": 2}
 
 
 def test_a_very_long_sentence_is_counted(tmp_path):

@@ -178,6 +178,7 @@ def test_faulty_questions_are_counted_and_named(question, cause, tmp_path):
         ({"Answer Start": "3,3E+01"}, [33]),
         ({"answer_start": 16}, [0, 33]),
         ({}, [0, 33]),
+        ({"answer": "OSLO", "answer_start": 33}, [33]),
         ({"answerable": "FALSE"}, []),
         ({"Is Impossible": 1.0}, []),
         ({"answer": "", "answer_start": "-1.0"}, []),

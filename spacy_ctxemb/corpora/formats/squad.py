@@ -137,8 +137,9 @@ def _places(answer: str, start: int | None, context: str, options: ReadOptions) 
 
 
 def _occurrences(text: str, context: str) -> list[int]:
-    """Where the text stands in the context: as whole words if it ever does, and else anywhere."""
-    patterns = rf"(?<!\w){re.escape(text)}(?!\w)", re.escape(text)
+    """Where the text stands in the context: as whole words, anywhere, or in another case."""
+    words = rf"(?<!\w){re.escape(text)}(?!\w)"
+    patterns = words, re.escape(text), f"(?i){words}"
     found = ([match.start() for match in re.finditer(each, context)] for each in patterns)
     return next(filter(None, found), [])
 
