@@ -17,12 +17,14 @@ from ..layers.heads.classifier import ClassifierOptions
 from ..layers.heads.convolving import Convolver, FeatureMap, Filters
 from ..layers.heads.text_cnn import TextCNNOptions
 from ..layers.heads.text_ensemble import TextEnsembleOptions, hash_ngrams
+from ..layers.heads.text_prototypes import TextPrototypesOptions
 from ..layers.heads.word_reader import WordReader
 from ..layers.options import find_options, options_of
 from ..layers.shim import module_of
 from ..nn.convolution import PADDING
 from ..nn.heads.text_cnn import TextCNN
-from ..nn.heads.text_ensemble import TextEnsemble
+from ..nn.heads.text_ensemble import NgramMember, TextEnsemble
+from ..nn.heads.text_prototypes import TextPrototypes
 from ..pipeline.textcat import TextClassifier
 
 # The first and the last word of an n-gram, and what it adds to a logit.
@@ -75,19 +77,19 @@ def _classifier(nlp: Language, name: str | None) -> TextCategorizer:
     for own_name, pipe in nlp.components:
         if isinstance(pipe, TextCategorizer) and name in (None, own_name):
             options = find_options(pipe.model, ClassifierOptions)
-            if isinstance(options, TextCNNOptions | TextEnsembleOptions):
+            if isinstance(options, TextCNNOptions | TextEnsembleOptions | TextPrototypesOptions):
                 return pipe
     raise CtxembError(
-        f"The pipeline has no component {name or ''} whose model is a TextCNN or a TextEnsemble."
+        f"The pipeline has no component {name or ''} whose model is a TextCNN, a TextEnsemble or "
+        "TextPrototypes."
     )
 
 
 @torch.no_grad()
 def _shares(pipe: TextCategorizer, words: WordReader, label: int) -> Shares:
     options, vectors = options_of(pipe.model, ClassifierOptions), words.read(words.pieces[0])
-    members = len(options.members)
     weights = (
-        pipe.calibration.weights if isinstance(pipe, TextClassifier) else [1 / members] * members
+        pipe.calibration.weights if isinstance(pipe, TextClassifier) else options.usual_weights()
     )
     # The product of this with a member's logits is what is to be explained.
     target = vectors.new_full([len(pipe.labels)], -options.exclusive_classes / len(pipe.labels))
@@ -97,7 +99,11 @@ def _shares(pipe: TextCategorizer, words: WordReader, label: int) -> Shares:
         narrow = module.projection(vectors)
         yield from _filter_shares(module.cnn, options.filters, words, narrow, weights[0] * target)
         yield from _mean_shares(module, vectors, weights[1] * target)
-        yield from _ngram_shares(module, words, weights[2] * target)
+        yield from _ngram_shares(module.ngrams, words, weights[2] * target)
+    elif isinstance(options, TextPrototypesOptions):
+        head = module_of(pipe.model, TextPrototypes)
+        yield from _prototype_shares(head, vectors, weights[0] * target)
+        yield from _ngram_shares(head.ngrams, words, weights[1] * target)
     elif isinstance(options, TextCNNOptions):
         cnn = module_of(pipe.model, TextCNN)
         yield from _filter_shares(cnn, options.filters, words, vectors, weights[0] * target)
@@ -133,12 +139,19 @@ def _mean_shares(module: TextEnsemble, vectors: Tensor, target: Tensor) -> Share
     return ((word, word, share) for word, share in enumerate(shares.tolist()))
 
 
-def _ngram_shares(module: TextEnsemble, words: WordReader, target: Tensor) -> Shares:
+def _prototype_shares(head: TextPrototypes, vectors: Tensor, target: Tensor) -> Shares:
+    """The text's direction is the sum of its centred words, divided by that sum's length."""
+    centred = vectors - head.centre
+    shares = (head(centred / centred.sum(dim=0).norm().clamp(min=1e-12)) - head.bias) @ target
+    return ((word, word, share) for word, share in enumerate(shares.tolist()))
+
+
+def _ngram_shares(ngrams: NgramMember, words: WordReader, target: Tensor) -> Shares:
     """A bucket counts once in a text, so the n-grams that fall into it divide its share."""
-    buckets, starts, sizes = hash_ngrams(words, len(module.ngrams.table))
+    buckets, starts, sizes = hash_ngrams(words, len(ngrams.table))
     distinct, which, repeats = np.unique(buckets, return_inverse=True, return_counts=True)
     rows = torch.as_tensor(distinct, device=target.device)
-    alone = module.ngrams(rows, torch.arange(len(rows), device=rows.device), len(rows))
-    shares = ((alone - module.ngrams.output.bias) @ target).cpu().numpy() / len(rows) ** 0.5
+    alone = ngrams(rows, torch.arange(len(rows), device=rows.device), len(rows))
+    shares = ((alone - ngrams.output.bias) @ target).cpu().numpy() / len(rows) ** 0.5
     own = (shares / repeats)[which]
     return zip(starts.tolist(), (starts + sizes - 1).tolist(), own.tolist(), strict=True)
