@@ -87,8 +87,9 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
     """Build the module, and find the width of the output."""
     init_encoder(model, X)
     if options_of(model, BiLSTMOptions).keep_input:
+        # Weights that were copied from another task's encoder bring its width along.
         spec = shim_of(model).spec
-        model.set_dim("nO", 2 * spec["hidden_size"] + spec["input_size"])
+        model.set_dim("nO", 2 * spec["hidden_size"] + spec["input_size"], force=True)
 
 
 def _encode(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
