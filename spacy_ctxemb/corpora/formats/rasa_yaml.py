@@ -7,7 +7,7 @@ The safe loader only composes the nodes here. They know their lines, and an inte
 from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
-import yaml
+import yaml  # type: ignore[import-untyped]
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from ..origin import Origin
