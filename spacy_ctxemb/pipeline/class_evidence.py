@@ -182,9 +182,7 @@ def place_classes(
         bias = -_boundaries(cosines, sample.truths, raw @ prototypes.T)
     elif raw_docs:
         chances = cluster(raw, prototypes)
-        # The examples and names count as much as a third of a class's raw texts, at the least.
-        anchors = prototypes * chances.sum(dim=0)[:, None] / 3
-        sums = sums + anchors + chances.T @ raw
+        sums = sums + chances.T @ raw
         cosines = left_out_cosines(
             torch.cat([texts, raw]), torch.cat([sample.truths, chances]), sums
         )
