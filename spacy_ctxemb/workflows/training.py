@@ -30,7 +30,7 @@ from .raw_docs import read_raw_docs
 from .training_data import LabelledData, check_learnable
 from .training_plan import ModelChoice, TrainingPlan
 from .training_report import TrainingReport
-from .updating import is_multilabel, with_our_classifier
+from .updating import is_multilabel, old_classes, with_our_classifier
 from .validation import train_and_score
 
 Pipeline = str | PathLike[str] | Language
@@ -150,7 +150,7 @@ def train(
                 say("The data marks no slots, so the pipeline learns only the intents.")
                 task = "textcat"
                 train_data, reading = replace(train_data, task=task), replace(reading, task=task)
-            check_learnable(train_data, classes)
+            check_learnable(train_data, [*classes, *(old_classes(start) if from_pipeline else ())])
             if task != "textcat" and reading.word_list:
                 choice = choice.with_names(reading.word_list)
         dev_data = None if dev is None else _read_dev(dev, start, reading, train_data)
