@@ -21,9 +21,10 @@ from ..io.files import DEFAULT_ENCODING, printable
 from ..io.interrupts import sigterm_as_interrupt, uninterrupted
 from ..io.outputs import OutputFolder, claim_folder, pipeline_kind, save_pipeline
 from ..io.patterns import Patterns
-from ..io.privacy import without_private_data
+from ..io.privacy import saving_privately, without_private_data
 from ..runtime.devices import select_device
 from ..tasks import get_task
+from ..text.languages import load_pipeline
 from .distillation.raw_text import RawText, Texts
 from .language_check import check_is_english
 from .raw_docs import read_raw_docs
@@ -172,10 +173,12 @@ def train(
         with uninterrupted():
             nlp.meta["report"] = report.to_json()
             say(f"\n{report}")  # It comes first, so that a full disk cannot lose it.
-            nlp = without_private_data(nlp)
-            if folder:
-                say(f"Saved the pipeline in {_save(nlp, folder)}, which spacy.load opens.")
-    return nlp
+            if not folder:
+                return without_private_data(nlp)
+            # It is saved first, so that a full temporary folder cannot lose the run.
+            path = _save(saving_privately(nlp), folder)
+            say(f"Saved the pipeline in {path}, which spacy.load opens.")
+            return load_pipeline(path)
 
 
 def _check_sources(
