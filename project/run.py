@@ -21,6 +21,7 @@ from spacy.tokens import DocBin
 from thinc.api import Config, use_ops
 
 from spacy_ctxemb import elmo_mixes, set_precision
+from spacy_ctxemb.corpora.passages import learned_from_passages
 from spacy_ctxemb.corpora.reader import make_corpus
 from spacy_ctxemb.tasks import get_task
 from spacy_ctxemb.templates import make_config
@@ -77,7 +78,8 @@ def score(
     nlp: Language, path: Path, task: str, gold_parse: bool = False, sample: int | None = None
 ) -> dict[str, float]:
     """The task's score on a file or a sample of it, in percent, and the words per second."""
-    examples = list(make_corpus(path, task=task, split_documents=True, gold_parse=gold_parse)(nlp))
+    split = not learned_from_passages(nlp)
+    examples = list(make_corpus(path, task=task, split_documents=split, gold_parse=gold_parse)(nlp))
     if sample:
         examples = random.Random(0).sample(examples, sample)
     list(nlp.pipe(example.predicted.copy() for example in examples[:4]))  # Packs the weights.

@@ -44,6 +44,7 @@ def init_config(
         bool, Option("--gazetteer", help="Consult a word list, given as --paths.patterns.")
     ] = False,
     transformer: Transformer = None,
+    gpu: Annotated[bool, Option("--gpu", help="Train more of the model, as suits a GPU.")] = False,
 ) -> None:
     """Write a config for `spacy train`."""
     from ..interop.stanza_lm import fetch_published
@@ -71,6 +72,7 @@ def init_config(
         preset=preset,
         words=words,
         transformer=transformer,
+        gpu=gpu,
     )
     if is_printed:
         print(config, end="")

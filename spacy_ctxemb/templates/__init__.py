@@ -40,6 +40,7 @@ def make_config(
     words: int | None = None,
     gazetteer: bool = False,
     transformer: str | None = None,
+    gpu: bool = False,
 ) -> str:
     """The text of a config for `spacy train`. The arguments are the command's options.
 
@@ -47,6 +48,7 @@ def make_config(
     words: the size of the training data, which the number of steps then follows.
     gazetteer: add a layer that consults a word list, whose file is `paths.patterns`.
     transformer: takes the place of the preset's. The preset is then `balanced` by default.
+    gpu: the config is for a GPU, on which a preset may train more.
     """
     row = get_task(task)
     _check_combination(task, base, multilabel, continue_training, transfer, joint)
@@ -56,6 +58,8 @@ def make_config(
     _check_model_options(task, encoder, has_stack, continue_training)
     check_sizes(words=words)
     chosen = get_preset(preset or "small")
+    if gpu:
+        chosen = chosen.on_gpu()
     recipe = _CONTINUED if continue_training else chosen.recipe_for(row)
     existing = None if base is None else Base.load(base)
     if existing and lang not in (None, existing.lang):
@@ -99,6 +103,8 @@ def make_config(
         values["sentence_encoder"] = _sentence_encoder(chosen.sentence_encoder, transformer, words)
         values["has_own_transformer"] = bool(transformer)
     values |= {"embeddings": stack, "sources": sources, "encoder": encoder}
+    if row.is_tagging and "transformer" in stack and values["transformer"]:
+        values["reads_passages"] = values["transformer"].context == "doc"
     if joint:
         return _render("joint", values | _joint(task, joint))
     name = "textcat_multilabel" if multilabel else row.component
@@ -210,6 +216,7 @@ def _continued(base: Base, task: str) -> dict[str, Any]:
         "embeddings": [],
         "sources": {},
         "is_listening": names[-1] in base.listeners,
+        "reads_passages": base.reads_passages,
         "score_weights": _weights(own, base.scores),
     }
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from spacy.language import Language
 from thinc.api import Config
 
+from ..corpora.passages import learned_from_passages
 from ..pipeline.switches import reads_pairs
 from ..pipeline.textcat import TextClassifier
 from ..text.languages import load_pipeline
@@ -22,6 +23,7 @@ class Base:
     classifiers: for each `ctxemb_textcat`, whether it allows several labels on a text.
     span_groups: the `spans_key` of each component that has one.
     reads_pairs: whether some component needs Docs of two texts.
+    reads_passages: whether it was trained to read a sentence with its neighbours.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Base:
     classifiers: dict[str, bool]
     span_groups: list[str]
     reads_pairs: bool
+    reads_passages: bool
 
     @classmethod
     def load(cls, name: str) -> "Base":
@@ -65,6 +68,7 @@ class Base:
                 for config in map(nlp.get_pipe_config, nlp.component_names)
                 if "spans_key" in config and config.get("target", "spans") == "spans"
             ],
+            reads_passages=learned_from_passages(nlp),
             reads_pairs=any(reads_pairs(pipe) for _, pipe in nlp.pipeline),
             taggers={
                 component: (config["target"], config["spans_key"])

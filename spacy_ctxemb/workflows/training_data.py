@@ -1,26 +1,22 @@
 """Reading the labelled data of `train`, checking that it can be learned, and dividing it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from spacy.language import Language
-from spacy.tokens import Doc, Span
+from spacy.tokens import Doc
 from tqdm import tqdm
 
 from ..corpora.options import ReadOptions
+from ..corpora.passages import passages_of
 from ..corpora.reader import Data, read_docs
 from ..corpora.sparse_cats import drop_zero_cats
 from ..corpora.summary import labels_of, shared_text
 from ..errors import CtxembError, warn
 from ..tasks import get_task
-from ..text.sentences import split_sentences
 from .splitting import hold_out, k_folds
 
-# A batch never cuts a Doc, so a longer one would make every step slow.
-_PIECE_TOKENS = 150
 # With fewer, a whole document would be too large a share of the data to hold out.
 _LEAST_DOCUMENTS = 5
 # The dev data is a fifth of a small corpus, but need not be much more than this many words.
@@ -51,7 +47,7 @@ class LabelledData:
         if not whole:
             raise CtxembError("The data holds no text.")
         can_cut = options.annotation in ("spans", "nested spans", "tags")
-        pieces = [list(_pieces_of(doc)) if can_cut else [doc] for doc in whole]
+        pieces = [list(passages_of(doc)) if can_cut else [doc] for doc in whole]
         docs = [piece for own in pieces for piece in own]
         documents = [number for number, own in enumerate(pieces) for _ in own]
         if get_task(options.task).texts == 2:
@@ -121,31 +117,3 @@ def check_learnable(data: LabelledData, classes: Collection[str] = ()) -> None:
             f"Every text has the label {label!r}. A classifier also needs texts of another class, "
             "to learn where this one ends."
         )
-
-
-def _pieces_of(doc: Doc) -> Iterator[Doc]:
-    """Runs of whole sentences. No cut falls inside an entity or a span."""
-    if len(doc) <= _PIECE_TOKENS:
-        yield doc
-        return
-    is_inside = np.zeros(len(doc), dtype=bool)
-    for span in (*doc.ents, *(span for group in doc.spans.values() for span in group)):
-        is_inside[span.start + 1 : span.end] = True
-    cuts = [0]
-    starts = [start for start in split_sentences(doc) if not is_inside[start]]
-    for start, end in pairwise([*starts, len(doc)]):
-        if end - cuts[-1] > _PIECE_TOKENS and start > cuts[-1]:
-            cuts.append(start)
-    # Given the array, `as_doc` does not build it again for each piece.
-    attributes: Any = doc._get_array_attrs()
-    array = doc.to_array(attributes)
-    stretches: list[Any] = [doc[start:end] for start, end in pairwise([*cuts, len(doc)])]
-    pieces = [stretch.as_doc(array_head=attributes, array=array) for stretch in stretches]
-    for key, group in doc.spans.items():
-        for piece in pieces:
-            piece.spans[key] = []
-        for span in group:
-            number = int(np.searchsorted(cuts, span.start, side="right")) - 1
-            bounds = span.start - cuts[number], span.end - cuts[number]
-            pieces[number].spans[key].append(Span(pieces[number], *bounds, span.label))
-    yield from pieces

@@ -112,7 +112,7 @@ class TrainingPlan:
         """start: as `ModelChoice.load_start` gives it."""
         self.classes, self.raw_docs = dict(classes or {}), raw_docs
         self._gpu_id, self.quiet = gpu_id, quiet
-        self.config = _config_for(choice, start, data)
+        self.config = _config_for(choice, start, data, gpu=gpu_id >= 0)
         frozen = self.config["training"]["frozen_components"]
         self.component: str = next(n for n in self.config["nlp"]["pipeline"] if n not in frozen)
         if choice.from_pipeline and data.task == "textcat" and (classes or raw_docs):
@@ -163,7 +163,7 @@ class TrainingPlan:
             give_word_list(nlp, self.component, self.word_list, add_labels=True)
 
 
-def _config_for(choice: ModelChoice, start: Language, data: LabelledData) -> Config:
+def _config_for(choice: ModelChoice, start: Language, data: LabelledData, *, gpu: bool) -> Config:
     is_new = not choice.from_pipeline
     has_vectors = bool(choice.vectors or start.vocab.vectors.size)
     embeddings = get_preset(choice.preset).embeddings_for(
@@ -180,6 +180,7 @@ def _config_for(choice: ModelChoice, start: Language, data: LabelledData) -> Con
         gazetteer=is_new and choice.patterns is not None,
         words=data.words or None,
         transformer=choice.transformer,
+        gpu=gpu,
     )
     config = Config().from_str(text, interpolate=False)
     config["system"]["seed"] = choice.seed
