@@ -122,11 +122,23 @@ def compile_patterns(
 
 
 def give_word_list(
-    nlp: Language, component: str, word_list: WordList, *, add_labels: bool = False
+    nlp: Language,
+    component: str,
+    word_list: WordList,
+    *,
+    add_labels: bool = False,
+    hide: bool = False,
 ) -> None:
-    """Put a list into a component. add_labels: accept new labels, since training will follow."""
+    """Put a list into a component.
+
+    add_labels: accept new labels, since training will follow.
+    hide: the list may vote, but the model does not see it. With labels that were made from the
+        list, it would learn nothing else.
+    """
     for layer, _ in _gazetteers(nlp, component):
         set_word_list(layer, word_list, add_labels=add_labels)
+        if hide:
+            layer.set_param("places", layer.get_param("places") * 0)
 
 
 def has_gazetteer(nlp: Language, component: str) -> bool:

@@ -119,6 +119,8 @@ class ListEvidence:
 
     def _best_setting(self, cases: Sequence[_Case]) -> _Setting:
         if not any(case.record.gold for case in cases):
+            if self._vote.weight:
+                return _Setting(self._vote.weight, self._vote.as_written, self._default)
             return _Setting(_BLIND_WEIGHT, True, _BLIND_THRESHOLD)
         alone, merits = _list_alone(cases), {}
         for weight in _WEIGHTS:

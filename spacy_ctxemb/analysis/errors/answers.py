@@ -254,7 +254,7 @@ def _tagger_of(nlp: Language, labels: set[str], *, of_tokens: bool) -> SequenceT
         for _, pipe in reversed(all_parts(nlp))
         if isinstance(pipe, SequenceTagger)
         and isinstance(pipe.target, TokenTarget) == of_tokens
-        and labels.intersection(pipe.labels)
+        and (not labels or labels.intersection(pipe.labels))
     ]
     return max(ours, key=lambda pipe: len(labels.intersection(pipe.labels)), default=None)
 
