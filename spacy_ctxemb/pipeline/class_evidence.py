@@ -43,8 +43,9 @@ _PLACING_WORDS, _RAW_WORDS = 30_000, 200_000
 # The share of each class's raw texts that training uses: those nearest to the class.
 _SURE_SHARE = 0.6
 # A text is nearer to a class's examples than to its name. A class that has only a name is given
-# back this share of the difference.
-_NAME_ALLOWANCE = 0.75
+# back this share of the difference, and then what training will take from it: every example pushes
+# its prototype away.
+_NAME_ALLOWANCE, _LOST_IN_TRAINING = 0.75, 0.1
 # When a trained class is moved, what it has learned counts as this many texts.
 _OLD_PROTOTYPE_TEXTS = 20
 # With several labels per text and no examples: the usual cosine of a text to an unrelated name,
@@ -190,7 +191,7 @@ def place_classes(
         extras.append(Extras(_surest(Labelled(raw_docs, chances), raw @ prototypes.T), 1.0))
     elif (is_named := (sample.truths >= 0.5) & has_name).any():
         gain = (cosines - to_names)[is_named].mean().clamp(min=0)
-        bias = _NAME_ALLOWANCE * gain * ~has_texts
+        bias = (_NAME_ALLOWANCE * gain + _LOST_IN_TRAINING) * ~has_texts
 
     # A listener has vectors only for the batch that the whole pipeline is given.
     if any(isinstance(layer, Tok2VecListener) for layer in model.walk()):
