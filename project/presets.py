@@ -17,6 +17,7 @@ from typing import Any
 import srsly
 import typer
 from spacy.language import Language
+from spacy.tokens import Doc, DocBin
 
 import spacy_ctxemb
 from spacy_ctxemb.corpora.text import read_passages
@@ -34,6 +35,7 @@ class Run:
 
     texts: for each file of raw text, how many of its words the teacher labels.
     scored: how many random items of the test data are scored, where all would take too long.
+    has_few_labels: train without the dev file, which is larger than a user would have.
     """
 
     corpus: str
@@ -42,6 +44,7 @@ class Run:
     teacher: str | None = None
     texts: dict[str, int] = field(default_factory=dict)
     scored: int | None = None
+    has_few_labels: bool = False
 
 
 _FEW_POSTS = {"raw-social/wnut17-raw.txt.xz": 90_000, "raw-social/goemotions.txt.xz": 50_000}
@@ -49,6 +52,7 @@ _POSTS = {"raw-social/wnut17-raw.txt.xz": 550_000, "raw-social/goemotions.txt.xz
 _NEWS = {"raw-news/reuters.txt.xz": 200_000, "raw-news/abc.txt.xz": 100_000}
 _REVIEWS = {"raw-reviews/imdb-unsup.txt.xz": 200_000}
 _SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+_CASES = {"lower": str.lower, "capitals": str.upper, "title": str.title}
 
 RUNS = {
     **{
@@ -57,6 +61,11 @@ RUNS = {
     },
     **{f"{name}-accurate": Run(name, "accurate") for name in ("conll2000", "sst5", "dutch")},
     **{f"{name}-balanced": Run(name, "balanced") for name in ("snli", "litbank", "poleval")},
+    **{
+        f"crossner-{topic}-{preset}": Run(f"crossner-{topic}", preset, has_few_labels=True)
+        for topic in ("ai", "music", "science")
+        for preset in ("balanced", "accurate")
+    },
     "snli1000-balanced": Run("snli-1000", "balanced", scored=2000),
     "squad-balanced": Run("squad", "balanced", scored=SQUAD_SAMPLE),
     **{
@@ -88,12 +97,26 @@ def _train(name: str, data: Path, out: Path, paths: list[Path], **settings: Any)
     run = RUNS[name]
     corpus = CORPORA[run.corpus]
     settings |= {"task": corpus.task, "dev": paths[1], "lang": corpus.lang, "output": out / name}
+    if run.has_few_labels:
+        settings["dev"] = None
     if run.teacher is None:
         return spacy_ctxemb.train(paths[0], preset=run.preset, force=True, **settings)
     teacher = out / run.teacher if run.teacher in RUNS else run.teacher
     # With `resume`, the other seeds take the teacher's labels from the first one.
     settings |= {"train": paths[0], "config": run.preset, "resume": True}
     return spacy_ctxemb.distill(teacher, sample_of(data, run.texts), **settings)
+
+
+def _in_case(nlp: Language, path: Path, case: str) -> Path:
+    """Write a file's entities again, with each word in one of `_CASES`."""
+    changed = DocBin()
+    for doc in DocBin().from_disk(path).get_docs(nlp.vocab):
+        words = [_CASES[case](token.text) for token in doc]
+        copy = Doc(nlp.vocab, words, [bool(token.whitespace_) for token in doc])
+        annotation: Any = doc.to_array(["SENT_START", "ENT_IOB", "ENT_TYPE"])
+        changed.add(copy.from_array(["SENT_START", "ENT_IOB", "ENT_TYPE"], annotation))
+    changed.to_disk(output := path.with_stem(f"{path.stem}-{case}"))
+    return output
 
 
 def main(
@@ -104,6 +127,7 @@ def main(
     out: Path = typer.Option(Path("out")),
     results: Path = typer.Option(RESULTS),
     test: bool = typer.Option(True, help="Score the test data. Turn it off while tuning."),
+    cases: bool = typer.Option(False, help="Score entities in the other letter cases too."),
 ) -> None:
     """Train one run of `RUNS`, and score it."""
     run = RUNS[name]
@@ -117,15 +141,17 @@ def main(
         "minutes": round((time.process_time() - began) / 60, 1),
         "megabytes": round(sum(file.stat().st_size for file in pipeline_files(out / name)) / 1e6),
     }
-    if not run.teacher:
-        figures["dev"] = round(100 * nlp.meta["report"]["dev"]["f1"], 2)
-    else:
+    if run.teacher:
         figures["distillation"] = nlp.meta["report"]
+    elif not run.has_few_labels:
+        figures["dev"] = round(100 * nlp.meta["report"]["dev"]["f1"], 2)
     if test:
         if run.corpus == "poleval":
             figures["test"] = poleval.score(nlp, list(srsly.read_jsonl(folder / "test.txt")))
         else:
             figures["test"] = score(nlp, paths[2], corpus.task, sample=run.scored)
+        for case in _CASES if cases else ():
+            figures[case] = score(nlp, _in_case(nlp, paths[2], case), corpus.task)["score"]
         path = results / f"{name}{f'-seed{seed}' if seed else ''}.json"
         write_result(path, figures, f"--preset {run.preset}", seed)
     print(name, json.dumps(figures))

@@ -5,7 +5,6 @@ A copy has one token for each token of its Doc, so gold labels and predictions k
 
 import random
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 from spacy.attrs import NORM, SENT_START
@@ -18,14 +17,14 @@ _STYLES = (str.lower, str.lower, str.upper, str.capitalize)
 
 
 def with_varied_case(doc: Doc, share: float) -> Doc:
-    """The Doc with this share of its sentences in lower case, capitals or title case, at random."""
-    edges = sorted({0, *split_sentences(doc), len(doc)})
-    changes = {}
-    for start, end in pairwise(edges):
-        if random.random() < share:
-            style = random.choice(_STYLES)
-            changes |= {token.i: style(token.text) for token in doc[start:end]}
-    return _rewritten(doc, changes)
+    """The Doc, or this share of the time a copy in lower case, capitals or title case.
+
+    A whole Doc changes at once, so that frozen layers have only a few forms of it to remember.
+    """
+    if random.random() >= share:
+        return doc
+    style = random.choice(_STYLES)
+    return _rewritten(doc, {token.i: style(token.text) for token in doc})
 
 
 def with_commas(doc: Doc, item_starts: Sequence[int]) -> Doc:

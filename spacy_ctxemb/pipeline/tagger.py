@@ -50,7 +50,7 @@ class Prediction:
 class SequenceTagger(LabellingPipe):
     """Predicts entities, a span group, or a tag for each token.
 
-    vary_case: the share of the training sentences that are read in another letter case.
+    vary_case: the share of the training Docs that are read in another letter case.
     split_lines: a span ends with its line in a list, an address or a signature. The exception is a
         label whose spans run across such lines in the training data.
     """

@@ -6,6 +6,9 @@ from typing import Any
 from ..errors import check_choice
 from ..tasks import Recipe, Task
 
+# Up to this many words, a few passes through trained layers take a minute or two on one core.
+_FEW_WORDS = 15_000
+
 
 @dataclass(frozen=True)
 class Transformer:
@@ -35,6 +38,7 @@ class Preset:
     omitted: by task, the embeddings that do not pay.
     recipes: by task, the settings that differ from the task's own recipe.
     gpu_transformers, gpu_recipes: by task, what takes the place of those on a GPU.
+    few_transformers: by task, what takes the place of those on a small corpus.
     """
 
     embeddings: tuple[str, ...]
@@ -48,6 +52,13 @@ class Preset:
     recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
     gpu_transformers: dict[str, Transformer] = field(default_factory=dict)
     gpu_recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    few_transformers: dict[str, Transformer] = field(default_factory=dict)
+
+    def for_corpus(self, words: int | None) -> "Preset":
+        """The preset for a corpus of that many words. None is a size that is not known."""
+        if words is None or words > _FEW_WORDS:
+            return self
+        return replace(self, transformers=self.transformers | self.few_transformers)
 
     def on_gpu(self) -> "Preset":
         """The preset for a GPU, which can afford to train more."""
@@ -91,6 +102,8 @@ _BASE_SENTENCE_ENCODERS = (
     "sentence-transformers/all-mpnet-base-v2",
     "sentence-transformers/paraphrase-multilingual-mpnet-base-v2",
 )
+# An uncased model loses less in lower case, but four points on posts as they are written.
+_FOR_NAMES = Transformer(*_SMALL_MODELS, depth=4, layers=2)
 # A name is often made plain by a sentence nearby. On a CPU each trained layer costs as much as
 # five frozen ones in every pass, so few are trained, and those above them are dropped.
 _TUNED_IN_CONTEXT = Transformer(
@@ -127,11 +140,11 @@ _STUDENT = {
 
 PRESETS = {
     "small": Preset(("flair", "charcnn", "vectors")),
-    # On WNUT-17, a fourth layer did not score better than three.
     "balanced": Preset(
         ("transformer", "charcnn", "vectors"),
         Transformer(*_SMALL_MODELS, depth=3, layers=2),
         transformers={
+            "ner": _FOR_NAMES,
             "textcat": Transformer(*_SMALL_MODELS, depth=4),
             "pair": _tuned(_CROSS_ENCODERS, lr_scale=0.15),
             "qa": _tuned(_CROSS_ENCODERS, lr_scale=0.1),
@@ -143,6 +156,7 @@ PRESETS = {
         omitted=dict.fromkeys(("textcat", "pair", "qa", "coref"), ("charcnn",)),
         precision="fastest",
         recipes=_OVER_A_TRANSFORMER,
+        few_transformers={"ner": replace(_FOR_NAMES, fine_tune=2, lr_scale=0.1)},
     ),
     "accurate": Preset(
         ("transformer", "flair", "charcnn", "vectors"),

@@ -67,11 +67,12 @@ def test_the_model_reads_a_comma_between_items():
     ]
 
 
-def test_each_sentence_gets_a_case_of_its_own():
-    doc = spacy.blank("en")("We met Ada today. Then she left Oslo.")
-    seen = {with_varied_case(doc, 0.5).text for _ in range(300)}
-    assert {doc.text, "we met ada today. THEN SHE LEFT OSLO."} <= seen
-    assert len(seen) == 16
+def test_a_share_of_the_docs_is_read_in_another_case():
+    random.seed(0)
+    doc = spacy.blank("en")("We met Ada.")
+    seen = [with_varied_case(doc, 0.3).text for _ in range(300)]
+    assert set(seen) == {"We met Ada.", "we met ada.", "WE MET ADA.", "We Met Ada."}
+    assert seen.count(doc.text) == pytest.approx(210, abs=30)
 
 
 def test_varied_case_teaches_the_other_cases():
@@ -118,7 +119,9 @@ def test_a_rare_label_must_win_by_more():
         scores = np.where(np.array([tagger.tags]) == "O", 30, 0).astype("float32")
         return tagger.get_loss([example(nlp, "Ada", "Ada", label)], [scores])[0] - 30
 
-    assert [extra_loss("RARE"), extra_loss("COMMON")] == pytest.approx([8, 4], abs=1e-3)
+    rarity = (np.log(1 + 20 / 1) - np.log(1 + 20 / 16)) / 2
+    assert extra_loss("RARE") == pytest.approx(8 + rarity, abs=1e-3)
+    assert extra_loss("COMMON") == pytest.approx(4 - rarity, abs=1e-3)
 
 
 def test_an_encoder_can_keep_its_input():

@@ -45,6 +45,8 @@ from .tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHead, TagTargets
 MOST_TAGS = 5000
 # A lower threshold counts as this one, which lets at most 100 spans begin at one token.
 _LEAST_THRESHOLD = 0.01
+# A label with fewer spans than this is rare.
+_FEW_EXAMPLES = 20
 
 
 def build_crf_tagger(
@@ -153,9 +155,8 @@ class CRFHead(TaggerHead):
                 emissions = select_rows(whole, sequences.rows[~soft_words])
                 allowed = _allowed(gold.tags[~soft_words], len(module.tags))
                 if self.margin and gold.counts is not None:
-                    emissions = emissions - emissions.new_tensor(
-                        self._margins(allowed, gold.counts)
-                    )
+                    margins = self._margins(module.tags, allowed, gold.counts)
+                    emissions = emissions - emissions.new_tensor(margins)
                 losses.append(chain.negative_log_likelihood(emissions, allowed, lengths[~is_soft]))
             if gold.soft is not None and is_soft.any():
                 emissions = select_rows(whole, sequences.rows[soft_words])
@@ -167,13 +168,19 @@ class CRFHead(TaggerHead):
         assert whole.grad is not None
         return loss.item(), list(split(model, whole.grad, [len(array) for array in scores]))
 
-    def _margins(self, allowed: NDArray[np.bool_], counts: Indices) -> Doubles:
-        """(words, tags): the handicap of each word's gold tag (Cao et al. 2019).
+    def _margins(self, tags: list[str], allowed: NDArray[np.bool_], counts: Indices) -> Doubles:
+        """(words, tags): what training takes off each score.
 
-        A few examples are fitted at once, and leave a rare label too little room around them.
+        A few examples are soon fitted, and leave a rare label too little room around them. So the
+        gold tag gets a handicap (Cao et al. 2019), and so does a rare label wherever it competes
+        with a common one (Menon et al. 2021). Both fade as the examples grow in number.
         """
+        counts = counts.clip(min=1)
         is_gold = allowed & (allowed.sum(axis=1, keepdims=True) == 1)
-        margins: Doubles = is_gold * self.margin / counts.clip(min=1) ** 0.25
+        rarity = np.log1p(_FEW_EXAMPLES / counts)
+        is_label = np.array(tags) != OUTSIDE
+        rarity = is_label * (rarity - rarity[is_label].mean())
+        margins: Doubles = is_gold * self.margin / counts**0.25 + rarity
         return margins
 
     def decode(
