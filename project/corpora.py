@@ -102,6 +102,10 @@ CORPORA = {
         "ner",
         _three("wnut17/{}", "wnut17train.conll", "emerging.dev.conll", "emerging.test.annotated"),
     ),
+    **{
+        f"crossner-{topic}": Corpus("ner", _three(f"crossner/{topic}-{{}}.conll.xz"))
+        for topic in ("ai", "music", "science")
+    },
     "conll2000": _chunks(None),
     "conll2000-1000": _chunks(1000),
     "conll2000-500": _chunks(500),
