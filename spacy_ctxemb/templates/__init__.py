@@ -57,7 +57,7 @@ def make_config(
     has_stack = bool(lm or embeddings or preset or gazetteer or transformer)
     _check_model_options(task, encoder, has_stack, continue_training)
     check_sizes(words=words)
-    chosen = get_preset(preset or "small")
+    chosen = get_preset(preset or "small").for_corpus(words)
     if gpu:
         chosen = chosen.on_gpu()
     recipe = _CONTINUED if continue_training else chosen.recipe_for(row)
