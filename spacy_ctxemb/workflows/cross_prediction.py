@@ -6,6 +6,7 @@ are computed only once, under a small head. On a short run that is also the more
 
 from collections.abc import Sequence
 from math import sqrt
+from typing import TYPE_CHECKING
 
 from spacy.tokens import Doc
 from spacy.util import minibatch
@@ -21,7 +22,9 @@ from .frozen_vectors import FrozenVectors
 from .splitting import k_folds
 from .suspicion import Decisions, decisions_of
 from .training_data import LabelledData
-from .training_plan import ModelChoice
+
+if TYPE_CHECKING:  # The plan trains light models too.
+    from .training_plan import ModelChoice
 
 # The steps for a corpus of that many words. A longer run would begin to learn the mistakes.
 _STEPS, _WORDS, _LEAST_STEPS = 130, 20_000, 100
@@ -30,7 +33,7 @@ _ENCODER = {"reproject": 96, "window": 3, "width": 128}
 _BATCH_DOCS = 256
 
 
-def fold_config(data: LabelledData, choice: ModelChoice) -> Config:
+def fold_config(data: LabelledData, choice: "ModelChoice") -> Config:
     """The config of each fold's model."""
     preset, lang, vectors = choice.preset, choice.lang or "en", choice.vectors
     task = get_task(data.task)

@@ -5,6 +5,7 @@ data may be in memory, the best weights stay in memory too, and Ctrl-C loses not
 """
 
 import functools
+import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -91,6 +92,8 @@ def fit(
     on_best: is called whenever the dev score improves.
     """
     select_device(gpu_id)
+    if config.get("vars", {}).get("transformer"):
+        gc.collect()  # A pipeline refers to itself, so earlier runs still hold their large models.
     nlp, settings = _build(config)
     corpus = _corpus(train, settings["train_corpus"])
     if before_init:

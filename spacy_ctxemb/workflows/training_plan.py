@@ -15,15 +15,17 @@ from ..io.patterns import Patterns, read_patterns
 from ..pipeline.class_evidence import ClassEvidence
 from ..pipeline.parts import find_part
 from ..pipeline.textcat import TextClassifier
-from ..pipeline.word_lists import compile_patterns, give_word_list, has_gazetteer
+from ..pipeline.word_lists import compile_patterns, give_word_list, has_gazetteer, set_list_vote
 from ..tasks import get_task
 from ..templates import make_config
 from ..templates.presets import get_preset
 from ..text.languages import blank_pipeline, load_pipeline
+from .cross_prediction import fold_config
 from .fitting import Fitted, Source, fit, set_max_steps
 from .frozen_vectors import FrozenVectors
 from .training_data import LabelledData
 from .updating import Update
+from .weak_labels import LIGHT_THRESHOLD, label_by_model, label_by_word_list
 
 
 @dataclass(frozen=True)
@@ -111,11 +113,12 @@ class TrainingPlan:
     ) -> None:
         """start: as `ModelChoice.load_start` gives it."""
         self.classes, self.raw_docs = dict(classes or {}), raw_docs
+        self._choice, self._start = choice, start
         self._gpu_id, self.quiet = gpu_id, quiet
         self.config = _config_for(choice, start, data, gpu=gpu_id >= 0)
         frozen = self.config["training"]["frozen_components"]
         self.component: str = next(n for n in self.config["nlp"]["pipeline"] if n not in frozen)
-        if choice.from_pipeline and data.task == "textcat" and (classes or raw_docs):
+        if choice.from_pipeline and (raw_docs or (data.task == "textcat" and classes)):
             raise CtxembError("--from learns from DATA alone, so leave out --labels and --texts.")
         self.update = Update(start, self.component, data) if choice.from_pipeline else None
         self.frozen_vectors = FrozenVectors()
@@ -131,6 +134,56 @@ class TrainingPlan:
 
     def run(self, train: LabelledData, title: str) -> Fitted:
         """Train one model, for the config's full number of steps."""
+        if not self.raw_docs or get_task(train.task).annotation != "spans":
+            return self._run(train, title)
+        if not train.docs:
+            return self._run_on_word_list(train, title)
+        first = self._run(train, f"{title}, without the raw text")
+        if first.interrupted:
+            return first
+        added = label_by_model(first.nlp, self.component, train.docs, self.raw_docs)
+        del first
+        both = _with_docs(train, [*train.docs, *added])
+        return self._fit_anew(_config_for(self._choice, self._start, both), both, title)
+
+    def _run_on_word_list(self, empty: LabelledData, title: str) -> Fitted:
+        """Train a tagger on what the word list, and a light model of it, find in the raw text."""
+        assert self.word_list is not None
+        labels, vectors = {"labels": self.word_list.labels}, FrozenVectors()
+
+        def train_light(docs: list[Doc]) -> Language:
+            config = fold_config(_with_docs(empty, docs), self._choice)
+            (name,) = config["nlp"]["pipeline"]
+            config["components"][name]["threshold"] = LIGHT_THRESHOLD
+            shown = None if self.quiet else "Looking for names that the list lacks"
+            fitted = fit(config, docs, gpu_id=self._gpu_id, title=shown, frozen_vectors=vectors)
+            if fitted.interrupted:
+                raise KeyboardInterrupt
+            return fitted.nlp
+
+        found = label_by_word_list(self.word_list, self.raw_docs, train_light)
+        data = _with_docs(empty, found.docs)
+        config = _config_for(self._choice, self._start, data)
+        config["initialize"]["components"][self.component] = labels
+        config["components"][self.component]["threshold"] = found.threshold
+        fitted = self._fit_anew(config, data, title, hide_word_list=True)
+        set_list_vote(fitted.nlp.get_pipe(self.component), found.weight, found.as_written)
+        return fitted
+
+    def _fit_anew(
+        self, config: Config, data: LabelledData, title: str, *, hide_word_list: bool = False
+    ) -> Fitted:
+        """A config for another size of data may have other layers, so it shares no vectors."""
+        return fit(
+            config,
+            data.docs,
+            gpu_id=self._gpu_id,
+            title=None if self.quiet else title,
+            prepare=functools.partial(self._prepare, hide_word_list=hide_word_list),
+            frozen_vectors=FrozenVectors(),
+        )
+
+    def _run(self, train: LabelledData, title: str) -> Fitted:
         source: Source = train.docs
         if update := self.update:
             source = functools.cache(lambda nlp: update.examples(nlp, train.docs))
@@ -158,9 +211,15 @@ class TrainingPlan:
         if pipe := find_part(nlp, self.component, TextClassifier):
             pipe.evidence = ClassEvidence(self.classes, self.raw_docs, progress=not self.quiet)
 
-    def _prepare(self, nlp: Language) -> None:
+    def _prepare(self, nlp: Language, hide_word_list: bool = False) -> None:
         if self.word_list is not None:
-            give_word_list(nlp, self.component, self.word_list, add_labels=True)
+            give_word_list(
+                nlp, self.component, self.word_list, add_labels=True, hide=hide_word_list
+            )
+
+
+def _with_docs(data: LabelledData, docs: list[Doc]) -> LabelledData:
+    return replace(data, docs=docs, documents=list(range(len(docs))))
 
 
 def _config_for(choice: ModelChoice, start: Language, data: LabelledData, *, gpu: bool) -> Config:
