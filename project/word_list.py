@@ -1,10 +1,11 @@
 """What a word list brings as `--patterns`, beside spaCy's `entity_ruler` with the same list.
 
 python -m project.word_list accuracy dutch DATA
+python -m project.word_list raw-text wnut17 DATA
 python -m project.word_list loading
 
-The models see a sample of the training sentences. The list holds the entities of the other
-training sentences, so it is drawn from neither the sample nor the dev or test data.
+A list is drawn from training sentences whose labels the model does not see, and never from the dev
+or test data.
 """
 
 import random
@@ -26,6 +27,7 @@ from spacy_ctxemb.analysis.errors import predict_records, score_records
 from spacy_ctxemb.pipeline.word_lists import compile_patterns
 from spacy_ctxemb.text.word_list import WordList
 
+from .benchmark.measure import peak_megabytes
 from .corpora import CORPORA
 from .samples import read_parts
 
@@ -34,24 +36,38 @@ app = typer.Typer()
 
 @app.command()
 def accuracy(corpus: str, data: Path, sentences: int = 500, preset: str = "small") -> None:
-    """Print the test F1 of each way to use the list, and the recall on names that it lacks."""
-    lang, (train, dev, test) = CORPORA[corpus].lang, read_parts(corpus, data)
-    generator = random.Random(0)
-    generator.shuffle(train)
-    labels: dict[str, Counter[str]] = defaultdict(Counter)
-    for entity in (entity for doc in train[sentences:] for entity in doc.ents):
-        labels[entity.text][entity.label_] += 1
-    names = {name: counts.most_common(1)[0][0] for name, counts in labels.items()}
-    print(f"The list has {len(names):,} names.")
+    """Train on a sample of the sentences, with the names of the others as the list."""
+    lang, (train, _, test) = CORPORA[corpus].lang, read_parts(corpus, data)
+    random.Random(0).shuffle(train)
+    names = _names_in(train[sentences:])
+    _compare(names, test, data=train[:sentences], lang=lang, preset=preset)
 
-    settings: dict[str, Any] = {"lang": lang, "preset": preset, "quiet": True}
-    settings["dev"] = generator.sample(dev, sentences)
-    tagger = spacy_ctxemb.train(train[:sentences], **settings)
-    _show("Tagger alone", tagger, test, names)
-    _show("Ruler alone", _with_ruler(spacy.blank(lang), names), test, names)
-    _show("Ruler before the tagger", _with_ruler(tagger, names), test, names)
-    consulting = spacy_ctxemb.train(train[:sentences], patterns=names, **settings)
-    _show("Tagger with --patterns", consulting, test, names)
+
+@app.command()
+def raw_text(corpus: str, data: Path, share: float = 0.5, preset: str = "balanced") -> None:
+    """Train without labels, on the training text and a list of a share of its names."""
+    lang, (train, _, test) = CORPORA[corpus].lang, read_parts(corpus, data)
+    generator = random.Random(0)
+    names = {name: label for name, label in _names_in(train).items() if generator.random() < share}
+    _compare(names, test, texts=[doc.text for doc in train], lang=lang, preset=preset)
+
+
+def _names_in(docs: Sequence[Doc]) -> dict[str, str]:
+    """Each name with its commonest label."""
+    labels: dict[str, Counter[str]] = defaultdict(Counter)
+    for entity in (entity for doc in docs for entity in doc.ents):
+        labels[entity.text][entity.label_] += 1
+    return {name: counts.most_common(1)[0][0] for name, counts in labels.items()}
+
+
+def _compare(names: dict[str, str], test: Sequence[Doc], **settings: Any) -> None:
+    """Print the test F1 of the list and of the tagger, and the recall on names that it lacks."""
+    print(f"The list has {len(names):,} names.")
+    _show("Ruler alone", _with_ruler(spacy.blank(settings["lang"]), names), test, names)
+    began = time.process_time()
+    tagger = spacy_ctxemb.train(patterns=names, quiet=True, **settings)
+    print(f"Training took {time.process_time() - began:.0f} s and {peak_megabytes():,.0f} MB.")
+    _show("Tagger with --patterns", tagger, test, names)
 
 
 def _with_ruler(nlp: Language, names: dict[str, str]) -> Language:
@@ -64,7 +80,10 @@ def _with_ruler(nlp: Language, names: dict[str, str]) -> Language:
 
 
 def _show(title: str, nlp: Language, test: Sequence[Doc], names: dict[str, str]) -> None:
-    records, listed = predict_records(nlp, test, "ner"), {name.lower() for name in names}
+    records, listed = (
+        predict_records(nlp, test, "ner", progress=False),
+        {name.lower() for name in names},
+    )
     unlisted = [
         answer in record.found
         for record in records

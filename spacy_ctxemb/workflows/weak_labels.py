@@ -27,7 +27,7 @@ from .span_threshold import lowest_threshold
 _MOST_WORDS = 12_000
 # Beside labelled data, the raw text is at most this many times as long.
 _RAW_PER_LABELLED = 3
-# The share of the words that is kept for sentences without a match.
+# This share of the words is kept for sentences without a match, however many have one.
 _UNMATCHED_SHARE = 0.25
 _LEAST_MATCHES = 10
 _SENTENCES_TO_TELL_CASE = 2000
@@ -42,13 +42,14 @@ LIGHT_THRESHOLD = 0.01
 class ListLabels:
     """Sentences that are labelled from a word list, and how a tagger of them should predict.
 
-    as_written, weight: how the list votes. threshold: low, if the labels lack many names.
+    as_written, weight: how the list votes. At this weight its matches win every overlap.
+    threshold: keeps those, and the other spans that the model gives over 0.4.
     """
 
     docs: list[Doc]
     as_written: bool
-    weight: float
-    threshold: float
+    weight: float = 0.5
+    threshold: float = 0.2
 
 
 def label_by_word_list(
@@ -79,7 +80,7 @@ def label_by_word_list(
     sure, doubtful = (scale * share for share in _OF_A_LIST)
     for doc, own in zip(docs, found, strict=True):
         _add_spans(doc, own, sure, doubtful)
-    return ListLabels(docs, as_written, weight=0.25, threshold=0.2)
+    return ListLabels(docs, as_written)
 
 
 def label_by_model(
@@ -127,13 +128,17 @@ def _sample(sentences: Sequence[Doc], matches: Sequence[Sequence[LabelledSpan]])
         if names := {doc[start:end].text.lower() for start, end, _ in own}:
             ranks[number] = min(uses[name] for name in names)
             uses.update(names)
-    matched = _fitting(sentences, sorted(ranks, key=ranks.__getitem__), 1 - _UNMATCHED_SHARE)
+    best = sorted(ranks, key=ranks.__getitem__)
+    matched = list(_fitting(sentences, best, (1 - _UNMATCHED_SHARE) * _MOST_WORDS))
+    words = sum(len(sentences[number]) for number in matched)
+    # A few matches would drown among many more sentences without one.
+    room = max(_UNMATCHED_SHARE * _MOST_WORDS, min(2 * words, _MOST_WORDS - words))
     others = [number for number in range(len(sentences)) if number not in ranks]
-    return sorted([*matched, *_fitting(sentences, others, _UNMATCHED_SHARE)])
+    return sorted([*matched, *_fitting(sentences, others, room)])
 
 
-def _fitting(sentences: Sequence[Doc], numbers: Sequence[int], share: float) -> Iterator[int]:
-    room = share * _MOST_WORDS
+def _fitting(sentences: Sequence[Doc], numbers: Sequence[int], room: float) -> Iterator[int]:
+    """The first of the numbers, until their sentences have that many words."""
     for number in numbers:
         if room <= 0:
             return
