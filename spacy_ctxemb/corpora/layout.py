@@ -249,9 +249,10 @@ class TokenColumns:
     def _unnamed_ids(self, free: Sequence[int]) -> list[int]:
         """The columns whose values never come back, unless blank rows part the sentences."""
         known = {*TOKEN_NAMES, *_ALL_TAG_NAMES}
-        free = [i for i in free if self.width > 2 and self.plain_names[i] not in known]
-        if self.options.annotation == "tags":  # Parts of speech can come in runs too.
-            free = [i for i in free if self.share(i, str.isalpha) < 0.5]
+        free = [i for i in free if 2 < self.width <= MISC and self.plain_names[i] not in known]
+        # Parts of speech and features can come in runs too.
+        needs_digits = self.has_blank_rows or self.options.annotation == "tags"
+        free = [i for i in free if self.share(i, _may_be_id if needs_digits else _is_no_tag) > 0.5]
         runs = {i: self._runs(i) for i in free if self._groups_words(i) and len(self.values[i]) > 1}
         ids = [index for index, values in runs.items() if len(set(values)) == len(values)]
         doubtful = [] if ids else list(runs)
@@ -365,6 +366,14 @@ class TokenColumns:
 
 def _is_number(value: str) -> bool:
     return TOKEN_NUMBER.fullmatch(value) is not None
+
+
+def _may_be_id(value: str) -> bool:
+    return not value or any(map(str.isdigit, value))
+
+
+def _is_no_tag(value: str) -> bool:
+    return not (len(value) > 1 and value.isalpha() and value.isupper())
 
 
 def _is_span_tag(value: str) -> bool:

@@ -456,6 +456,11 @@ def test_ids_are_known_by_their_runs(content, tmp_path):
     assert entities(docs) == ENTITIES
 
 
+def test_parts_of_speech_in_runs_are_no_ids(tmp_path):
+    (doc,), _ = read(write(tmp_path, "a.txt", TAGGED.format(" ", " NN", " VB")))
+    assert len(doc) == 6
+
+
 def test_texts_without_spans_among_the_others_have_none():
     records = [{**record, "label": [[0, 4, "PER"]] * (record["id"] % 4 == 0)} for record in UNSEEN]
     assert len(read(records)[0]) == 20
