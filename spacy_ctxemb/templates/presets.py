@@ -102,6 +102,15 @@ _BASE_SENTENCE_ENCODERS = (
     "sentence-transformers/all-mpnet-base-v2",
     "sentence-transformers/paraphrase-multilingual-mpnet-base-v2",
 )
+# Intents need a sentence encoder, and slots need all of its layers trained, so it is a shallow one.
+_FOR_INTENTS = Transformer(
+    "sentence-transformers/all-MiniLM-L6-v2",
+    _SMALL_SENTENCE_ENCODERS[1],
+    depth=None,
+    context="doc",
+    fine_tune=6,
+    lr_scale=0.1,
+)
 # An uncased model loses less in lower case, but four points on posts as they are written.
 _FOR_NAMES = Transformer(*_SMALL_MODELS, depth=4, layers=2)
 # A name is often made plain by a sentence nearby. On a CPU each trained layer costs as much as
@@ -112,9 +121,9 @@ _TUNED_IN_CONTEXT = Transformer(
 _TUNING = {"steps": 600, "batch_words": 400, "locked_dropout": 0.3}
 
 
-def _tuned(names: tuple[str, str], lr_scale: float) -> Transformer:
-    """Frozen layers relate two texts too little, so the top half is trained."""
-    return Transformer(*names, depth=None, layers=3, context="doc", fine_tune=6, lr_scale=lr_scale)
+def _tuned(names: tuple[str, str], lr_scale: float, layers: int = 3) -> Transformer:
+    """A whole model whose top half is trained. Frozen layers relate two texts too little."""
+    return Transformer(*names, None, layers, context="doc", fine_tune=6, lr_scale=lr_scale)
 
 
 # A transformer's vectors leave less to learn, so fewer steps will do.
@@ -125,6 +134,13 @@ _OVER_A_TRANSFORMER: dict[str, dict[str, Any]] = {
     "spancat": {"steps": 600},
     # A sentence encoder is trained too, and on a small corpus needs only about five passes.
     "textcat": {"steps": 900, "least_batch_words": 280, "least_batches": 160},
+    "intent": {
+        "steps": 480,
+        "batch_words": 500,
+        "least_batch_words": 250,
+        "least_batches": 200,
+        "locked_dropout": 0.3,
+    },
     # Here the transformer is trained too, which takes about three passes.
     "pair": {"steps": 2160, "batch_words": 800, "locked_dropout": 0.1},
     "qa": {"steps": 450, "batch_words": 1200},
@@ -145,6 +161,7 @@ PRESETS = {
         Transformer(*_SMALL_MODELS, depth=3, layers=2),
         transformers={
             "ner": _FOR_NAMES,
+            "intent": _FOR_INTENTS,
             "textcat": Transformer(*_SMALL_MODELS, depth=4),
             "pair": _tuned(_CROSS_ENCODERS, lr_scale=0.15),
             "qa": _tuned(_CROSS_ENCODERS, lr_scale=0.1),
@@ -164,6 +181,7 @@ PRESETS = {
         transformers={
             # Names and meaning need knowledge of the world, so a larger model is worth its time.
             "ner": _TUNED_IN_CONTEXT,
+            "intent": _tuned(_BASE_SENTENCE_ENCODERS, lr_scale=0.04, layers=1),
             "textcat": Transformer(*_LARGE_MODELS, depth=None, layers=8),
             "pair": _tuned(_BASE_MODELS, lr_scale=0.06),
             "qa": _tuned(_BASE_MODELS, lr_scale=0.06),
