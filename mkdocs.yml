@@ -16,6 +16,7 @@ nav:
       - Distilling: docs/distilling.md
       - spaCy's own tools: docs/spacy-tools.md
   - Other tasks:
+      - Intents and slots: docs/intents.md
       - Pairs of texts: docs/pairs.md
       - Questions: docs/questions.md
       - Coreference: docs/coreference.md

@@ -21,9 +21,9 @@ from spacy_ctxemb.analysis.errors import score_pipeline
 from spacy_ctxemb.workflows.cross_prediction import fold_config
 from spacy_ctxemb.workflows.fitting import fit
 from spacy_ctxemb.workflows.frozen_vectors import FrozenVectors
+from spacy_ctxemb.workflows.model_choice import ModelChoice
 from spacy_ctxemb.workflows.suggest import suggest
 from spacy_ctxemb.workflows.training_data import LabelledData
-from spacy_ctxemb.workflows.training_plan import ModelChoice
 
 from . import RESULTS
 from .corpora import CORPORA

@@ -38,6 +38,7 @@ from .helpers import (
     entity_examples,
     fit,
     frame_examples,
+    intent_config,
     on_host,
     stacked,
     tagger_config,
@@ -124,7 +125,11 @@ TAGGERS = {
     "tag": {"target": "tag", "model": {"crf": False, "constrained": False, "context": "doc"}},
     "pos": {"target": "pos"},
 }
-COMPONENTS = [*EMBEDDERS, *TAGGERS, "srl", "textcat", *HEADS]
+CLASSIFIERS = {
+    "textcat": arch("TextEnsemble", filters=4, reproject=8, buckets=64, dropout=0.0),
+    "prototypes": arch("TextPrototypes", buckets=64),
+}
+COMPONENTS = [*EMBEDDERS, *TAGGERS, "srl", *CLASSIFIERS, "intent", *HEADS]
 READ_PAIRS = ("pair", "qa")
 
 
@@ -169,9 +174,10 @@ def make_pipeline(name, lm):
     if name in HEADS:
         fit(*with_head(name, embed, nlp), steps=25)
         return nlp
-    if name == "textcat":
-        model = arch("TextEnsemble", tok2vec=embed, filters=4, reproject=8, buckets=64, dropout=0.0)
-        nlp.add_pipe("ctxemb_textcat", config={"model": model})
+    if name in CLASSIFIERS:
+        nlp.add_pipe("ctxemb_textcat", config={"model": {**CLASSIFIERS[name], "tok2vec": embed}})
+    elif name == "intent":
+        nlp.add_pipe("ctxemb_intent", config=intent_config(embed))
     else:
         nlp.add_pipe("ctxemb_tagger", config=tagger_config(embed, **TAGGERS[name]))
     fit(nlp, labelled_examples(nlp), steps=12)
@@ -212,7 +218,8 @@ def result(doc):
     spans = [*doc.ents, *(span for key in sorted(doc.spans) for span in doc.spans[key])]
     labels = [(s.start, s.end, s.label_) for s in spans] + [(t.tag_, t.pos_) for t in doc]
     if doc.cats:
-        return list(doc.cats), np.array(list(doc.cats.values()))
+        answer = getattr(doc._, "ctxemb_label", None)
+        return [*doc.cats, answer, *labels], np.array(list(doc.cats.values()))
     if Doc.has_extension("ctxemb") and doc._.ctxemb is not None:
         return labels, doc._.ctxemb
     scored = [*doc, *spans] if Span.has_extension("ctxemb_score") else []
@@ -247,7 +254,7 @@ class TestEveryComponent:
         docs = run(name, nlp, ["", TEXTS[0], "", TEXTS[2], ""])
         assert_same(docs[1::2], map(nlp, inputs(name, nlp, [TEXTS[0], TEXTS[2]])))
         model = nlp.pipeline[0][1].model
-        if name in ("textcat", "pair"):
+        if name in (*CLASSIFIERS, "pair"):
             model = model.get_ref("tok2vec")
         for batch in ([nlp.make_doc("")], [nlp.make_doc(""), nlp.make_doc("a")]):
             assert model.predict(batch)[0].shape == (0, model.get_dim("nO"))
@@ -278,7 +285,7 @@ class TestEveryComponent:
     def test_5_a_doc_owns_its_arrays(self, name, pipelines):
         for doc in run(name, pipelines[name]):
             arrays = list(arrays_in(doc.user_data))
-            assert arrays or name in ("srl", "textcat", *HEADS)
+            assert arrays or name in ("srl", *CLASSIFIERS, *HEADS)
             assert all(a.base is None or a.base.nbytes == a.nbytes for a in arrays)
 
 

@@ -6,7 +6,7 @@ are computed only once, under a small head. On a short run that is also the more
 
 from collections.abc import Sequence
 from math import sqrt
-from typing import TYPE_CHECKING
+from typing import Any
 
 from spacy.tokens import Doc
 from spacy.util import minibatch
@@ -19,12 +19,10 @@ from ..templates import make_config
 from ..templates.presets import get_preset
 from .fitting import fit, read_examples
 from .frozen_vectors import FrozenVectors
+from .model_choice import ModelChoice
 from .splitting import k_folds
 from .suspicion import Decisions, decisions_of
 from .training_data import LabelledData
-
-if TYPE_CHECKING:  # The plan trains light models too.
-    from .training_plan import ModelChoice
 
 # The steps for a corpus of that many words. A longer run would begin to learn the mistakes.
 _STEPS, _WORDS, _LEAST_STEPS = 130, 20_000, 100
@@ -33,7 +31,7 @@ _ENCODER = {"reproject": 96, "window": 3, "width": 128}
 _BATCH_DOCS = 256
 
 
-def fold_config(data: LabelledData, choice: "ModelChoice") -> Config:
+def fold_config(data: LabelledData, choice: ModelChoice) -> Config:
     """The config of each fold's model."""
     preset, lang, vectors = choice.preset, choice.lang or "en", choice.vectors
     task = get_task(data.task)
@@ -69,9 +67,27 @@ def fold_config(data: LabelledData, choice: "ModelChoice") -> Config:
     component |= {"threshold": None} if is_tagger else {"balance": False}
     if is_tagger:
         component["model"]["tok2vec"] |= _ENCODER
+    _freeze_transformers(component)
     # A misspelt label is in only one fold, and must get a probability there too.
     labels = {label for doc in data.docs for label in (*labels_of(doc, data.task), *doc.cats)}
     config["initialize"]["components"] = {name: {"labels": sorted(labels)}}
+    return config
+
+
+def _freeze_transformers(block: dict[str, Any]) -> None:
+    if "TransformerLayers.v2" in str(block.get("@architectures")):
+        block["fine_tune"] = 0
+    for inner in block.values():
+        if isinstance(inner, dict):
+            _freeze_transformers(inner)
+
+
+def with_plain_probabilities(config: Config) -> Config:
+    """A fold's config without what a tagger does to find rare labels, and names in any case."""
+    (component,) = config["components"].values()
+    if "vary_case" in component:
+        component["vary_case"] = 0.0
+    component["model"].pop("margin", None)
     return config
 
 

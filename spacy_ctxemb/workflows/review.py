@@ -17,12 +17,12 @@ from ..io.atomic import write_all_atomically
 from ..io.files import DEFAULT_ENCODING
 from ..io.outputs import check_file_output
 from .copies import find_conflicts
-from .cross_prediction import cross_predict, fold_config
+from .cross_prediction import cross_predict, fold_config, with_plain_probabilities
 from .findings import Finding, Review, render_lines, render_page
 from .language_check import check_is_english
+from .model_choice import ModelChoice
 from .suspicion import Decisions, suspicions
 from .training_data import LabelledData, check_learnable
-from .training_plan import ModelChoice
 
 REVIEWED_TASKS = ("ner", "chunk", "pos", "textcat")
 
@@ -83,7 +83,7 @@ def review(
     if lang is None:
         check_is_english(docs)
 
-    config = fold_config(labelled, choice)
+    config = with_plain_probabilities(fold_config(labelled, choice))
     records, decisions = cross_predict(config, docs, task, folds, gpu_id)
     result = Review(task, _ranked(records, decisions, origins), str(options.summary))
     write_all_atomically({path: write(result).encode() for path, write in writers})

@@ -27,9 +27,10 @@ from ..tasks import get_task
 from ..text.languages import load_pipeline
 from .distillation.raw_text import RawText, Texts
 from .language_check import check_is_english
+from .model_choice import ModelChoice
 from .raw_docs import read_raw_docs
 from .training_data import LabelledData, check_learnable
-from .training_plan import ModelChoice, TrainingPlan
+from .training_plan import TrainingPlan
 from .training_report import TrainingReport
 from .updating import is_multilabel, old_classes, with_our_classifier
 from .validation import train_and_score

@@ -2,16 +2,13 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import numpy as np
 from spacy.language import Language
 from spacy.tokens import Doc
-from thinc.api import Config, to_numpy
+from thinc.api import Config
 
-from ..errors import CtxembError, check_sizes, warn
-from ..io.files import DEFAULT_ENCODING
-from ..io.patterns import Patterns, read_patterns
+from ..errors import CtxembError
 from ..pipeline.class_evidence import ClassEvidence
 from ..pipeline.parts import find_part
 from ..pipeline.textcat import TextClassifier
@@ -19,78 +16,13 @@ from ..pipeline.word_lists import compile_patterns, give_word_list, has_gazettee
 from ..tasks import get_task
 from ..templates import make_config
 from ..templates.presets import get_preset
-from ..text.languages import blank_pipeline, load_pipeline
 from .cross_prediction import fold_config
 from .fitting import Fitted, Source, fit, set_max_steps
 from .frozen_vectors import FrozenVectors
+from .model_choice import ModelChoice
 from .training_data import LabelledData
 from .updating import Update
 from .weak_labels import LIGHT_THRESHOLD, label_by_model, label_by_word_list
-
-
-@dataclass(frozen=True)
-class ModelChoice:
-    """The arguments of `train` that say which model to make, with pipelines by folder or name."""
-
-    preset: str
-    lang: str | None = None
-    vectors: str | None = None
-    base: str | None = None
-    from_pipeline: str | None = None
-    patterns: Patterns | None = None
-    encoding: str = DEFAULT_ENCODING
-    max_steps: int | None = None
-    seed: int = 0
-    transformer: str | None = None
-
-    def __post_init__(self) -> None:
-        reads_single_words = get_preset(self.preset).encoder == "words"
-        if reads_single_words and self.patterns is not None and not self.from_pipeline:
-            raise CtxembError(
-                f"--preset {self.preset} embeds each word by itself, and so cannot match a word "
-                "list. With --patterns, choose another preset."
-            )
-        check_sizes(**{"--max-steps": self.max_steps})
-        if self.base and self.from_pipeline:
-            raise CtxembError(
-                "--base adds a new component to a pipeline, and --from trains one further. Give "
-                "only one of them."
-            )
-        if self.transformer and self.from_pipeline:
-            raise CtxembError("--from keeps the pipeline's own layers, so leave out --transformer.")
-        if self.vectors and self.from_pipeline:
-            raise CtxembError("--from keeps the pipeline's own vectors, so leave out --vectors.")
-
-    @property
-    def existing(self) -> str | None:
-        """The pipeline that the result extends, if any."""
-        return self.base or self.from_pipeline
-
-    def with_names(self, names: Sequence[tuple[str, str]]) -> "ModelChoice":
-        """The choice with the names that the data itself lists, if the model can consult a list."""
-        if self.from_pipeline or get_preset(self.preset).encoder == "words":
-            warn(
-                "This model cannot take a new word list, so the data's lookup tables are left out."
-            )
-            return self
-        given = [] if self.patterns is None else read_patterns(self.patterns, self.encoding)
-        return replace(self, patterns=[*given, *names])
-
-    def load_start(self) -> Language:
-        """That pipeline, or a blank one. Its tokenizer is the one that reads the data."""
-        nlp = load_pipeline(self.existing) if self.existing else blank_pipeline(self.lang or "en")
-        if self.vectors:
-            own, given = nlp.vocab.vectors, load_pipeline(self.vectors).vocab.vectors
-            if not given.size:
-                raise CtxembError(
-                    f"{self.vectors} has no static vectors. For --vectors name a pipeline that "
-                    "has, such as en_core_web_lg."
-                )
-            if own.size and not np.array_equal(to_numpy(own.data), to_numpy(given.data)):  # type: ignore[no-untyped-call]
-                raise CtxembError(
-                    f"The components of {self.base} need its own vectors, so leave out --vectors."
-                )
-        return nlp
 
 
 class TrainingPlan:
@@ -115,7 +47,7 @@ class TrainingPlan:
         self.classes, self.raw_docs = dict(classes or {}), raw_docs
         self._choice, self._start = choice, start
         self._gpu_id, self.quiet = gpu_id, quiet
-        self.config = _config_for(choice, start, data, gpu=gpu_id >= 0)
+        self.config = self._config_for(data)
         frozen = self.config["training"]["frozen_components"]
         self.component: str = next(n for n in self.config["nlp"]["pipeline"] if n not in frozen)
         if choice.from_pipeline and (raw_docs or (data.task == "textcat" and classes)):
@@ -132,9 +64,36 @@ class TrainingPlan:
             name = self.component if self.update else None
             self.word_list = compile_patterns(start, choice.patterns, choice.encoding, name)
 
+    def _config_for(self, data: LabelledData) -> Config:
+        choice, start = self._choice, self._start
+        is_new = not choice.from_pipeline
+        has_vectors = bool(choice.vectors or start.vocab.vectors.size)
+        embeddings = get_preset(choice.preset).embeddings_for(
+            start.lang or "xx", get_task(data.task), has_vectors=has_vectors
+        )
+        text = make_config(
+            data.task,
+            lang=choice.lang,
+            base=choice.existing,
+            preset=choice.preset if is_new else None,
+            embeddings=embeddings if is_new else None,
+            continue_training=not is_new,
+            multilabel=data.is_multilabel,
+            gazetteer=is_new and choice.patterns is not None,
+            words=data.words or None,
+            transformer=choice.transformer,
+            gpu=self._gpu_id >= 0,
+        )
+        config = Config().from_str(text, interpolate=False)
+        config["system"]["seed"] = choice.seed
+        if choice.vectors:
+            config["paths"]["vectors"] = choice.vectors
+        set_max_steps(config, choice.max_steps)
+        return config
+
     def run(self, train: LabelledData, title: str) -> Fitted:
         """Train one model, for the config's full number of steps."""
-        if not self.raw_docs or get_task(train.task).annotation != "spans":
+        if not self.raw_docs or get_task(train.task).annotation not in ("spans", "intents"):
             return self._run(train, title)
         if not train.docs:
             return self._run_on_word_list(train, title)
@@ -144,7 +103,7 @@ class TrainingPlan:
         added = label_by_model(first.nlp, self.component, train.docs, self.raw_docs)
         del first
         both = _with_docs(train, [*train.docs, *added])
-        return self._fit_anew(_config_for(self._choice, self._start, both), both, title)
+        return self._fit_anew(self._config_for(both), both, title)
 
     def _run_on_word_list(self, empty: LabelledData, title: str) -> Fitted:
         """Train a tagger on what the word list, and a light model of it, find in the raw text."""
@@ -163,7 +122,7 @@ class TrainingPlan:
 
         found = label_by_word_list(self.word_list, self.raw_docs, train_light)
         data = _with_docs(empty, found.docs)
-        config = _config_for(self._choice, self._start, data)
+        config = self._config_for(data)
         config["initialize"]["components"][self.component] = labels
         config["components"][self.component]["threshold"] = found.threshold
         fitted = self._fit_anew(config, data, title, hide_word_list=True)
@@ -179,6 +138,7 @@ class TrainingPlan:
             data.docs,
             gpu_id=self._gpu_id,
             title=None if self.quiet else title,
+            before_init=self._give_evidence,
             prepare=functools.partial(self._prepare, hide_word_list=hide_word_list),
             frozen_vectors=FrozenVectors(),
         )
@@ -220,30 +180,3 @@ class TrainingPlan:
 
 def _with_docs(data: LabelledData, docs: list[Doc]) -> LabelledData:
     return replace(data, docs=docs, documents=list(range(len(docs))))
-
-
-def _config_for(choice: ModelChoice, start: Language, data: LabelledData, *, gpu: bool) -> Config:
-    is_new = not choice.from_pipeline
-    has_vectors = bool(choice.vectors or start.vocab.vectors.size)
-    embeddings = get_preset(choice.preset).embeddings_for(
-        start.lang or "xx", get_task(data.task), has_vectors=has_vectors
-    )
-    text = make_config(
-        data.task,
-        lang=choice.lang,
-        base=choice.existing,
-        preset=choice.preset if is_new else None,
-        embeddings=embeddings if is_new else None,
-        continue_training=not is_new,
-        multilabel=data.is_multilabel,
-        gazetteer=is_new and choice.patterns is not None,
-        words=data.words or None,
-        transformer=choice.transformer,
-        gpu=gpu,
-    )
-    config = Config().from_str(text, interpolate=False)
-    config["system"]["seed"] = choice.seed
-    if choice.vectors:
-        config["paths"]["vectors"] = choice.vectors
-    set_max_steps(config, choice.max_steps)
-    return config

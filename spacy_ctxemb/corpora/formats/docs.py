@@ -29,7 +29,8 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
         origin = Origin(source.name, number, "record")
         if get_task(source.options.task).texts == 2 and len(doc) and not is_pair(doc):
             raise origin.error("the Doc is no pair. Make it with spacy_ctxemb.pair.")
-        is_intent = source.options.annotation == "intents"
+        has_only_slots = not doc.cats and doc.has_annotation("ENT_IOB")
+        is_intent = source.options.annotation == "intents" and not has_only_slots
         if is_intent and len(doc) and [value for value in doc.cats.values() if value] != [1]:
             raise origin.error("the Doc needs one intent, with the value 1 in doc.cats.")
         # A document without any mention is still one document.
