@@ -69,7 +69,9 @@ class WordList:
                 continue
             is_text = isinstance(pattern, str)
             cuts = cuts_of(composed(str(pattern))) if is_text else [list(map(composed, pattern))]
-            spellings.extend(_spelling(words, label) for words in cuts[:1])
+            # Tokens in lower case come from a pattern on LOWER, which is for any letter case.
+            is_any_case = not is_text and "".join(cuts[0]).islower()
+            spellings.extend(_spelling(words, label, is_any_case) for words in cuts[:1])
             for words in cuts:
                 keys.extend(map(get_string_id, map(str.lower, words) if attr == "LOWER" else words))
                 lengths.append(len(words))
@@ -103,7 +105,7 @@ class WordList:
     def longest(self, doc: Doc, *, as_written: bool = False) -> list[LabelledSpan]:
         """The list's own answer: of overlapping matches the longest, as in an `entity_ruler`.
 
-        as_written: a name that is listed with a capital matches only in that letter case.
+        as_written: a name matches only in the letter case in which it is listed.
         """
         matches = self._find(doc, as_written=as_written)
         kept, is_taken = [], bytearray(len(doc))
@@ -137,8 +139,7 @@ class WordList:
         ]
 
     def _is_as_written(self, words: Sequence[str], label: str) -> bool:
-        forms = words, [word.lower() for word in words]
-        keys = np.array([_spelling(form, label) for form in forms], np.uint64)
+        keys = np.array([_spelling(words, label, way) for way in (False, True)], np.uint64)
         places = self._spellings.searchsorted(keys).clip(max=len(self._spellings) - 1)
         return bool((self._spellings[places] == keys).any())
 
@@ -188,8 +189,9 @@ def _state_of(
     }
 
 
-def _spelling(words: Sequence[str], label: str) -> int:
-    return get_string_id(f"{label} {''.join(words)}")
+def _spelling(words: Sequence[str], label: str, is_any_case: bool) -> int:
+    name = "".join(words)
+    return get_string_id(f"{label} {is_any_case} {name.lower() if is_any_case else name}")
 
 
 def _cutter(tokenizer: Callable[[str], Doc]) -> Callable[[str], list[Sequence[str]]]:

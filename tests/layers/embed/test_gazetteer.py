@@ -91,7 +91,7 @@ def test_the_matches_of_a_long_run_follow_its_length(tmp_path):
 
 
 def test_the_lists_own_answer_with_and_without_letter_case():
-    names = [("GPE", "US"), ("GPE", "New York"), ("ORG", "York"), ("DRUG", "aspirin")]
+    names = [("GPE", "US"), ("GPE", "New York"), ("ORG", "York"), ("DRUG", ("aspirin",))]
     word_list = WordList.compile([*map(Pattern._make, names), Pattern("PER", "Zoë")], NLP.tokenizer)
     doc = NLP("Aspirin for us in New York, Zoe\u0308")
     found = [doc[start:end].text for start, end, _ in word_list.longest(doc, as_written=True)]
