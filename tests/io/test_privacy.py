@@ -102,6 +102,15 @@ def test_every_task_and_preset(task, preset, lang, private, tmp_path):
     assert leaks(tmp_path) == []
 
 
+def test_raw_text_is_not_saved_either(private, tmp_path):
+    (texts := private / "texts.txt").write_text("\n".join(f"{NAME} {n} Oslo" for n in range(20)))
+    (labels := private / "labels.txt").write_text("sings\nruns\n")
+    settings = {"texts": texts, "max_steps": 1, "quiet": True}
+    spacy_ctxemb.train(task="textcat", labels=labels, output=tmp_path / "classes", **settings)
+    spacy_ctxemb.train(patterns=private / "names.jsonl", output=tmp_path / "names", **settings)
+    assert leaks(tmp_path) == []
+
+
 def test_vectors_a_word_list_training_further_and_a_package(private, tmp_path):
     inputs = {"vectors": private / "vectors", "patterns": private / "names.jsonl"}
     first = train(private / "ner.conll", preset="balanced", **inputs)
