@@ -27,6 +27,7 @@ def read_class_names(source: Labels, encoding: str = DEFAULT_ENCODING) -> dict[s
         name, entries = "labels", _read_memory(source, "labels")
     classes: dict[str, str] = {}
     for place, label, description in entries:
+        label = label.replace("\N{NO-BREAK SPACE}", " ")
         if not label.strip():
             raise CtxembError(f"{place}: the class has no name.")
         if classes.setdefault(label.strip(), description.strip()) != description.strip():
@@ -79,19 +80,22 @@ def _read_file(path: Path, encoding: str) -> list[tuple[str, str, str]]:
 
 def _read_rows(path: Path, encoding: str) -> Iterable[Row]:
     if tables.is_workbook(path):
-        return tables.read_workbook(path)
-    lines = read_all_lines(path, encoding)
-    separator = tables.find_separator(
-        lines, is_table=True, is_header=lambda fields: bool(_columns_in(fields))
-    )
+        return tables.read_workbook(path, _is_header)[0]
+    # A list that was pasted from a chat may still have Markdown's fences around it.
+    lines = ["" if line.startswith("```") else line for line in read_all_lines(path, encoding)]
+    separator = tables.find_separator(lines, is_table=True, is_header=_is_header)
     # Only some classes may have a description, and a name never has a tab in it.
-    if any("\t" in line.strip() for line in lines):
+    if not separator and any("\t" in line.strip() for line in lines):
         separator = "\t"
     elif not separator and tables.has_suffix(path, ".csv"):
         separator = ","
     if separator:
         return tables.split_quoted(path, lines, separator)
     return [Row(number, [line]) for number, line in enumerate(lines, start=1)]
+
+
+def _is_header(fields: Sequence[str]) -> bool:
+    return _columns_in(fields) is not None
 
 
 def _columns_in(header: Sequence[str]) -> tuple[int, int] | None:

@@ -14,6 +14,7 @@ from ..corpora.reader import Data, read_docs
 from ..corpora.sparse_cats import drop_zero_cats
 from ..corpora.summary import labels_of, shared_text
 from ..errors import CtxembError, warn
+from ..io.tables import plain_name
 from ..tasks import get_task
 from .splitting import hold_out, k_folds
 
@@ -111,6 +112,13 @@ def check_learnable(data: LabelledData, classes: Collection[str] = ()) -> None:
     taught = labels.intersection(label for doc in data.docs for label in doc.cats)
     if data.task == "intent" and not taught:
         raise CtxembError("The data has no intents. For its spans alone, pass --task ner.")
+    spellings = {plain_name(label): label for label in taught}
+    for name in sorted(set(classes) - taught):
+        if plain_name(name) in spellings:
+            raise CtxembError(
+                f"The class {name!r} is spelled {spellings[plain_name(name)]!r} in the data, so they "
+                "would be two classes. Spell them alike."
+            )
     label = min(taught or labels)
     if len(taught.union(classes)) == 1 and all(doc.cats.get(label) for doc in data.docs):
         raise CtxembError(

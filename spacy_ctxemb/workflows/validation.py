@@ -127,7 +127,8 @@ class _HeldOutEvidence:
             return self._predict(nlp, held)
         order = sorted(range(len(held.docs)), key=lambda i: labels_of(held.docs[i], held.task))
         halves = order[::2], order[1::2]
-        untuned, records = pipe.calibration, {}
+        untuned = pipe.calibration
+        records: dict[int, Record] = {}
         for tuning, scored in (halves, halves[::-1]):
             pipe.calibrate(read_examples(nlp, held.at(tuning).docs), nlp)
             records.update(zip(scored, self._predict(nlp, held.at(scored)), strict=True))

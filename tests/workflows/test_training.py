@@ -76,6 +76,14 @@ def test_a_part_is_held_out_for_the_score_and_then_all_is_learned(tiny, runs, ca
     assert capsys.readouterr() == ("", "")
 
 
+def test_the_saved_model_is_the_one_that_a_dev_file_gives(tiny):
+    data, pipelines = entity_records(20), []
+    for dev in (None, entity_records(5, seed=1)):
+        pipelines.append(train(data, dev=dev, max_steps=6).get_pipe("ctxemb_tagger"))
+    first, second = (pipe.model.predict([Doc(pipe.vocab, TEXT.split())])[0] for pipe in pipelines)
+    assert first == pytest.approx(second, abs=1e-5)
+
+
 def test_the_steps_follow_the_size_of_the_data():
     start, choice = spacy.blank("en"), training_plan.ModelChoice("small")
     steps = []
@@ -280,6 +288,7 @@ def test_texts_takes_several_files_and_none_of_them_becomes_the_data(monkeypatch
     [
         ([spacy.blank("en")("Nothing here")], {}, "no labels for --task ner"),
         (topic_records(9, labels=["food"]), {"task": "textcat"}, "texts of another class"),
+        (topic_records(4), {"task": "textcat", "labels": ["Food"]}, "is spelled 'food' in the"),
         (None, {}, "Give labelled DATA"),
         (None, {"patterns": {"X": ["a"]}}, "both --patterns and --texts"),
         (entity_records(3), {"labels": ["a", "b"]}, "--labels names the classes"),
