@@ -38,7 +38,7 @@ class Preset:
     omitted: by task, the embeddings that do not pay.
     recipes: by task, the settings that differ from the task's own recipe.
     gpu_transformers, gpu_recipes: by task, what takes the place of those on a GPU.
-    few_transformers: by task, what takes the place of those on a small corpus.
+    few_transformers, few_recipes: by task, what takes the place of those on a small corpus.
     """
 
     embeddings: tuple[str, ...]
@@ -53,12 +53,14 @@ class Preset:
     gpu_transformers: dict[str, Transformer] = field(default_factory=dict)
     gpu_recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
     few_transformers: dict[str, Transformer] = field(default_factory=dict)
+    few_recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def for_corpus(self, words: int | None) -> "Preset":
         """The preset for a corpus of that many words. None is a size that is not known."""
         if words is None or words > _FEW_WORDS:
             return self
-        return replace(self, transformers=self.transformers | self.few_transformers)
+        transformers = self.transformers | self.few_transformers
+        return replace(self, transformers=transformers, recipes=self.recipes | self.few_recipes)
 
     def on_gpu(self) -> "Preset":
         """The preset for a GPU, which can afford to train more."""
@@ -174,6 +176,7 @@ PRESETS = {
         precision="fastest",
         recipes=_OVER_A_TRANSFORMER,
         few_transformers={"ner": replace(_FOR_NAMES, fine_tune=2, lr_scale=0.1)},
+        few_recipes={"ner": _OVER_A_TRANSFORMER["ner"] | {"batch_words": 300}},
     ),
     "accurate": Preset(
         ("transformer", "flair", "charcnn", "vectors"),
