@@ -1,7 +1,7 @@
 """What a classifier learns before its first update, from examples, class names and raw text.
 
 The frozen vectors of a sample decide which of two models suits the data, and where the prototypes
-of `TextPrototypes` start. The names and the surest raw texts then join the batches of training.
+of `TextPrototypes` start. The names and the raw texts then join the batches of training.
 """
 
 import random
@@ -28,8 +28,8 @@ from ..text.class_phrases import class_phrases
 from ..training.prototypes import (
     cluster,
     common_part,
+    explained_share,
     left_out_cosines,
-    left_out_error,
     names_agree,
 )
 
@@ -37,11 +37,9 @@ from ..training.prototypes import (
 _COMPARED_SHARE, _COMPARED_WORDS = 0.25, (15_000, 80_000)
 # Below this many texts in the largest class, a comparison would be noise, and prototypes win it.
 _LEAST_TO_COMPARE = 20
-# The first model gains from fine-tuning, so the other's error must be lower by this factor.
-_CLEARLY_LOWER = 0.97
+# The first model gains from fine-tuning, so the other must explain more by this factor.
+_CLEARLY_MORE = 1.08
 _PLACING_WORDS, _RAW_WORDS = 30_000, 200_000
-# The share of each class's raw texts that training uses: those nearest to the class.
-_SURE_SHARE = 0.6
 # A text is nearer to a class's examples than to its name. A class that has only a name is given
 # back this share of the difference, and then what training will take from it: every example pushes
 # its prototype away.
@@ -68,7 +66,7 @@ class ClassEvidence:
 
 @dataclass
 class Labelled:
-    """Docs with their gold values, as (Docs, labels)."""
+    """Docs with their gold values, as (Docs, labels). A raw text has only zeros."""
 
     docs: list[Doc]
     truths: Tensor
@@ -142,8 +140,10 @@ def is_clearly_better(model: Classifier, usual: Classifier, data: Labelled, how:
     """Whether a model's vectors tell the classes apart better than the usual model's."""
     least, most = _COMPARED_WORDS
     sample = data.even_sample(min(max(_COMPARED_SHARE * sum(map(len, data.docs)), least), most))
-    own, others = (left_out_error(how.means(m, sample.docs), sample.truths) for m in (model, usual))
-    return own < _CLEARLY_LOWER * others
+    own, others = (
+        explained_share(how.means(m, sample.docs), sample.truths) for m in (model, usual)
+    )
+    return own > _CLEARLY_MORE * others
 
 
 @torch.no_grad()
@@ -182,13 +182,14 @@ def place_classes(
     if not is_exclusive:
         bias = -_boundaries(cosines, sample.truths, raw @ prototypes.T)
     elif raw_docs:
-        chances = cluster(raw, prototypes)
+        # Groups of raw texts place a class better than its name does, but worse than examples.
+        chances = cluster(raw, prototypes) * ~has_texts
         sums = sums + chances.T @ raw
         cosines = left_out_cosines(
             torch.cat([texts, raw]), torch.cat([sample.truths, chances]), sums
         )
         prototypes = functional.normalize(sums)
-        extras.append(Extras(_surest(Labelled(raw_docs, chances), raw @ prototypes.T), 1.0))
+        extras.append(Extras(Labelled(raw_docs, torch.zeros_like(chances)), 1.0))
     elif (is_named := (sample.truths >= 0.5) & has_name).any():
         gain = (cosines - to_names)[is_named].mean().clamp(min=0)
         bias = (_NAME_ALLOWANCE * gain + _LOST_IN_TRAINING) * ~has_texts
@@ -264,14 +265,3 @@ def _boundaries(cosines: Tensor, truths: Tensor, of_raw: Tensor) -> Tensor:
     without = (total + _UNRELATED) / (weights.sum(dim=0) + 1)
     having = ((truths * cosines).sum(dim=0) + without + _RELATED_GAIN) / (truths.sum(dim=0) + 1)
     return (without + having) / 2
-
-
-def _surest(raw: Labelled, cosines: Tensor) -> Labelled:
-    """Of each class, the raw texts that are nearest to it. Texts of no class are left out so."""
-    nearness, chosen = (raw.truths * cosines).sum(dim=1), raw.truths.argmax(dim=1)
-    rows: list[int] = []
-    for number in chosen.unique().tolist():  # type: ignore[no-untyped-call]
-        own = (chosen == number).nonzero()[:, 0]
-        ranked = own[nearness[own].argsort(descending=True)].tolist()
-        rows += ranked[: max(1, round(_SURE_SHARE * len(ranked)))]
-    return raw.at(rows)

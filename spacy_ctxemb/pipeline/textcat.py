@@ -62,6 +62,7 @@ _CALIBRATION_BATCH = 256
 # much, the threshold for declining falls that far.
 _FAMILIARITY_KEPT = 0.75
 _SAMPLE_WORDS = 3000
+_SHARPENING = 2.0
 _LABEL = "ctxemb_label"
 
 
@@ -263,13 +264,20 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         self._check_labels_are_known(examples, truths)
         self._count(truths, is_known)
         docs = [example.predicted for example in examples]
-        for extra in self.draw_extras(len(examples)) if extras is None else extras:
+        if extras is None:
+            extras = self.draw_extras(int(is_known.any(dim=1).sum()))
+        for extra in extras:
             docs, truths = docs + extra.docs, torch.cat([truths, extra.truths])
             is_known = torch.cat([is_known, torch.ones_like(extra.truths, dtype=torch.bool)])
         logits, backward = begin_update(self.model, docs)
         prior, truths, is_known = (
             t.to(logits.device) for t in (self._log_prior(), truths, is_known)
         )
+        # A raw text is drawn to the class that it is nearest to, which moves the boundaries to
+        # where there are few texts (Grandvalet and Bengio 2004).
+        if self.is_exclusive:
+            is_raw = (is_known.any(dim=1) & ~truths.any(dim=1))[:, None]
+            truths = torch.where(is_raw, (_SHARPENING * logits[0].detach()).softmax(dim=1), truths)
         loss = cross_entropy(logits + prior, truths, is_known, self.is_exclusive)
         loss = loss / is_known.any(dim=1).sum().clamp(min=1)
         backward(loss)

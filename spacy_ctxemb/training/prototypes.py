@@ -73,8 +73,8 @@ def _chances(texts: Tensor, classes: Tensor) -> Tensor:
     )
 
 
-def left_out_error(vectors: Tensor, truths: Tensor) -> float:
-    """The leave-one-out squared error of a ridge regression, at its best penalty."""
+def explained_share(vectors: Tensor, truths: Tensor) -> float:
+    """The share of the labels' variance that a ridge regression explains, at its best penalty."""
     vectors, truths = (each.double() - each.double().mean(dim=0) for each in (vectors, truths))
     variances = vectors.var(dim=0)
     vectors = vectors / (variances + variances.mean() + 1e-12).sqrt()
@@ -85,4 +85,4 @@ def left_out_error(vectors: Tensor, truths: Tensor) -> float:
         fitted = (basis * kept) @ (basis.T @ truths)
         leverage = basis.square() @ kept + 1 / len(vectors)
         errors.append(float(((truths - fitted) / (1 - leverage)[:, None]).square().mean()))
-    return min(errors)
+    return max(1 - min(errors) / (float(truths.square().mean()) + 1e-12), 0.0)
