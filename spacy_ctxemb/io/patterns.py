@@ -57,7 +57,10 @@ def read_patterns(source: Patterns, encoding: str = DEFAULT_ENCODING) -> list[Pa
 
 def _read_file(path: Path, encoding: str) -> Iterable[Pattern]:
     if tables.is_workbook(path):
-        return _read_table(path, tables.read_workbook(path))
+        rows, others = tables.read_workbook(path, lambda row: _columns_in(row) is not None)
+        if others:
+            warn(f"{path}: one sheet is read as the word list, and {others} more are left out.")
+        return _read_table(path, rows)
     lines = read_all_lines(path, encoding)
     first = next((line.strip() for line in lines if line.strip()), "")
     if tables.has_suffix(path, ".json", ".jsonl") or first.startswith('{"'):

@@ -13,6 +13,7 @@ from ..io.files import DEFAULT_ENCODING
 from ..io.patterns import Patterns, read_patterns
 from ..layers.embed.gazetteer import GazetteerOptions, set_word_list
 from ..layers.options import layers_with
+from ..text.lines import item_starts
 from ..text.word_list import WordList
 
 # A start, an end and a label, in tokens or in characters.
@@ -27,17 +28,24 @@ class ListVote:
 
     labels: those that both have. weight: the list's share of a span's confidence, for those labels.
     as_written: as in `WordList.longest`.
+    one_line: the labels whose spans do not run from one line of a list or address into the next.
     """
 
     word_list: WordList
     labels: frozenset[str]
     weight: float
     as_written: bool
+    one_line: frozenset[str]
 
     def spans(self, doc: Doc) -> list[Span]:
         """The list's own answer."""
-        matches = self.word_list.longest(doc, as_written=self.as_written)
-        return [Span(doc, *match) for match in matches if match[2] in self.labels]
+        starts = set(item_starts(doc) if self.one_line else ())
+        return [
+            Span(doc, start, end, label)
+            for start, end, label in self.word_list.longest(doc, as_written=self.as_written)
+            if label in self.labels
+            and (label not in self.one_line or starts.isdisjoint(range(start + 1, end)))
+        ]
 
     def cast(self, doc: Doc, found: Mapping[Span, float], threshold: float) -> dict[Span, float]:
         """The model's spans and the list's, with their joint confidences above `threshold`."""
@@ -78,7 +86,11 @@ def get_list_vote(pipe: Any) -> ListVote | None:
     for layer, _ in _gazetteers_of(pipe):
         word_list: WordList = layer.attrs["word_list"]
         if labels := frozenset(word_list.labels).intersection(getattr(pipe, "labels", ())):
-            return ListVote(word_list, labels, layer.attrs["weight"], layer.attrs["as_written"])
+            one_line = frozenset[str]()
+            if getattr(pipe, "split_lines", False):
+                one_line = labels.difference(pipe.cfg.get("multiline_labels", ()))
+            weight, as_written = layer.attrs["weight"], layer.attrs["as_written"]
+            return ListVote(word_list, labels, weight, as_written, one_line)
     return None
 
 

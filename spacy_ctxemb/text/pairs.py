@@ -85,7 +85,7 @@ def boundary_of(doc: Doc) -> int:
     if group.attrs.get("tokens", len(doc)) == len(doc):
         start, character = group[1].start, group[1].start_char
         if start == len(doc) or doc[start].idx == character:
-            return start
+            return int(start)
     boundary = next((token.i for token in doc if token.idx == character), None)
     if boundary is None:
         raise CtxembError(

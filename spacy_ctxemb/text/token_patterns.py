@@ -58,7 +58,7 @@ class TokenPatterns:
         if operator == "!":
             test["OP"] = "!"
         key = self._strings.add(repr(test))
-        if key not in self._tests:
+        if not self._tests.has_key(key):
             self._tests.add(key, [[test]])
         least, most = counts_of(operator)
         optional = [_Step(key, True, most is None)] * (1 if most is None else most - least)

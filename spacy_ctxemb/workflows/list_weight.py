@@ -110,6 +110,11 @@ class ListEvidence:
             scored += at_threshold(blended, own.threshold)
         return scored
 
+    def weight_in(self, nlp: Language) -> float:
+        """The list's share of a span's confidence, as the pipeline has it now."""
+        vote = get_list_vote(find_part(nlp, self._name, SequenceTagger))
+        return vote.weight if vote else 0.0
+
     def alone(self, records: Sequence[Record]) -> list[Record]:
         """The records with the list's own answers, in whichever letter case scores higher."""
         return _list_alone(self._cases(records))

@@ -80,8 +80,9 @@ class _Component(Guesser):
     """Runs a pipeline, and reads the answers and confidences of one of its components."""
 
     def __init__(self, nlp: Language, name: str, annotation: Annotation) -> None:
-        self.pipe: Any = nlp.get_pipe(name)
-        super().__init__(nlp, name, tuple(self.pipe.labels), annotation)
+        pipe: Any = nlp.get_pipe(name)
+        super().__init__(nlp, name, tuple(pipe.labels), annotation)
+        self.pipe = pipe
 
     def __call__(self, docs: list[Doc]) -> list[Guess]:
         """The components after this one are not run."""

@@ -30,6 +30,8 @@ def test_a_model_that_has_learned_nothing_does_not_spoil_a_good_list(monkeypatch
     assert nlp.meta["report"]["dev"]["f1"] == nlp.meta["report"]["word_list"]["f1"] == 1
     for name in NAMES[100:120]:
         assert labelled(nlp(f"take {name} now").ents) == [(name, "DRUG")] * (name in drugs)
+    spacy_ctxemb.set_patterns(nlp, {"DRUG": ["Milk Thistle"]})
+    assert nlp("take Milk Thistle").ents and not nlp("Eggs\nMilk\nThistle\nRice").ents
 
 
 @pytest.mark.parametrize("listed", [[*NAMES[::10], "take"], NAMES[:100]], ids=["poor", "own names"])

@@ -170,6 +170,14 @@ def test_a_list_is_read_as_users_save_it(tmp_path, name, content):
     assert read_patterns(tmp_path / name) == [(label, text) for text, label in CITIES]
 
 
+def test_a_list_is_read_from_a_workbook(tmp_path):
+    workbook = pytest.importorskip("openpyxl").Workbook()
+    for row in [("name", "label"), *CITIES]:
+        workbook.active.append(row)
+    workbook.save(tmp_path / "names.xlsx")
+    assert read_patterns(tmp_path / "names.xlsx") == [(label, text) for text, label in CITIES]
+
+
 def test_a_list_is_read_from_memory():
     pandas = pytest.importorskip("pandas")
     frames = [pandas.DataFrame(CITIES, columns=columns) for columns in (None, ["who", "label"])]
