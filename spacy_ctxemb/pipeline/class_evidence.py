@@ -1,9 +1,10 @@
 """What a classifier learns before its first update, from examples, class names and raw text.
 
 The frozen vectors of a sample decide which of two models suits the data, and where the prototypes
-of `TextPrototypes` start. The names and the raw texts then join the batches of training.
+of `TextPrototypes` start. The names and the surest raw texts then join the batches of training.
 """
 
+import math
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -31,6 +32,7 @@ from ..training.prototypes import (
     explained_share,
     left_out_cosines,
     names_agree,
+    propagate,
 )
 
 # The models are compared on a quarter of the words, within these bounds.
@@ -40,6 +42,8 @@ _LEAST_TO_COMPARE = 20
 # The first model gains from fine-tuning, so the other must explain more by this factor.
 _CLEARLY_MORE = 1.08
 _PLACING_WORDS, _RAW_WORDS = 30_000, 200_000
+# The share of the raw texts that training uses.
+_SURE_SHARE = 0.8
 # A text is nearer to a class's examples than to its name. A class that has only a name is given
 # back this share of the difference, and then what training will take from it: every example pushes
 # its prototype away.
@@ -66,7 +70,7 @@ class ClassEvidence:
 
 @dataclass
 class Labelled:
-    """Docs with their gold values, as (Docs, labels). A raw text has only zeros."""
+    """Docs with their gold values, as (Docs, labels)."""
 
     docs: list[Doc]
     truths: Tensor
@@ -189,7 +193,10 @@ def place_classes(
             torch.cat([texts, raw]), torch.cat([sample.truths, chances]), sums
         )
         prototypes = functional.normalize(sums)
-        extras.append(Extras(Labelled(raw_docs, torch.zeros_like(chances)), 1.0))
+        if sample.docs:
+            known = torch.cat([texts, named, prototypes])
+            truths = torch.cat([sample.truths, names.truths, torch.eye(len(labels))])
+            extras.append(Extras(_surest(raw_docs, propagate(known, truths, raw)), 1.0))
     elif (is_named := (sample.truths >= 0.5) & has_name).any():
         gain = (cosines - to_names)[is_named].mean().clamp(min=0)
         bias = (_NAME_ALLOWANCE * gain + _LOST_IN_TRAINING) * ~has_texts
@@ -265,3 +272,10 @@ def _boundaries(cosines: Tensor, truths: Tensor, of_raw: Tensor) -> Tensor:
     without = (total + _UNRELATED) / (weights.sum(dim=0) + 1)
     having = ((truths * cosines).sum(dim=0) + without + _RELATED_GAIN) / (truths.sum(dim=0) + 1)
     return (without + having) / 2
+
+
+def _surest(docs: list[Doc], chances: Tensor) -> Labelled:
+    """The raw texts whose best class is furthest ahead. Most texts of no class are left out so."""
+    best, second = chances.topk(2).values.unbind(dim=1)
+    rows = (best - second).argsort(descending=True)[: math.ceil(_SURE_SHARE * len(docs))]
+    return Labelled(docs, functional.normalize(chances.square(), p=1)).at(rows.tolist())

@@ -62,7 +62,6 @@ _CALIBRATION_BATCH = 256
 # much, the threshold for declining falls that far.
 _FAMILIARITY_KEPT = 0.75
 _SAMPLE_WORDS = 3000
-_SHARPENING = 2.0
 _LABEL = "ctxemb_label"
 
 
@@ -273,11 +272,6 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         prior, truths, is_known = (
             t.to(logits.device) for t in (self._log_prior(), truths, is_known)
         )
-        # A raw text is drawn to the class that it is nearest to, which moves the boundaries to
-        # where there are few texts (Grandvalet and Bengio 2004).
-        if self.is_exclusive:
-            is_raw = (is_known.any(dim=1) & ~truths.any(dim=1))[:, None]
-            truths = torch.where(is_raw, (_SHARPENING * logits[0].detach()).softmax(dim=1), truths)
         loss = cross_entropy(logits + prior, truths, is_known, self.is_exclusive)
         loss = loss / is_known.any(dim=1).sum().clamp(min=1)
         backward(loss)

@@ -14,8 +14,11 @@ _LONGEST_MEAN = 0.75
 # Names count as evidence if they rank a text's own class above another this often.
 _LEAST_AGREEMENT, _LEAST_TEXTS_TO_TELL = 0.55, 20
 _PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
-# The settings of `cluster`, chosen on the dev sets of Banking77 and CLINC150.
+# The settings of `cluster` and `propagate`, chosen on the dev sets of Banking77 and CLINC150.
 _ROUNDS, _SHARPNESS, _ANCHOR = 5, 30.0, 0.35
+_KERNEL_SHARPNESS, _KERNEL_PENALTY, _GUESS_SHARPNESS = 2.0, 0.1, 15.0
+_NEIGHBOURS, _NEIGHBOURS_SHARE = 8, 0.5
+_BLOCK_TEXTS = 1000
 
 
 def common_part(vectors: Tensor) -> Tensor:
@@ -71,6 +74,25 @@ def _chances(texts: Tensor, classes: Tensor) -> Tensor:
     return (
         (_SHARPNESS * (cosines - cosines.amax(dim=1, keepdim=True))).clamp(min=-30).softmax(dim=1)
     )
+
+
+def propagate(known: Tensor, truths: Tensor, raw: Tensor) -> Tensor:
+    """The probabilities of the classes for unlabelled texts, from labelled ones of unit length.
+
+    A kernel ridge regression guesses, and each guess is then mixed with those of its neighbours.
+    """
+
+    def kernel(texts: Tensor) -> Tensor:
+        return (_KERNEL_SHARPNESS * (texts @ known.T - 1)).exp()
+
+    weights = torch.linalg.solve(kernel(known) + _KERNEL_PENALTY * torch.eye(len(known)), truths)
+    blocks, count = raw.split(_BLOCK_TEXTS), min(_NEIGHBOURS, len(raw))
+    guesses = torch.cat([_GUESS_SHARPNESS * kernel(block) @ weights for block in blocks]).softmax(1)
+    neighbours = torch.cat([(block @ raw.T).topk(count).indices for block in blocks])
+    chances: Tensor = guesses
+    for _ in range(_ROUNDS):
+        chances = guesses.lerp(functional.embedding_bag(neighbours, chances), _NEIGHBOURS_SHARE)
+    return chances
 
 
 def explained_share(vectors: Tensor, truths: Tensor) -> float:
