@@ -116,8 +116,8 @@ def check_learnable(data: LabelledData, classes: Collection[str] = ()) -> None:
     for name in sorted(set(classes) - taught):
         if plain_name(name) in spellings:
             raise CtxembError(
-                f"The class {name!r} is spelled {spellings[plain_name(name)]!r} in the data, so they "
-                "would be two classes. Spell them alike."
+                f"The class {name!r} is spelled {spellings[plain_name(name)]!r} in the data, so "
+                "they would be two classes. Spell them alike."
             )
     label = min(taught or labels)
     if len(taught.union(classes)) == 1 and all(doc.cats.get(label) for doc in data.docs):
