@@ -16,7 +16,7 @@ from ..pipeline.word_lists import compile_patterns, give_word_list, has_gazettee
 from ..tasks import get_task
 from ..templates import make_config
 from ..templates.presets import get_preset
-from .cross_prediction import fold_config
+from .cross_prediction import fold_config, with_plain_probabilities
 from .fitting import Fitted, Source, fit, set_max_steps
 from .frozen_vectors import FrozenVectors
 from .model_choice import ModelChoice
@@ -111,7 +111,7 @@ class TrainingPlan:
         labels, vectors = {"labels": self.word_list.labels}, FrozenVectors()
 
         def train_light(docs: list[Doc]) -> Language:
-            config = fold_config(_with_docs(empty, docs), self._choice)
+            config = with_plain_probabilities(fold_config(_with_docs(empty, docs), self._choice))
             (name,) = config["nlp"]["pipeline"]
             config["components"][name]["threshold"] = LIGHT_THRESHOLD
             shown = None if self.quiet else "Looking for names that the list lacks"

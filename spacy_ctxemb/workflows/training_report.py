@@ -23,6 +23,7 @@ class TrainingReport:
     cross_validation: the scores of the predictions of all `folds` together.
     dev_repeats, fold_repeats: how much of the scored text was also in training.
     word_list: the scores of its matches alone, on the dev data or else on that of the folds.
+    list_weight: the word list's share of a span's confidence.
     threshold: how likely a span must be to be kept.
     filled_labels: those that an updated model supplied itself, since the new data leaves them out.
     """
@@ -39,6 +40,7 @@ class TrainingReport:
     cross_validation: Scores | None = None
     fold_repeats: Repeats = field(default_factory=Repeats)
     word_list: Scores | None = None
+    list_weight: float = 0.0
     threshold: float | None = None
     added_labels: list[str] = field(default_factory=list)
     filled_labels: list[str] = field(default_factory=list)
@@ -71,6 +73,11 @@ class TrainingReport:
             )
         if self.threshold is not None:
             notes.append(f"It keeps the spans that are likelier than {self.threshold:g}.")
+        if self.threshold is not None and self.threshold >= 1 - self.list_weight > 0:
+            notes.append(
+                "For the list's labels it gives only names that the list has, since the model's "
+                "others did not clearly raise the score. More labelled data may change that."
+            )
         if self.added_labels:
             notes.append(f"It has learned {', '.join(self.added_labels)}.")
         if self.filled_labels:

@@ -150,6 +150,7 @@ class _HeldOutEvidence:
                 report.word_list = score_records(scored, report.task)
             records = self._list.tune(nlp, records)
             report.threshold = get_threshold(nlp, name)
+            report.list_weight = self._list.weight_in(nlp)
         elif (threshold := get_threshold(nlp, name)) is not None:
             # The old model's own answers would only confirm the threshold that made them.
             if report.filled_labels:
