@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 import spacy
 import typer
+from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.training import Example
 
@@ -34,7 +35,7 @@ def numbers_in_a_row(count: int) -> Work:
     return lambda: layer.predict([doc])
 
 
-def _labelled(nlp: spacy.Language, count: int) -> list[Doc]:
+def _labelled(nlp: Language, count: int) -> list[Doc]:
     docs = [nlp.make_doc(f"text {number}") for number in range(count)]
     for number, doc in enumerate(docs):
         doc.cats = {CLASSES[number % len(CLASSES)]: 1.0}
