@@ -93,7 +93,8 @@ def test_the_manuals_commands_links_and_figures_hold(page):
         words = shlex.split(line, comments=True)
         size = 3 if " ".join(words[:3]) in known else 2
         known[" ".join(words[:size])].make_context("ctxemb", words[size:])
-    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", text):
+    prose = re.sub(r"`[^`\n]+`", "", text)
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", prose):
         assert (target := page.parent / name if name else page).exists()
         assert not anchor or anchor in anchors_of(target)
 

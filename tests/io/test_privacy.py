@@ -37,7 +37,7 @@ def leaks(folder):
 @pytest.fixture(scope="module")
 def private(tmp_path_factory, lm_path):
     folder = tmp_path_factory.mktemp(FOLDER)
-    save_tiny_transformer(folder / "bert", num_hidden_layers=12)
+    save_tiny_transformer(folder / "bert", num_hidden_layers=20)
     shutil.copytree(lm_path, folder / "lm")
     vectors = helpers.blank_with_vectors()
     vectors(f"{NAME} has no vector.")

@@ -1,6 +1,7 @@
 """Long Docs, other processes and odd characters."""
 
 import multiprocessing
+import unicodedata
 
 import numpy as np
 import pytest
@@ -100,7 +101,8 @@ def test_odd_characters_get_the_vectors_of_a_plain_loop(lower, lm_path):
         "ctxemb", config={"model": arch("Flair", source=lm_path, lower=lower, context="doc")}
     )
     doc = nlp(Doc(nlp.vocab, words=[word for odd in ODD for word in (odd, "Cat")]))
-    words, columns = [t.text.lower() if lower else t.text for t in doc if not t.is_space], []
+    texts = [unicodedata.normalize("NFC", token.text) for token in doc if not token.is_space]
+    words, columns = [text.lower() if lower else text for text in texts], []
     for direction, lm in load_char_lms(lm_path).items():
         step = 1 if direction == "forward" else -1
         state, states = lm.start(1), []

@@ -37,6 +37,8 @@ def train(monkeypatch, tmp_path):
 @pytest.fixture
 def signal_in(monkeypatch):
     """Send a real signal at the start of one call of a function."""
+    # A shell starts a background job with Ctrl-C ignored.
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def arrange(owner, name, call=0, number=signal.SIGINT):
         function, calls = getattr(owner, name), itertools.count()
@@ -48,7 +50,8 @@ def signal_in(monkeypatch):
 
         monkeypatch.setattr(owner, name, signalling)
 
-    return arrange
+    yield arrange
+    signal.signal(signal.SIGINT, former)
 
 
 def contents(folder):
@@ -105,10 +108,10 @@ def test_a_full_disk_loses_no_report(train, tmp_path, monkeypatch, capsys, is_al
     to_disk, elsewhere = spacy.Language.to_disk, tmp_path / "elsewhere"
     elsewhere.mkdir()
 
-    def failing(nlp, path):
+    def failing(nlp, path, **settings):
         if is_all_full or elsewhere not in path.parents:
             raise OSError(errno.ENOSPC, "No space left on device")
-        to_disk(nlp, path)
+        to_disk(nlp, path, **settings)
 
     monkeypatch.setattr(spacy.Language, "to_disk", failing)
     monkeypatch.setattr(tempfile, "tempdir", str(elsewhere))
