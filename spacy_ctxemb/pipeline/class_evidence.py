@@ -171,7 +171,7 @@ def place_classes(
     means = how.means(model, list(chain(*groups)))
     # Names alone are too few, and too unlike the texts, to show what those have in common.
     centre = common_part(means) if sample.docs or raw_docs else torch.zeros(means.shape[1])
-    texts, named, raw = functional.normalize(means - centre).split(list(map(len, groups)))
+    texts, named, raw = torch.split(functional.normalize(means - centre), list(map(len, groups)))
 
     to_names = texts @ functional.normalize(names.truths.T @ named).T
     has_name, has_texts = names.truths.any(dim=0), sample.truths.any(dim=0)

@@ -25,7 +25,7 @@ def common_part(vectors: Tensor) -> Tensor:
     """What to take off each vector, so that the direction they share does not drown the rest."""
     mean = vectors.mean(dim=0)
     spread = (vectors - mean).square().sum(dim=1).mean().sqrt()
-    return mean * (1 - _LONGEST_MEAN * spread / mean.norm().clamp(min=1e-9)).clamp(min=0)
+    return mean * max(1 - _LONGEST_MEAN * float(spread) / (float(mean.norm()) + 1e-9), 0.0)
 
 
 def left_out_cosines(directions: Tensor, truths: Tensor, sums: Tensor) -> Tensor:
@@ -86,7 +86,7 @@ def propagate(known: Tensor, truths: Tensor, raw: Tensor) -> Tensor:
         return (_KERNEL_SHARPNESS * (texts @ known.T - 1)).exp()
 
     weights = torch.linalg.solve(kernel(known) + _KERNEL_PENALTY * torch.eye(len(known)), truths)
-    blocks, count = raw.split(_BLOCK_TEXTS), min(_NEIGHBOURS, len(raw))
+    blocks, count = torch.split(raw, _BLOCK_TEXTS), min(_NEIGHBOURS, len(raw))
     guesses = torch.cat([_GUESS_SHARPNESS * kernel(block) @ weights for block in blocks]).softmax(1)
     neighbours = torch.cat([(block @ raw.T).topk(count).indices for block in blocks])
     chances: Tensor = guesses
