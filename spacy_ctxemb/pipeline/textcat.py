@@ -70,6 +70,10 @@ class Scores(np.ndarray[Any, np.dtype[np.float32]]):
 
     is_declined: Sequence[bool] = ()
 
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        # What is computed from the probabilities is a plain array or number.
+        return np.asarray(array)[()]
+
 
 # spaCy declares its labels as a tuple of exactly one string, which mypy holds against ours.
 class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
