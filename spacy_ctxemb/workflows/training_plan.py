@@ -66,6 +66,9 @@ class TrainingPlan:
 
     def _config_for(self, data: LabelledData) -> Config:
         choice, start = self._choice, self._start
+        if choice.preset == "accurate" and data.task == "textcat" and not data.docs:
+            # Without examples, the larger sentence encoder is no better at matching class names.
+            choice = replace(choice, preset="balanced")
         is_new = not choice.from_pipeline
         has_vectors = bool(choice.vectors or start.vocab.vectors.size)
         embeddings = get_preset(choice.preset).embeddings_for(
