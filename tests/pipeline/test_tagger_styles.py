@@ -124,6 +124,16 @@ def test_a_rare_label_must_win_by_more():
     assert extra_loss("COMMON") == pytest.approx(4 - rarity, abs=1e-3)
 
 
+def test_a_temperature_lowers_confidences_and_keeps_the_best_path():
+    nlp = make()
+    fit(nlp, examples := entity_examples(nlp))
+    sure = nlp(examples[0].text)
+    doubtful = make({"temperature": 2.5}).from_bytes(nlp.to_bytes())(examples[0].text)
+    assert names(doubtful) == names(sure) != []
+    for lower, higher in zip(doubtful.ents, sure.ents, strict=True):
+        assert 0 < lower._.ctxemb_score < higher._.ctxemb_score
+
+
 def test_an_encoder_can_keep_its_input():
     config = {
         "model": arch("BiLSTM", embed=arch("CharCNN", width=6), hidden_size=4, keep_input=True)

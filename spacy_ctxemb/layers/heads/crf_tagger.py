@@ -18,6 +18,7 @@ from thinc.api import Model
 from thinc.types import Floats2d
 
 from ...errors import CtxembError
+from ...nn.heads.crf import Chain
 from ...nn.heads.lattice import Doubles, Lattice
 from ...nn.heads.posterior import Posterior
 from ...nn.heads.tag_head import TagHead, soft_cross_entropy
@@ -60,6 +61,7 @@ def build_crf_tagger(
     factored: bool = False,
     margin: float = 0.0,
     lr_scale: float = 1.0,
+    temperature: float = 1.0,
 ) -> Embedder:
     """Build a model that scores each tag for each token, as (tokens, tags) for each Doc.
 
@@ -67,12 +69,16 @@ def build_crf_tagger(
     factored: the tags of spans share weights by label and by place, which helps with few examples.
     margin: in training, a gold tag must win by this, over the fourth root of its label's count.
     lr_scale: the head's learning rate, as a multiple of the optimiser's.
+    temperature: divides all scores outside training, so that a value above 1 lowers confidences.
     """
+    if temperature <= 0:
+        raise CtxembError(f"temperature must be above 0, not {temperature}.")
     if min(margin, lr_scale) < 0:
         raise CtxembError(f"margin and lr_scale must be at least 0, not {min(margin, lr_scale)}.")
     head = CRFHead(
         factored=factored,
         margin=margin,
+        temperature=temperature,
         crf=crf,
         constrained=constrained,
         context=Context(context, splitter),
@@ -134,6 +140,7 @@ class CRFHead(TaggerHead):
     constrained: bool
     factored: bool = False
     margin: float = 0.0
+    temperature: float = 1.0
 
     def expect_outside(self, model: Embedder, share: float) -> None:
         """Start the tag O at its frequency."""
@@ -216,7 +223,12 @@ class CRFHead(TaggerHead):
         """The batch's scores, a few sentences at a time, which bounds the memory."""
         with torch.no_grad():
             chain = module_of(model, TagHead).chain(learned=self.crf, constrained=self.constrained)
-        return chain.lattices(select_rows(join(model, scores), sequences.rows), sequences.lengths)
+        emissions = select_rows(join(model, scores), sequences.rows)
+        if self.temperature != 1:
+            emissions = emissions / self.temperature
+            moves = chain.transitions, chain.start, chain.end
+            chain = Chain(*(part.detach() / self.temperature for part in moves))
+        return chain.lattices(emissions, sequences.lengths)
 
 
 def _allowed(tags: Indices, tag_count: int) -> NDArray[np.bool_]:
