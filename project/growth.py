@@ -75,14 +75,14 @@ def cost_of(work: Work) -> tuple[float, float]:
 def main() -> None:
     """Print a row of the manual's table for each case."""
     cases = {
-        "numbers in a row": (numbers_in_a_row, 10_000),
+        "numbers in a row": (numbers_in_a_row, 1000),
         "texts of 1,000 classes, predicted and scored": (scoring_a_classifier, 1000),
         "texts of 1,000 classes, in the scorer of `spacy train`": (the_scorer, 1000),
     }
     growths = []
     for name, (prepare, size) in cases.items():
         small, large = cost_of(prepare(size)), cost_of(prepare(10 * size))
-        cells = " | ".join(f"{seconds:.2f}, {peak:.1f}" for seconds, peak in (small, large))
+        cells = " | ".join(f"{seconds:.3f}, {peak:.1f}" for seconds, peak in (small, large))
         print(f"| {10 * size:,} {name} | {cells} |", flush=True)
         growths += [after / before for before, after in zip(small, large, strict=True)]
     if max(growths) > MOST_GROWTH:
