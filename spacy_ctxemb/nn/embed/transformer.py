@@ -17,6 +17,9 @@ from .transformer_blocks import UNSEEN, BertBlock, ModernBertBlock, SmoothedLine
 from .word_pieces import WordPieces
 
 _INT8_LEVELS = 127
+# oneDNN compiles and keeps megabytes of kernels for each shape. So in training, one more window
+# fills a batch up to a multiple of this many pieces.
+_ROW_STEP = 32
 # Tokenizers number their pieces roughly by frequency, so the first ones stand in for text.
 _SAMPLE_PIECES, _SAMPLE_WINDOWS, _SAMPLE_LENGTH = 5000, 8, 24
 
@@ -143,13 +146,16 @@ class Transformer(nn.Module):
 
         Returns the last states, and the sum of the outputs of the blocks that are in `summed`.
         """
+        pieces = len(states)
+        if states.is_cpu and torch.is_grad_enabled() and (spare := -pieces % _ROW_STEP):
+            states, lengths = nn.functional.pad(states, (0, 0, 0, spare)), np.append(lengths, spare)
         total = torch.zeros_like(states)
         for number in blocks:
             block, bias = self.block(number), self.attention_bias(number, int(lengths.max()))
             states = block(states, lengths, bias, dropout)
             if number in summed:
                 total = total + block.output(states)
-        return states, total
+        return states[:pieces], total[:pieces]
 
     @torch.no_grad()
     def calibrate(self) -> None:
