@@ -87,7 +87,8 @@ def with_plain_probabilities(config: Config) -> Config:
     (component,) = config["components"].values()
     if "vary_case" in component:
         component["vary_case"] = 0.0
-    component["model"].pop("margin", None)
+    for setting in ("margin", "temperature"):
+        component["model"].pop(setting, None)
     return config
 
 

@@ -128,6 +128,8 @@ class TrainingPlan:
         config = self._config_for(data)
         config["initialize"]["components"][self.component] = labels
         config["components"][self.component]["threshold"] = found.threshold
+        # That threshold is one for the model's own probabilities.
+        config["components"][self.component]["model"].pop("temperature", None)
         fitted = self._fit_anew(config, data, title, hide_word_list=True)
         set_list_vote(fitted.nlp.get_pipe(self.component), found.weight, found.as_written)
         return fitted
