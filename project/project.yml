@@ -46,7 +46,7 @@ description: |
   |---|---|
   | `presets`, `run` | The accuracy of each preset, and of the studies in `experiments.py` |
   | `benchmark`, `benchmark.presets`, `low_rank`, `scaling` | Speed beside Flair and spaCy, and on several machines |
-  | `load`, `reading`, `growth` | Memory and time on extreme input, and on large training files |
+  | `load`, `reading`, `growth`, `long_documents` | Memory and time on extreme input, and on large training files |
   | `chinese` | Entities in Chinese, from raw text |
   | `skewed`, `new_label`, `word_list` | Unequal classes, `--from` and `--patterns` |
   | `planted_faults`, `labelling_curve` | `ctxemb review` and `ctxemb suggest` |

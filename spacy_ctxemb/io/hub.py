@@ -68,20 +68,6 @@ def read_config(name: str, advice: str = "") -> Any:
     return _load("AutoConfig", name, advice)
 
 
-def read_architecture(name: str) -> str:
-    """The class that a model was saved from, such as "BertForTokenClassification", or ""."""
-    architectures = read_config(name).architectures
-    return str(architectures[0]) if architectures else ""
-
-
-def read_depth(name: str) -> int:
-    """How many layers a model has. This downloads none of its weights."""
-    depth = getattr(read_config(name), "num_hidden_layers", None)
-    if not isinstance(depth, int):
-        raise CtxembError(f"The config of the transformer {name} gives no number of layers.")
-    return depth
-
-
 def split_revision(name: str) -> tuple[str, str | None]:
     """The id and the revision of `id@revision`. A folder's name may have an @ of its own."""
     if "@" not in name or Path(name).is_dir():

@@ -35,14 +35,15 @@ def cache(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name, depth", [("a/model", 3), ("a/model@old", 2), (f"a/model@{OLD}", 2)])
 def test_a_name_may_have_a_revision(cache, name, depth, capsys):
     capsys.readouterr()
-    assert hub.read_depth(name) == len(import_transformer(name, None, False)[0].blocks) == depth
+    assert hub.read_config(name).num_hidden_layers == depth
+    assert len(import_transformer(name, None, False)[0].blocks) == depth
     assert capsys.readouterr().err == ""
 
 
 def test_a_folder_may_have_an_at_sign_but_no_revision(cache, tmp_path):
-    assert hub.read_depth(str(shutil.copytree(cache, tmp_path / "mine@2"))) == 3
+    assert hub.read_config(str(shutil.copytree(cache, tmp_path / "mine@2"))).num_hidden_layers == 3
     with pytest.raises(CtxembError, match="a folder has none"):
-        hub.read_depth(f"{cache}@old")
+        hub.read_config(f"{cache}@old")
 
 
 def test_a_download_says_its_size_and_a_failed_one_names_the_way_out(cache, monkeypatch, capsys):
@@ -71,7 +72,7 @@ def test_a_models_own_code_is_never_run(tmp_path, monkeypatch):
     settings = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
     (tmp_path / "config.json").write_text(json.dumps(settings))
     with pytest.raises(CtxembError, match="needs code of its own"):
-        hub.read_depth(str(tmp_path))
+        hub.read_config(str(tmp_path))
     assert not (tmp_path / "ran").exists()
 
 

@@ -1,4 +1,4 @@
-"""The presets for two texts, over a tiny transformer in place of the one that they download."""
+"""The presets, over a tiny transformer in place of the one that they download."""
 
 import pytest
 import spacy
@@ -10,7 +10,7 @@ from spacy_ctxemb.nn.embed.transformer import Transformer
 from spacy_ctxemb.nn.embed.transformer_import import import_transformer
 from spacy_ctxemb.templates import make_config, presets
 
-from ..helpers import PAIRS
+from ..helpers import PAIRS, intent_examples
 from ..tiny_transformers import save_tiny_transformer
 
 
@@ -37,3 +37,16 @@ def test_only_english_questions_get_a_frozen_reader(preset):
     english, german = (make_config("qa", lang=lang, preset=preset) for lang in ("en", "de"))
     assert "squad" in english and "fine_tune = 0" in english
     assert "squad" not in german and "fine_tune = 6" in german
+
+
+@pytest.mark.parametrize("task", ["ner", "textcat", "intent"])
+def test_a_transformer_of_ones_own_takes_the_presets_place_however_shallow(task, tmp_path):
+    name = save_tiny_transformer(tmp_path / "bert", num_hidden_layers=1)
+    docs = [example.reference for example in intent_examples(spacy.blank("en"))]
+    nlp = spacy_ctxemb.train(docs, task=task, dev=docs, transformer=name, max_steps=1, quiet=True)
+    layers = nlp.pipeline[0][1].model.walk()
+    (layer,) = (each for each in layers if each.name == "ctxemb_transformer")
+    assert (module_of(layer, Transformer).width, len(module_of(layer, Transformer).blocks)) == (
+        16,
+        1,
+    )
