@@ -130,7 +130,7 @@ def _tuned(names: tuple[str, str], lr_scale: float, layers: int = 3) -> Transfor
 
 # A transformer's vectors leave less to learn, so fewer steps will do.
 _OVER_A_TRANSFORMER: dict[str, dict[str, Any]] = {
-    "ner": {"steps": 900},
+    "ner": {"steps": 450},
     "chunk": {"steps": 2400},
     "pos": {"steps": 1500},
     "spancat": {"steps": 600},
@@ -176,7 +176,7 @@ PRESETS = {
         precision="fastest",
         recipes=_OVER_A_TRANSFORMER,
         few_transformers={"ner": replace(_FOR_NAMES, fine_tune=2, lr_scale=0.1)},
-        few_recipes={"ner": _OVER_A_TRANSFORMER["ner"] | {"batch_words": 300}},
+        few_recipes={"ner": {"steps": 900, "batch_words": 300}},
     ),
     "accurate": Preset(
         ("transformer", "flair", "charcnn", "vectors"),
