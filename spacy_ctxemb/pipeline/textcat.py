@@ -216,7 +216,9 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
             self._extras, familiarity = place_classes(
                 self.model, self.labels, data, evidence, make_doc, how
             )
-            self.cfg["familiarity"] = familiarity_percentiles(familiarity)
+            # Below what few texts can show, the least familiar of them is the guess.
+            lowest = familiarity.sort().values[:1].tolist()
+            self.cfg["familiarity"] = familiarity_percentiles(familiarity, lowest)
         else:
             _check_needs_no_prototypes(self.labels, data, evidence)
         self._forget_calibration(is_trained=False)

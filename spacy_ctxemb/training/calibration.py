@@ -76,7 +76,7 @@ class Calibration:
 def familiarity_percentiles(values: Tensor, guess: Sequence[float] = ()) -> list[float]:
     """The percentiles that new texts will have, from the familiarity of some unseen ones.
 
-    guess: an earlier estimate. It serves for the lowest percentiles, which few texts cannot show.
+    guess: earlier percentiles, or one value. It serves for the lowest, which few texts cannot show.
     """
     if not len(values):
         return list(guess)

@@ -131,6 +131,12 @@ def test_texts_of_no_class_are_declined_with_or_without_dev_data(dev_texts):
     assert nlp("")._.ctxemb_label is None and sum(nlp("").cats.values()) == pytest.approx(1)
 
 
+def test_a_handful_of_examples_is_enough_to_decline_by():
+    nlp, _ = classifier()
+    fit(nlp, examples_of(nlp, 3), 10, rate=0.002)
+    assert answered(nlp, *TOPICS) > 0.85 and answered(nlp, "weather") < 0.4
+
+
 def test_the_coverage_is_kept_and_can_be_moved_at_load_time(tmp_path):
     nlp, pipe = classifier()
     fit(nlp, examples_of(nlp, 5), 5, rate=0.002)
