@@ -36,8 +36,8 @@ description: |
   `domain` adapts the language model to your text, and `language` pretrains one from nothing, for a
   language that has none. That one goes on after an interruption; to start it anew, delete
   `out/new-lm`. **A language model can memorise private text**, and the packaged pipeline holds it.
-  The model's folder `training` has a copy of the text itself. Every repeat of a held-out line is
-  kept out of training.
+  Until the run is complete, the model's folder also has a copy of the text itself. Every repeat of a
+  held-out line is kept out of training.
 
   The other scripts in this folder make the manual's figures. Run them from the repository's root, as
   in `python -m project.presets --help`. Each page of the manual gives the command beside its figures.
@@ -47,6 +47,7 @@ description: |
   | `presets`, `run` | The accuracy of each preset, and of the studies in `experiments.py` |
   | `benchmark`, `benchmark.presets`, `low_rank`, `scaling` | Speed beside Flair and spaCy, and on several machines |
   | `load`, `reading`, `growth`, `long_documents` | Memory and time on extreme input, and on large training files |
+  | `few_labels`, `intents` | Classes from few examples or none, and intents with their slots |
   | `chinese` | Entities in Chinese, from raw text |
   | `skewed`, `new_label`, `word_list` | Unequal classes, `--from` and `--patterns` |
   | `planted_faults`, `labelling_curve` | `ctxemb review` and `ctxemb suggest` |
