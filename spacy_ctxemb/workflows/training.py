@@ -1,5 +1,6 @@
 """`ctxemb train` as a function: from labelled data to a trained pipeline and its report."""
 
+import gc
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -179,6 +180,8 @@ def train(
             # It is saved first, so that a full temporary folder cannot lose the run.
             path = _save(saving_privately(nlp), folder)
             say(f"Saved the pipeline in {path}, which spacy.load opens.")
+            del nlp
+            gc.collect()  # A pipeline refers to itself, and two large ones may not fit in memory.
             return load_pipeline(path)
 
 
