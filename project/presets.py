@@ -102,7 +102,7 @@ def _train(name: str, data: Path, out: Path, paths: list[Path], **settings: Any)
     if run.teacher is None:
         return spacy_ctxemb.train(paths[0], preset=run.preset, force=True, **settings)
     teacher = out / run.teacher if run.teacher in RUNS else run.teacher
-    # With `resume`, the other seeds take the teacher's labels from the first one.
+    # With `resume`, a run that was stopped goes on.
     settings |= {"train": paths[0], "config": run.preset, "resume": True}
     return spacy_ctxemb.distill(teacher, sample_of(data, run.texts), **settings)
 
