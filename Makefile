@@ -39,15 +39,19 @@ test-gpu:
 		--cases embed2048,tagger,pretraining --sentences 1024 --precisions float32,float16,bfloat16
 
 # torch goes first, so that no other package chooses its version.
-$(VENV)/installed: setup.cfg
+$(VENV)/installed-torch:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet torch==2.13.0
+	touch $@
+
+$(VENV)/installed: setup.cfg $(VENV)/installed-torch
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/installed-dev: $(VENV)/installed
+# Flair needs older versions than the library alone would get, so all is installed at once.
+$(VENV)/installed-dev: setup.cfg $(VENV)/installed-torch
 	$(BIN)/pip install --quiet --editable ".[dev]"
-	touch $@
+	touch $(VENV)/installed $@
 
 $(VENV)/installed-docs: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable ".[docs]"

@@ -27,7 +27,7 @@ def recognises(source: Source) -> bool:
     options = source.options
     if options.annotation == "categories" and first_named(source.names, TEXT_NAMES):
         return False
-    if options.wants_classes and not _class_field(source):
+    if options.wants_classes and not (source.names and _class_field(source)):
         return False
     if options.annotation != "tags" and options.column is None and records.span_fields(source):
         names = {*TAG_NAMES, *TASK_COLUMNS.get(options.task, TASK_COLUMNS["ner"])}
