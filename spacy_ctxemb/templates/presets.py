@@ -130,7 +130,7 @@ def _tuned(names: tuple[str, str], lr_scale: float, layers: int = 3) -> Transfor
 
 # A transformer's vectors leave less to learn, so fewer steps will do.
 _OVER_A_TRANSFORMER: dict[str, dict[str, Any]] = {
-    "ner": {"steps": 450},
+    "ner": {"steps": 900},
     "chunk": {"steps": 2400},
     "pos": {"steps": 1500},
     "spancat": {"steps": 600},
@@ -162,7 +162,6 @@ PRESETS = {
         ("transformer", "charcnn", "vectors"),
         Transformer(*_SMALL_MODELS, depth=3, layers=2),
         transformers={
-            "ner": _FOR_NAMES,
             "intent": _FOR_INTENTS,
             "textcat": Transformer(*_SMALL_MODELS, depth=4),
             "pair": _tuned(_CROSS_ENCODERS, lr_scale=0.15),
@@ -176,7 +175,7 @@ PRESETS = {
         precision="fastest",
         recipes=_OVER_A_TRANSFORMER,
         few_transformers={"ner": replace(_FOR_NAMES, fine_tune=2, lr_scale=0.1)},
-        few_recipes={"ner": {"steps": 900, "batch_words": 300}},
+        few_recipes={"ner": _OVER_A_TRANSFORMER["ner"] | {"batch_words": 300}},
     ),
     "accurate": Preset(
         ("transformer", "flair", "charcnn", "vectors"),

@@ -23,6 +23,8 @@ from ..options import (
 from ..shim import TorchShim, module_of, shim_of
 from .encoding import EncoderOptions, encode_sentences, init_encoder
 
+_INPUT_DROPOUT = 0.2
+
 
 @dataclass(kw_only=True)
 class BiLSTMOptions(EncoderOptions):
@@ -32,7 +34,6 @@ class BiLSTMOptions(EncoderOptions):
     follows_training_dropout: bool
     mixed_precision: bool
     keep_input: bool
-    kept_dropout: float
 
 
 def build_bilstm(
@@ -49,7 +50,6 @@ def build_bilstm(
     splitter: Splitter | None = None,
     mixed_precision: bool = False,
     keep_input: bool = False,
-    kept_dropout: float = 0.2,
 ) -> Embedder:
     """Build an encoder that reads each sentence both ways, and gives 2 x `hidden_size` columns.
 
@@ -57,13 +57,11 @@ def build_bilstm(
     dropout: None follows `[training] dropout`.
     mixed_precision: multiply in bfloat16 in training.
     keep_input: also give the embedder's columns, from which a head learns with fewer examples.
-    kept_dropout: on those columns.
     """
     shape = {"hidden_size": hidden_size, "depth": depth, "reproject": reproject}
     check_sizes(**shape)
     check_choice("cell", cell, GATES)
     check_rates(dropout=dropout, word_dropout=word_dropout, locked_dropout=locked_dropout)
-    check_rates(kept_dropout=kept_dropout)
     dropouts = Dropouts(dropout or 0.0, word_dropout, locked_dropout)
     options = BiLSTMOptions(
         shape={**shape, "cell": cell},
@@ -72,7 +70,6 @@ def build_bilstm(
         context=Context(context, splitter),
         mixed_precision=mixed_precision,
         keep_input=keep_input,
-        kept_dropout=kept_dropout,
     )
     return Model(
         "ctxemb_bilstm",
@@ -97,10 +94,9 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
 
 def _encode(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
     states = _run_lstm(model, vectors, lengths, is_train)
-    options = options_of(model, BiLSTMOptions)
-    if not options.keep_input:
+    if not options_of(model, BiLSTMOptions).keep_input:
         return states
-    return torch.cat([states, functional.dropout(vectors, options.kept_dropout, is_train)], dim=1)
+    return torch.cat([states, functional.dropout(vectors, _INPUT_DROPOUT, is_train)], dim=1)
 
 
 def _run_lstm(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
