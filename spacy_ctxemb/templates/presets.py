@@ -114,7 +114,7 @@ _FOR_INTENTS = Transformer(
     lr_scale=0.1,
 )
 # An uncased model loses less in lower case, but four points on posts as they are written.
-_FOR_NAMES = Transformer(*_SMALL_MODELS, depth=4, layers=2)
+_FOR_FEW_NAMES = Transformer(*_SMALL_MODELS, depth=4, layers=2, fine_tune=2, lr_scale=0.1)
 # A name is often made plain by a sentence nearby. On a CPU each trained layer costs as much as
 # five frozen ones in every pass, so few are trained, and those above them are dropped.
 _TUNED_IN_CONTEXT = Transformer(
@@ -174,7 +174,7 @@ PRESETS = {
         omitted=dict.fromkeys(("textcat", "pair", "qa", "coref"), ("charcnn",)),
         precision="fastest",
         recipes=_OVER_A_TRANSFORMER,
-        few_transformers={"ner": replace(_FOR_NAMES, fine_tune=2, lr_scale=0.1)},
+        few_transformers={"ner": _FOR_FEW_NAMES},
         few_recipes={"ner": _OVER_A_TRANSFORMER["ner"] | {"batch_words": 300}},
     ),
     "accurate": Preset(
