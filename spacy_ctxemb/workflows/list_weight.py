@@ -7,10 +7,8 @@ tried reach from the model alone to the list alone, and the list stays unless it
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from math import sqrt
 
-import numpy as np
 from spacy.language import Language
 from spacy.tokens import Doc
 
@@ -20,11 +18,16 @@ from ..analysis.errors.scores import Tally
 from ..pipeline.parts import find_part
 from ..pipeline.tagger import SequenceTagger
 from ..pipeline.word_lists import ListVote, blend, get_list_vote, set_list_vote
-from .span_threshold import at_threshold, best_threshold, get_threshold, set_threshold
+from .span_threshold import (
+    at_threshold,
+    best_threshold,
+    cross_fitting_parts,
+    get_threshold,
+    set_threshold,
+)
 
 # At the last of these, no span that the list lacks passes the threshold.
 _WEIGHTS = (0.0, 0.25, 0.5, 0.9)
-_CROSS_FITTING_PARTS = 5
 # Any data has most names of a list as short as this, such as the days of the week.
 _FEW_NAMES = 50
 # With nothing to choose by: every match, and the other spans that the model is nearly sure of.
@@ -102,11 +105,10 @@ class ListEvidence:
         best = self._best_setting(cases)
         set_list_vote(find_part(nlp, self._name, SequenceTagger), best.weight, best.as_written)
         set_threshold(nlp, self._name, best.threshold)
-        edges = np.linspace(0, len(cases), _CROSS_FITTING_PARTS + 1).astype(int).tolist()
         scored = []
-        for start, end in pairwise(edges):
-            own = self._best_setting([*cases[:start], *cases[end:]])
-            blended = self._blended(cases[start:end], own.weight, own.as_written)
+        for part, others in cross_fitting_parts(cases):
+            own = self._best_setting(others)
+            blended = self._blended(part, own.weight, own.as_written)
             scored += at_threshold(blended, own.threshold)
         return scored
 

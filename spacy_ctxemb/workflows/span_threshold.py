@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 from spacy.language import Language
@@ -16,6 +17,8 @@ from ..analysis.errors import Record
 from ..pipeline.parts import config_of, find_part
 from ..pipeline.spancat import NestedSpanTagger
 from ..pipeline.tagger import SequenceTagger
+
+Item = TypeVar("Item")
 
 _THRESHOLDS = np.arange(1, 17) / 20
 # With fewer gold spans, the best threshold is mostly chance.
@@ -72,13 +75,18 @@ def best_threshold(records: Sequence[Record], default: float) -> float:
     return float(min(best, key=lambda threshold: abs(threshold - default)))
 
 
+def cross_fitting_parts(items: Sequence[Item]) -> Iterator[tuple[Sequence[Item], list[Item]]]:
+    """Each part of the items in order, with all the others, which are to choose its settings."""
+    edges = np.linspace(0, len(items), _CROSS_FITTING_PARTS + 1).astype(int).tolist()
+    for start, end in pairwise(edges):
+        yield items[start:end], [*items[:start], *items[end:]]
+
+
 def at_cross_fitted_thresholds(records: Sequence[Record], default: float) -> list[Record]:
     """The records in order, each part of them at the best threshold for the other parts."""
-    edges = np.linspace(0, len(records), _CROSS_FITTING_PARTS + 1).astype(int).tolist()
     scored = []
-    for start, end in pairwise(edges):
-        threshold = best_threshold([*records[:start], *records[end:]], default)
-        scored += at_threshold(records[start:end], threshold)
+    for part, others in cross_fitting_parts(records):
+        scored += at_threshold(part, best_threshold(others, default))
     return scored
 
 
