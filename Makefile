@@ -28,7 +28,7 @@ test-packaging:
 	PYTHON=$(PYTHON) CTXEMB_DATA=$(abspath $(CTXEMB_DATA)) tests/packaging.sh
 
 # In an environment that has a CUDA build of torch, and the extras dev and cuda12x or cuda13x.
-GPU_TESTS = tests/test_contract.py tests/runtime/test_devices.py tests/pretraining/test_run.py \
+GPU_TESTS = tests/test_contract.py tests/nn/test_devices.py tests/pretraining/test_run.py \
 	tests/interop/test_flair_lm.py tests/interop/test_flair_tagger.py tests/interop/test_elmo.py
 test-gpu:
 	$(PYTHON) -m pytest --device cuda $(GPU_TESTS)

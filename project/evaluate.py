@@ -11,7 +11,7 @@ import spacy
 import srsly
 import typer
 
-from spacy_ctxemb.runtime.devices import select_device
+from spacy_ctxemb.nn.devices import select_device
 
 
 def main(pipeline: Path, test: Path, output: Path, gpu_id: int = -1) -> None:

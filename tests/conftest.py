@@ -11,8 +11,8 @@ from spacy.lang.en import EnglishDefaults
 from thinc.api import fix_random_seed
 
 from spacy_ctxemb import CtxembError
+from spacy_ctxemb.nn.devices import select_device
 from spacy_ctxemb.nn.pretrained import pack_bilm, pack_char_lms
-from spacy_ctxemb.runtime.devices import select_device
 
 from .helpers import ROOT, random_bilm, random_lms
 
@@ -24,7 +24,7 @@ settings.load_profile("quick")
 WITH_TWO_THREADS = [
     ROOT / "tests" / name
     for name in (
-        *("nn", "runtime", "pretraining", "layers/embed", "layers/encode", "test_contract.py"),
+        *("nn", "predict", "pretraining", "layers/embed", "layers/encode", "test_contract.py"),
         *("pipeline/test_load.py", "pipeline/test_embedder.py", "pipeline/test_serving.py"),
     )
 ]

@@ -27,7 +27,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from spacy_ctxemb import pair
 from spacy_ctxemb.layers.shim import TorchShim, shim_of
-from spacy_ctxemb.runtime import engine
+from spacy_ctxemb.predict import engine
 
 from .helpers import (
     DEMO,

@@ -19,8 +19,8 @@ import typer
 
 from spacy_ctxemb.interop.elmo import import_elmo
 from spacy_ctxemb.interop.flair_lm import import_flair
+from spacy_ctxemb.nn.devices import select_device, torch_device
 from spacy_ctxemb.pretraining.flair import pretrain_flair
-from spacy_ctxemb.runtime.devices import select_device, torch_device
 
 from . import flair_side, our_side
 from .measure import (

@@ -14,7 +14,7 @@ import torch
 
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs
-from spacy_ctxemb.runtime.kernels import PackedLinear
+from spacy_ctxemb.predict.kernels import PackedLinear
 
 
 @dataclass(frozen=True)

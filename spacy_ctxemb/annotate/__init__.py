@@ -25,7 +25,7 @@ from ..io.folders import files_matching
 from ..io.outputs import OutputKind
 from ..io.workplace import claim_workplace
 from ..layers.checks import check_precision
-from ..runtime.threads import usable_cores
+from ..predict.threads import usable_cores
 from .shards import Job, Shard, annotate_shard, check_pipeline, cut_shards
 
 _JOB_FILE = ".job.json"

@@ -18,8 +18,8 @@ from ..corpora.jsonl import has_jsonl_suffix, parse_record
 from ..corpora.tokens import tokenize
 from ..errors import CtxembError
 from ..io.files import MAX_LINE, check_is_text, open_text
+from ..nn.devices import select_device
 from ..pipeline.switches import check_reads_single_texts, set_precision
-from ..runtime.devices import select_device
 from ..text.languages import load_pipeline
 
 # A shard also ends at this many characters, so that long records do not fill a worker's memory.

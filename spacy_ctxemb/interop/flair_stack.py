@@ -16,7 +16,7 @@ from ..nn.embed.char_lm import DIRECTIONS, CharLM
 from ..nn.embed.flair import CharLMs
 from ..nn.embed.flair_words import FlairCharLSTM, FlairWordTable
 from ..nn.pretrained import pack_char_lms
-from ..runtime.packing import Indices, starts_of
+from ..predict.packing import Indices, starts_of
 from .flair_file import SavedEmbedding, dictionary_items
 from .torch_file import as_text
 

@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 from ..errors import CtxembError
-from ..runtime.packing import Indices
+from ..predict.packing import Indices
 from ..text.sentences import DocBatch
 from .options import LayerOptions, find_options
 from .shim import TorchShim

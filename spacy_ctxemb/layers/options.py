@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 from thinc.api import Model
 
 from ..errors import CtxembError, check_choice, warn
-from ..runtime.matmul import has_bfloat16
+from ..nn.matmul import has_bfloat16
 from ..text.sentences import Context, split_sentences
 from .checks import check_precision
 from .shim import device_of

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..runtime.packing import Indices, alike_groups, gather_runs, starts_of
+from ..predict.packing import Indices, alike_groups, gather_runs, starts_of
 
 _GROUP_ROWS = 4096
 

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..runtime.matmul import linear
-from ..runtime.packing import Indices, positions_within, starts_of
+from ..predict.packing import Indices, positions_within, starts_of
+from .matmul import linear
 
 PADDING = -1
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {

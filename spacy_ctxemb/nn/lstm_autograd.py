@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from ..runtime.matmul import autocast_kind, matmul, packed_product
+from .matmul import autocast_kind, matmul, packed_product
 
 
 def double_candidate(gates: Tensor) -> Tensor:

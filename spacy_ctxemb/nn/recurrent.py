@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..runtime.cells import CELLS, Multiplier, Step, Value
-from ..runtime.cudnn import exact_float32, recurrent_dtype
-from ..runtime.matmul import autocast_kind, linear
+from ..predict.cells import CELLS, Multiplier, Step, Value
+from .cudnn import exact_float32, recurrent_dtype
 from .lstm_autograd import double_candidate, lstm_recurrence
+from .matmul import autocast_kind, linear
 
 GATES = {"lstm": 4, "gru": 3}
 _MOST_STEPS = 16_384  # cuDNN refuses more than 65,535 steps in one call.

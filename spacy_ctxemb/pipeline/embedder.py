@@ -20,7 +20,7 @@ from ..errors import CtxembError
 from ..io.atomic import write_atomically
 from ..layers.bridge import Embedder
 from ..layers.shim import load_model_file
-from ..runtime.packing import Floats
+from ..predict.packing import Floats
 from .batching import process_in_batches, sample_docs
 from .extensions import StorageKey, is_same_token, register_getter, storage_key, token_extents
 from .pieces import predict_in_pieces

@@ -8,7 +8,7 @@ from spacy.attrs import ORTH
 from spacy.tokens import Span
 from spacy.training import Example
 
-from ..runtime.packing import Indices
+from ..predict.packing import Indices
 from ..text.sentences import Sequences
 from ..text.tags import OUTSIDE, tags_for_span
 from .targets import EntityTarget, TokenTarget

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from spacy.tokens import Doc, Span
 
 from ..layers.heads.tagger_head import BestTags
-from ..runtime.packing import starts_of
+from ..predict.packing import starts_of
 from ..text.sentences import Sequences, token_edges
 from ..text.tags import SpanDecoder
 

@@ -12,7 +12,7 @@ from spacy.training import Example
 
 from ..errors import CtxembError
 from ..layers.heads.tagger_head import UNKNOWN_TAG
-from ..runtime.packing import Floats, Indices
+from ..predict.packing import Floats, Indices
 from .extensions import storage_key
 
 _KEY = storage_key("ctxemb_soft_tags")

@@ -23,7 +23,7 @@ from ..layers.heads.sentence_network import (
 from ..layers.options import options_of
 from ..layers.shim import module_of
 from ..nn.heads.sentence_network import SentenceNetwork
-from ..runtime.packing import starts_of
+from ..predict.packing import starts_of
 from ..text.frames import PREDICATE, SRL_KEY, Frame, group_frames
 from ..text.sentences import DocBatch
 from ..text.tags import OUTSIDE, biluo_tags, spans_from_tags, tags_for_span

@@ -24,7 +24,7 @@ from ..errors import CtxembError, check_choice, check_rates, warn
 from ..layers.bridge import Embedder
 from ..layers.heads.tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHead, TagTargets
 from ..layers.options import find_options, options_of, reach_of
-from ..runtime.packing import Floats, Indices, starts_of
+from ..predict.packing import Floats, Indices, starts_of
 from ..text.lines import item_starts
 from ..text.sentences import DocBatch, Sequences, token_edges
 from ..text.tags import biluo_tags, numbers_of_biluo, span_labels, split_tag, tags_for_label

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from spacy.tokens import Doc, Span
 
-from ..runtime.packing import Indices
+from ..predict.packing import Indices
 from ..text.sentences import token_edges, word_rows
 
 

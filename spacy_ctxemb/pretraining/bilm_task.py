@@ -12,7 +12,7 @@ from ..io.checkpoint import Checkpoint
 from ..nn.embed.bilm import BiLM, Framed
 from ..nn.embed.word_softmax import WordSoftmax
 from ..nn.pretrained import pack_bilm
-from ..runtime.packing import Packing, Sentence, bounded_groups, reversal, starts_of
+from ..predict.packing import Packing, Sentence, bounded_groups, reversal, starts_of
 from .distributed import Worker
 from .loop import Scores, perplexity
 from .optimizer import RotatedAdam, finish_step, seeded_dropout

@@ -19,8 +19,8 @@ import torch
 from torch import Tensor, distributed, nn
 
 from ..errors import CtxembError
-from ..runtime.devices import torch_device
-from ..runtime.threads import side_by_side
+from ..nn.devices import torch_device
+from ..predict.threads import side_by_side
 
 Result = TypeVar("Result")
 # Takes a function that computes a loss, and returns that loss.

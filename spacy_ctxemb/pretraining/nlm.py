@@ -14,7 +14,7 @@ from ..io.files import DEFAULT_ENCODING
 from ..nn.embed.bilm import END, START
 from ..nn.embed.neural_lm import NeuralLM, NeuralLMShape
 from ..nn.pretrained import load_nlm, pack_nlm
-from ..runtime.packing import Sentence, bounded_groups
+from ..predict.packing import Sentence, bounded_groups
 from .corpus import ShuffledCorpus
 from .distributed import Worker
 from .loop import Scores, Task, perplexity

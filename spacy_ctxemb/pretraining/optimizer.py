@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor, nn
 
-from ..runtime.matmul import matmul
+from ..nn.matmul import matmul
 from .distributed import Worker
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.99, 1e-8

@@ -9,7 +9,7 @@ from typing import Any
 from tqdm import tqdm
 
 from ..nn.embed.bilm import END, START
-from ..runtime.packing import Sentence
+from ..predict.packing import Sentence
 from ..text.sentences import split_sentences
 from .corpus import ShuffledCorpus
 from .distributed import Worker

@@ -13,7 +13,7 @@ from thinc.backends import get_array_ops
 from thinc.util import torch2xp
 from torch import Tensor, nn
 
-from ..runtime.matmul import has_bfloat16, matmul
+from ..nn.matmul import has_bfloat16, matmul
 
 _MOMENTUM = 0.9
 _QUINTIC, _ROUNDS = (3.4445, -4.775, 2.0315), 4

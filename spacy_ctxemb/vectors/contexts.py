@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..runtime.packing import Floats, Indices
+from ..predict.packing import Floats, Indices
 from .pair_trainer import Pairs, PairSource
 from .settings import VectorSettings, too_little_text
 

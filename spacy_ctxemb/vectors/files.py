@@ -14,7 +14,7 @@ from ..analysis.space.word_space import WordSpace
 from ..errors import CtxembError, warn
 from ..io.extras import import_extra
 from ..io.files import local_file, open_text, read_lines, read_start
-from ..runtime.packing import Floats
+from ..predict.packing import Floats
 
 _START_BYTES, _BLOCK_BYTES = 2**16, 2**20
 _FASTTEXT_MAGIC = struct.pack("<i", 793712314)

@@ -16,7 +16,7 @@ from ..errors import CtxembError
 from ..io.atomic import write_atomically
 from ..io.extras import import_extra
 from ..io.files import check_not_lfs_pointer
-from ..runtime.packing import Floats
+from ..predict.packing import Floats
 
 _ARRAYS = ("hidden", "hidden_bias", "output", "output_bias", "centres", "radii")
 _LEAST_EXAMPLES = 5

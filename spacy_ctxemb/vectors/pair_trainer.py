@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
-from ..runtime.packing import Floats, Indices
+from ..predict.packing import Floats, Indices
 from .settings import VectorSettings
 
 _BATCH = 2048

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 
 from ..errors import CtxembError
-from ..runtime.threads import usable_cores
+from ..predict.threads import usable_cores
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ from tqdm import tqdm
 from ..corpora.reader import make_corpus
 from ..errors import CtxembError
 from ..io.interrupts import uninterrupted
+from ..nn.devices import select_device
 from ..pipeline.textcat import calibrate_classifiers
-from ..runtime.devices import select_device
 from .frozen_vectors import FrozenVectors
 
 Corpus = Callable[[Language], Iterable[Example]]

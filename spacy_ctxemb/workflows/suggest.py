@@ -19,8 +19,8 @@ from ..io.atomic import write_atomically
 from ..io.files import DEFAULT_ENCODING, list_files, read_lines
 from ..io.outputs import check_file_output
 from ..io.patterns import Patterns
+from ..nn.devices import select_device
 from ..pipeline.word_lists import compile_patterns
-from ..runtime.devices import select_device
 from ..text.languages import blank_pipeline, load_pipeline
 from .copies import text_key
 from .distillation.hugging_face import teacher_from_hub

@@ -13,7 +13,7 @@ from spacy.language import Language
 from spacy.training import Example
 
 from ..pipeline.tagger import SequenceTagger
-from ..runtime.packing import Floats, Indices
+from ..predict.packing import Floats, Indices
 
 _MISSING = -1
 # The odds of a wrong label before the model is asked. They set the scale, and not the order.

@@ -23,7 +23,7 @@ from ..io.interrupts import sigterm_as_interrupt, uninterrupted
 from ..io.outputs import OutputFolder, claim_folder, pipeline_kind, save_pipeline
 from ..io.patterns import Patterns
 from ..io.privacy import saving_privately, without_private_data
-from ..runtime.devices import select_device
+from ..nn.devices import select_device
 from ..tasks import get_task
 from ..text.languages import load_pipeline
 from .distillation.raw_text import RawText, Texts

@@ -13,7 +13,7 @@ from spacy_ctxemb.nn.embed.projected_lstm import ProjectedLSTM
 from spacy_ctxemb.nn.encode.bilstm import BiLSTM, BiLSTMEngine, Dropouts
 from spacy_ctxemb.nn.lstm_autograd import Clips
 from spacy_ctxemb.nn.recurrent import RecurrentLayer
-from spacy_ctxemb.runtime.packing import Packing
+from spacy_ctxemb.predict.packing import Packing
 
 some_lengths = st.lists(st.integers(1, 9), min_size=1, max_size=6).map(np.array)
 
@@ -78,7 +78,7 @@ def test_projected_gradient_equals_that_of_its_formula(lengths, projects):
     for sequence in inputs.requires_grad_().split(lengths.tolist()):
         hidden, cell = layer.initial_hidden, layer.initial_cell
         for row in sequence.split(1):
-            with mock.patch("spacy_ctxemb.runtime.cells._tanh", torch.tanh):
+            with mock.patch("spacy_ctxemb.predict.cells._tanh", torch.tanh):
                 hidden, cell = step(row @ layer.weight_ih.t() + layer.bias, hidden, cell)
             expected.append(hidden)
     found = layer(inputs[packing.pack[0]], packing.sizes)[0][packing.unpack[0]]

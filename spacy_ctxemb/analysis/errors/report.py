@@ -9,8 +9,8 @@ from ...corpora.options import Column, ReadOptions
 from ...corpora.passages import learned_from_passages
 from ...errors import check_choice
 from ...io.files import DEFAULT_ENCODING
+from ...nn.devices import select_device
 from ...pipeline.switches import set_precision
-from ...runtime.devices import select_device
 from ...tasks import TASKS
 from ...text.languages import load_pipeline
 from ...text.pairs import texts_of

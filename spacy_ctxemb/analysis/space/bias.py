@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import CtxembError, warn
 from ...io.files import printable
-from ...runtime.packing import Floats
+from ...predict.packing import Floats
 from .word_space import WordSpace, unit
 
 Pair = tuple[str, str]

@@ -13,7 +13,7 @@ from wasabi.tables import table
 from ...errors import CtxembError
 from ...io.extras import import_extra
 from ...io.files import DEFAULT_ENCODING, printable
-from ...runtime.packing import Floats
+from ...predict.packing import Floats
 from .word_lists import Question, read_analogies, read_pairs, read_similarities
 from .word_space import WordSpace, load_space, unit
 

@@ -16,7 +16,7 @@ from ...errors import CtxembError
 from ...io.checkpoint import CONFIG_FILE, bundled_names, check_pipeline_files, read_config
 from ...io.extras import import_extra
 from ...io.files import DEFAULT_ENCODING
-from ...runtime.packing import Floats
+from ...predict.packing import Floats
 from ...text.languages import blank_pipeline, load_pipeline
 from .word_space import WordSpace, unit
 

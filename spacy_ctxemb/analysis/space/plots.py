@@ -11,7 +11,7 @@ from ...errors import CtxembError, check_choice, warn
 from ...io.atomic import write_atomically
 from ...io.extras import import_extra
 from ...io.outputs import check_file_output
-from ...runtime.packing import Floats
+from ...predict.packing import Floats
 from .neighbors import Uses, cluster_uses
 from .word_space import WordSpace, unit
 

@@ -12,7 +12,7 @@ import numpy as np
 from ...errors import CtxembError, warn
 from ...io.files import open_text
 from ...io.tables import Row, plain_name, read_rows
-from ...runtime.packing import Floats
+from ...predict.packing import Floats
 
 _WORD_HEADINGS = ("word", "words", "term", "word1", "from", "source", "country")
 _OTHER_HEADINGS = (

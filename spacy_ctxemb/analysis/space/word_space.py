@@ -16,7 +16,7 @@ from ...io.checkpoint import CONFIG_FILE, bundled_names, check_pipeline_files, r
 from ...io.outputs import pipeline_kind, save_pipeline
 from ...nn.embed.bilm import END, START
 from ...nn.pretrained import load_nlm
-from ...runtime.packing import Floats
+from ...predict.packing import Floats
 from ...text.languages import load_pipeline
 
 # Subword vectors have no keys, so their training words are kept beside them.

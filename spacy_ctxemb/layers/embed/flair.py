@@ -10,7 +10,7 @@ from thinc.api import Model
 
 from ...nn.embed.flair import CharLMs, ReadingRule
 from ...nn.pretrained import build_char_lms, load_char_lms
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 from ...text.sentences import Context, Splitter, token_attribute, word_texts
 from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
 from ..options import (

@@ -18,7 +18,7 @@ from thinc.api import Model, deserialize_attr, serialize_attr, to_numpy
 from ...errors import CtxembError, check_choice, check_rates, check_sizes
 from ...io.files import DEFAULT_ENCODING
 from ...io.patterns import read_patterns
-from ...runtime.packing import Floats
+from ...predict.packing import Floats
 from ...text.languages import blank_pipeline
 from ...text.word_list import WordList
 from ..bridge import Embedder, Output, no_backprop

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...errors import CtxembError
 from ...io.checkpoint import check_kind, read_config
-from ...runtime.packing import Floats, Indices, Sentence
+from ...predict.packing import Floats, Indices, Sentence
 from ...text.languages import warn_of_other_language
 from ..bridge import Embedder
 from ..options import (

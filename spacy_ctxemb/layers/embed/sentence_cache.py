@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from ...runtime.packing import Floats, Sentence
+from ...predict.packing import Floats, Sentence
 
 # Python's own overhead for each string in a key, and for each entry of the cache.
 _BYTES_PER_WORD, _BYTES_PER_ENTRY = 80, 300

@@ -7,7 +7,7 @@ from spacy.tokens import Doc
 from thinc.api import Model
 
 from ...errors import CtxembError, check_sizes
-from ...runtime.matmul import Linear
+from ...nn.matmul import Linear
 from ...text.sentences import word_rows
 from ..bridge import (
     ChildVectors,

@@ -19,7 +19,7 @@ from ...nn.embed.transformer import Transformer
 from ...nn.embed.transformer_import import import_transformer
 from ...nn.embed.transformer_int8 import Int8Blocks
 from ...nn.embed.word_pieces import Windows
-from ...runtime.packing import Floats, Indices, alike_groups, bounded_groups
+from ...predict.packing import Floats, Indices, alike_groups, bounded_groups
 from ...text.letter_case import has_idle_case, in_other_case
 from ...text.pairs import is_pair, pair_lengths
 from ...text.sentences import Context, Splitter, distinct_words, word_rows

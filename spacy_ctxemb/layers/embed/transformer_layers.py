@@ -17,8 +17,8 @@ from torch import Tensor
 from ...errors import CtxembError, check_sizes
 from ...io.extras import import_extra
 from ...io.hub import read_config
-from ...runtime.matmul import has_bfloat16
-from ...runtime.packing import Sentence, alike_groups, starts_of
+from ...nn.matmul import has_bfloat16
+from ...predict.packing import Sentence, alike_groups, starts_of
 from ...text.sentences import Context, Splitter, word_texts
 from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
 from ..options import (

@@ -7,7 +7,7 @@ from spacy.tokens import Doc
 
 from ...errors import CtxembError
 from ...nn.embed.flair_words import FlairCharLSTM, FlairWordTable
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 from ...text.sentences import word_rows
 from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
 from ..shim import module_of, shim_of

@@ -13,7 +13,7 @@ from torch.nn import functional
 from ...errors import check_choice, check_rates, check_sizes
 from ...nn.encode.bilstm import BiLSTM, BiLSTMEngine, Dropouts
 from ...nn.recurrent import GATES
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 from ...text.sentences import Context, Splitter
 from ..bridge import Embedder
 from ..options import (

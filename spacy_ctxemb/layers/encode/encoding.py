@@ -9,7 +9,7 @@ from spacy.tokens import Doc
 from torch import Tensor
 
 from ...errors import check_sizes
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 from ..bridge import (
     ChildVectors,
     Embedder,

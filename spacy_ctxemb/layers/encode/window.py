@@ -9,7 +9,7 @@ from torch import Tensor
 from ...errors import check_choice, check_rates, check_sizes
 from ...nn.convolution import ACTIVATIONS
 from ...nn.encode.window import WindowEncoder
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 from ...text.sentences import Context, Splitter
 from ..bridge import Embedder
 from ..options import (

@@ -12,8 +12,8 @@ from torch import Tensor
 from ...errors import CtxembError, check_rates, check_sizes
 from ...nn.encode.bilstm import Dropouts
 from ...nn.encode.word_bilstm import WordBiLSTM, WordBiLSTMEngine
-from ...runtime.packing import Floats
-from ...runtime.word_cache import Keys
+from ...predict.packing import Floats
+from ...predict.word_cache import Keys
 from ...text.sentences import Context, Sequences, Splitter, distinct_words, token_attribute
 from ..bridge import ChildVectors, Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
 from ..options import (

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from ...errors import check_rates, check_sizes
 from ...nn.heads.antecedents import AntecedentRanker, Mentions, Ranking, ranking_loss
-from ...runtime.packing import Indices, positions_within
+from ...predict.packing import Indices, positions_within
 from ...text.sentences import Context, Splitter
 from ..bridge import Embedder
 from ..encode.encoding import EncoderOptions

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...errors import CtxembError, check_rates, check_sizes
 from ...nn.heads.bidaf import AnswerScores, BiDAF
-from ...runtime.packing import Indices, bounded_groups, gather_runs, overlapping_windows, starts_of
+from ...predict.packing import Indices, bounded_groups, gather_runs, overlapping_windows, starts_of
 from ...text.pairs import pair_lengths
 from ...text.sentences import Context
 from ..bridge import Embedder

@@ -19,7 +19,7 @@ from torch.nn import functional
 from torch.utils.dlpack import from_dlpack
 
 from ...errors import CtxembError, check_sizes
-from ...runtime.packing import bounded_groups
+from ...predict.packing import bounded_groups
 from ...text.pieces import PIECE_CHARACTERS
 from ..bridge import Embedder, initialize_child, split
 from ..checks import check_loss

@@ -13,7 +13,7 @@ from torch import Tensor
 from ...errors import CtxembError, check_choice, check_sizes
 from ...nn.convolution import ACTIVATIONS, PADDING, Windows, ancestor_windows, sliding_windows
 from ...nn.heads.text_cnn import TextCNN
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 from ...text.sentences import token_attribute
 from .pooling import Pool, Pooling
 from .word_reader import WordReader

@@ -22,7 +22,7 @@ from ...nn.heads.crf import Chain
 from ...nn.heads.lattice import Doubles, Lattice
 from ...nn.heads.posterior import Posterior
 from ...nn.heads.tag_head import TagHead, soft_cross_entropy
-from ...runtime.packing import Floats, Indices, starts_of
+from ...predict.packing import Floats, Indices, starts_of
 from ...text.sentences import Context, Sequences, Splitter
 from ...text.tags import OUTSIDE, SpanDecoder, numbers_of_biluo, span_labels, spans_from_tags
 from ..bridge import (

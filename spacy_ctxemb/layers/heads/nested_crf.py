@@ -16,7 +16,7 @@ from torch import Tensor
 from ...errors import CtxembError
 from ...nn.heads.nested_crf import NestedTagHeads
 from ...nn.heads.posterior import Posterior
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 from ...text.sentences import Context, Splitter
 from ...text.tags import LabelledSpan
 from ..bridge import Embedder

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...errors import CtxembError, check_sizes
 from ...nn.pooling import k_max_pool, pool
-from ...runtime.packing import Indices, positions_within
+from ...predict.packing import Indices, positions_within
 
 # From the Docs, the number of windows in each, and each window's token in the batch, to pairs of
 # a window and a region that it is in, as two arrays.

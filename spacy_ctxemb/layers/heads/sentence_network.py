@@ -18,7 +18,7 @@ from torch.nn import functional
 
 from ...errors import CtxembError, check_rates, check_sizes
 from ...nn.heads.sentence_network import Scopes, SentenceNetwork
-from ...runtime.packing import Indices, bounded_groups, starts_of
+from ...predict.packing import Indices, bounded_groups, starts_of
 from ...text.sentences import Context, Sequences, Splitter
 from ..bridge import Embedder
 from ..encode.encoding import EncoderOptions, init_encoder

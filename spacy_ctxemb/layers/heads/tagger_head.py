@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from thinc.types import Floats2d
 
-from ...runtime.packing import Floats, Indices
+from ...predict.packing import Floats, Indices
 from ...text.sentences import Sequences
 from ...text.tags import SpanDecoder, spans_from_tags
 from ..bridge import Embedder

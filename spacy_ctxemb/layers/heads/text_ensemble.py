@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from ...errors import check_rates, check_sizes
 from ...nn.heads.text_ensemble import NgramMember, TextEnsemble
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 from ...text.sentences import token_attribute
 from ..bridge import Embedder
 from ..shim import module_of

@@ -12,7 +12,7 @@ from thinc.api import Model
 from thinc.types import Floats2d
 from torch import Tensor, nn
 
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 from ..bridge import Embedder, join, select_rows, split
 from ..checks import check_loss
 from ..encode.encoding import Encode, EncoderOptions, encode_sentences, init_encoder

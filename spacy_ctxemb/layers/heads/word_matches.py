@@ -10,7 +10,7 @@ import numpy as np
 from spacy.attrs import LOWER, ORTH
 from spacy.tokens import Doc
 
-from ...runtime.packing import Floats, Indices
+from ...predict.packing import Floats, Indices
 from ...text.sentences import distinct_words
 
 MATCHES = 4

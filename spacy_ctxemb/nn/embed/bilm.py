@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...runtime.engine import RecurrentEngine
-from ...runtime.kernels import PackedLinear
-from ...runtime.packing import (
+from ...predict.engine import RecurrentEngine
+from ...predict.kernels import PackedLinear
+from ...predict.packing import (
     Floats,
     Indices,
     Packing,
@@ -21,7 +21,7 @@ from ...runtime.packing import (
     reversal,
     starts_of,
 )
-from ...runtime.threads import side_by_side, thread_share
+from ...predict.threads import side_by_side, thread_share
 from ..lstm_autograd import Clips
 from .elmo_cnn import ElmoCNN
 from .projected_lstm import ProjectedLSTM

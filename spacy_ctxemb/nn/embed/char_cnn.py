@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...runtime.packing import bounded_groups, positions_within, starts_of
+from ...predict.packing import bounded_groups, positions_within, starts_of
 from ..embedding import embedding_table
 from ..pooling import pool
 

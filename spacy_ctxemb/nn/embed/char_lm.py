@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ...runtime.matmul import Linear
 from ..embedding import embedding_table
+from ..matmul import Linear
 from ..recurrent import RecurrentLayer
 
 DIRECTIONS = ("forward", "backward")

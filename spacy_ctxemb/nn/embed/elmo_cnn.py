@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...runtime.matmul import Linear, linear
-from ...runtime.packing import alike_groups
+from ...predict.packing import alike_groups
 from ..embedding import embedding_table
+from ..matmul import Linear, linear
 
 # Ids 0 to 255 are bytes.
 SENTENCE_START, SENTENCE_END, _WORD_START, _WORD_END, _PAD = range(256, 261)

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...runtime.combining import Combiner
-from ...runtime.engine import RecurrentEngine
-from ...runtime.kernels import PackedLinear
-from ...runtime.packing import (
+from ...predict.combining import Combiner
+from ...predict.engine import RecurrentEngine
+from ...predict.kernels import PackedLinear
+from ...predict.packing import (
     Floats,
     Indices,
     Packing,
@@ -29,7 +29,7 @@ from ...runtime.packing import (
     group_bytes,
     starts_of,
 )
-from ...runtime.threads import side_by_side, thread_share
+from ...predict.threads import side_by_side, thread_share
 from ..recurrent import RecurrentLayer
 from .char_lm import CharLM
 

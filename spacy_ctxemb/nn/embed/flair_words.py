@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...runtime.packing import Indices, Packing, bounded_groups, starts_of
+from ...predict.packing import Indices, Packing, bounded_groups, starts_of
 from ..embedding import embedding_table
 from ..recurrent import RecurrentLayer
 from .char_lm import CharacterIds

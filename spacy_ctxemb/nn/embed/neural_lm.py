@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ...runtime.matmul import Linear
 from ..embedding import embedding_table
+from ..matmul import Linear
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.packing import Floats, Indices, positions_within, starts_of
+from ...predict.packing import Floats, Indices, positions_within, starts_of
 from .word_table import word_key
 
 POOLINGS = ("min", "max", "mean", "fade")

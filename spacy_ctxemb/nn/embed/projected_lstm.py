@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ...runtime.cells import Multiplier, Step, Value, lstm_cell
-from ...runtime.matmul import linear
+from ...predict.cells import Multiplier, Step, Value, lstm_cell
 from ..lstm_autograd import Clips, double_candidate, lstm_recurrence
+from ..matmul import linear
 
 
 class ProjectedLSTM(nn.Module):

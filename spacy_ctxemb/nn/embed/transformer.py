@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...runtime.packing import Indices, positions_within, starts_of
+from ...predict.packing import Indices, positions_within, starts_of
 from .transformer_blocks import UNSEEN, BertBlock, ModernBertBlock, SmoothedLinear
 from .word_pieces import WordPieces
 

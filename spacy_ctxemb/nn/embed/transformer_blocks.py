@@ -5,8 +5,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...runtime.matmul import Linear
-from ...runtime.packing import Indices, positions_within
+from ...predict.packing import Indices, positions_within
+from ..matmul import Linear
 
 # The bias of a piece that another is not to see. It is finite, also in float16, so that a row of
 # padding that sees nothing stays finite too.

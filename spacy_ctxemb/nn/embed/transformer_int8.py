@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...runtime.kernels import product
-from ...runtime.onnx_graph import Graph, Session, Symbol
-from ...runtime.packing import Indices
+from ...predict.kernels import product
+from ...predict.onnx_graph import Graph, Session, Symbol
+from ...predict.packing import Indices
 from .transformer import Transformer
 from .transformer_blocks import BertBlock, ModernBertBlock, SmoothedLinear
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from tokenizers import Tokenizer
 
-from ...runtime.packing import (
+from ...predict.packing import (
     Indices,
     gather_runs,
     overlapping_windows,

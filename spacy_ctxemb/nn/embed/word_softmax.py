@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ...runtime.matmul import Linear
+from ..matmul import Linear
 
 _CUTOFFS = (2000, 10_000, 50_000)
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 
 UNKNOWN_ROW = 0
 _BLOCK_ROWS = 1024

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...runtime.engine import RecurrentEngine
-from ...runtime.kernels import PackedLinear
-from ...runtime.matmul import Linear
-from ...runtime.packing import Floats, Indices, Packing, bounded_groups, reversal
-from ...runtime.threads import side_by_side, thread_share
+from ...predict.engine import RecurrentEngine
+from ...predict.kernels import PackedLinear
+from ...predict.packing import Floats, Indices, Packing, bounded_groups, reversal
+from ...predict.threads import side_by_side, thread_share
+from ..matmul import Linear
 from ..recurrent import RecurrentLayer
 
 _GROUP_TOKENS = 4096

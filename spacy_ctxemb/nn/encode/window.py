@@ -3,9 +3,9 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...runtime.matmul import Linear
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 from ..convolution import ACTIVATIONS, Convolution, sliding_windows
+from ..matmul import Linear
 
 
 class WindowEncoder(nn.Module):

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...runtime.kernels import PackedLinear
-from ...runtime.matmul import Linear
-from ...runtime.packing import Floats, Indices, bounded_groups
-from ...runtime.word_cache import Keys, WordCache
+from ...predict.kernels import PackedLinear
+from ...predict.packing import Floats, Indices, bounded_groups
+from ...predict.word_cache import Keys, WordCache
+from ..matmul import Linear
 from .bilstm import BiLSTM, BiLSTMEngine, Dropouts
 
 _GROUP_TOKENS = 8192

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...runtime.matmul import Linear
-from ...runtime.packing import Indices, gather_runs
+from ...predict.packing import Indices, gather_runs
 from ..attention import weighted_means
 from ..embedding import embedding_table
+from ..matmul import Linear
 
 # Distances and lengths are exact up to 4, and then grouped by powers of two.
 _BUCKET_EDGES = (1, 2, 3, 4, 5, 8, 16, 32, 64, 128, 256)

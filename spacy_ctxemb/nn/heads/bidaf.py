@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...runtime.matmul import Linear
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 from ..attention import attend, weighted_means
 from ..encode.bilstm import BiLSTM, Dropouts
+from ..matmul import Linear
 from ..pooling import pool
 
 

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...runtime.packing import Indices, bounded_groups
+from ...predict.packing import Indices, bounded_groups
 from .lattice import Doubles, Lattice
 from .posterior import Posterior
 

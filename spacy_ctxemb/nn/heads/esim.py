@@ -5,10 +5,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...runtime.matmul import Linear
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 from ..attention import attend
 from ..encode.bilstm import BiLSTM, Dropouts
+from ..matmul import Linear
 from ..pooling import pool
 
 

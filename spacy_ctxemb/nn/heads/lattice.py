@@ -12,7 +12,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from ...runtime.packing import Indices, Packing, starts_of
+from ...predict.packing import Indices, Packing, starts_of
 
 Doubles = NDArray[np.float64]
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from ...runtime.packing import Indices
+from ...predict.packing import Indices
 from .lattice import Doubles, Lattice
 
 # The sums run on float64 probabilities, so that a step is one matrix product. A score this far

@@ -16,9 +16,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...runtime.matmul import Linear
-from ...runtime.packing import Indices, alike_groups, positions_within, starts_of
+from ...predict.packing import Indices, alike_groups, positions_within, starts_of
 from ..convolution import Convolution, sliding_windows
+from ..matmul import Linear
 from .tag_head import TagHead
 
 _GROUP_WORDS = 1024

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...runtime.packing import Floats, Indices
+from ...predict.packing import Floats, Indices
 from ...text.tags import OUTSIDE, legal_moves, span_labels, split_tag
 from .crf import Chain
 from .lattice import Lattice

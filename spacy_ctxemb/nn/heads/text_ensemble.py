@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...runtime.matmul import Linear
+from ..matmul import Linear
 from .text_cnn import TextCNN
 
 # The statistics of the mean vectors follow about this many of the latest training texts.

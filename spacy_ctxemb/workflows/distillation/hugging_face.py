@@ -11,8 +11,8 @@ from torch import Tensor
 
 from ...errors import CtxembError
 from ...io.hub import load_pretrained, read_config
-from ...runtime.matmul import has_bfloat16
-from ...runtime.packing import alike_groups, starts_of
+from ...nn.matmul import has_bfloat16
+from ...predict.packing import alike_groups, starts_of
 from ...text.languages import blank_pipeline
 from ...text.sentences import Context, word_texts
 from ...text.tags import OUTSIDE, span_labels, spans_from_tags, split_tag

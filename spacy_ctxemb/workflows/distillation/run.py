@@ -20,7 +20,7 @@ from ...io.files import DEFAULT_ENCODING, printable
 from ...io.interrupts import uninterrupted
 from ...io.privacy import HUB_ID
 from ...io.workplace import claim_workplace
-from ...runtime.devices import select_device
+from ...nn.devices import select_device
 from ...templates.presets import PRESETS
 from ...text.languages import load_pipeline
 from ..training_data import LabelledData

@@ -11,7 +11,7 @@ from thinc.api import Adam
 
 from spacy_ctxemb import CtxembError
 from spacy_ctxemb.nn.embed.char_cnn import CharCNN
-from spacy_ctxemb.runtime.word_cache import WordCache
+from spacy_ctxemb.predict.word_cache import WordCache
 
 from ...helpers import arch, build, entity_examples, fit, on_host
 

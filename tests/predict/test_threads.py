@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import torch
 
-from spacy_ctxemb.runtime import threads
-from spacy_ctxemb.runtime.combining import Combiner
-from spacy_ctxemb.runtime.threads import side_by_side
+from spacy_ctxemb.predict import threads
+from spacy_ctxemb.predict.combining import Combiner
+from spacy_ctxemb.predict.threads import side_by_side
 
 
 def test_tasks_share_the_threads_and_leave_the_callers_alone():

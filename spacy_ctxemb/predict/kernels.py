@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from ..errors import warn
+from ..nn.matmul import has_avx512, has_onednn, packed_product
 from .cells import Multiplier, Step, Value
-from .matmul import has_avx512, has_onednn, packed_product
 from .onnx_graph import Graph, Session, Symbol
 from .packing import Floats, Indices
 

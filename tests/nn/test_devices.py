@@ -16,7 +16,9 @@ from torch.utils._pytree import tree_leaves
 from spacy_ctxemb import CtxembError, CtxembWarning, set_precision
 from spacy_ctxemb.layers.heads.pooling import Pool, k_max_pooling, region_pooling
 from spacy_ctxemb.layers.shim import device_of
+from spacy_ctxemb.nn import devices
 from spacy_ctxemb.nn.convolution import sliding_windows
+from spacy_ctxemb.nn.cudnn import exact_float32
 from spacy_ctxemb.nn.embed.char_cnn import CharCNN
 from spacy_ctxemb.nn.embed.flair import CharLMs, ReadingRule
 from spacy_ctxemb.nn.embed.flair_words import FlairCharLSTM, FlairWordTable
@@ -30,8 +32,6 @@ from spacy_ctxemb.nn.heads.sentence_network import Scopes, SentenceNetwork
 from spacy_ctxemb.nn.heads.tag_head import TagHead
 from spacy_ctxemb.nn.heads.text_cnn import TextCNN
 from spacy_ctxemb.nn.recurrent import RecurrentLayer
-from spacy_ctxemb.runtime import devices
-from spacy_ctxemb.runtime.cudnn import exact_float32
 from spacy_ctxemb.text.tags import biluo_tags
 
 from ..helpers import arch, ctxemb, entity_examples, fit, random_bilm, random_lms, tagger_config

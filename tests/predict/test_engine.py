@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spacy_ctxemb import CtxembWarning
+from spacy_ctxemb.nn import matmul as products
 from spacy_ctxemb.nn.recurrent import RecurrentLayer
-from spacy_ctxemb.runtime import kernels
-from spacy_ctxemb.runtime import matmul as products
-from spacy_ctxemb.runtime.engine import RecurrentEngine
-from spacy_ctxemb.runtime.packing import bounded_groups
+from spacy_ctxemb.predict import kernels
+from spacy_ctxemb.predict.engine import RecurrentEngine
+from spacy_ctxemb.predict.packing import bounded_groups
 
 some_lengths = st.lists(st.integers(1, 9), min_size=1, max_size=6).map(np.array)
 
