@@ -1,0 +1,1 @@
+"""What measures the library: `python -m benchmarks --help`."""
