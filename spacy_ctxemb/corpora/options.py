@@ -8,14 +8,17 @@ from pathlib import Path
 
 from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING
-from ..tasks import Annotation, get_task
+from .annotations import SPANCAT_KEY, Annotation, get_annotation
 from .origin import Origin
-from .summary import SPANCAT_KEY, Summary
+from .summary import Summary
 
 __all__ = ["SPANCAT_KEY", "Column", "ReadOptions", "split_columns"]
 
 # A column is given by its name, or by its number from 1 as the user sees the file.
 Column = int | str | None
+_IN_WORDS = {"ner": "spans", "chunk": "spans", "pos": "tags", "spancat": "nested spans"}
+_IN_WORDS |= {"textcat": "categories", "pair": "categories", "intent": "intents"}
+_IN_WORDS |= {"srl": "roles", "qa": "answers", "coref": "clusters"}
 
 
 def split_columns(columns: Column) -> list[int | str]:
@@ -67,9 +70,14 @@ class ReadOptions:
                 object.__setattr__(self, name, int(value))
 
     @property
-    def annotation(self) -> Annotation:
+    def wanted(self) -> Annotation:
         """What the task needs the data to hold."""
-        return get_task(self.task).annotation
+        return get_annotation(self.task)
+
+    @property
+    def annotation(self) -> str:
+        """The same, in words."""
+        return _IN_WORDS[self.wanted.name]
 
     @property
     def wants_classes(self) -> bool:
