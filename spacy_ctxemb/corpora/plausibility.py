@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from spacy.tokens import Doc
 
 from ..errors import CtxembError, warn
-from ..tasks import get_task
 from ..text.pairs import pair_lengths
 from .entries import Located
 from .options import ReadOptions
@@ -27,9 +26,9 @@ def summarized(
     summary = options.summary
     words: list[str] = []
     for doc, origin in docs:
-        if get_task(options.task).texts == 2:
+        if options.wanted.texts == 2:
             _check_lengths(doc, origin, options)
-        if summary.add(doc, origin, options.task) >= _LONG_SENTENCE:
+        if summary.add(doc, origin, options.wanted) >= _LONG_SENTENCE:
             options.count(f"documents with a sentence of {_LONG_SENTENCE:,} tokens or more")
         if len(words) < _TOKENS_TRIED:
             words += [token.text for token in doc[:_TOKENS_TRIED] if not token.is_space]

@@ -8,15 +8,10 @@ from pathlib import Path
 from spacy.tokens import Doc
 
 from ..io.files import printable
-from ..tasks import get_task
-from ..text.answers import ANSWER_KEY, ANSWER_LABEL
-from ..text.clusters import clusters_of
-from ..text.frames import SRL_KEY
-from ..text.pairs import texts_of
 from ..text.sentences import split_sentences
+from .annotations import Annotation, get_annotation
 from .origin import Origin
 
-SPANCAT_KEY = "sc"
 _MOST_LABELS, _MOST_READINGS, _LONGEST_TEXT = 50, 5, 100
 
 
@@ -46,9 +41,9 @@ class Summary:
     faults: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
 
-    def add(self, doc: Doc, origin: Origin, task: str) -> int:
+    def add(self, doc: Doc, origin: Origin, wanted: Annotation) -> int:
         """Count one Doc, and return the number of tokens in its longest sentence."""
-        labelled = _labelled_parts(doc, task)
+        labelled = wanted.labelled_parts(doc)
         if not self.documents or (labelled and not self.labels):
             shown = [f"{text} ({label})" if text else label for text, label in labelled[:5]]
             text = doc.text[:_LONGEST_TEXT] + "..." * (len(doc.text) > _LONGEST_TEXT)
@@ -60,7 +55,7 @@ class Summary:
         self.tokens += len(doc)
         for text, label in labelled:
             self.labels[label] += 1
-            if text and get_task(task).annotation == "intents":
+            if text and wanted.has_slots:
                 self.slots[label] += 1
         return max((end - start for start, end in pairwise([0, *starts, len(doc)])), default=0)
 
@@ -87,31 +82,10 @@ class Summary:
 
 
 def labels_of(doc: Doc, task: str) -> list[str]:
-    """The label of each annotation of a Doc that the task learns."""
-    return [label for _, label in _labelled_parts(doc, task)]
+    """As `Annotation.labels_of`."""
+    return get_annotation(task).labels_of(doc)
 
 
 def shared_text(doc: Doc, task: str) -> str:
-    """The text by which Docs are kept on one side of a split.
-
-    The questions on one context belong together, as do the hypotheses of one premise.
-    """
-    if (row := get_task(task)).texts == 1 or not len(doc):
-        return doc.text
-    return texts_of(doc)[row.annotation == "answers"].text
-
-
-def _labelled_parts(doc: Doc, task: str) -> list[tuple[str, str]]:
-    """The text and the label of each annotation that the task learns. A category has no text."""
-    annotation = get_task(task).annotation
-    if annotation == "tags":
-        return [(token.text, token.tag_) for token in doc if token.tag]
-    if annotation in ("categories", "intents"):
-        slots = [(span.text, span.label_) for span in doc.ents] if annotation == "intents" else []
-        return [("", label) for label, value in doc.cats.items() if value] + slots
-    if annotation == "clusters":
-        return [(span.text, "mention") for cluster in clusters_of(doc) for span in cluster]
-    if annotation == "answers":
-        return [(span.text, ANSWER_LABEL) for span in doc.spans.get(ANSWER_KEY, ())]
-    key = {"roles": SRL_KEY, "nested spans": SPANCAT_KEY}.get(annotation, "")
-    return [(span.text, span.label_) for span in doc.spans.get(key, doc.ents)]
+    """As `Annotation.shared_text`."""
+    return get_annotation(task).shared_text(doc)

@@ -6,12 +6,11 @@ otherwise entries, which shared code merges, checks and tokenises.
 """
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from spacy.language import Language
 
 from ...errors import CtxembError, check_choice
-from ...tasks import Annotation, get_task
 from ..entries import Entry, Located
 from ..source import Source
 from . import (
@@ -59,16 +58,16 @@ class Format(NamedTuple):
     """
 
     name: str
-    holds: tuple[Annotation, ...]
+    holds: tuple[str, ...]
     recognises: Callable[[Source], bool]
     read: Callable[[Source, Language], Iterable[Entry | Located]]
     takes_folders: bool = False
     texts: tuple[int, ...] = (1,)
 
 
-_SPANS: tuple[Annotation, ...] = ("spans", "nested spans")
-_ON_WORDS: tuple[Annotation, ...] = (*_SPANS, "tags")
-_CLASSES: tuple[Annotation, ...] = ("categories", "intents")
+_SPANS: tuple[str, ...] = ("spans", "nested spans")
+_ON_WORDS: tuple[str, ...] = (*_SPANS, "tags")
+_CLASSES: tuple[str, ...] = ("categories", "intents")
 _ON_TEXTS = (*_ON_WORDS, *_CLASSES)
 _INTENTS = (*_SPANS, *_CLASSES)
 
@@ -76,7 +75,7 @@ _INTENTS = (*_SPANS, *_CLASSES)
 FORMATS = {
     row.name: row
     for row in (
-        Format("spacy", get_args(Annotation), docs.recognises, docs.read, texts=(1, 2)),
+        Format("spacy", (*_ON_TEXTS, "roles", "answers", "clusters"), docs.recognises, docs.read, texts=(1, 2)),
         Format("brat", _ON_WORDS, brat.recognises, brat.read, takes_folders=True),
         Format("rasa", _INTENTS, rasa.recognises, rasa.read, takes_folders=True),
         Format("parallel", _INTENTS, parallel.recognises, parallel.read, takes_folders=True),
@@ -135,8 +134,8 @@ def find_format(source: Source) -> Format:
 
 
 def _holding(source: Source) -> list[Format]:
-    task = get_task(source.options.task)
-    return [r for r in FORMATS.values() if task.annotation in r.holds and task.texts in r.texts]
+    kind, texts = source.options.annotation, source.options.wanted.texts
+    return [r for r in FORMATS.values() if kind in r.holds and texts in r.texts]
 
 
 def _given(source: Source) -> Format:

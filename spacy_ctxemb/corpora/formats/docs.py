@@ -10,7 +10,6 @@ from spacy.vocab import Vocab
 from ...errors import CtxembError
 from ...io.doc_bins import docs_of
 from ...io.files import local_file
-from ...tasks import get_task
 from ...text.pairs import is_pair
 from ..entries import Located
 from ..origin import Origin
@@ -27,7 +26,7 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
     """Copies of the Docs, with the pipeline's vocabulary."""
     for number, doc in enumerate(_docs(source, nlp.vocab), start=1):
         origin = Origin(source.name, number, "record")
-        if get_task(source.options.task).texts == 2 and len(doc) and not is_pair(doc):
+        if source.options.wanted.texts == 2 and len(doc) and not is_pair(doc):
             raise origin.error("the Doc is no pair. Make it with spacy_ctxemb.pair.")
         has_only_slots = not doc.cats and doc.has_annotation("ENT_IOB")
         is_intent = source.options.annotation == "intents" and not has_only_slots
