@@ -75,7 +75,13 @@ _INTENTS = (*_SPANS, *_CLASSES)
 FORMATS = {
     row.name: row
     for row in (
-        Format("spacy", (*_ON_TEXTS, "roles", "answers", "clusters"), docs.recognises, docs.read, texts=(1, 2)),
+        Format(
+            "spacy",
+            (*_ON_TEXTS, "roles", "answers", "clusters"),
+            docs.recognises,
+            docs.read,
+            texts=(1, 2),
+        ),
         Format("brat", _ON_WORDS, brat.recognises, brat.read, takes_folders=True),
         Format("rasa", _INTENTS, rasa.recognises, rasa.read, takes_folders=True),
         Format("parallel", _INTENTS, parallel.recognises, parallel.read, takes_folders=True),
