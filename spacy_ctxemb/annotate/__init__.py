@@ -22,11 +22,10 @@ from ..io.checkpoint import check_pipeline_files
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING, list_files, printable
 from ..io.folders import files_matching
-from ..io.outputs import OutputKind
-from ..io.workplace import claim_workplace
+from ..io.outputs import OutputKind, claim_workplace
 from ..layers.checks import check_precision
 from ..predict.threads import usable_cores
-from .shards import Job, Shard, annotate_shard, check_pipeline, cut_shards
+from .shards import Job, Shard, annotate_shard, cut_shards
 
 _JOB_FILE = ".job.json"
 _QUEUED_PER_WORKER = 2
@@ -81,15 +80,6 @@ def annotate(
     listing = [[str(file.resolve()), file.stat().st_size, file.stat().st_mtime] for file in files]
     plan = {**asdict(job), "gpu_id": None, "shard_size": shard_size, "encoding": encoding}
     content = json.dumps({**plan, "inputs": listing}, indent=1).encode()
-    totals = Totals()
-
-    def pending(folder: Path) -> Iterator[Shard]:
-        for shard in cut_shards(files, shard_size, encoding):
-            if (folder / f"{shard.name}.{format}").exists():
-                totals.skipped += 1
-            else:
-                yield shard
-
     with claim_workplace(
         output, _OUTPUT, force=force, resume=True, inputs=[*inputs, pipeline], anew=force
     ) as work:
@@ -100,14 +90,14 @@ def annotate(
                 "or pass --force to start it anew."
             )
         with _client(scheduler, workers or (1 if gpu_id >= 0 else None)) as client:
-            if work.is_beside:
+            if work.replaces:
                 # A pipeline that does not load should leave no folder behind.
-                client.submit(check_pipeline, job, pure=False).result()
-                print(printable(str(work)), flush=True)
+                client.submit(annotate_shard, job, Shard("empty", Path(), []), pure=False).result()
+                print(printable(work.notice), flush=True)
             if not is_resumed:
-                with work.folder.replace() as draft:
+                with work.replace() as draft:
                     (draft / _JOB_FILE).write_bytes(content)
-            _run(client, job, pending(work.path), work.path, totals)
+            totals = _run(client, job, cut_shards(files, shard_size, encoding), work.path)
         if totals.failed:
             raise CtxembError(
                 f"{totals.failed} shards failed, as said above. Run again, without --force, to "
@@ -157,14 +147,22 @@ def _client(scheduler: str | None, workers: int | None) -> Iterator[Any]:
         yield client
 
 
-def _run(client: Any, job: Job, shards: Iterator[Shard], output: Path, totals: Totals) -> None:
+def _run(client: Any, job: Job, shards: Iterator[Shard], output: Path) -> Totals:
     """Keep a few shards queued for each worker, and write each result as it arrives."""
     dask = import_extra("distributed", "dask")
     running, places = dask.as_completed(loop=client.loop), dict[str, tuple[str, str]]()
+    totals = Totals()
+
+    def pending() -> Iterator[Shard]:
+        for shard in shards:
+            if (output / f"{shard.name}.{job.format}").exists():
+                totals.skipped += 1
+            else:
+                yield shard
 
     def top_up() -> None:
         wanted = _QUEUED_PER_WORKER * max(1, len(client.nthreads())) - len(places)
-        for shard in islice(shards, max(wanted, 0)):
+        for shard in islice(pending(), max(wanted, 0)):
             future = client.submit(annotate_shard, job, shard, pure=False)
             places[future.key] = shard.name, f"{shard.path}, from line {shard.lines[0][0]}"
             running.add(future)
@@ -193,3 +191,4 @@ def _run(client: Any, job: Job, shards: Iterator[Shard], output: Path, totals: T
                 progress.update(done.documents)
             future.release()
             top_up()
+    return totals

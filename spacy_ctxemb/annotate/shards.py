@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import srsly
-import torch
 from spacy.language import Language
 from spacy.tokens import Doc, DocBin
 
@@ -76,14 +75,15 @@ def cut_shards(files: Sequence[Path], size: int, encoding: str) -> Iterator[Shar
 
 
 def _lines(path: Path, encoding: str) -> Iterator[tuple[int, str | None]]:
-    """The lines that are not blank. Bytes that do not decode stay, and fail only their record."""
-    with open_text(path, encoding, errors="surrogateescape") as stream:
+    """The lines that are not blank. One that is too long is read past, and fails only itself."""
+    with open_text(path, encoding) as stream:
         for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE), ""), start=1):
-            is_whole = len(line) < MAX_LINE or line.endswith("\n")
-            while not is_whole and line and not line.endswith("\n"):
-                line = stream.readline(MAX_LINE)
-            if line.strip() or not is_whole:
-                yield number, line.removesuffix("\n").removeprefix("\ufeff") if is_whole else None
+            if len(line) == MAX_LINE and not line.endswith("\n"):
+                while line and not line.endswith("\n"):
+                    line = stream.readline(MAX_LINE)
+                yield number, None
+            elif line.strip():
+                yield number, line.removesuffix("\n").removeprefix("\ufeff")
 
 
 def annotate_shard(job: Job, shard: Shard) -> Annotated:
@@ -98,11 +98,6 @@ def annotate_shard(job: Job, shard: Shard) -> Annotated:
         else:
             content = "".join(json.dumps(_as_json(nlp, doc)) + "\n" for doc in docs).encode()
     return Annotated(content, len(docs), [faults[line] for line in sorted(faults)])
-
-
-def check_pipeline(job: Job) -> None:
-    """Raise an error if this worker cannot load and run the pipeline."""
-    annotate_shard(job, Shard("probe", Path(), []))
 
 
 @lru_cache(maxsize=1)
@@ -131,9 +126,10 @@ def _process(nlp: Language, shard: Shard, faults: dict[int, str]) -> list[Doc]:
         number = doc.user_data["source"]["line"]
         try:
             docs.append(nlp(doc))
-        except (MemoryError, torch.OutOfMemoryError):
-            raise
         except Exception as error:
+            # torch's error for a full GPU is known by name, since torch may not be installed.
+            if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+                raise
             nlp(_PROBE)  # If this fails too, the worker is at fault, and the shard is not written.
             faults[number] = f"{shard.path}, line {number}: the pipeline failed: {error!r:.300}"
     return docs

@@ -1,5 +1,6 @@
 """Writing a file so that it is whole or absent, whenever the process dies."""
 
+import glob
 import os
 import shutil
 import uuid
@@ -38,10 +39,16 @@ def atomic_path(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
-def remove_drafts(folder: Path) -> None:
-    """Delete the unfinished files and folders that killed runs have left in a folder."""
-    for draft in folder.glob(".*.????????.partial"):
-        shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
+def remove_drafts(folder: Path, of: str | None = None) -> None:
+    """Delete the unfinished files and folders that killed runs have left in a folder.
+
+    of: the name whose drafts are meant. By default, all are.
+    """
+    for draft in folder.glob(f".{glob.escape(of) if of else '*'}.????????.partial"):
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink()
 
 
 def draft_name(path: Path) -> str:

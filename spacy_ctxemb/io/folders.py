@@ -1,7 +1,6 @@
 """Locking a folder, and replacing its files so that a killed run leaves the old ones or the new."""
 
 import ctypes
-import glob
 import shutil
 import sys
 from collections.abc import Iterator
@@ -27,7 +26,7 @@ def is_vacant(path: Path) -> bool:
     """Whether a path is missing, or a folder that holds nothing but what a killed run left."""
     if not path.is_dir():
         return not path.exists()
-    return all(map(is_temporary, path.iterdir()))
+    return all(map(_is_temporary, path.iterdir()))
 
 
 @contextmanager
@@ -67,18 +66,12 @@ def replace_contents(folder: Path, earlier: list[Path], draft: Path, *, may_swap
         _replace_files(folder, earlier, draft)
 
 
-def remove_drafts_beside(folder: Path) -> None:
-    """A run that was killed inside `_swap` has left a whole folder next to this one."""
-    for draft in folder.parent.glob(f".{glob.escape(folder.name)}.????????.partial"):
-        shutil.rmtree(draft, ignore_errors=True)
-
-
 def _holds_only(folder: Path, files: list[Path]) -> bool:
     expected = {*files, *(parent for file in files for parent in file.parents)}
 
     def is_expected(entry: Path) -> bool:
         if entry not in expected or entry.is_symlink():
-            return is_temporary(entry)
+            return _is_temporary(entry)
         return entry.is_file() or all(map(is_expected, entry.iterdir()))
 
     return is_expected(folder)
@@ -117,9 +110,10 @@ def _replace_files(folder: Path, earlier: list[Path], draft: Path) -> None:
         draft.rename(folder / _READY)
     finally:
         settle(folder)
-    for parent in sorted({p for f in earlier for p in f.relative_to(folder).parents[:-1]})[::-1]:
-        with suppress(OSError):  # A subfolder goes only if it is empty now.
-            (folder / parent).rmdir()
+    subfolders = {parent for file in earlier for parent in file.relative_to(folder).parents[:-1]}
+    for subfolder in sorted(subfolders, reverse=True):
+        with suppress(OSError):  # It goes only if it is empty now.
+            (folder / subfolder).rmdir()
 
 
 def settle(folder: Path) -> None:
@@ -138,6 +132,6 @@ def _move(file: Path, source: Path, target: Path) -> None:
     shutil.move(file, moved)
 
 
-def is_temporary(entry: Path) -> bool:
+def _is_temporary(entry: Path) -> bool:
     """Whether a file or folder is a lock or a draft."""
     return entry.name == _LOCK or entry.match(".*.partial")

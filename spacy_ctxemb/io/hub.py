@@ -1,35 +1,23 @@
 """Loading Hugging Face models, with a word before a download and clear errors.
 
 A model's name is a folder, or an id with `@revision` if wanted. Code that comes with a model is
-never run.
+never run. The libraries are imported late: they take seconds, and a saved pipeline needs neither.
 """
 
-import importlib
+import re
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 from tokenizers.pre_tokenizers import ByteLevel
 
 from ..errors import CtxembError
+from .extras import import_extra
 
+HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?")
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _SECONDS_FOR_SIZE = 3
-
-
-def load_pretrained(
-    name: str, auto_class: str, advice: str = "", *, add_prefix_space: bool = True
-) -> tuple[Any, Any, list[str]]:
-    """A model, its tokenizer, and the names of weights that its files lack.
-
-    The arguments are those of `load_model` and `load_tokenizer`.
-    """
-    tokenizer = load_tokenizer(name, advice, add_prefix_space=add_prefix_space)
-    model, missing = load_model(name, auto_class, advice)
-    return model, tokenizer, missing
 
 
 def load_model(name: str, auto_class: str, advice: str = "") -> tuple[Any, list[str]]:
@@ -37,9 +25,14 @@ def load_model(name: str, auto_class: str, advice: str = "") -> tuple[Any, list[
 
     auto_class: such as "AutoModel". advice: what else the user can do if it cannot be had.
     """
-    if not (is_at_hand := _is_at_hand(name)):
-        _announce_download(name)
-    with _without_progress_bars() if is_at_hand else nullcontext():
+    logging = import_extra("transformers", "train").logging
+    with ExitStack() as stack:
+        if not _is_at_hand(name):
+            _announce_download(name)
+        elif logging.is_progress_bar_enabled():
+            # transformers 5 shows a bar even for weights that it reads in a moment.
+            logging.disable_progress_bar()
+            stack.callback(logging.enable_progress_bar)
         model, report = _load(auto_class, name, advice, output_loading_info=True)
     return model.float().eval(), sorted(report["missing_keys"])
 
@@ -82,32 +75,24 @@ def split_revision(name: str) -> tuple[str, str | None]:
 
 
 def _load(auto_class: str, name: str, advice: str, **settings: Any) -> Any:
+    transformers = import_extra("transformers", "train")
     source, revision = split_revision(name)
     if revision:
         settings["revision"] = revision
-    with _loading(name, advice) as transformers:
-        kind = getattr(transformers, auto_class)
-        return kind.from_pretrained(source, trust_remote_code=False, **settings)
-
-
-@contextmanager
-def _loading(name: str, advice: str) -> Iterator[Any]:
-    # It takes seconds to import, and a saved pipeline never needs it.
-    transformers: Any = importlib.import_module("transformers")
-
     # It would warn of the heads that we leave out, and tell the user to train them.
     level = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     try:
-        yield transformers
+        kind = getattr(transformers, auto_class)
+        return kind.from_pretrained(source, trust_remote_code=False, **settings)
     except Exception as error:  # Its loaders raise many kinds, and its tokenizers a bare Exception.
-        cause = " ".join(str(error).split())[:300]
         if "trust_remote_code" in str(error):
             raise CtxembError(
                 f"The transformer {name} needs code of its own, which spacy-ctxemb never runs. "
                 "Choose a model of a family that the transformers library has."
             ) from error
         what_to_do = f"Check the name and the network, or give a folder that holds it. {advice}"
+        cause = " ".join(str(error).split())[:300]
         raise CtxembError(
             f"Cannot load the transformer {name}. {what_to_do.rstrip()} The cause: {cause}"
         ) from error
@@ -115,38 +100,23 @@ def _loading(name: str, advice: str) -> Iterator[Any]:
         transformers.logging.set_verbosity(level)
 
 
-@contextmanager
-def _without_progress_bars() -> Iterator[None]:
-    """transformers 5 shows one even for weights that it reads in a moment."""
-    logging = importlib.import_module("transformers").logging
-    with ExitStack() as stack:
-        if logging.is_progress_bar_enabled():
-            logging.disable_progress_bar()
-            stack.callback(logging.enable_progress_bar)
-        yield
-
-
 def _is_at_hand(name: str) -> bool:
     """Whether a model's weights are in a folder, or have been downloaded before."""
-    source, revision = split_revision(name)
-    return Path(source).is_dir() or any(_is_cached(source, f, revision) for f in _WEIGHT_FILES)
-
-
-def _is_cached(source: str, file: str, revision: str | None) -> bool:
-    try:
-        found = huggingface_hub.try_to_load_from_cache(source, file, revision=revision)
-    except ValueError:  # It is no id, and the load will say so.
-        return False
-    return isinstance(found, str)
+    hub, (source, revision) = import_extra("huggingface_hub", "train"), split_revision(name)
+    with suppress(ValueError):  # The name is no id.
+        for file in _WEIGHT_FILES:
+            if isinstance(hub.try_to_load_from_cache(source, file, revision=revision), str):
+                return True
+    return Path(source).is_dir()
 
 
 def _announce_download(name: str) -> None:
-    source, revision = split_revision(name)
+    hub, (source, revision) = import_extra("huggingface_hub", "train"), split_revision(name)
     for file in _WEIGHT_FILES:
         try:
-            url = huggingface_hub.hf_hub_url(source, file, revision=revision)
-            size = huggingface_hub.get_hf_file_metadata(url, timeout=_SECONDS_FOR_SIZE).size
-        except huggingface_hub.errors.EntryNotFoundError:
+            url = hub.hf_hub_url(source, file, revision=revision)
+            size = hub.get_hf_file_metadata(url, timeout=_SECONDS_FOR_SIZE).size
+        except hub.errors.EntryNotFoundError:
             continue
         except Exception:  # The kinds depend on the hub client's version.
             return  # The load may work all the same, and has its own error if it does not.

@@ -3,29 +3,25 @@
 Every command follows one rule. An output that exists is replaced only with `--force`. Even then,
 only the files that the same command wrote earlier are replaced, and never an input.
 
-A command that writes a folder holds `claim_folder` while it works. One that writes a file calls
-`check_file_output` before it starts, and writes it through `atomic.py`.
+A command that writes a file calls `check_file_output` before it starts, and writes it through
+`atomic.py`. One that writes a folder holds `claim_folder` while it works, or `claim_workplace` if
+it writes as it goes. Unfinished work never replaces an earlier output: it lies beside it, in
+`OUTPUT-interrupted`.
 """
 
 import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from ..errors import CtxembError
 from .atomic import cannot_write, draft_name, flush, remove_drafts
-from .folders import (
-    files_matching,
-    is_vacant,
-    lock_folder,
-    remove_drafts_beside,
-    replace_contents,
-    settle,
-)
+from .folders import files_matching, is_vacant, lock_folder, replace_contents, settle
 from .interrupts import sigterm_as_interrupt, uninterrupted
 from .saved_pipelines import pipeline_files, read_meta
 
@@ -33,19 +29,8 @@ from .saved_pipelines import pipeline_files, read_meta
 Inputs = Iterable[str | Path | None]
 
 _WRITTEN_BY = "written_by"
-# It lies in the folder of a run that will replace another output. See `workplace.py`.
-REPLACEMENT_MARK = ".ctxemb-replacement.partial"
-
-
-class Pipeline(Protocol):
-    """What is needed of spaCy's `Language`. The networks use this module, and know no spaCy."""
-
-    @property
-    def meta(self) -> dict[str, Any]:
-        """What is saved as `meta.json`."""
-
-    def to_disk(self, path: Path) -> None:
-        """Write the pipeline into a folder."""
+# It lies in the folder of a run that will replace another output, so that resuming finds it.
+_REPLACEMENT_MARK = ".ctxemb-replacement.partial"
 
 
 @dataclass(frozen=True)
@@ -62,17 +47,25 @@ class OutputKind:
     advice: str = "Choose another output, or pass --force."
 
 
-@dataclass
+@dataclass(frozen=True)
 class OutputFolder:
-    """A folder that this run alone may write to. It comes from `claim_folder`.
+    """A folder that this run alone may write to.
 
-    may_swap: false if the folder itself must stay, with its hidden files.
+    replaces: the earlier output beside which this folder lies, until `finish` is called.
     """
 
     path: Path
     kind: OutputKind
     is_new: bool
-    may_swap: bool = True
+    replaces: "OutputFolder | None" = None
+
+    @property
+    def notice(self) -> str:
+        """What to tell the user if the run works beside its output, and otherwise nothing."""
+        if not self.replaces:
+            return ""
+        output = self.replaces.path
+        return f"This run works in {self.path}, and replaces {output} when it is complete."
 
     @contextmanager
     def replace(self, keep: Iterable[str] = ()) -> Iterator[Path]:
@@ -89,9 +82,9 @@ class OutputFolder:
                 flush(file)
             kept = [folder / name for name in keep]
             earlier = [f for f in self.kind.find(folder) if not any(map(f.is_relative_to, kept))]
-            # A folder that the user made, or works in, must remain the same folder.
-            may_swap = (self.is_new or earlier) and not Path.cwd().is_relative_to(folder)
-            replace_contents(folder, earlier, draft, may_swap=self.may_swap and bool(may_swap))
+            # A folder that the user made or works in, or that has a mark, must remain the same one.
+            is_ours = (self.is_new or bool(earlier)) and not Path.cwd().is_relative_to(folder)
+            replace_contents(folder, earlier, draft, may_swap=is_ours and not self.replaces)
         except OSError as error:
             raise cannot_write(self.path, error) from error
         finally:
@@ -100,42 +93,27 @@ class OutputFolder:
     def save(self, write: Callable[[Path], object], *, interrupted: bool = False) -> Path:
         """Have `write` fill an empty folder, make that the output, and return where it went.
 
-        An interrupted run never replaces an earlier output. It goes to `OUTPUT-interrupted`, with
-        a number if that is taken too. Ctrl-C and SIGTERM are ignored until the files are in place.
+        An interrupted run goes beside an earlier output, if there is one. Ctrl-C and SIGTERM are
+        ignored until the files are in place.
         """
         with uninterrupted(), ExitStack() as stack:
             target = self
             if interrupted and self.kind.find(self.path):
-                claim = claim_folder(path_beside(self.path), self.kind, force=False)
+                claim = claim_folder(_free_path_beside(self.path), self.kind, force=False)
                 target = stack.enter_context(claim)
             with target.replace() as draft:
                 write(draft)
             return target.path
 
-
-def path_beside(folder: Path) -> Path:
-    """A free name for the result of an interrupted run, next to the folder it was meant for."""
-    path = first = _first_beside(folder)
-    number = 1
-    while path.exists():
-        number += 1
-        path = first.with_name(f"{first.name}-{number}")
-    return path
-
-
-def paths_beside(folder: Path) -> list[Path]:
-    """The names that `path_beside` has given for a folder, and that are still in use."""
-    first = _first_beside(folder)
-    pattern = re.compile(rf"{re.escape(first.name)}(-\d+)?")
-    return sorted(path for path in first.parent.glob("*") if pattern.fullmatch(path.name))
-
-
-def _first_beside(folder: Path) -> Path:
-    """It lies inside a container's volume, whose parent may be read-only or may not last."""
-    if folder.name in ("", ".."):
-        folder = folder.resolve()
-    is_alone = folder.is_mount() or not os.access(folder.parent, os.W_OK)
-    return (folder if is_alone else folder.parent) / f"{folder.name}-interrupted"
+    def finish(self) -> None:
+        """If the run has worked beside an earlier output, let its files take that one's place."""
+        if not (self.replaces and (files := self.kind.find(self.path))):
+            return
+        with uninterrupted():
+            with self.replaces.replace() as draft:
+                for file in files:
+                    _link(file, draft / file.relative_to(self.path))
+            self.save(lambda empty: None)
 
 
 @contextmanager
@@ -151,7 +129,7 @@ def claim_folder(
     path, inputs = Path(path), list(inputs)
     if path.exists() and not path.is_dir():
         raise CtxembError(f"{path} is a file. Name a folder to write.")
-    check_inputs_survive(path, inputs)
+    _check_inputs_survive(path, inputs)
     with sigterm_as_interrupt(), lock_folder(path) as is_new:
         settle(path)
         if not (earlier := kind.find(path)) and not is_vacant(path):
@@ -162,25 +140,81 @@ def claim_folder(
         if earlier and not (force or resume):
             raise CtxembError(f"{path} exists already. {kind.advice}")
         for file in earlier if force else ():
-            check_inputs_survive(file, inputs)
+            _check_inputs_survive(file, inputs)
         for folder in {path, *(file.parent for file in earlier)}:
             remove_drafts(folder)
-        remove_drafts_beside(path.resolve())
+        # A run that was killed while it swapped the folder has left a whole draft next to it.
+        with suppress(OSError):
+            remove_drafts(path.resolve().parent, of=path.resolve().name)
         # A folder that the user names as an output is one in its own right from then on.
-        (path / REPLACEMENT_MARK).unlink(missing_ok=True)
+        (path / _REPLACEMENT_MARK).unlink(missing_ok=True)
         yield OutputFolder(path, kind, is_new)
+
+
+@contextmanager
+def claim_workplace(
+    path: str | Path, kind: OutputKind, *, force: bool, resume: bool, inputs: Inputs, anew: bool
+) -> Iterator[OutputFolder]:
+    """As `claim_folder`, for a long run that writes as it goes, and calls `finish` at its end.
+
+    A run that is to replace an output gets a folder beside it. If it is stopped, its work stays
+    there, and resuming the output goes on with it.
+
+    anew: whether the run is to replace what the folder holds, instead of going on with it.
+    """
+    path, inputs = Path(path), list(inputs)
+    with claim_folder(path, kind, force=force, inputs=inputs, resume=resume) as output:
+        stopped = _stopped_replacement(path)
+        if not (kind.find(path) and (anew or stopped)):
+            yield output
+            return
+        beside = stopped or _free_path_beside(path)
+        try:
+            with claim_folder(beside, kind, force=force, inputs=inputs, resume=True) as folder:
+                (beside / _REPLACEMENT_MARK).touch()
+                try:
+                    yield replace(folder, replaces=output)
+                finally:
+                    if not kind.find(beside):
+                        (beside / _REPLACEMENT_MARK).unlink()
+        finally:
+            with suppress(OSError):  # This succeeds only if nothing is left there.
+                beside.rmdir()
 
 
 def check_file_output(path: Path, *, force: bool, inputs: Inputs = ()) -> None:
     """Check that a command may write a file: it is no input, and is new unless `force` is set."""
     if path.is_dir():
         raise CtxembError(f"{path} is a folder. Name a file to write.")
-    check_inputs_survive(path, inputs)
+    _check_inputs_survive(path, inputs)
     if path.exists() and not force:
         raise CtxembError(f"{path} exists already. Choose another output, or pass --force.")
 
 
-def check_inputs_survive(output: Path, inputs: Inputs) -> None:
+def pipeline_kind(command: str, *extra_files: str, unmarked: object = None) -> OutputKind:
+    """The kind of output of a command that writes a spaCy pipeline with `save_pipeline`.
+
+    extra_files: glob patterns for what the command writes beside the pipeline.
+    """
+
+    def find(folder: Path) -> list[Path]:
+        if read_meta(folder).get(_WRITTEN_BY) != command:
+            return []
+        return sorted({*pipeline_files(folder), *files_matching(folder, *extra_files)})
+
+    return OutputKind(command, find)
+
+
+def save_pipeline(nlp: Any, folder: Path, kind: OutputKind) -> None:
+    """Save a pipeline, and record in its meta which command may replace it.
+
+    nlp: a `Language`. The networks use this module too, so it does not import spaCy.
+    """
+    nlp.meta[_WRITTEN_BY] = kind.command
+    nlp.to_disk(folder)
+
+
+def _check_inputs_survive(output: Path, inputs: Inputs) -> None:
     """Refuse an output that is an input, or that lies in a folder of inputs."""
     for path in filter(os.path.exists, (Path(given) for given in inputs if given)):
         # Of a pipeline's folder only its own files are read, so a report may go beside them.
@@ -191,30 +225,34 @@ def check_inputs_survive(output: Path, inputs: Inputs) -> None:
             raise CtxembError(f"--output {output} lies inside the input {path}. Choose another.")
 
 
-def pipeline_kind(
-    command: str, *extra_files: str, unmarked: Callable[[Path, dict[str, Any]], bool] | None = None
-) -> OutputKind:
-    """The kind of output of a command that writes a spaCy pipeline with `save_pipeline`.
-
-    extra_files: glob patterns for what the command writes beside the pipeline.
-    unmarked: given a folder and its meta, recognises the pipelines of release 0.1.0, which did
-        not record the command.
-    """
-
-    def find(folder: Path) -> list[Path]:
-        meta = read_meta(folder)
-        if _WRITTEN_BY in meta:
-            is_ours = meta[_WRITTEN_BY] == command
-        else:
-            is_ours = bool(meta and unmarked and unmarked(folder, meta))
-        if not is_ours:
-            return []
-        return sorted({*pipeline_files(folder), *files_matching(folder, *extra_files)})
-
-    return OutputKind(command, find)
+def _first_path_beside(folder: Path) -> Path:
+    """It lies inside a container's volume, whose parent may be read-only or may not last."""
+    if folder.name in ("", ".."):
+        folder = folder.resolve()
+    is_alone = folder.is_mount() or not os.access(folder.parent, os.W_OK)
+    return (folder if is_alone else folder.parent) / f"{folder.name}-interrupted"
 
 
-def save_pipeline(nlp: Pipeline, folder: Path, kind: OutputKind) -> None:
-    """Save a pipeline, and record in its meta which command may replace it."""
-    nlp.meta[_WRITTEN_BY] = kind.command
-    nlp.to_disk(folder)
+def _free_path_beside(folder: Path) -> Path:
+    """`OUTPUT-interrupted`, with a number if that is taken."""
+    path = first = _first_path_beside(folder)
+    numbers = count(2)
+    while path.exists():
+        path = first.with_name(f"{first.name}-{next(numbers)}")
+    return path
+
+
+def _stopped_replacement(folder: Path) -> Path | None:
+    """The folder beside this one in which a run that was to replace it has left its work."""
+    first = _first_path_beside(folder)
+    pattern = re.compile(rf"{re.escape(first.name)}(-\d+)?")
+    beside = [path for path in first.parent.glob("*") if pattern.fullmatch(path.name)]
+    return min((path for path in beside if (path / _REPLACEMENT_MARK).exists()), default=None)
+
+
+def _link(file: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        target.hardlink_to(file)
+    except OSError:  # Not every file system has links.
+        shutil.copy2(file, target)

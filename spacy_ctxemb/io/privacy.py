@@ -21,6 +21,7 @@ from thinc.api import Config, Model
 
 from .checkpoint import bundled_names
 from .folders import files_matching
+from .hub import HUB_ID
 
 Block = dict[str, Any]
 
@@ -31,7 +32,6 @@ _SELF_CONTAINED = ("spacy-ctxemb.", "spacy-transformers.")
 _LAYER_PATHS = {"source": None, "patterns": None, "name": ""}
 _TRAINING_PATHS = ("path", "source", "vectors", "vocab", "vocab_data", "tokenizer", "init_tok2vec")
 _VARIABLE = re.compile(r"\$\{(\w+)[.:](\w+)\}")
-HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?")
 
 
 def save_without_private_data(

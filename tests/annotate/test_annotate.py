@@ -71,7 +71,7 @@ def test_bad_records_are_reported_and_the_job_goes_on(pipeline, tmp_path, capsys
         b"{",
         b"",
         b'{"id": 1}',
-        b'{"text": "\xe9"}',
+        b'{"text": "\\ud83d"}',
         b'{"text": ""}',
     ]
     (source := tmp_path / "a.jsonl").write_bytes(b"\n".join(lines))
@@ -91,6 +91,25 @@ def test_bad_records_are_reported_and_the_job_goes_on(pipeline, tmp_path, capsys
         "line 5",
     ]
     assert "3 bad records" in capsys.readouterr().out
+
+
+def test_bytes_that_do_not_decode_stop_the_job_and_name_the_way_out(pipeline, tmp_path):
+    (source := tmp_path / "a.txt").write_text("Bob\ncafé", "latin-1")
+    with LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOOPBACK) as cluster:
+        command = "annotate", pipeline, source, "-o", tmp_path / "out", "--format=jsonl"
+        command += "--scheduler", cluster.scheduler_address
+        message = ctxemb(*command)
+        assert "a.txt" in message and "--encoding" in message
+        assert not ctxemb(*command, "--encoding=latin-1")
+    (shard,) = (tmp_path / "out").glob("0*")
+    assert [json.loads(line)["text"] for line in shard.read_text().splitlines()] == ["Bob", "café"]
+
+
+def test_a_line_that_is_too_long_is_read_past(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "MAX_LINE", 4)
+    (source := tmp_path / "a.txt").write_text("abc\nabcdefghij\n \nd")
+    (shard,) = shards.cut_shards([source], 10, "utf-8")
+    assert shard.lines == [(1, "abc"), (2, None), (4, "d")]
 
 
 def test_force_starts_anew_and_replaces_only_shards(pipeline, tmp_path, capsys):

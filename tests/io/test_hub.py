@@ -80,8 +80,7 @@ def test_a_models_own_code_is_never_run(tmp_path, monkeypatch):
 @pytest.mark.parametrize("family", ["roberta", "modernbert"])
 def test_a_space_before_the_first_word_is_a_choice(tmp_path, family, add, first):
     name = save_tiny_transformer(tmp_path, family)
-    _, tokenizer, _ = hub.load_pretrained(name, "AutoModel", add_prefix_space=add)
-    assert tokenizer.tokenize("cat")[0] == first
+    assert hub.load_tokenizer(name, add_prefix_space=add).tokenize("cat")[0] == first
 
 
 def test_a_slow_tokenizer_is_refused_plainly(tmp_path):

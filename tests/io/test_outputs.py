@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-import spacy
 
 from spacy_ctxemb import CtxembError
 from spacy_ctxemb.io import folders
@@ -70,16 +69,6 @@ def test_force_spares_what_another_command_wrote(name, run, tmp_path):
         shutil.copytree(STORED / other, tmp_path / other)
         assert "did not write" in run(name, "-o", tmp_path / other, "--force")
         assert contents(tmp_path / other) == contents(STORED / other)
-
-
-@pytest.mark.parametrize("name", ["import-tagger", "vectors"])
-def test_a_pipeline_that_does_not_name_its_command_is_recognised(name, run, tmp_path):
-    folder = tmp_path / "out"
-    assert not run(name, "-o", folder)
-    nlp = spacy.load(folder)
-    del nlp.meta["written_by"]
-    nlp.to_disk(folder)
-    assert not run(name, "-o", folder, "--force")
 
 
 def test_a_run_of_the_first_release_is_replaced_whole(run, tmp_path):

@@ -10,7 +10,7 @@ from spacy.tokens import Doc, Span
 from torch import Tensor
 
 from ...errors import CtxembError
-from ...io.hub import load_pretrained, read_config
+from ...io.hub import load_model, load_tokenizer, read_config
 from ...nn.matmul import has_bfloat16
 from ...predict.packing import alike_groups, starts_of
 from ...text.languages import blank_pipeline
@@ -48,9 +48,8 @@ def teacher_from_hub(
             f"It has {', '.join(labels)}."
         )
     # A tagger learned from text that was split into words, and a classifier from the text itself.
-    model, tokenizer, missing = load_pretrained(
-        name, f"AutoModel{head}", add_prefix_space=reads_words
-    )
+    tokenizer = load_tokenizer(name, add_prefix_space=reads_words)
+    model, missing = load_model(name, f"AutoModel{head}")
     _check_trained(name, model, missing)
     reader = _Reader(model, tokenizer, gpu_id)
     make = partial(Teacher, name, blank_pipeline(lang), weights=reader.weights)

@@ -17,8 +17,8 @@ from ...corpora.reader import Data
 from ...corpora.summary import labels_of
 from ...errors import CtxembError, check_choice, check_sizes
 from ...io.files import DEFAULT_ENCODING, printable
+from ...io.hub import HUB_ID
 from ...io.interrupts import uninterrupted
-from ...io.privacy import HUB_ID
 from ...io.workplace import claim_workplace
 from ...nn.devices import select_device
 from ...templates.presets import PRESETS
