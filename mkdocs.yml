@@ -7,40 +7,24 @@ watch: [README.md, CHANGELOG.md, CONTRIBUTING.md, spacy_ctxemb]
 nav:
   - Home: README.md
   - Tutorial: docs/tutorial.md
-  - How it works: docs/how-it-works.md
-  - Train:
-      - Training: docs/training.md
-      - Classifying: docs/classifying.md
+  - Guides:
       - Data: docs/data.md
+      - Training: docs/training.md
+      - Classes and intents: docs/classifying.md
+      - The other tasks: docs/tasks.md
       - Labels: docs/labels.md
-      - Distilling: docs/distilling.md
-      - spaCy's own tools: docs/spacy-tools.md
-  - Other tasks:
-      - Intents and slots: docs/intents.md
-      - Pairs of texts: docs/pairs.md
-      - Questions: docs/questions.md
-      - Coreference: docs/coreference.md
-      - Nested spans: docs/nested-spans.md
-  - Pretrained models:
-      - Flair, Stanza and AllenNLP: docs/migrating.md
-      - Language models: docs/language-models.md
-      - Word vectors: docs/vectors.md
-      - The bundled model: spacy_ctxemb/pretrained/en-small/README.md
-  - Deploy:
-      - Deploying: docs/deploying.md
+      - Speed and deployment: docs/deploying.md
+      - Embeddings: docs/embeddings.md
       - GPUs and machines: docs/gpu.md
-      - Limits: docs/limits.md
-  - Measurements:
-      - Accuracy: docs/accuracy.md
-      - Speed: docs/speed.md
       - Workflows: project/README.md
   - Look up:
+      - Results: docs/results.md
       - Reference: docs/reference.md
-      - Python API: docs/api.md
+      - The bundled model: spacy_ctxemb/pretrained/en-small/README.md
       - Changelog: CHANGELOG.md
   - Develop:
-      - Extending: docs/extending.md
       - Architecture: docs/architecture.md
+      - Benchmarks: benchmarks/README.md
       - Contributing: CONTRIBUTING.md
 
 validation:

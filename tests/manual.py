@@ -1,9 +1,10 @@
-"""What the manual's Python examples find when the tests run them: tiny files and pipelines.
+"""The manual's code, and what it finds when the tests run it: tiny files and pipelines.
 
 Nothing is downloaded, and the pipelines are untrained, so an example must not depend on what they
 predict.
 """
 
+import re
 import shutil
 from functools import partial
 
@@ -30,6 +31,15 @@ PIPELINES = {
     "reviews/model-best": ("textcat", "reviews.csv"),
     "roles/model-best": ("srl", "roles.txt"),
 }
+
+
+def blocks_of(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def inline_code_of(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    return re.findall(r"`([^`]+)`", prose)
 
 
 def write_materials(folder, lm_path):
