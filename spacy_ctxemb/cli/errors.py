@@ -42,8 +42,8 @@ def errors(
     force: Force = False,
 ) -> None:
     """Show what a pipeline gets wrong, or how two differ."""
+    from ..analysis.errors import analyse_errors
     from ..analysis.errors.page import render_page
-    from ..analysis.errors.report import analyse_errors
     from ..analysis.errors.terminal import render_text
 
     if html:

@@ -73,33 +73,9 @@ def train(
     force: Force = False,
 ) -> None:
     """Train a pipeline on labelled data, and report how good it is."""
-    from ..workflows import training
+    arguments = dict(locals(), texts=texts or None)  # The function takes the same ones.
+    from ..workflows.train import run
 
-    nlp = training.train(
-        data,
-        task=task,
-        dev=dev,
-        preset=preset,
-        output=output,
-        lang=lang,
-        vectors=vectors,
-        base=base,
-        from_pipeline=from_pipeline,
-        patterns=patterns,
-        folds=folds,
-        max_steps=max_steps,
-        gpu_id=gpu_id,
-        seed=seed,
-        format=format,
-        column=column,
-        text_column=text_column,
-        sentence_column=sentence_column,
-        multilabel=multilabel,
-        encoding=encoding,
-        force=force,
-        transformer=transformer,
-        labels=labels,
-        texts=texts or None,
-    )
+    nlp = run.train(**arguments)
     if nlp.meta["report"]["interrupted"]:
         raise Exit(INTERRUPTED)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from spacy.tokens import Doc
 from spacy.training import Example
 
+from ..io.extras import import_extra
 from ..text.clusters import clusters_of
 
 METRICS = {"muc": "MUC", "b3": "B-cubed", "ceafe": "CEAF-e"}
@@ -66,9 +67,8 @@ def precision_recall_f1(fractions: Fractions) -> NDArray[np.float64]:
 
 def align_clusters(found: Clusters, gold: Clusters) -> dict[tuple[int, int], float]:
     """The best one-to-one pairing of found and gold clusters, with the F1 of each pair."""
-    # SciPy takes long to import.
-    from scipy.optimize import linprog
-    from scipy.sparse import coo_array
+    linprog = import_extra("scipy.optimize", "train").linprog
+    coo_array = import_extra("scipy.sparse", "train").coo_array
 
     if not (shared := _shared_mentions(found, gold)):
         return {}

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv, stdtrit
 
 Interval = tuple[float, float]
 
@@ -40,13 +39,31 @@ def score_interval(score: float, drawn: Sequence[float], answers: float, texts: 
     trials = score * (1 - score) / variance if 0 < score < 1 and variance > 1e-12 else texts
     if answers > texts:
         # The variance is itself a guess when it comes from few texts.
-        trials *= (stdtrit(answers - 1, _HIGH) / stdtrit(texts - 1, _HIGH)) ** 2
+        trials *= _squared_t(answers - 1) / _squared_t(texts - 1)
     return exact_interval(score, max(1.0, min(trials, answers)))
 
 
 def exact_interval(share: float, trials: float) -> Interval:
     """Clopper and Pearson's 95% interval for the share of independent trials that went well."""
     right, wrong = share * trials, (1 - share) * trials
-    low = betaincinv(right, wrong + 1, _LOW) if right > 0 else 0.0
-    high = betaincinv(right + 1, wrong, _HIGH) if wrong > 0 else 1.0
-    return float(low), float(high)
+    low = _beta_odds(right, wrong + 1, _LOW) if right > 0 else 0.0
+    high_against = _beta_odds(wrong, right + 1, _LOW) if wrong > 0 else 0.0
+    return low / (1 + low), 1 / (1 + high_against)
+
+
+def _squared_t(freedom: float) -> float:
+    """The square of the upper end of Student's 95% interval."""
+    return freedom / _beta_odds(freedom / 2, 0.5, 2 * _LOW)
+
+
+def _beta_odds(a: float, b: float, quantile: float) -> float:
+    """A quantile x of the beta distribution, as x / (1 - x). A plain install has no SciPy.
+
+    Over the log of those odds the density is one smooth hill, so a sum on a grid is accurate.
+    """
+    spread = np.sqrt(1 / a + 1 / a**2 + 1 / b + 1 / b**2)
+    grid, step = np.linspace(-12 * spread, 12 * spread, 10_000, retstep=True)
+    grid += np.log(a / b)
+    log_density = -a * np.logaddexp(0, -grid) - b * np.logaddexp(0, grid)
+    mass = np.exp(log_density - log_density.max()).cumsum()
+    return float(np.exp(np.interp(quantile * mass[-1], mass, grid + step / 2)))

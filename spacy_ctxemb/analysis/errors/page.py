@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import jinja2
 
 from ...tasks import get_task
-from .answers import Answers, AnyAnswer, Argument, Record, Run
-from .mistakes import Mistake
+from ...tasks.answers import Answers, AnyAnswer, Argument, Record
+from ...tasks.mistakes import Mistake
+from .predicting import Run
 from .report import ErrorReport
 from .terminal import sections, summary, tables
 
@@ -47,7 +48,7 @@ def render_records(
     `summary` holds the lines above the table. Of a long text, the part from its first
     disagreement on is shown.
     """
-    only_differences = get_task(task).annotation in ("tags", "roles")
+    only_differences = get_task(task).is_dense
     rows = []
     for record in records:
         differences = record.gold.keys() ^ record.found.keys()
@@ -81,8 +82,9 @@ def _runs(report: ErrorReport) -> list[Run]:
 
 def _sections(report: ErrorReport) -> list[tuple[str, int, list[_Row]]]:
     """Each kind of mistake with its title, its count and its first rows."""
-    sides = [report.gold, *(run.answers for run in _runs(report))]
-    only_involved = get_task(report.task).annotation in ("tags", "roles")
+    sides = [[record.gold for record in report.run.records]]
+    sides += [[record.found for record in run.records] for run in _runs(report)]
+    only_involved = get_task(report.task).is_dense
 
     @cache
     def in_order(side: int, doc: int) -> list[AnyAnswer]:

@@ -1,23 +1,18 @@
 """The scores of a pipeline on labelled data, for any task: overall, by label, and how sure."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from spacy.language import Language
-from spacy.tokens import Doc
-from spacy.training import Example
 
 from ...tasks import get_task
+from ...tasks.answers import Answers, Measure, Record, text_key
+from ...tasks.task import Task
 from ...training.calibration import expected_calibration_error
-from .answers import Answers, Record, name_key, predict_records
 from .intervals import Interval, exact_interval, resamples, score_interval
-from .measures import MEASURES, Measure
 
-# The kinds of annotation in which a model can learn an answer by heart.
-_NAMED = ("spans", "nested spans", "tags")
 Counts = NDArray[np.float64]
 
 
@@ -82,8 +77,8 @@ class Scores:
     unseen: only for spans and tags, and if the names of the training data are known.
     answered: for a classifier that can decline, the accuracy on the texts that it answers.
         `answered_share` says how many of the texts those are.
-    intents, wholly_right: for the task `intent`, the scores of the classes, and the share of the
-        texts with the right class and all slots right. The other scores are those of the slots.
+    intents, wholly_right: for a class and spans at once, the scores of the classes, and the share
+        of the texts with the right class and all spans right. The other scores are the spans'.
         A text counts only for what the data says about it.
 
     They hold numbers and labels, and no word of the data.
@@ -94,13 +89,13 @@ class Scores:
     precision: float
     recall: float
     f1: float
-    is_accuracy: bool
-    macro_f1: float
-    labels: dict[str, LabelScore]
-    interval: Interval | None
-    macro_interval: Interval | None
-    baseline: Baseline | None
-    calibration_error: float | None
+    is_accuracy: bool = False
+    macro_f1: float = 0.0
+    labels: dict[str, LabelScore] = field(default_factory=dict)
+    interval: Interval | None = None
+    macro_interval: Interval | None = None
+    baseline: Baseline | None = None
+    calibration_error: float | None = None
     answers: int = 0
     measures: dict[str, float] = field(default_factory=dict)
     unseen: UnseenScore | None = None
@@ -108,11 +103,6 @@ class Scores:
     answered_share: float | None = None
     intents: "Scores | None" = None
     wholly_right: Share | None = None
-
-
-def score_pipeline(nlp: Language, gold: Iterable[Doc | Example], task: str) -> Scores:
-    """Run a pipeline on labelled Docs or Examples, and score it."""
-    return score_records(predict_records(nlp, gold, task), task)
 
 
 def score_records(
@@ -125,57 +115,66 @@ def score_records(
     """
     if seen is not None:
         records = [replace(record, seen=seen) for record in records]
-    if (annotation := get_task(task).annotation) in MEASURES:
-        return _score_by_measure(records, task, MEASURES[annotation](records))
-    if annotation == "intents":
-        return _score_intents(records, task)
+    row = get_task(task)
+    if row.class_task is None:
+        return _score(records, row)
+    with_spans = [record for record in records if record.is_annotated]
+    classes = [r.intent for r in records if r.intent and r.intent.is_annotated]
+    return replace(
+        _score(with_spans, row),
+        intents=_score(classes, row.class_task),
+        wholly_right=_share_right([r for r in with_spans if r.intent and r.intent.is_annotated]),
+    )
+
+
+def _score(records: Sequence[Record], task: Task) -> Scores:
+    measure = task.measure(records) if records else None
+    scores = _measured(records, task, measure) if measure else _counted(records, task)
+    scores = replace(scores, calibration_error=_calibration_error(records))
+    if asked := [record for record in records if record.is_answered is not None]:
+        answered = _share_right([record for record in asked if record.is_answered])
+        return replace(scores, answered=answered, answered_share=answered.texts / len(asked))
+    return scores
+
+
+def _counted(records: Sequence[Record], task: Task) -> Scores:
     tally = Tally(records)
     counts = tally.counts()
-    precision, recall, f1 = _precision_recall_f1(*counts.sum(axis=0))
     labels = {
         label: LabelScore(*_precision_recall_f1(right, predicted, gold), int(gold), int(predicted))
         for label, (right, predicted, gold) in zip(tally.labels, counts, strict=True)
     }
     labels = dict(sorted(labels.items(), key=lambda item: -item[1].gold))
-    interval = macro_interval = baseline = None
-    if len(records) > 1:
-        interval, macro_interval = _intervals(records)
-    is_accuracy = False
-    if annotation in ("categories", "tags") and (answers := int(counts[:, 2].sum())):
-        is_accuracy = all(_has_one_answer_each(record) for record in records)
-        baseline = _baseline(labels, len(records) if annotation == "categories" else answers)
-    asked = [record for record in records if record.is_answered is not None]
-    answered = [record for record in asked if record.is_answered]
+    interval, macro_interval = _intervals(records) if len(records) > 1 else (None, None)
+    answers = int(counts[:, 2].sum())
+    is_accuracy, baseline = False, None
+    # Only where the places of the answers are given can one label be put on all of them.
+    if answers and (task.annotation.is_token_tags or not task.annotation.has_spans):
+        is_accuracy = all(map(_has_one_answer_each, records))
+        baseline = _baseline(labels, answers if task.annotation.has_spans else len(records))
     return Scores(
-        task,
+        task.name,
         len(records),
-        precision,
-        recall,
-        f1,
-        is_accuracy,
-        _macro_f1(counts),
-        labels,
-        interval,
-        macro_interval,
-        baseline,
-        _calibration_error(records),
-        int(counts[:, 2].sum()),
-        unseen=_score_unseen(records) if annotation in _NAMED else None,
-        answered=_share_right(answered) if asked else None,
-        answered_share=len(answered) / len(asked) if asked else None,
+        *_precision_recall_f1(*counts.sum(axis=0)),
+        is_accuracy=is_accuracy,
+        macro_f1=_macro_f1(counts),
+        labels=labels,
+        interval=interval,
+        macro_interval=macro_interval,
+        baseline=baseline,
+        answers=answers,
+        unseen=_score_unseen(records) if task.memorable else None,
     )
 
 
-def _score_intents(records: Sequence[Record], task: str) -> Scores:
-    with_slots = [record for record in records if record.is_annotated]
-    intents = [r.intent for r in records if r.intent and r.intent.is_annotated]
-    with_both = [r for r in with_slots if r.intent and r.intent.is_annotated]
-    return replace(
-        score_records(with_slots, "ner"),
-        task=task,
-        intents=score_records(intents, "textcat"),
-        wholly_right=_share_right(with_both),
-    )
+def _measured(records: Sequence[Record], task: Task, measure: Measure) -> Scores:
+    precision, recall, f1, *others = measure.scores()
+    scores = Scores(task.name, len(records), precision, recall, f1, answers=measure.answers)
+    if len(records) > 1:
+        drawn = list(map(measure.f1, resamples(len(records))))
+        interval = score_interval(f1, drawn, measure.answers, len(records))
+        scores = replace(scores, interval=interval, macro_interval=interval)
+    return replace(scores, macro_f1=f1, measures=dict(zip(measure.names, others, strict=True)))
 
 
 def _share_right(records: Sequence[Record]) -> Share:
@@ -214,31 +213,7 @@ def _score_unseen(records: Sequence[Record]) -> UnseenScore | None:
 
 def _unseen(record: Record, answers: Answers) -> Answers:
     seen = record.seen or ()
-    return {a: None for a in answers if name_key(record.text[a.start : a.end]) not in seen}
-
-
-def _score_by_measure(records: Sequence[Record], task: str, measure: Measure) -> Scores:
-    precision, recall, f1 = measure.precision_recall_f1()
-    interval = None
-    if len(records) > 1:
-        drawn = list(map(measure.f1, resamples(len(records))))
-        interval = score_interval(f1, drawn, measure.answers, len(records))
-    return Scores(
-        task,
-        len(records),
-        precision,
-        recall,
-        f1,
-        is_accuracy=False,
-        macro_f1=f1,
-        labels={},
-        interval=interval,
-        macro_interval=interval,
-        baseline=None,
-        calibration_error=_calibration_error(records),
-        answers=measure.answers,
-        measures=measure.named_scores(),
-    )
+    return {a: None for a in answers if text_key(record.text_of(a)) not in seen}
 
 
 class Tally:

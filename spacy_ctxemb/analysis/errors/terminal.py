@@ -6,14 +6,13 @@ from wasabi.tables import table
 
 from ...io.files import printable
 from ...tasks import get_task
+from ...tasks.mistakes import KINDS, Mistake
 from .intervals import Interval
-from .mistakes import KINDS, Mistake
 from .report import NOTHING, ErrorReport
 from .scores import Scores, Share, UnseenScore
 
 _CONTEXT, _LONGEST_ANSWER = 40, 100
 _MOST_CONFUSED_LABELS, _MOST_SCORED_LABELS = 12, 60
-_MISLABELLED = {"clusters": "In the wrong cluster", "answers": "Wrong answers"}
 Table = tuple[list[str], list[list[str]]]
 
 
@@ -58,7 +57,7 @@ def _within(interval: Interval | None) -> str:
 
 
 def _unseen_line(scores: Scores, unseen: UnseenScore) -> str:
-    things = "words" if get_task(scores.task).annotation == "tags" else "names"
+    things = get_task(scores.task).memorable
     if not unseen.gold:
         return f"There is no score on unseen {things}, since training had all of these {things}."
     parts = f" (precision {100 * unseen.precision:.2f}, recall {100 * unseen.recall:.2f})"
@@ -75,10 +74,12 @@ def _share(share: Share) -> str:
 def _score_lines(scores: Scores) -> list[str]:
     if scores.intents is None:
         return _lines_of_one_task(scores)
-    lines = _titled("Intents", scores.intents)
+    classes, spans = (f"{word}s" for word in get_task(scores.task).halves)
+    lines = _titled(classes, scores.intents)
     if not scores.texts:
-        return [*lines, "There is no score for slots, since no text is annotated for them."]
-    lines += _titled("Slots", scores)
+        lines.append(f"There is no score for {spans.lower()}, since no text is annotated for them.")
+        return lines
+    lines += _titled(spans, scores)
     if scores.wholly_right and scores.wholly_right.texts:
         lines.insert(0, f"Wholly right {_share(scores.wholly_right)}")
     return lines
@@ -93,7 +94,7 @@ def _lines_of_one_task(scores: Scores) -> list[str]:
     parts = f" (precision {100 * scores.precision:.2f}, recall {100 * scores.recall:.2f})"
     lines = [
         f"{_metric(scores)} {100 * scores.f1:.2f}{'' if scores.is_accuracy else parts} on "
-        f"{scores.texts:,} text{'s' * (scores.texts != 1)}{_within(scores.interval)}",
+        f"{scores.texts:,} {'text' if scores.texts == 1 else 'texts'}{_within(scores.interval)}",
         ", ".join(f"{name} {100 * value:.2f}" for name, value in scores.measures.items())
         or f"Macro-F1 {100 * scores.macro_f1:.2f}{_within(scores.macro_interval)}",
     ]
@@ -136,7 +137,8 @@ def summary(report: ErrorReport) -> list[str]:
         if compared := half.comparison:
             name = _metric(half.details)
             if report.intents:
-                name = "Slot F1" if half is report else "Intent accuracy"
+                classes, spans = get_task(report.task).halves
+                name = f"{spans} F1" if half is report else f"{classes} accuracy"
             low, high = (100 * edge for edge in compared.interval)
             verdict = "within chance" if low <= 0 <= high else "more than chance"
             lines += [
@@ -150,19 +152,19 @@ def summary(report: ErrorReport) -> list[str]:
 
 def sections(report: ErrorReport) -> dict[str, list[Mistake]]:
     """The lists of mistakes that a report shows, by their titles."""
-    annotation = get_task(report.task).annotation
-    titles = "Missed", "Spurious", "Boundary errors", _MISLABELLED.get(annotation, "Label errors")
+    task = get_task(report.task)
+    titles = "Missed", "Spurious", "Boundary errors", task.mislabelled
     found = {
         t: [m for m in report.mistakes if m.kind == k] for t, k in zip(titles, KINDS, strict=True)
     }
-    if annotation in ("tags", "categories", "answers"):
+    if not task.lists_every_kind:
         found = {title: mistakes for title, mistakes in found.items() if mistakes}
     found["Confident disagreements, where the gold label may be wrong"] = report.suspects
     if compared := report.comparison:
         found[f"Changed: only {compared.other.name} is wrong"] = compared.better
         found[f"Changed: only {report.run.name} is wrong"] = compared.worse
     if report.intents:
-        return {f"Slots. {title}": mistakes for title, mistakes in found.items()}
+        return {f"{task.halves[1]}s. {title}": mistakes for title, mistakes in found.items()}
     return found
 
 

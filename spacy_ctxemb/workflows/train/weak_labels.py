@@ -15,13 +15,14 @@ from statistics import fmean
 from spacy.language import Language
 from spacy.tokens import Doc, Span
 
-from ..analysis.errors import predict_records
-from ..errors import CtxembError
-from ..text.sentences import split_sentences
-from ..text.tags import LabelledSpan
-from ..text.word_list import WordList
-from .copies import text_key
-from .span_threshold import lowest_threshold
+from ...analysis.errors import predict_records
+from ...errors import CtxembError
+from ...tasks import ner
+from ...tasks.answers import text_key
+from ...text.sentences import split_sentences
+from ...text.tags import LabelledSpan
+from ...text.word_list import WordList
+from .thresholds import lowest_threshold
 
 # As much as a tagger learns from in a minute or two.
 _MOST_WORDS = 12_000
@@ -170,7 +171,7 @@ def _mark_matches(doc: Doc, matches: Sequence[LabelledSpan]) -> Doc:
 
 def _spans_of(nlp: Language, docs: Sequence[Doc]) -> list[dict[LabelledSpan, float]]:
     """The spans of our tagger, with their confidences. A base pipeline's own have none."""
-    records = predict_records(nlp, map(_plain_copy, docs), "ner", progress=False)
+    records = predict_records(nlp, map(_plain_copy, docs), ner.TASK.name, progress=False)
     found = []
     for doc, record in zip(docs, records, strict=True):
         spans = [(doc.char_span(a.start, a.end, a.label), c) for a, c in record.found.items()]

@@ -2,10 +2,8 @@
 
 import gc
 import shutil
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -13,28 +11,29 @@ from tempfile import TemporaryDirectory, mkdtemp
 import srsly
 from spacy.language import Language
 
-from ..corpora.options import Column, ReadOptions
-from ..corpora.reader import Data
-from ..errors import CtxembError
-from ..io.class_names import Labels, read_class_names
-from ..io.config_paths import name_for_config
-from ..io.files import DEFAULT_ENCODING, printable
-from ..io.interrupts import sigterm_as_interrupt, uninterrupted
-from ..io.outputs import OutputFolder, claim_folder, pipeline_kind, save_pipeline
-from ..io.patterns import Patterns
-from ..io.privacy import saving_privately, without_private_data
-from ..nn.devices import select_device
-from ..tasks import get_task
-from ..text.languages import load_pipeline
-from .distillation.raw_text import RawText, Texts
-from .language_check import check_is_english
-from .model_choice import ModelChoice
-from .raw_docs import read_raw_docs
-from .training_data import LabelledData, check_learnable
-from .training_plan import TrainingPlan
-from .training_report import TrainingReport
-from .updating import is_multilabel, old_classes, with_our_classifier
-from .validation import train_and_score
+from ...corpora.options import Column, ReadOptions
+from ...corpora.reader import Data
+from ...errors import CtxembError
+from ...io.class_names import Labels
+from ...io.config_paths import name_for_config
+from ...io.files import DEFAULT_ENCODING, printable
+from ...io.interrupts import sigterm_as_interrupt, uninterrupted
+from ...io.outputs import OutputFolder, claim_folder, pipeline_kind, save_pipeline
+from ...io.patterns import Patterns
+from ...io.privacy import saving_privately, without_private_data
+from ...nn.devices import select_device
+from ...tasks import get_task
+from ...templates.base import Base
+from ...templates.plan import Plan
+from ...text.languages import load_pipeline
+from ..distillation.raw_text import RawText, Texts
+from .data import Fold
+from .fitting import Fitted
+from .inputs import Inputs, Material
+from .report import TrainingReport
+from .scoring import HeldOutEvidence
+from .trainer import Trainer
+from .updating import with_our_classifier
 
 Pipeline = str | PathLike[str] | Language
 
@@ -98,8 +97,9 @@ def train(
     Ctrl-C or SIGTERM ends the training, and the best model so far is saved and returned. It never
     replaces an earlier result, but is saved beside it.
     """
-    reading = ReadOptions(
-        task,
+    row = get_task(task)
+    options = ReadOptions(
+        row.annotation.name,
         column,
         encoding,
         multilabel,
@@ -107,9 +107,14 @@ def train(
         text_column=text_column,
         sentence_column=sentence_column,
     )
-    _check_sources(task, data, labels, patterns, texts, folds)
-    select_device(gpu_id)
     raw = None if texts is None else RawText.of(texts)
+    inputs = Inputs(data, dev, labels, patterns, raw, options)
+    inputs.check(row)
+    if data is None and folds is not None:
+        raise CtxembError("--folds divides the labelled data, so give DATA.")
+    if from_pipeline:
+        _check_from(base=base, transformer=transformer, vectors=vectors, labels=labels, texts=raw)
+    select_device(gpu_id)
 
     def say(text: object) -> None:
         if not quiet:
@@ -119,62 +124,51 @@ def train(
         folder = None
         if output is not None:
             given = [data, dev, vectors, base, from_pipeline, patterns, transformer, labels]
-            inputs = [*map(_path_of, given), *(raw.given if raw else ())]
-            claim = claim_folder(Path(output), _OUTPUT, force=force, inputs=inputs)
+            paths = [*map(_path_of, given), *(raw.given if raw else ())]
+            claim = claim_folder(Path(output), _OUTPUT, force=force, inputs=paths)
             folder = stack.enter_context(claim)
-        vectors, base, from_pipeline, transformer = (
+        vectors, existing, transformer = (
             stack.enter_context(_named(each))
-            for each in (vectors, base, from_pipeline, transformer)
+            for each in (vectors, base or from_pipeline, transformer)
         )
-        if from_pipeline and task == "textcat":
-            from_pipeline = stack.enter_context(_named(with_our_classifier(from_pipeline)))
-        choice = ModelChoice(
+        if existing and from_pipeline and row.annotation.has_classes:
+            existing = stack.enter_context(_named(with_our_classifier(existing)))
+        plan = Plan(
+            row,
             preset,
             lang,
-            vectors,
-            base,
-            from_pipeline,
-            patterns,
-            encoding,
-            max_steps,
-            seed,
-            transformer,
+            Base(existing) if existing else None,
+            continues=bool(from_pipeline),
+            transformer=transformer,
+            vectors=vectors,
+            max_steps=max_steps,
+            seed=seed,
+            gpu=gpu_id >= 0,
         )
-        start = choice.load_start()
-        if from_pipeline and multilabel is None:
-            reading = replace(reading, multilabel=is_multilabel(start))
 
-        classes = {} if labels is None else read_class_names(labels, encoding)
-        train_data = LabelledData(task, [], [], bool(reading.multilabel))
-        if data is not None:
-            train_data = LabelledData.read(data, start, reading, not quiet)
-            say(reading.summary)
-            if task == "intent" and not any(doc.ents for doc in train_data.docs):
-                say("The data marks no slots, so the pipeline learns only the intents.")
-                task = "textcat"
-                train_data, reading = replace(train_data, task=task), replace(reading, task=task)
-            check_learnable(train_data, [*classes, *(old_classes(start) if from_pipeline else ())])
-            if task != "textcat" and reading.word_list:
-                choice = choice.with_names(reading.word_list)
-        dev_data = None if dev is None else _read_dev(dev, start, reading, train_data)
-        raw_docs = read_raw_docs(raw, start, encoding, seed, progress=not quiet) if raw else []
-        if not (lang or choice.existing):
-            described = start.make_doc(" ".join(classes.values()))
-            check_is_english(train_data.docs or raw_docs or [described])
+        # Read.
+        material = inputs.read(plan, say, progress=not quiet)
+        report = TrainingReport(material.plan.task.name, material.plan.component)
 
-        plan = TrainingPlan(choice, start, train_data, gpu_id, quiet, classes, raw_docs)
-        if plan.word_list is not None:
-            say(f"The word list has the labels {', '.join(plan.word_list.labels)}.")
-        report = TrainingReport(task, plan.component, is_held_out=dev is None and folds is None)
-        report.added_labels = plan.update.added if plan.update else []
-        parts = [] if folds is None else train_data.folds(folds, seed)
-        if report.is_held_out:
-            parts = train_data.hold_out(seed)
-        nlp = train_and_score(plan, train_data, dev_data, parts, report)
+        # Split.
+        parts = [] if folds is None else material.train.folds(folds, seed)
+        if dev is None and folds is None:
+            parts, report.is_held_out = material.train.hold_out(seed), True
+
+        # Fit.
+        trainer = Trainer(material, gpu_id, quiet)
+        report.added_labels = trainer.update.added if trainer.update else []
+        evidence = HeldOutEvidence(trainer, report)
+        nlp = _fit_all(trainer, material, parts, evidence)
 
         with uninterrupted():
+            # Score.
+            evidence.conclude(nlp)
+            trainer.frozen_vectors.collect_from(nlp)
             nlp.meta["report"] = report.to_json()
             say(f"\n{report}")  # It comes first, so that a full disk cannot lose it.
+
+            # Save.
             if not folder:
                 return without_private_data(nlp)
             # It is saved first, so that a full temporary folder cannot lose the run.
@@ -185,31 +179,53 @@ def train(
             return load_pipeline(path)
 
 
-def _check_sources(
-    task: str,
-    data: Data | None,
-    labels: Labels | None,
-    patterns: Patterns | None,
-    texts: Texts | None,
-    folds: int | None,
-) -> None:
-    """Refuse a call that has nothing to learn from, or something that its task cannot use."""
-    row = get_task(task)
-    if labels is not None and task not in ("textcat", "intent"):
-        raise CtxembError("--labels names the classes of --task textcat or --task intent.")
-    if texts is not None and task not in ("textcat", "intent") and row.annotation != "spans":
-        raise CtxembError("--texts is for --task ner, chunk, textcat and intent.")
-    if data is not None:
-        return
-    if folds is not None:
-        raise CtxembError("--folds divides the labelled data, so give DATA.")
-    can_classify = task == "textcat" and labels is not None
-    can_tag = row.annotation == "spans" and patterns is not None and texts is not None
-    if not (can_classify or can_tag):
+def _check_from(base: object, **others: object) -> None:
+    """Refuse the options that have no place beside `--from`."""
+    if base:
         raise CtxembError(
-            "Give labelled DATA. Without any, a classifier (--task textcat) needs --labels, and a "
-            "tagger needs both --patterns and --texts."
+            "--base adds a new component to a pipeline, and --from trains one further. Give only "
+            "one of them."
         )
+    for option, value in others.items():
+        if value is not None:
+            raise CtxembError(
+                "--from keeps the pipeline's own layers and vectors, and learns from DATA alone, "
+                f"so leave out --{option}."
+            )
+
+
+def _fit_all(
+    trainer: Trainer, material: Material, folds: Sequence[Fold], evidence: HeldOutEvidence
+) -> Language:
+    """Train a model for each fold and then one on all the data, which is returned.
+
+    Each predicts what it has held out, and a single fold stands in for dev data. If Ctrl-C leaves a
+    later model unfinished, the last finished one takes its place.
+    """
+    titles = [f"Fold {number} of {len(folds)}" for number in range(1, len(folds) + 1)]
+    if len(folds) == 1:
+        titles = ["Training a model to score"]
+    report, everything = evidence.report, (material.train, material.dev)
+    runs = zip([*titles, "Training on all the data"], [*folds, everything], strict=True)
+    kept: Fitted | None = None
+    try:
+        for title, (own, held) in runs:
+            fitted = trainer.run(own, title)
+            report.interrupted = fitted.interrupted
+            if fitted.interrupted and kept and fitted.step < kept.step:
+                break
+            kept, report.words, report.step = fitted, own.words, fitted.step
+            if held:
+                is_fold = len(folds) > 1 and own is not material.train
+                evidence.add(fitted.nlp, own, held, is_fold=is_fold)
+            if fitted.interrupted:
+                break
+    except KeyboardInterrupt:
+        if not kept:
+            raise
+        report.interrupted = True  # The model is worth keeping even without its scores.
+    assert kept
+    return kept.nlp
 
 
 def _path_of(given: object) -> Path | None:
@@ -230,20 +246,6 @@ def _named(source: Pipeline | None) -> Iterator[str | None]:
     else:
         with name_for_config(None if source is None else str(source)) as name:
             yield name
-
-
-def _read_dev(dev: Data, nlp: Language, reading: ReadOptions, train: LabelledData) -> LabelledData:
-    """Read the dev data as the training data was read."""
-    multilabel = train.is_multilabel or reading.multilabel
-    data = LabelledData.read(
-        dev, nlp, replace(reading, multilabel=multilabel, counts=Counter(), word_list=[])
-    )
-    if data.is_multilabel and not train.is_multilabel:
-        raise CtxembError(
-            "The dev data has texts with several labels or none, and the training data has one "
-            "for each text. Pass --multilabel if any number is allowed."
-        )
-    return data
 
 
 def _save(nlp: Language, folder: OutputFolder) -> Path:

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 from spacy.tokens import Doc
 
-from ..corpora.summary import labels_of
-from ..errors import CtxembError
+from ...errors import CtxembError
+from ...tasks.task import Task
 
 # To get a label that it lacks, a part may grow to this multiple of its share.
 _OVERFILL = 1.5
@@ -29,7 +29,7 @@ class _Unit:
 
 def hold_out(
     docs: Sequence[Doc],
-    task: str,
+    task: Task,
     share: float = 0.2,
     *,
     documents: Sequence[Hashable] | None = None,
@@ -52,7 +52,7 @@ def hold_out(
 
 def k_folds(
     docs: Sequence[Doc],
-    task: str,
+    task: Task,
     k: int,
     *,
     documents: Sequence[Hashable] | None = None,
@@ -76,20 +76,19 @@ def k_folds(
     ]
 
 
-def _units(docs: Sequence[Doc], task: str, documents: Sequence[Hashable] | None) -> list[_Unit]:
+def _units(docs: Sequence[Doc], task: Task, documents: Sequence[Hashable] | None) -> list[_Unit]:
     by_document: dict[Hashable, list[int]] = defaultdict(list)
     for position, document in enumerate(range(len(docs)) if documents is None else documents):
         by_document[document].append(position)
     by_text: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for members in by_document.values():
         by_text[tuple(docs[i].text.strip().casefold() for i in members)] += members
-    # Text without a label is shared out as if that were one more label.
-    return [
-        _Unit(
-            members, Counter(label for i in members for label in labels_of(docs[i], task) or [""])
-        )
-        for members in by_text.values()
-    ]
+
+    def labels(members: list[int]) -> Counter[str]:
+        # Text without a label is shared out as if that were one more label.
+        return Counter(x for i in members for x in task.annotation.labels_of(docs[i]) or [""])
+
+    return [_Unit(members, labels(members)) for members in by_text.values()]
 
 
 def _distribute(units: list[_Unit], shares: Sequence[float], seed: int) -> list[list[_Unit]]:

@@ -1,16 +1,60 @@
 """What `train` tells about the model that it made: its scores, and what they were measured on."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import srsly
+from spacy.tokens import Doc
 
-from ..analysis.errors import Scores, render_scores
-from ..io.files import printable
-from .copies import Repeats
+from ...analysis.errors import Scores, render_scores
+from ...io.files import printable
+from ...tasks.answers import text_key
+from ...text.sentences import split_sentences
 
 # Below this many gold answers, the 95% interval of a score is usually over 15 points wide.
 _FEW_ANSWERS = 100
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """How many of the scored texts, and of their sentences, the training data has too."""
+
+    texts: int = 0
+    repeated_texts: int = 0
+    sentences: int = 0
+    repeated_sentences: int = 0
+
+    def __add__(self, other: "Repeats") -> "Repeats":
+        return Repeats(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    def __str__(self) -> str:
+        told = f"{self.repeated_texts:,} of its {self.texts:,} texts"
+        if self.sentences > self.texts:
+            told += f", and {self.repeated_sentences:,} of their {self.sentences:,} sentences,"
+        return f"{told} repeat training text."
+
+
+def count_repeats(held: Sequence[Doc], trained_on: Sequence[Doc]) -> Repeats:
+    """Sentences are counted too, since documents such as contracts share most of their clauses."""
+    known_texts = {text_key(doc.text) for doc in trained_on}
+    known_sentences = set(_sentence_keys(trained_on))
+    sentences = _sentence_keys(held)
+    return Repeats(
+        len(held),
+        sum(text_key(doc.text) in known_texts for doc in held),
+        len(sentences),
+        sum(sentence in known_sentences for sentence in sentences),
+    )
+
+
+def _sentence_keys(docs: Sequence[Doc]) -> list[str]:
+    return [
+        text_key(doc[start:end].text)
+        for doc in docs
+        for start, end in pairwise([*split_sentences(doc), len(doc)])
+    ]
 
 
 @dataclass

@@ -18,15 +18,15 @@ from spacy.schemas import ConfigSchemaTraining
 from spacy.tokens import Doc, DocBin
 from spacy.training import Example, loop
 from spacy.util import dot_to_object, get_sourced_components, load_model_from_config, registry
-from thinc.api import Config, ConfigValidationError, Optimizer, fix_random_seed
+from thinc.api import Config, ConfigValidationError, Model, Optimizer, fix_random_seed
 from tqdm import tqdm
 
-from ..corpora.reader import make_corpus
-from ..errors import CtxembError
-from ..io.interrupts import uninterrupted
-from ..nn.devices import select_device
-from ..pipeline.textcat import calibrate_classifiers
-from .frozen_vectors import FrozenVectors
+from ...corpora.reader import make_corpus
+from ...errors import CtxembError
+from ...io.interrupts import uninterrupted
+from ...layers.shim import TorchShim
+from ...nn.devices import select_device
+from ...pipeline.textcat import calibrate_classifiers
 
 Corpus = Callable[[Language], Iterable[Example]]
 # A file or a folder, annotated Docs, or a function that makes the examples.
@@ -66,6 +66,36 @@ class Fitted:
     score: float | None = None
     scores: dict[str, Any] = field(default_factory=dict)
     interrupted: bool = False
+
+
+class FrozenVectors:
+    """The caches of a pipeline's frozen layers, kept beyond the life of that pipeline.
+
+    A cache is found by its layer's place in the pipeline, so all runs must have the same layers.
+    """
+
+    def __init__(self) -> None:
+        self._caches: dict[tuple[str, int], Any] = {}
+
+    def collect_from(self, nlp: Language) -> None:
+        """Take the caches away from a pipeline, which then embeds each text anew."""
+        for place, shim in _frozen_shims(nlp):
+            if shim.has_derived("cache"):
+                self._caches[place] = shim._derived.pop("cache")
+
+    def lend_to(self, nlp: Language) -> None:
+        """Let a pipeline read the caches and add to them, in training and in prediction."""
+        for place, shim in _frozen_shims(nlp):
+            if place in self._caches:
+                shim._derived["cache"] = self._caches[place]
+
+
+def _frozen_shims(nlp: Language) -> Iterator[tuple[tuple[str, int], TorchShim]]:
+    for name, pipe in nlp.pipeline:
+        if isinstance(model := getattr(pipe, "model", None), Model):
+            for number, shim in enumerate(shim for layer in model.walk() for shim in layer.shims):
+                if isinstance(shim, TorchShim) and not shim.trainable:
+                    yield (name, number), shim
 
 
 def fit(

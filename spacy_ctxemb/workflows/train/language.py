@@ -14,7 +14,7 @@ from spacy.lang.en.stop_words import STOP_WORDS
 from spacy.tokens import Doc
 from spacy.util import get_lang_class
 
-from ..errors import CtxembError
+from ...errors import CtxembError
 
 _WORDS_TRIED = 20_000
 # Running English has 30 to 55% of English stop words. Few other languages reach this share.

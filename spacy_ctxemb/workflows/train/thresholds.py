@@ -13,10 +13,10 @@ from typing import TypeVar
 import numpy as np
 from spacy.language import Language
 
-from ..analysis.errors import Record
-from ..pipeline.parts import config_of, find_part
-from ..pipeline.spancat import NestedSpanTagger
-from ..pipeline.tagger import SequenceTagger
+from ...pipeline.parts import config_of, find_part
+from ...pipeline.spancat import NestedSpanTagger
+from ...pipeline.tagger import SequenceTagger
+from ...tasks.answers import Record
 
 Item = TypeVar("Item")
 

@@ -11,7 +11,7 @@ Where a text has exactly one class, data that is all of a new class holds no tra
 Then a model with prototypes only moves those, and any other model cannot be updated.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -22,21 +22,20 @@ from spacy.tokens import Doc, Span
 from spacy.training import Example
 from spacy.util import minibatch
 
-from ..corpora.reader import unannotated
-from ..corpora.summary import labels_of
-from ..errors import CtxembError
-from ..layers.heads.classifier import ClassifierOptions
-from ..layers.heads.tagger_head import UNKNOWN_TAG
-from ..layers.options import find_options
-from ..layers.shim import shim_of
-from ..pipeline.soft_tags import set_soft_tags
-from ..pipeline.tagger import SequenceTagger
-from ..pipeline.targets import EntityTarget, TokenTarget
-from ..pipeline.textcat import TextClassifier
-from ..text.languages import load_pipeline
-from ..text.tags import OUTSIDE, span_labels
+from ...corpora.reader import unannotated
+from ...errors import CtxembError
+from ...layers.heads.classifier import ClassifierOptions
+from ...layers.heads.tagger_head import UNKNOWN_TAG
+from ...layers.options import find_options
+from ...layers.shim import shim_of
+from ...pipeline.soft_tags import set_soft_tags
+from ...pipeline.tagger import SequenceTagger
+from ...pipeline.targets import EntityTarget, TokenTarget
+from ...pipeline.textcat import TextClassifier
+from ...text.languages import load_pipeline
+from ...text.tags import OUTSIDE, span_labels
 from .fitting import read_examples
-from .training_data import LabelledData
+from .data import LabelledData
 
 _BATCH_DOCS = 256
 # A new label starts from nothing, so the head learns this many times faster than the layers below
@@ -63,13 +62,7 @@ class Update:
         known, annotated = set(self._pipe.labels), self._annotated(data)
         self.added = sorted(annotated - known)
         self.lacking = sorted((known - annotated) | self._mostly_unmarked(data, _LEAST_UNMARKED))
-        pipe = self._pipe
-        if (
-            self.lacking
-            and isinstance(pipe, TextClassifier)
-            and pipe.is_exclusive
-            and not pipe.has_prototypes
-        ):
+        if self.lacking and self._is_exclusive and not getattr(self._pipe, "has_prototypes", False):
             raise CtxembError(
                 f"The data has few or no texts of the classes {', '.join(self.lacking)}, and this "
                 f"model would forget them. Add at least {_LEAST_TEXTS} texts of each, or train a "
@@ -82,14 +75,14 @@ class Update:
 
     def _scarce(self, data: LabelledData) -> set[str]:
         """The old exclusive classes that have no texts, or only strays."""
-        sizes = Counter(label for doc in data.docs for label in labels_of(doc, data.task))
+        sizes = data.counts
         least = min(_LEAST_TEXTS, max(sizes.values(), default=1) / _FAR_LARGER)
         return {label for label in self._pipe.labels if sizes[label] < least}
 
     def _annotated(self, data: LabelledData) -> set[str]:
         """In multi-label data, a no to a label is annotation too."""
         refused = {label for doc in data.docs for label in doc.cats if data.is_multilabel}
-        return data.labels | refused
+        return refused.union(data.counts)
 
     def _mostly_unmarked(self, data: LabelledData, least: float) -> set[str]:
         """The labels that the old model finds far more often than the data marks them.
@@ -110,7 +103,7 @@ class Update:
                 for label in self._pipe.labels:
                     if doc.cats.get(label) == 0 and found.cats[label] >= 0.5:
                         unmarked[label] += found.cats[label]
-        marked = Counter(label for doc in data.docs for label in labels_of(doc, data.task))
+        marked = data.counts
         return {
             label
             for label, count in unmarked.items()
@@ -182,21 +175,14 @@ def with_our_classifier(name: str) -> str | Language:
     return load_pipeline(name, config=changes) if changes else name
 
 
-def is_multilabel(nlp: Language) -> bool | None:
-    """Whether the classifier that would be updated allows several labels. None if there is none."""
-    pipes = [pipe for _, pipe in nlp.components if isinstance(pipe, TextClassifier)]
-    return not pipes[-1].is_exclusive if pipes else None
-
-
-def old_classes(nlp: Language) -> tuple[str, ...]:
-    """The labels of the classifier that would be updated, if there is one."""
-    pipes = [pipe for _, pipe in nlp.components if isinstance(pipe, TextClassifier)]
-    return pipes[-1].labels if pipes else ()
+def last_classifier(nlp: Language) -> TextClassifier | None:
+    """The classifier that would be updated."""
+    return next((p for _, p in reversed(nlp.components) if isinstance(p, TextClassifier)), None)
 
 
 def _component(nlp: Language, name: str) -> SequenceTagger | TextClassifier:
     pipe = nlp.get_pipe(name)
-    assert isinstance(pipe, SequenceTagger | TextClassifier)  # The config's template chose it.
+    assert isinstance(pipe, SequenceTagger | TextClassifier)  # The plan chose it.
     return pipe
 
 

@@ -12,13 +12,12 @@ from math import sqrt
 from spacy.language import Language
 from spacy.tokens import Doc
 
-from ..analysis.errors import Answer, Answers, Record
-from ..analysis.errors.answers import name_key
-from ..analysis.errors.scores import Tally
-from ..pipeline.parts import find_part
-from ..pipeline.tagger import SequenceTagger
-from ..pipeline.word_lists import ListVote, blend, get_list_vote, set_list_vote
-from .span_threshold import (
+from ...analysis.errors.scores import Tally
+from ...pipeline.parts import find_part
+from ...pipeline.tagger import SequenceTagger
+from ...pipeline.word_lists import ListVote, blend, get_list_vote, set_list_vote
+from ...tasks.answers import Answer, Answers, Record, text_key
+from .thresholds import (
     at_threshold,
     best_threshold,
     cross_fitting_parts,
@@ -71,9 +70,9 @@ class ListEvidence:
         self, trained_on: Sequence[Doc], held: Sequence[Doc], records: Sequence[Record]
     ) -> None:
         """Match the list in the held-out Docs, which the records are those of."""
-        names = {name_key(entity.text) for doc in (*trained_on, *held) for entity in doc.ents}
+        names = {text_key(entity.text) for doc in (*trained_on, *held) for entity in doc.ents}
         matched = {
-            name_key(doc[start:end].text)
+            text_key(doc[start:end].text)
             for doc in (*trained_on, *held)
             for start, end, _ in self._vote.word_list.longest(doc)
         }
@@ -90,10 +89,10 @@ class ListEvidence:
     def _answers(self, doc: Doc, as_written: bool, only: Container[str] | None) -> Answers:
         """The matches where the Doc is annotated, and if `only` is given, those of its names."""
         return {
-            Answer(span.start_char, span.end_char, span.label_): None
+            Answer.of(span): None
             for span in replace(self._vote, as_written=as_written).spans(doc)
             if all(token.ent_iob for token in span)
-            and (only is None or name_key(span.text) in only)
+            and (only is None or text_key(span.text) in only)
         }
 
     def tune(self, nlp: Language, records: Sequence[Record]) -> list[Record]:

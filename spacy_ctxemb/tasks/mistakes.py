@@ -4,8 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ...text.answers import compare_answers
-from .answers import Answers, AnyAnswer, Argument, Record
+from .answers import Answers, AnyAnswer, Argument
 
 KINDS = ("missed", "spurious", "boundary", "label")
 
@@ -24,33 +23,7 @@ class Mistake:
     confidence: float | None = None
 
 
-def find_mistakes(gold: Sequence[Answers], found: Sequence[Answers]) -> list[Mistake]:
-    """The mistakes in all Docs, Doc by Doc."""
-    pairs = enumerate(zip(gold, found, strict=True))
-    return [mistake for number, pair in pairs for mistake in _mistakes_in(number, *pair)]
-
-
-def wrong_answers(records: Sequence[Record]) -> list[Mistake]:
-    """The mistakes on questions, each of which needs only one of its gold answers.
-
-    A wrong answer that shares words with a gold one is a boundary error, and else a label error.
-    """
-    mistakes = []
-    for number, record in enumerate(records):
-        found, confidence = next(iter(record.found.items()), (None, None))
-        if found in record.gold or not (found or record.gold):
-            continue
-        said = record.text[found.start : found.end] if found else ""
-        overlaps = {g: compare_answers(said, record.text[g.start : g.end])[-1] for g in record.gold}
-        if (gold := max(overlaps, key=overlaps.__getitem__, default=None)) is None:
-            kind = "spurious"
-        else:
-            kind = "missed" if found is None else "boundary" if overlaps[gold] else "label"
-        mistakes.append(Mistake(kind, number, gold, found, confidence))
-    return mistakes
-
-
-def _mistakes_in(number: int, gold: Answers, found: Answers) -> Iterator[Mistake]:
+def pair_mistakes(number: int, gold: Answers, found: Answers) -> Iterator[Mistake]:
     """A wrong answer is paired with a lost one of the same extent, or else with one it overlaps."""
     lost, wrong = sorted(gold.keys() - found.keys()), sorted(found.keys() - gold.keys())
     for kind in ("label", "boundary"):

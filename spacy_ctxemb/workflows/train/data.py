@@ -1,0 +1,144 @@
+"""Labelled data: reading it, checking that it can be learned, and dividing it."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+from spacy.language import Language
+from spacy.tokens import Doc
+from tqdm import tqdm
+
+from ...corpora.options import ReadOptions
+from ...corpora.passages import passages_of
+from ...corpora.reader import Data, read_docs
+from ...corpora.sparse_cats import drop_zero_cats
+from ...errors import CtxembError, warn
+from ...io.tables import plain_name
+from ...tasks.task import Task
+from ...templates.plan import Plan
+from .splitting import hold_out, k_folds
+
+# With fewer, a whole document would be too large a share of the data to hold out.
+_LEAST_DOCUMENTS = 5
+# The dev data is a fifth of a small corpus, but need not be much more than this many words.
+_DEV_WORDS, _DEV_SHARES = 20_000, (0.05, 0.2)
+
+# The data to train on, and the data that is held out.
+Fold = tuple["LabelledData", "LabelledData"]
+
+
+@dataclass(frozen=True)
+class LabelledData:
+    """The annotated Docs of a task.
+
+    documents: for each Doc, the number of its source document.
+    is_multilabel: whether a text may have several categories, or none.
+    """
+
+    task: Task
+    docs: list[Doc]
+    documents: list[int]
+    is_multilabel: bool = False
+
+    @classmethod
+    def read(
+        cls, task: Task, data: Data, nlp: Language, options: ReadOptions, progress: bool = False
+    ) -> "LabelledData":
+        """Read a file or data in memory, and cut long documents between their sentences."""
+        found = read_docs(data, nlp, options)
+        found = tqdm(found, "Reading", unit=" documents", delay=2, disable=not progress)
+        whole = [doc for doc in found if len(doc)]
+        if not whole:
+            raise CtxembError("The data holds no text.")
+        pieces = [list(passages_of(doc)) if task.annotation.can_cut else [doc] for doc in whole]
+        docs = [piece for own in pieces for piece in own]
+        documents = [number for number, own in enumerate(pieces) for _ in own]
+        if task.annotation.texts == 2:
+            numbers: dict[str, int] = {}
+            shared = map(task.annotation.shared_text, docs)
+            documents = [numbers.setdefault(text, len(numbers)) for text in shared]
+        is_multilabel = options.multilabel
+        if is_multilabel is None:
+            sums = (sum(doc.cats.values()) for doc in docs if doc.cats)
+            is_multilabel = task.annotation.has_classes and any(total != 1 for total in sums)
+        if not is_multilabel:
+            docs = list(drop_zero_cats(docs))
+        return cls(task, docs, documents, is_multilabel)
+
+    @property
+    def counts(self) -> Counter[str]:
+        """How often each label is annotated."""
+        return Counter(x for doc in self.docs for x in self.task.annotation.labels_of(doc))
+
+    @property
+    def words(self) -> int:
+        """The number of tokens, which is also what a batch's size counts."""
+        return sum(map(len, self.docs))
+
+    def with_docs(self, docs: list[Doc]) -> "LabelledData":
+        """Other Docs for the same task, each of them a document."""
+        return replace(self, docs=docs, documents=list(range(len(docs))))
+
+    def sized_plan(self, plan: Plan) -> Plan:
+        """The plan, for this data's task and size."""
+        words = self.words or None
+        return replace(plan, task=self.task, multilabel=self.is_multilabel, words=words)
+
+    def light_plan(self, plan: Plan) -> Plan:
+        """A light model of this data by itself, over the pretrained vectors that a plan names."""
+        # A misspelt label is in only one fold, and must get a probability there too.
+        labels = sorted({*self.counts, *(label for doc in self.docs for label in doc.cats)})
+        light = Plan(self.task, plan.preset, plan.language, light=True, balance=False, labels=labels)
+        chosen = replace(light, transformer=plan.transformer, vectors=plan.vectors)
+        return self.sized_plan(replace(chosen, max_steps=plan.max_steps))
+
+    def hold_out(self, seed: int) -> list[Fold]:
+        """One fold, with a part of the data held out. A tiny corpus may have none."""
+        if not self.docs:
+            return []
+        share = float(np.clip(_DEV_WORDS / self.words, *_DEV_SHARES))
+        documents = self._kept_together(_LEAST_DOCUMENTS)
+        train, held = hold_out(self.docs, self.task, share, documents=documents, seed=seed)
+        return [(self.at(train), self.at(held))] if held else []
+
+    def folds(self, k: int, seed: int) -> list[Fold]:
+        """For each fold, the training data and the data that it holds out."""
+        folds = k_folds(self.docs, self.task, k, documents=self._kept_together(k), seed=seed)
+        return [(self.at(train), self.at(held)) for train, held in folds]
+
+    def at(self, positions: list[int]) -> "LabelledData":
+        """The Docs at these positions."""
+        docs, documents = [self.docs[i] for i in positions], [self.documents[i] for i in positions]
+        return replace(self, docs=docs, documents=documents)
+
+    def _kept_together(self, least: int) -> list[int] | None:
+        count = len(set(self.documents))
+        if count >= least or count == len(self.docs):
+            return self.documents
+        warn(
+            f"The data has only {count} {'documents' if count > 1 else 'document'}, so passages "
+            "are held out instead of whole documents. The model will score lower on new documents."
+        )
+        return None
+
+    def check_learnable(self, classes: Collection[str] = ()) -> None:
+        """Refuse data that could teach only one answer, even with the named `classes`."""
+        if not (labels := set(self.counts)):
+            raise CtxembError(
+                f"The data has no labels for --task {self.task.name}. Check the task, and --column."
+            )
+        taught = labels.intersection(label for doc in self.docs for label in doc.cats)
+        spellings = {plain_name(label): label for label in taught}
+        for name in sorted(set(classes) - taught):
+            if plain_name(name) in spellings:
+                raise CtxembError(
+                    f"The class {name!r} is spelled {spellings[plain_name(name)]!r} in the data, "
+                    "so they would be two classes. Spell them alike."
+                )
+        label = min(taught or labels)
+        if len(taught.union(classes)) == 1 and all(doc.cats.get(label) for doc in self.docs):
+            raise CtxembError(
+                f"Every text has the label {label!r}. A classifier also needs texts of another "
+                "class, to learn where this one ends."
+            )
