@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .pipeline.word_lists import set_patterns
     from .text.pairs import pair
     from .workflows.distillation import distill
-    from .workflows.training import train
+    from .workflows.train.run import train
 
 __all__ = [
     "CtxembError",
@@ -39,7 +39,7 @@ _LATE = {
     "distill": ".workflows.distillation",
     "pair": ".text.pairs",
     "set_patterns": ".pipeline.word_lists",
-    "train": ".workflows.training",
+    "train": ".workflows.train.run",
 }
 
 

@@ -42,6 +42,8 @@ def errors(
     force: Force = False,
 ) -> None:
     """Show what a pipeline gets wrong, or how two differ."""
+    options = dict(locals())  # The function takes the same ones, but for the output.
+    del options["html"], options["top"], options["force"]
     from ..analysis.errors import analyse_errors
     from ..analysis.errors.page import render_page
     from ..analysis.errors.terminal import render_text
@@ -49,21 +51,7 @@ def errors(
     if html:
         files = [file for path in (data, train) if path for file in list_files(path)]
         check_file_output(html, force=force, inputs=[pipeline, against, *files])
-    report = analyse_errors(
-        pipeline,
-        data,
-        train=train,
-        against=against,
-        task=task,
-        precision=precision,
-        against_precision=against_precision,
-        column=column,
-        gpu_id=gpu_id,
-        encoding=encoding,
-        format=format,
-        text_column=text_column,
-        sentence_column=sentence_column,
-    )
+    report = analyse_errors(**options)
     print(render_text(report, top))
     if html:
         write_atomically(html, render_page(report).encode())

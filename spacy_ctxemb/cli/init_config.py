@@ -47,38 +47,29 @@ def init_config(
     gpu: Annotated[bool, Option("--gpu", help="Train more of the model, as suits a GPU.")] = False,
 ) -> None:
     """Write a config for `spacy train`."""
-    from ..interop.stanza_lm import fetch_published
+    options = dict(locals())  # The function takes the same ones, but for the file.
+    del options["output"], options["force"]
+    from thinc.api import Config
+
     from ..templates import make_config
     from ..text.languages import load_pipeline
 
     if not (is_printed := output == Path("-")):
         check_file_output(output, force=force, inputs=[base, *(lm or ())])
-    sources = list(lm or ())
+    options["lm"] = sources = list(lm or ())
     if "stanza" in sources:
-        lang = lang or (load_pipeline(base).lang if base else "en")
+        from ..interop.stanza_lm import fetch_published
+
+        options["lang"] = lang = lang or (load_pipeline(base).lang if base else "en")
         sources[sources.index("stanza")] = str(fetch_published(lang or "en", output.parent))
-    config = make_config(
-        task,
-        lang=lang,
-        embeddings=None if embeddings is None else embeddings.lower().replace(",", " ").split(),
-        base=base,
-        lm=sources,
-        encoder=encoder,
-        multilabel=multilabel,
-        gazetteer=gazetteer,
-        continue_training=continue_training,
-        transfer=transfer,
-        joint=joint,
-        preset=preset,
-        words=words,
-        transformer=transformer,
-        gpu=gpu,
-    )
+    if embeddings is not None:
+        options["embeddings"] = embeddings.lower().replace(",", " ").split()
+    config = make_config(**options)
     if is_printed:
         print(config, end="")
         return
     write_atomically(output, config.encode())
-    unset = [line.split()[0] for line in config.split("\n\n")[1].splitlines() if "= null" in line]
+    unset = [key for key, path in Config().from_str(config)["paths"].items() if path is None]
     needed = [key for key in unset if key != "vectors" or "optional = false" in config]
     paths = " ".join(f"--paths.{key} {key.upper()}" for key in needed)
     print(f"Wrote {output}. Train with\n    python -m spacy train {output} -o out {paths}")

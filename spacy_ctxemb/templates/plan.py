@@ -97,13 +97,7 @@ class Plan:
             task.check_base(base.nlp, base.name)
         start = base.nlp if base else blank_pipeline(self.language)
         tokenizer = Config({"nlp": {"tokenizer": start.config.interpolate()["nlp"]["tokenizer"]}})
-        environment = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(Path(__file__).parent),
-            trim_blocks=True,
-            keep_trailing_newline=True,
-        )
-        environment.filters["json"] = _as_json
-        template = environment.get_template(f"{'joint' if self.joint else task.template}.cfg.jinja")
+        template = _TEMPLATES.get_template(f"{'joint' if self.joint else task.template}.cfg.jinja")
         return template.render(
             plan=self,
             task=task,
@@ -269,13 +263,11 @@ def _to_continue(task: Task, base: Base) -> str:
     task.require("--continue and --from are for", lambda each: each.can_continue)
     if names := list(task.components_in(base.nlp)):
         return names[-1]
-    advice = "To add a new component to it, give it only as --base."
-    for other in map(get_task, reversed(TASKS)):
-        if other.can_continue and (names := list(other.components_in(base.nlp))):
-            advice = f"For its {names[-1]}, pass --task {other.name}."
-    raise CtxembError(
-        f"{base.name} has no {task.factories[0]} for --task {task.name} to train further. {advice}"
-    )
+    cause = f"{base.name} has no {task.factories[0]} for --task {task.name} to train further."
+    others = (t.name for t in map(get_task, TASKS) if t.can_continue and t.components_in(base.nlp))
+    if other := next(others, None):
+        cause += f" For the component that it has, pass --task {other}."
+    raise CtxembError(f"{cause} To add a new component to it, give it only as --base.")
 
 
 def _as_json(value: object) -> str:
@@ -286,3 +278,11 @@ def _as_json(value: object) -> str:
             "Rename it, or for a folder name a link to it."
         )
     return text.replace("$", "\\u0024")
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters["json"] = _as_json

@@ -1,59 +1,9 @@
-"""Recognising copies of a text, and copies that were labelled in different ways."""
+"""Recognising copies of a text that were labelled in different ways."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
-from itertools import pairwise
+from collections.abc import Mapping
 
-from spacy.tokens import Doc
-
-from ..analysis.errors import Record
-from ..text.sentences import split_sentences
-
-
-@dataclass(frozen=True)
-class Repeats:
-    """How many of the scored texts, and of their sentences, the training data has too."""
-
-    texts: int = 0
-    repeated_texts: int = 0
-    sentences: int = 0
-    repeated_sentences: int = 0
-
-    def __add__(self, other: "Repeats") -> "Repeats":
-        return Repeats(*map(sum, zip(astuple(self), astuple(other), strict=True)))
-
-    def __str__(self) -> str:
-        told = f"{self.repeated_texts:,} of its {self.texts:,} texts"
-        if self.sentences > self.texts:
-            told += f", and {self.repeated_sentences:,} of their {self.sentences:,} sentences,"
-        return f"{told} repeat training text."
-
-
-def text_key(text: str) -> str:
-    """The same for texts that differ only in case and white space, as a tokenised copy does."""
-    return "".join(text.split()).casefold()
-
-
-def count_repeats(held: Sequence[Doc], trained_on: Sequence[Doc]) -> Repeats:
-    """Sentences are counted too, since documents such as contracts share most of their clauses."""
-    known_texts = {text_key(doc.text) for doc in trained_on}
-    known_sentences = set(_sentence_keys(trained_on))
-    sentences = _sentence_keys(held)
-    return Repeats(
-        len(held),
-        sum(text_key(doc.text) in known_texts for doc in held),
-        len(sentences),
-        sum(sentence in known_sentences for sentence in sentences),
-    )
-
-
-def _sentence_keys(docs: Sequence[Doc]) -> list[str]:
-    return [
-        text_key(doc[start:end].text)
-        for doc in docs
-        for start, end in pairwise([*split_sentences(doc), len(doc)])
-    ]
+from ..tasks.answers import Record, text_key
 
 
 def find_conflicts(records: Mapping[int, Record]) -> list[list[list[int]]]:

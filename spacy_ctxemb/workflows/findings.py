@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..analysis.errors import Record, render_records
-from ..analysis.errors.answers import AnyAnswer
 from ..corpora.origin import Origin
 from ..io.files import printable
 from ..tasks import get_task
-from .copies import text_key
+from ..tasks.answers import AnyAnswer, text_key
 from .labelling_tools import json_lines
 
 _PAGE_ROWS = 500
@@ -56,11 +55,11 @@ def render_lines(review: Review) -> str:
     annotation = get_task(review.task).annotation
 
     def listed(text: str, own: Iterable[AnyAnswer], rival: Iterable[AnyAnswer]) -> list[Any]:
-        if annotation == "categories":
+        if annotation.has_classes:
             return sorted(answer.label for answer in own)
         return [
             {"start": a.start, "end": a.end, "text": text[a.start : a.end], "label": a.label}
-            for a in sorted(set(own) - set(rival) if annotation == "tags" else own)
+            for a in sorted(set(own) - set(rival) if annotation.is_token_tags else own)
         ]
 
     def line(finding: Finding) -> dict[str, Any]:
@@ -107,7 +106,7 @@ def render_summary(review: Review, top: int = 5) -> str:
 
 
 def _described(finding: Finding, task: str) -> list[str]:
-    record, is_class = finding.record, get_task(task).annotation == "categories"
+    record, is_class = finding.record, get_task(task).annotation.has_classes
 
     def named(answers: Iterable[AnyAnswer]) -> str:
         parts = [

@@ -10,7 +10,6 @@ from itertools import accumulate
 from typing import Any
 from xml.etree import ElementTree
 
-from ..tasks import Annotation
 from .uncertainty import Mark
 
 
@@ -45,7 +44,7 @@ class Suggestions:
 
     items: list[Suggestion]
     component: str
-    annotation: Annotation
+    annotation: str
     labels: tuple[str, ...]
     multilabel: bool
     read: int

@@ -16,13 +16,14 @@ from ..errors import CtxembError, check_choice
 from ..io.atomic import write_all_atomically
 from ..io.files import DEFAULT_ENCODING
 from ..io.outputs import check_file_output
+from ..tasks import get_task
+from ..templates.plan import Plan
 from .copies import find_conflicts
-from .cross_prediction import cross_predict, fold_config, with_plain_probabilities
+from .cross_prediction import cross_predict
 from .findings import Finding, Review, render_lines, render_page
-from .language_check import check_is_english
-from .model_choice import ModelChoice
 from .suspicion import Decisions, suspicions
-from .training_data import LabelledData, check_learnable
+from .train.data import LabelledData
+from .train.language import check_is_english
 
 REVIEWED_TASKS = ("ner", "chunk", "pos", "textcat")
 
@@ -56,7 +57,9 @@ def review(
     max_steps: for each fold.
     """
     check_choice("The task of a review", task, REVIEWED_TASKS)
-    choice = ModelChoice(preset, lang, vectors, max_steps=max_steps, transformer=transformer)
+    choice = Plan(
+        get_task(task), preset, lang, vectors=vectors, max_steps=max_steps, transformer=transformer
+    )
     writers = [(Path(p), w) for p, w in [(output, render_lines), (html, render_page)] if p]
     source = Path(data) if isinstance(data, str | PathLike) else None
     for path, _ in writers:
@@ -78,12 +81,12 @@ def review(
     docs, origins = [doc for doc, _ in read], [origin for _, origin in read]
     if multilabel is None:
         multilabel = any(sum(doc.cats.values()) != 1 for doc in docs if doc.cats)
-    labelled = LabelledData(task, docs, list(range(len(docs))), multilabel)
-    check_learnable(labelled)
+    labelled = LabelledData(choice.task, docs, list(range(len(docs))), multilabel)
+    labelled.check_learnable()
     if lang is None:
         check_is_english(docs)
 
-    config = with_plain_probabilities(fold_config(labelled, choice))
+    config = labelled.light_plan(choice).config()
     records, decisions = cross_predict(config, docs, task, folds, gpu_id)
     result = Review(task, _ranked(records, decisions, origins), str(options.summary))
     write_all_atomically({path: write(result).encode() for path, write in writers})

@@ -21,8 +21,8 @@ from ..io.outputs import check_file_output
 from ..io.patterns import Patterns
 from ..nn.devices import select_device
 from ..pipeline.word_lists import compile_patterns
+from ..tasks.answers import text_key
 from ..text.languages import blank_pipeline, load_pipeline
-from .copies import text_key
 from .distillation.hugging_face import teacher_from_hub
 from .distillation.run import is_pipeline
 from .labelling_tools import WRITERS, Suggestion, Suggestions

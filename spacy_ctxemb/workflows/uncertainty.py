@@ -30,7 +30,6 @@ from ..pipeline.spancat import NestedSpanTagger
 from ..pipeline.switches import check_reads_single_texts
 from ..pipeline.tagger import SequenceTagger
 from ..pipeline.targets import TokenTarget
-from ..tasks import Annotation
 from ..text.word_list import WordList
 from .distillation.teacher import Teacher
 
@@ -68,7 +67,7 @@ class Guesser(ABC):
     nlp: Language
     name: str
     labels: tuple[str, ...]
-    annotation: Annotation
+    annotation: str
     multilabel: bool = False
 
     @abstractmethod
@@ -79,7 +78,7 @@ class Guesser(ABC):
 class _Component(Guesser):
     """Runs a pipeline, and reads the answers and confidences of one of its components."""
 
-    def __init__(self, nlp: Language, name: str, annotation: Annotation) -> None:
+    def __init__(self, nlp: Language, name: str, annotation: str) -> None:
         pipe: Any = nlp.get_pipe(name)
         super().__init__(nlp, name, tuple(pipe.labels), annotation)
         self.pipe = pipe

@@ -16,7 +16,7 @@ from spacy_ctxemb import CtxembError, CtxembWarning
 from spacy_ctxemb.layers.embed import char_cnn
 from spacy_ctxemb.layers.shim import TorchShim
 from spacy_ctxemb.templates import make_config
-from spacy_ctxemb.workflows import training_plan
+from spacy_ctxemb.workflows.train import trainer
 
 from ..helpers import arch, ctxemb, fit, intent_config, intent_examples, labelled
 from ..workflows.corpora import shrink_presets
@@ -154,13 +154,13 @@ def test_one_command_learns_from_a_chatbots_file(nlu, tmp_path, monkeypatch, cap
 
 def test_the_slots_are_learned_from_raw_text_too(nlu, monkeypatch):
     shrink_presets(monkeypatch)
-    runs, fit = [], training_plan.fit
+    runs, fit = [], trainer.fit
 
     def spy(config, docs, **settings):
         runs.append({doc.text.strip(): labelled(doc.ents) for doc in docs})
         return fit(config, docs, **settings)
 
-    monkeypatch.setattr(training_plan, "fit", spy)
+    monkeypatch.setattr(trainer, "fit", spy)
     settings = {"task": "intent", "preset": "small", "max_steps": 30, "quiet": True}
     with pytest.warns(CtxembWarning, match="only a model over a sentence encoder"):
         spacy_ctxemb.train(nlu, dev=nlu, texts=["now go to Oslo"], **settings)

@@ -2,26 +2,28 @@
 
 import random
 import re
+from dataclasses import replace
 
-from spacy_ctxemb.templates import make_config
-from spacy_ctxemb.workflows import training_plan, updating
+from spacy_ctxemb.templates.plan import Plan
+from spacy_ctxemb.workflows.train import updating
 
 NAMES = {"PER": ["Ada", "Bob", "Eve"], "LOC": ["Oslo", "Rome"], "DAY": ["Monday", "Friday"]}
 TOPICS = {"food": ["soup", "bread"], "sport": ["goal", "match"], "music": ["song", "drum"]}
+_WRITE = Plan.text
 
 
 def shrink_presets(monkeypatch, attr="LOWER"):
     """Narrow layers and a high learning rate, in the config that `train` really writes."""
 
-    def tiny_config(*arguments, embeddings, **settings):
-        text = make_config(*arguments, embeddings=embeddings and ["lookup"], **settings)
+    def tiny_config(plan):
+        text = _WRITE(replace(plan, embeddings=["lookup"]))
         text = text.replace('WordLookup.v1"', f'WordLookup.v1"\nattr = "{attr}"')
         text = re.sub(r"(?m)^(reproject|hidden_size|filters) = \d+", r"\1 = 16", text)
         text = re.sub(r"(?m)^(\w*dropout) = [\d.]+", r"\1 = 0.0", text)
         return re.sub(r"initial_rate = [\d.e-]+", "initial_rate = 0.05", text)
 
     monkeypatch.setattr(updating, "_HEAD_RATE", 1.0)
-    monkeypatch.setattr(training_plan, "make_config", tiny_config)
+    monkeypatch.setattr(Plan, "text", tiny_config)
 
 
 def entity_records(count, labels=("PER", "LOC", "DAY"), seed=0):

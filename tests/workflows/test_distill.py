@@ -59,7 +59,7 @@ def rules():
 @pytest.fixture(autouse=True)
 def tiny_fast_preset(monkeypatch):
     """The preset's own config, on a stack that needs no download."""
-    stack = presets.Preset(("charcnn",), encoder="words", recipes=presets.PRESETS["fast"].recipes)
+    stack = presets.Preset(("charcnn",), encoder="words")
     monkeypatch.setitem(presets.PRESETS, "fast", stack)
     monkeypatch.setattr(shards, "_SHARD_CHARACTERS", 200)
 

@@ -11,8 +11,7 @@ from thinc.api import Config
 from spacy_ctxemb import CtxembError
 from spacy_ctxemb.layers.embed.sentence_cache import SentenceCache
 from spacy_ctxemb.templates import make_config
-from spacy_ctxemb.workflows.fitting import fit, read_examples
-from spacy_ctxemb.workflows.frozen_vectors import FrozenVectors
+from spacy_ctxemb.workflows.train.fitting import FrozenVectors, fit, read_examples
 
 from ..helpers import entity_examples, on_host
 

@@ -6,13 +6,12 @@ from spacy.tokens import DocBin
 
 import spacy_ctxemb
 from spacy_ctxemb.analysis.errors import Answer, Record, analyse_errors, score_records
-from spacy_ctxemb.analysis.errors.mistakes import wrong_answers
 from spacy_ctxemb.analysis.errors.page import render_page
 from spacy_ctxemb.analysis.errors.terminal import render_text
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs
 from spacy_ctxemb.tasks import get_task
-from spacy_ctxemb.workflows.training_data import LabelledData
+from spacy_ctxemb.workflows.train.data import LabelledData
 
 from ..helpers import HEADS, fit, with_head
 
@@ -62,7 +61,8 @@ def test_each_question_makes_at_most_one_mistake():
     new, york, both = Answer(0, 3, "answer"), Answer(4, 8, "answer"), Answer(0, 8, "answer")
     cases = [([new, york], [york]), ([new], [both]), ([new], [york]), ([new], []), ([], [new])]
     records = [Record("New York", *map(dict.fromkeys, case)) for case in [*cases, ([], [])]]
-    assert [m.kind for m in wrong_answers(records)] == ["boundary", "label", "missed", "spurious"]
+    mistakes = [m for record in records for m in get_task("qa").mistakes(0, record)]
+    assert [m.kind for m in mistakes] == ["boundary", "label", "missed", "spurious"]
     scores = score_records(records, "qa")
     assert (scores.f1, scores.measures["Exact match"]) == pytest.approx(((2 + 2 / 3) / 6, 2 / 6))
 
@@ -74,6 +74,6 @@ def test_pairs_that_share_a_text_are_held_out_together(task, shared):
         (*texts[:: -1 if shared else 1], "word" if shared else n % 2)
         for n, texts in enumerate(rows)
     ]
-    (parts,) = LabelledData.read(rows, NLP, ReadOptions(task)).hold_out(seed=0)
+    (parts,) = LabelledData.read(get_task(task), rows, NLP, ReadOptions(task)).hold_out(seed=0)
     train, dev = ({doc.spans["pair"][shared].text for doc in part.docs} for part in parts)
     assert dev and train.isdisjoint(dev)

@@ -1,12 +1,13 @@
 import json
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from spacy_ctxemb.analysis.errors import Answer, Record
 from spacy_ctxemb.layers.embed.sentence_cache import SentenceCache
-from spacy_ctxemb.templates import make_config
+from spacy_ctxemb.templates.plan import Plan
 from spacy_ctxemb.workflows import cross_prediction
 from spacy_ctxemb.workflows import review as workflow
 from spacy_ctxemb.workflows.copies import find_conflicts
@@ -25,10 +26,12 @@ SHORT = {"preset": "small", "folds": 2, "max_steps": 25}
 def tiny_models(monkeypatch, lm_path):
     """A tiny, random language model stands for the bundled one, with a table of words beside it."""
 
-    def tiny_config(task, **options):
-        return make_config(task, **options | {"embeddings": ["flair", "lookup"]}, lm=lm_path)
+    write = Plan.text
 
-    monkeypatch.setattr(cross_prediction, "make_config", tiny_config)
+    def tiny_config(plan):
+        return write(replace(plan, embeddings=["flair", "lookup"], lm=[lm_path]))
+
+    monkeypatch.setattr(Plan, "text", tiny_config)
 
 
 def columns(tags, faults):

@@ -11,7 +11,7 @@ import spacy
 
 from spacy_ctxemb.pipeline.tagger import SequenceTagger
 from spacy_ctxemb.pipeline.textcat import TextClassifier
-from spacy_ctxemb.workflows import validation
+from spacy_ctxemb.workflows.train import scoring
 
 from ..helpers import ctxemb, labelled
 from .corpora import entity_records, shrink_presets, topic_records
@@ -86,8 +86,8 @@ def test_an_interrupted_run_is_saved_beside_a_complete_one(train, signal_in, tmp
     ("owner", "name"),
     [
         (SequenceTagger, "to_bytes"),
-        (validation, "predict_records"),
-        (validation, "score_records"),
+        (scoring, "predict_records"),
+        (scoring, "score_records"),
         (spacy.Language, "to_disk"),
     ],
 )

@@ -13,9 +13,10 @@ from spacy_ctxemb.analysis.errors import Answer, Record, predict_records, score_
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs
 from spacy_ctxemb.pipeline.textcat import TextClassifier
-from spacy_ctxemb.workflows import span_threshold, training, training_plan, validation
-from spacy_ctxemb.workflows.language_check import check_is_english
-from spacy_ctxemb.workflows.training_data import LabelledData
+from spacy_ctxemb.tasks import get_task
+from spacy_ctxemb.workflows.train import run, scoring, thresholds, trainer
+from spacy_ctxemb.workflows.train.data import LabelledData
+from spacy_ctxemb.workflows.train.language import check_is_english
 
 from ..helpers import DEMO, blank_with_vectors, ctxemb, frame_examples, labelled
 from .corpora import entity_records, shrink_presets, topic_records
@@ -32,13 +33,13 @@ def tiny(monkeypatch):
 @pytest.fixture
 def runs(monkeypatch):
     """The training texts of each run."""
-    seen, fit = [], training_plan.fit
+    seen, fit = [], trainer.fit
 
     def spy(config, train, **settings):
         seen.append({doc.text for doc in train})
         return fit(config, train, **settings)
 
-    monkeypatch.setattr(training_plan, "fit", spy)
+    monkeypatch.setattr(trainer, "fit", spy)
     return seen
 
 
@@ -50,7 +51,7 @@ def test_train_is_the_function_and_is_imported_late():
     code = "import sys, spacy_ctxemb; assert 'train' in dir(spacy_ctxemb); "
     code += "print([m for m in sys.modules if m.startswith(('spacy.', 'torch'))])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
-    assert spacy_ctxemb.train.__module__ == "spacy_ctxemb.workflows.training"
+    assert spacy_ctxemb.train.__module__ == "spacy_ctxemb.workflows.train.run"
 
 
 def test_the_command_saves_a_pipeline_that_scores_as_its_report_says(tmp_path, capsys):
@@ -84,13 +85,17 @@ def test_the_saved_model_is_the_one_that_a_dev_file_gives(tiny):
     assert first == pytest.approx(second, abs=1e-5)
 
 
-def test_the_steps_follow_the_size_of_the_data():
-    start, choice = spacy.blank("en"), training_plan.ModelChoice("small")
+def test_the_steps_follow_the_size_of_the_data(monkeypatch):
     steps = []
+
+    def note(config, *_, **settings):
+        steps.append(config["training"]["max_steps"])
+        raise CtxembError("noted")
+
+    monkeypatch.setattr(trainer, "fit", note)
     for count in (20, 600):
-        data = LabelledData.read(entity_records(count), start, ReadOptions("ner"))
-        plan = training_plan.TrainingPlan(choice, start, data)
-        steps.append(plan.config["training"]["max_steps"])
+        with pytest.raises(CtxembError, match="noted"):
+            train(entity_records(count), max_steps=None)
     assert steps[1] > 1.5 * steps[0]
 
 
@@ -137,7 +142,7 @@ def test_a_long_document_is_cut_between_sentences_and_outside_spans(task):
     doc = Doc(nlp.vocab, [f"w{n}" for n in range(1000)], sent_starts=[True, *[False] * 9] * 100)
     doc.ents = [Span(doc, start, start + 4, "X") for start in range(8, 990, 20)]
     doc.spans["sc"] = list(doc.ents)
-    data = LabelledData.read([doc], nlp, ReadOptions(task))
+    data = LabelledData.read(get_task(task), [doc], nlp, ReadOptions(task))
     assert "".join(piece.text for piece in data.docs) == doc.text
     assert max(map(len, data.docs)) <= 150 and all(piece[0].text[-1] == "0" for piece in data.docs)
     spans = [s for piece in data.docs for s in (piece.ents if task == "ner" else piece.spans["sc"])]
@@ -172,13 +177,13 @@ def test_a_word_list_decides_what_the_text_cannot_and_can_be_replaced(monkeypatc
 def test_one_prediction_gives_the_spans_of_every_threshold(tiny):
     nlp = train(entity_records(20), max_steps=3)
     docs = list(read_docs(entity_records(20, seed=1), nlp, ReadOptions("ner")))
-    with span_threshold.lowest_threshold(nlp, "ctxemb_tagger"):
+    with thresholds.lowest_threshold(nlp, "ctxemb_tagger"):
         records = predict_records(nlp, docs, "ner")
     counts = set()
     for threshold in (0.1, 0.2, 0.4):
-        span_threshold.set_threshold(nlp, "ctxemb_tagger", threshold)
+        thresholds.set_threshold(nlp, "ctxemb_tagger", threshold)
         found = [set(record.found) for record in predict_records(nlp, docs, "ner")]
-        assert found == [set(r.found) for r in span_threshold.at_threshold(records, threshold)]
+        assert found == [set(r.found) for r in thresholds.at_threshold(records, threshold)]
         counts.add(sum(map(len, found)))
     assert len(counts) > 1
 
@@ -186,8 +191,8 @@ def test_one_prediction_gives_the_spans_of_every_threshold(tiny):
 def test_the_threshold_parts_right_from_wrong_spans_unless_they_are_few():
     right, wrong = Answer(0, 1, "X"), Answer(2, 3, "X")
     record = Record("a b", {right: None}, {right: 0.63, wrong: 0.41})
-    assert span_threshold.best_threshold([record] * 40, 0.2) == 0.5
-    assert span_threshold.best_threshold([record] * 10, 0.2) == 0.2
+    assert thresholds.best_threshold([record] * 40, 0.2) == 0.5
+    assert thresholds.best_threshold([record] * 10, 0.2) == 0.2
 
 
 def test_a_threshold_that_gains_less_than_chance_would_is_not_taken():
@@ -196,7 +201,7 @@ def test_a_threshold_that_gains_less_than_chance_would_is_not_taken():
     doubtful = [Record("a b", {}, {wrong: 0.52})] * 11 + [
         Record("a", {right: None}, {right: 0.52})
     ] * 9
-    assert span_threshold.best_threshold(sure + doubtful, 0.2) == 0.2
+    assert thresholds.best_threshold(sure + doubtful, 0.2) == 0.2
 
 
 def test_no_text_is_scored_at_a_threshold_that_it_chose():
@@ -204,8 +209,8 @@ def test_no_text_is_scored_at_a_threshold_that_it_chose():
     right, wrong = Answer(0, 1, "X"), Answer(2, 3, "X")
     records = [Record("a b", {right: None}, {right: 0.9})] * 80
     records += [Record("a b", {right: None}, {right: 0.9, wrong: 0.41})] * 20
-    assert span_threshold.best_threshold(records, 0.2) > 0.41
-    assert span_threshold.at_cross_fitted_thresholds(records, 0.2) == records
+    assert thresholds.best_threshold(records, 0.2) > 0.41
+    assert thresholds.at_cross_fitted_thresholds(records, 0.2) == records
 
 
 def test_no_text_is_scored_under_a_calibration_that_it_chose(tiny, monkeypatch):
@@ -220,7 +225,7 @@ def test_no_text_is_scored_under_a_calibration_that_it_chose(tiny, monkeypatch):
         return predict(nlp, examples, *arguments, **settings)
 
     monkeypatch.setattr(TextClassifier, "calibrate", noting)
-    monkeypatch.setattr(validation, "predict_records", checking)
+    monkeypatch.setattr(scoring, "predict_records", checking)
     train(topic_records(40), task="textcat", max_steps=2)
     assert overlaps == [False] * 8 and len(tuned_on) == 8
 
@@ -278,7 +283,7 @@ def test_texts_takes_several_files_and_none_of_them_becomes_the_data(monkeypatch
         calls.append((data, list(map(str, settings["texts"]))))
         raise CtxembError("noted")
 
-    monkeypatch.setattr(training, "train", note)
+    monkeypatch.setattr(run, "train", note)
     ctxemb("train", "--texts", "a.txt", "b.txt", "c.txt", "-o", "out")
     assert calls == [(None, ["a.txt", "b.txt", "c.txt"])]
 
@@ -314,3 +319,17 @@ def test_a_classifier_that_is_trained_on_everything_is_calibrated_by_the_folds(t
     nlp = train(topic_records(30), task="textcat", folds=2, max_steps=12)
     assert nlp.get_pipe("textcat").calibration.is_fitted
     assert nlp.meta["report"]["cross_validation"]["f1"] == 1
+
+
+def test_a_fold_may_hold_out_the_only_text_of_a_named_class(tiny):
+    data = [*topic_records(10), *topic_records(1, ["music"])]
+    nlp = train(data, task="textcat", labels=["food", "sport", "music"], folds=2, max_steps=2)
+    assert nlp.meta["report"]["cross_validation"]["labels"]["music"]["gold"] == 1
+    with pytest.raises(CtxembError, match="'art' has no examples"):
+        train(data, task="textcat", labels=["art"], folds=2, max_steps=2)
+
+
+def test_classes_in_a_taggers_data_do_not_make_it_multilabel(tiny):
+    docs = list(read_docs(entity_records(3), spacy.blank("en"), ReadOptions("ner")))
+    docs[0].cats = {"a": 1.0, "b": 1.0}
+    assert train(docs, dev=docs, max_steps=1).pipe_names == ["ctxemb_tagger"]

@@ -4,7 +4,7 @@ from spacy.training import Example
 
 import spacy_ctxemb
 from spacy_ctxemb import CtxembError
-from spacy_ctxemb.workflows import updating
+from spacy_ctxemb.workflows.train import updating
 
 from ..helpers import arch, ctxemb, fit, labelled
 from ..pipeline.test_few_labels import classifier, examples_of, recall, texts_of

@@ -8,7 +8,7 @@ import spacy
 import spacy_ctxemb
 from spacy_ctxemb import CtxembError
 from spacy_ctxemb.pipeline.word_lists import blend
-from spacy_ctxemb.workflows import cross_prediction, training_plan
+from spacy_ctxemb.workflows.train import trainer
 
 from ..helpers import labelled
 from .corpora import shrink_presets
@@ -51,7 +51,6 @@ def test_the_list_counts_only_for_its_own_labels_and_the_likelier_span_wins():
 
 def test_a_list_and_raw_text_give_a_tagger_of_the_names_that_it_lacks(monkeypatch, tmp_path):
     shrink_presets(monkeypatch, attr="SHAPE")
-    monkeypatch.setattr(cross_prediction, "make_config", training_plan.make_config)
     texts = [f"take {name} now. It costs {number}." for number, name in enumerate(NAMES[:60])]
     listed = {"DRUG": NAMES[:60:3], "CITY": ["Oslo"]}
     settings = {"patterns": listed, "max_steps": 40, "quiet": True}
@@ -66,13 +65,13 @@ def test_a_list_and_raw_text_give_a_tagger_of_the_names_that_it_lacks(monkeypatc
 
 def test_raw_text_beside_labelled_data_is_labelled_by_a_first_model(monkeypatch):
     shrink_presets(monkeypatch, attr="SHAPE")
-    runs, fit = [], training_plan.fit
+    runs, fit = [], trainer.fit
 
     def spy(config, docs, **settings):
         runs.append({doc.text.strip(): labelled(doc.ents) for doc in docs})
         return fit(config, docs, **settings)
 
-    monkeypatch.setattr(training_plan, "fit", spy)
+    monkeypatch.setattr(trainer, "fit", spy)
     records, texts = records_of(NAMES[:9], NAMES), ["take zy901 now", "take zy100 now"]
     spacy_ctxemb.train(records, dev=records, texts=texts, max_steps=30, quiet=True)
     assert runs[1] == runs[0] | {"take zy901 now": [("zy901", "DRUG")]}

@@ -9,10 +9,11 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from wasabi.tables import table
 
-from ...analysis.errors.answers import Answer, Answers, Record, gold_answers
 from ...analysis.errors.scores import Tally, micro_f1
 from ...corpora.reader import unannotated
 from ...io.files import printable
+from ...tasks import get_task
+from ...tasks.answers import Answer, Answers, Record
 from .corpus import input_for
 from .teacher import Teacher
 
@@ -81,7 +82,7 @@ def compare(
     def answers(doc: Doc) -> Answers:
         if teacher.annotation == "categories" and not teacher.is_multilabel and doc.cats:
             return {Answer(0, len(doc.text), max(doc.cats, key=doc.cats.__getitem__)): None}
-        return gold_answers(doc, task)
+        return get_task(task).gold(doc)
 
     def score(gold: Sequence[Answers], found: Sequence[Answers]) -> float:
         records = list(map(Record, (doc.text for doc in dev), gold, found))

@@ -21,9 +21,10 @@ from ...io.hub import HUB_ID
 from ...io.interrupts import uninterrupted
 from ...io.workplace import claim_workplace
 from ...nn.devices import select_device
+from ...tasks import get_task
 from ...templates.presets import PRESETS
 from ...text.languages import load_pipeline
-from ..training_data import LabelledData
+from ..train.data import LabelledData
 from .comparison import compare
 from .corpus import StudentCorpus
 from .gold import match_labels
@@ -195,4 +196,4 @@ def _read_gold(data: Data | None, teacher: Teacher, column: Column, encoding: st
         return []
     multilabel = teacher.is_multilabel if teacher.annotation == "categories" else None
     options = ReadOptions(teacher.task, column, encoding, multilabel)
-    return LabelledData.read(data, teacher.nlp, options).docs
+    return LabelledData.read(get_task(teacher.task), data, teacher.nlp, options).docs

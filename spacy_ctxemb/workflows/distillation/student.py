@@ -20,12 +20,12 @@ from ...errors import CtxembError
 from ...io.atomic import write_atomically
 from ...io.config_paths import name_for_config
 from ...io.interrupts import uninterrupted
-from ...tasks import Annotation, get_task
-from ...templates import make_config
+from ...tasks import get_task
+from ...templates.plan import Plan
 from ...templates.presets import PRESETS
 from ...text.languages import load_pipeline
-from ..fitting import Fitted, fit, set_max_steps
-from ..span_threshold import best_threshold, get_threshold, lowest_threshold, set_threshold
+from ..train.fitting import Fitted, fit, set_max_steps
+from ..train.thresholds import best_threshold, get_threshold, lowest_threshold, set_threshold
 from .corpus import StudentCorpus, input_for
 from .teacher import Teacher
 
@@ -165,21 +165,16 @@ class Student:
             return source.copy()
         if source not in PRESETS:
             return _read_config(Path(source))
-        lang, preset = teacher.nlp.lang or "xx", PRESETS[str(source)]
-        stack = preset.embeddings_for(lang, get_task(teacher.task), has_vectors=bool(self._vectors))
-        text = make_config(
-            teacher.task,
-            lang=lang,
-            preset=str(source),
-            embeddings=stack,
+        return Plan(
+            get_task(teacher.task),
+            str(source),
+            teacher.nlp.lang or "xx",
+            expects_vectors=bool(self._vectors),
             multilabel=teacher.is_multilabel,
             words=words,
-        )
-        config = Config().from_str(text, interpolate=False)
-        if teacher.annotation == "categories":
             # The teacher's probabilities already weigh the classes as it was taught to.
-            config["components"][config["nlp"]["pipeline"][-1]]["balance"] = False
-        return config
+            balance=False,
+        ).config()
 
     def _copy_tokenizer(self, nlp: Language) -> None:
         """The teacher's labels are on its own tokens, which its rules may cut in their own way."""
@@ -189,12 +184,12 @@ class Student:
             ours.from_bytes(theirs.to_bytes(exclude=["vocab"]))
 
 
-def _annotation_of(block: dict[str, Any]) -> Annotation | None:
+def _annotation_of(block: dict[str, Any]) -> str | None:
     """What a config's component learns, if its factory is one that we know."""
     factory = block.get("factory", "")
     if factory == "ctxemb_tagger":
         return "tags" if block.get("target") in ("tag", "pos") else "spans"
-    known: dict[str, Annotation] = {"ner": "spans", "tagger": "tags"}
+    known: dict[str, str] = {"ner": "spans", "tagger": "tags"}
     return "categories" if "textcat" in factory else known.get(factory)
 
 

@@ -11,7 +11,7 @@ from spacy.util import filter_spans
 
 from ...errors import CtxembError
 from ...pipeline.soft_tags import get_soft_tags, set_soft_tags
-from ...tasks import Annotation, get_task
+from ...tasks import get_task
 
 # What transformers calls the labels of a model whose config names none.
 PLACEHOLDER = re.compile(r"LABEL_\d+")
@@ -39,9 +39,12 @@ class Teacher:
     renamed: dict[str, str] = field(default_factory=dict)
 
     @property
-    def annotation(self) -> Annotation:
+    def annotation(self) -> str:
         """What kind of labels it gives."""
-        return get_task(self.task).annotation
+        annotation = get_task(self.task).annotation
+        if annotation.has_classes:
+            return "categories"
+        return "tags" if annotation.is_token_tags else "spans"
 
     @property
     def labels(self) -> list[str]:

@@ -89,7 +89,9 @@ class LabelledData:
         """A light model of this data by itself, over the pretrained vectors that a plan names."""
         # A misspelt label is in only one fold, and must get a probability there too.
         labels = sorted({*self.counts, *(label for doc in self.docs for label in doc.cats)})
-        light = Plan(self.task, plan.preset, plan.language, light=True, balance=False, labels=labels)
+        light = Plan(
+            self.task, plan.preset, plan.language, light=True, balance=False, labels=labels
+        )
         chosen = replace(light, transformer=plan.transformer, vectors=plan.vectors)
         return self.sized_plan(replace(chosen, max_steps=plan.max_steps))
 

@@ -75,7 +75,9 @@ class Trainer:
 
         found = label_by_word_list(word_list, self._material.raw_docs, train_light)
         data = empty.with_docs(found.docs)
-        plan = replace(data.sized_plan(self.plan), labels=word_list.labels, threshold=found.threshold)
+        plan = replace(
+            data.sized_plan(self.plan), labels=word_list.labels, threshold=found.threshold
+        )
         fitted = self._fit(plan, data, title, FrozenVectors())
         set_list_vote(fitted.nlp.get_pipe(plan.component), found.weight, found.as_written)
         return fitted

@@ -34,8 +34,8 @@ from ...pipeline.targets import EntityTarget, TokenTarget
 from ...pipeline.textcat import TextClassifier
 from ...text.languages import load_pipeline
 from ...text.tags import OUTSIDE, span_labels
-from .fitting import read_examples
 from .data import LabelledData
+from .fitting import read_examples
 
 _BATCH_DOCS = 256
 # A new label starts from nothing, so the head learns this many times faster than the layers below

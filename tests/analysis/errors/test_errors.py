@@ -6,8 +6,8 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.training import Example
 
+from spacy_ctxemb.analysis.errors import analyse_errors
 from spacy_ctxemb.analysis.errors.page import render_page
-from spacy_ctxemb.analysis.errors.report import analyse_errors
 from spacy_ctxemb.analysis.errors.terminal import render_text
 
 from ...helpers import arch, blank_with_vectors, ctxemb, entity_examples, fit, tagger_config
@@ -142,7 +142,7 @@ def test_intents_and_slots_count_only_where_the_data_has_them(tmp_path, monkeypa
     ]:
         docs.append(Doc(nlp.vocab, text.split(), ents=ents))
         docs[-1].cats = {intent: 1.0}
-    monkeypatch.setattr("spacy_ctxemb.analysis.errors.gold.read_docs", lambda *_: docs)
+    monkeypatch.setattr("spacy_ctxemb.analysis.errors.read_docs", lambda *_: docs)
     nlp.to_disk(tmp_path / "a")
     report = analyse_errors(tmp_path / "a", "data", task="intent", against=tmp_path / "a")
     scores = report.details

@@ -24,7 +24,7 @@ from spacy_ctxemb.analysis.errors import (
     score_records,
     seen_names,
 )
-from spacy_ctxemb.analysis.errors.mistakes import find_mistakes
+from spacy_ctxemb.tasks.mistakes import pair_mistakes
 
 from ...helpers import frame_examples
 
@@ -106,6 +106,15 @@ def test_the_interval_of_a_few_examples_is_the_exact_binomial_one():
         assert scores.macro_interval[1] - scores.macro_interval[0] > 0.3
 
 
+@pytest.mark.parametrize("trials", [1, 2.5, 30, 1e6])
+def test_the_quantiles_are_those_of_scipy(trials):
+    for share in (0.001, 0.3, 0.98):
+        right, wrong = share * trials, (1 - share) * trials
+        expected = stats.beta.ppf(0.025, right, wrong + 1), stats.beta.ppf(0.975, right + 1, wrong)
+        assert intervals.exact_interval(share, trials) == pytest.approx(expected, abs=2e-5)
+    assert intervals._squared_t(trials) == pytest.approx(stats.t.ppf(0.975, trials) ** 2, rel=1e-4)
+
+
 @pytest.mark.parametrize(("texts", "recall"), [(4, 0.5), (6, 0.95), (40, 0.9)])
 def test_intervals_cover_the_truth_when_mistakes_come_together(monkeypatch, texts, recall):
     monkeypatch.setattr(intervals, "_RESAMPLES", 40)
@@ -175,7 +184,7 @@ def test_mistakes_are_paired_as_a_plain_search_pairs_them():
                 for g in [g for g in near if kind == "boundary" or g[:2] == f[:2]][:1]:
                     lost.remove(g), wrong.remove(f), expected.add((kind, g, f))
         expected |= {("missed", g, None) for g in lost} | {("spurious", None, f) for f in wrong}
-        assert {(m.kind, m.gold, m.found) for m in find_mistakes([gold], [found])} == expected
+        assert {(m.kind, m.gold, m.found) for m in pair_mistakes(0, gold, found)} == expected
 
 
 def test_the_work_of_pairing_follows_the_length_of_a_doc():
@@ -189,7 +198,7 @@ def test_the_work_of_pairing_follows_the_length_of_a_doc():
 
         sys.settrace(trace)
         try:
-            assert len(find_mistakes([gold], [found])) == count
+            assert len(list(pair_mistakes(0, gold, found))) == count
         finally:
             sys.settrace(earlier)
         return len(events)
