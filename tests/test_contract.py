@@ -235,7 +235,7 @@ def assert_same(docs, expected, error=1e-5):
 
 def weights(model):
     shims = [shim for node in model.walk() for shim in node.shims if isinstance(shim, TorchShim)]
-    return [p for shim in shims if shim.is_built for p in shim._model.parameters()]
+    return [p for shim in shims if shim.is_built for p in shim.module.parameters()]
 
 
 @pytest.mark.parametrize("name", COMPONENTS)

@@ -6,17 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
-import torch
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
 from safetensors import SafetensorError
-from torch import Tensor, nn
 
 from ..errors import CtxembError
 from .atomic import write_atomically
+from .extras import Tensor, torch
 from .files import check_not_lfs_pointer
 from .folders import files_matching
 from .outputs import OutputKind, claim_folder
 from .saved_pipelines import pipeline_files
+
+# Weights by name. Those that were read are NumPy arrays, and those to be written may be torch's.
+Tensors = Mapping[str, NDArray[Any] | Tensor]
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
@@ -38,7 +42,7 @@ class Checkpoint:
     """A pretrained model's settings and weights. `config["kind"]` says which model it is."""
 
     config: dict[str, Any]
-    tensors: dict[str, Tensor]
+    tensors: Tensors
 
     def write_files(self, folder: Path) -> None:
         """Write into a folder, each file atomically, and leave the rest of it alone."""
@@ -75,13 +79,15 @@ PRETRAINED = OutputKind(
 )
 
 
-def tensors_to_bytes(
-    tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None
-) -> bytes:
+def as_array(tensor: NDArray[Any] | Tensor) -> NDArray[Any]:
+    """A tensor as a NumPy array. On a CPU, the two share their memory."""
+    return tensor if isinstance(tensor, np.ndarray) else tensor.numpy(force=True)
+
+
+def tensors_to_bytes(tensors: Tensors, metadata: dict[str, str] | None = None) -> bytes:
     """The tensors as the content of a safetensors file."""
-    # They are copied, because cuDNN keeps an LSTM's weights as views of one buffer.
-    copies = {name: t.detach().to("cpu", copy=True).contiguous() for name, t in tensors.items()}
-    return safetensors.torch.save(copies, metadata)
+    arrays = {name: np.asarray(as_array(tensor), order="C") for name, tensor in tensors.items()}
+    return safetensors.numpy.save(arrays, metadata)
 
 
 def bundled_names() -> list[str]:
@@ -148,23 +154,20 @@ def read_checkpoint(source: str | Path) -> Checkpoint:
     config, path = read_config(source), find_source(source) / WEIGHTS_FILE
     check_not_lfs_pointer(path)
     try:
-        # The tensors are copied, so that no model stays mapped to a file that may change.
-        mapped = safetensors.torch.load_file(path)
-        return Checkpoint(config, {name: tensor.clone() for name, tensor in mapped.items()})
+        return Checkpoint(config, safetensors.numpy.load_file(path))
     except (OSError, SafetensorError) as error:
         raise CtxembError(f"{path} is missing, damaged or cut short ({error}).") from error
 
 
-def assign_weights(module: nn.Module, tensors: Mapping[str, Tensor], prefix: str = "") -> None:
+def assign_weights(module: "torch.nn.Module", tensors: Tensors, prefix: str = "") -> None:
     """Give a module the tensors whose names have the prefix: int8 as it is, the rest as float32."""
-    module.load_state_dict(
-        {
-            name.removeprefix(prefix): tensor if tensor.dtype == torch.int8 else tensor.float()
-            for name, tensor in tensors.items()
-            if name.startswith(prefix)
-        },
-        assign=True,
-    )
+    own = {}
+    for name in (name for name in tensors if name.startswith(prefix)):
+        tensor = tensors[name]
+        if isinstance(tensor, np.ndarray):
+            tensor = torch.tensor(tensor)
+        own[name.removeprefix(prefix)] = tensor if tensor.dtype == torch.int8 else tensor.float()
+    module.load_state_dict(own, assign=True)
 
 
 def check_kind(source: str | Path, config: dict[str, Any], kind: str, advice: str = "") -> None:

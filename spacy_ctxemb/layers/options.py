@@ -12,14 +12,14 @@ from typing import Any, ClassVar, Literal, TypeVar
 from thinc.api import Model
 
 from ..errors import CtxembError, check_choice, warn
-from ..nn.matmul import has_bfloat16
 from ..text.sentences import Context, split_sentences
-from .checks import check_precision
-from .shim import device_of
+from .shim import is_on_gpu
 
 Reach = Literal["word", "sentence", "passage", "doc"]
 Options = TypeVar("Options", bound="LayerOptions")
 
+# Each layer resolves "fastest" for itself, so the layers of one stack may differ.
+PRECISIONS = ("float32", "float16", "bfloat16", "int8", "fastest")
 _REACHES: tuple[Reach, ...] = ("word", "sentence", "passage", "doc")
 _ATTR = "options"
 
@@ -85,6 +85,11 @@ class PrecisionOptions(LayerOptions):
         return (*self.cpu_precisions, "float32")[0]
 
 
+def check_precision(precision: str) -> None:
+    """Refuse a value that no layer takes."""
+    check_choice("precision", precision, PRECISIONS)
+
+
 def declare(options: LayerOptions, **saved_attrs: Any) -> dict[str, Any]:
     """The `attrs` of a Model that has these options, and any attrs that Thinc is to save."""
     return {_ATTR: options, **saved_attrs}
@@ -122,19 +127,17 @@ def reach_of(model: Model[Any, Any]) -> Reach:
 
 def precision_of(model: Model[Any, Any]) -> str:
     """The precision for a layer to use on its device: its setting, or the nearest that it has."""
-    options, device = options_of(model, PrecisionOptions), device_of(model)
+    options, on_gpu = options_of(model, PrecisionOptions), is_on_gpu(model)
     wanted = options.precision
     if wanted == "fastest":
-        return "float16" if device.type == "cuda" else options.fastest_on_cpu()
-    if device.type == "cuda":
+        return "float16" if on_gpu else options.fastest_on_cpu()
+    if on_gpu:
         used = "float16" if wanted == "int8" else wanted
     else:
         used = wanted if wanted in options.cpu_precisions else "float32"
     if used != wanted:
-        warn(
-            f"{model.name}: precision = {wanted!r} has no kernel on {device.type}, so {used} is "
-            "used."
-        )
+        device = "cuda" if on_gpu else "cpu"
+        warn(f"{model.name}: precision = {wanted!r} has no kernel on {device}, so {used} is used.")
     return used
 
 
@@ -143,5 +146,7 @@ def is_narrow_in_training(model: Model[Any, Any]) -> bool:
 
     Gradients need that type's range, and only a GPU and some processors are fast at it.
     """
-    is_fast = device_of(model).type == "cuda" or has_bfloat16()
+    from ..nn.matmul import has_bfloat16
+
+    is_fast = is_on_gpu(model) or has_bfloat16()
     return is_fast and options_of(model, PrecisionOptions).precision != "float32"

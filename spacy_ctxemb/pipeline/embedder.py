@@ -3,23 +3,22 @@
 import random
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from spacy.language import Language
 from spacy.pipeline import Pipe
 from spacy.tokens import Doc, Span, Token
 from spacy.training import Example
 from spacy.vocab import Vocab
-from thinc.api import CupyOps
+from thinc.compat import has_torch
 
 from ..errors import CtxembError
-from ..io.atomic import write_atomically
-from ..layers.bridge import Embedder
-from ..layers.shim import load_model_file
+from ..io.extras import torch
+from ..layers.bridge import Embedder, join_arrays, on_host
+from ..layers.shim import is_on_gpu, load_model_file, save_model_file
 from ..predict.packing import Floats
 from .batching import process_in_batches, sample_docs
 from .extensions import StorageKey, is_same_token, register_getter, storage_key, token_extents
@@ -66,9 +65,9 @@ class ContextualEmbedder(Pipe):
 
     def _embed(self, docs: list[Doc]) -> None:
         self.initialize()
-        ops, arrays = self.model.ops, list[Any](predict_in_pieces(self.model, docs))
-        if docs and isinstance(ops, CupyOps):
-            whole = ops.xp.concatenate(arrays).get()  # One transfer for the batch.
+        arrays = list[Any](predict_in_pieces(self.model, docs))
+        if docs and is_on_gpu(self.model):
+            whole = on_host(join_arrays(self.model, arrays))  # One transfer for the batch.
             arrays = np.split(whole, np.cumsum([len(doc) for doc in docs])[:-1])
         for doc, vectors in zip(docs, arrays, strict=True):
             # Another library's layer may return views of one array for the batch.
@@ -94,7 +93,8 @@ class ContextualEmbedder(Pipe):
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         """Save the model in a folder."""
-        write_atomically(Path(path) / "model", self.to_bytes())
+        self.initialize()
+        save_model_file(self.model, Path(path) / "model")
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> "ContextualEmbedder":
         """Load what `to_disk` wrote."""
@@ -116,10 +116,11 @@ def _local_seed() -> Iterator[None]:
     """Draw from a fixed seed, and leave the caller's random generators as they were."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]) if has_torch else nullcontext():
             random.seed(0)
             np.random.seed(0)
-            torch.default_generator.manual_seed(0)
+            if has_torch:
+                torch.default_generator.manual_seed(0)
             yield
     finally:
         random.setstate(python_state)

@@ -14,11 +14,10 @@ from spacy.vocab import Vocab
 from thinc.types import Floats2d
 
 from ..errors import CtxembError, check_rates, warn
-from ..layers.bridge import Embedder
+from ..layers.bridge import Embedder, join_arrays, on_host
 from ..layers.heads.nested_crf import NestedCRFOptions, nested_loss, span_probabilities
 from ..layers.heads.word_features import loss_and_gradient
-from ..layers.shim import module_of, shim_of
-from ..nn.heads.nested_crf import NestedTagHeads
+from ..layers.shim import network_of, shim_of
 from ..text.sentences import DocBatch, word_rows
 from ..text.tags import OUTSIDE, biluo_tags, tags_for_span
 from .batching import sample_docs
@@ -88,7 +87,7 @@ class NestedSpanTagger(LabellingPipe):
         is_new = not shim_of(self.model).is_built
         self.model.initialize(X=sample_docs(get_examples()))
         if is_new:
-            for level, head in enumerate(module_of(self.model, NestedTagHeads).heads):
+            for level, head in enumerate(network_of(self.model, is_train=True).heads):
                 head.expect_outside(1 - covered[level] / max(words, 1))
 
     def get_loss(
@@ -136,7 +135,7 @@ class NestedSpanTagger(LabellingPipe):
         found: list[dict[Span, float]] = [{} for _ in docs]
         if not len((words := WordPlaces(docs)).rows):
             return found
-        scores = self._word_features(docs, self._predict_scores(docs))
+        scores = on_host(join_arrays(self.model, self._predict_scores(docs)))[words.rows]
         chances = span_probabilities(self.model, scores, self._cut(docs).lengths)
         for start, end, label in sorted(chances, key=lambda span: (span[0], -span[1], span[2])):
             if (chance := chances[start, end, label]) > self.threshold:

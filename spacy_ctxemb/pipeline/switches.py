@@ -7,12 +7,17 @@ from spacy.language import Language
 from thinc.api import Model
 
 from ..errors import CtxembError
-from ..layers.checks import check_precision
 from ..layers.embed.elmo import Mix, mixes_in
 from ..layers.embed.pooled_flair import PooledFlairOptions
 from ..layers.heads.bidaf import BiDAFOptions
 from ..layers.heads.text_pair import TextPairOptions
-from ..layers.options import LayerOptions, PrecisionOptions, find_options, layers_with
+from ..layers.options import (
+    LayerOptions,
+    PrecisionOptions,
+    check_precision,
+    find_options,
+    layers_with,
+)
 
 _VARIABLE = "${vars.precision}"
 

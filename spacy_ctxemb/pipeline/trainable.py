@@ -10,12 +10,12 @@ from spacy.training import Example, validate_examples
 from spacy.vocab import Vocab
 from thinc.api import Model, Optimizer, set_dropout_rate
 from thinc.types import Floats2d
-from torch import Tensor
 
 from ..errors import CtxembError
+from ..io.extras import Tensor
 from ..layers.bridge import Embedder, join, select_rows
 from ..layers.options import ContextOptions, Options, find_options, options_of
-from ..layers.shim import load_model_file, shim_of
+from ..layers.shim import load_model_file, save_model_file, shim_of
 from ..text.sentences import DocBatch, Sequences, word_rows
 from .batching import process_in_batches
 from .pieces import predict_in_pieces
@@ -117,6 +117,12 @@ class LabellingPipe(TrainablePipe):  # type: ignore[misc]
         return process_in_batches(
             self, stream, batch_size, lambda docs: self.set_annotations(docs, self.predict(docs))
         )
+
+    def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
+        """Save the component, also over the folder that it was loaded from."""
+        super().to_disk(path, exclude=[*exclude, "model"])
+        if "model" not in exclude:
+            save_model_file(self.model, Path(path) / "model")
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
         """Load the component, with a clear error for a damaged file."""

@@ -13,13 +13,12 @@ from torch import Tensor
 
 from ..errors import warn
 from ..nn.matmul import has_avx512, has_onednn, packed_product
+from . import products
 from .cells import Multiplier, Step, Value
-from .onnx_graph import Graph, Session, Symbol
+from .onnx_graph import Graph, Session
 from .packing import Floats, Indices
+from .products import product
 
-# Weights use only 7 bits, because AVX2 adds pairs of byte products in 16 bits and could overflow.
-_WEIGHT_LEVELS, _INPUT_LEVELS, _INPUT_ZERO = 63, 127, 128
-_LINEAR_ROWS = 1024
 _WIDE_LAYER = 1024
 
 
@@ -52,8 +51,8 @@ def make_steps(layer: Steppable, precision: str, threads: int) -> Steps:
         return partial(_torch_steps, formula)
 
     def multiplier(weight: Tensor, bias: Tensor | None, bounded: bool) -> Callable[[Value], Value]:
-        times = partial(product, weight=weight, precision=precision, bounded=bounded)
-        return times if bias is None else lambda x: times(x) + x.graph.constant(bias.data.numpy())
+        arrays = weight.data.numpy(), None if bias is None else bias.data.numpy()
+        return lambda inputs: product(inputs, *arrays, precision, bounded=bounded)
 
     # ONNX's Scan runs all the steps of a call, so Python and its lock are not involved in them.
     graph = Graph()
@@ -75,61 +74,15 @@ def _onednn_is_faster(layer: Steppable) -> bool:
     return is_wide and has_avx512() and has_onednn()
 
 
-class PackedLinear:
-    """Computes `inputs @ weight.T + bias` from a weight, (outputs, inputs), that is packed once.
-
-    Any precision but "int8" is float32 here.
-    """
+class PackedLinear(products.PackedLinear):
+    """The same from torch's tensors."""
 
     def __init__(self, weight: Tensor, bias: Tensor, precision: str, threads: int) -> None:
-        graph = Graph()
-        outputs = product(graph.input(2), weight, precision, bounded=False)
-        self._session = Session(graph, [outputs], threads)
-        self._bias = bias.detach().numpy().copy()
-
-    def __call__(self, inputs: Floats) -> Floats:
-        """(rows, inputs) to (rows, outputs)."""
-        outputs = np.empty((len(inputs), len(self._bias)), dtype=np.float32)
-        for start in range(0, len(inputs), _LINEAR_ROWS):
-            rows = slice(start, start + _LINEAR_ROWS)
-            np.add(self._session(inputs[rows])[0], self._bias, out=outputs[rows])
-        return outputs
+        super().__init__(weight.data.numpy(), bias.data.numpy(), precision, threads)
 
     def on_tensor(self, inputs: Tensor) -> Tensor:
         """The same as a call, for a torch tensor without gradients."""
         return torch.from_numpy(self(inputs.numpy()))
-
-
-def product(inputs: Symbol, weight: Tensor, precision: str, *, bounded: bool) -> Symbol:
-    """Add `inputs @ weight.T` to a graph. The weight is (outputs, inputs).
-
-    bounded: whether the inputs lie in [-1, 1]. In int8, such inputs have a fixed scale, and others
-        are scaled row by row. So a row's result never depends on its batch.
-    """
-    graph, weight = inputs.graph, weight.detach()
-    if precision != "int8":
-        matrix = graph.constant(weight.numpy())
-        return graph.apply("Gemm", inputs, matrix, transB=1)
-    row_scale = None
-    if not bounded:
-        largest = graph.apply(
-            "ReduceMax", graph.apply("Abs", inputs), graph.constant([1], np.int64)
-        )
-        row_scale = largest + graph.constant(1e-12)
-        inputs = graph.apply("Div", inputs, row_scale)
-    scales = weight.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / _WEIGHT_LEVELS
-    levels = (weight / scales).round_().to(torch.int8).t().contiguous()
-    input_scale, zero = graph.constant(1 / _INPUT_LEVELS), graph.constant(_INPUT_ZERO, np.uint8)
-    outputs = graph.apply(
-        "MatMulIntegerToFloat",
-        graph.apply("QuantizeLinear", inputs, input_scale, zero),
-        graph.constant(levels.numpy(), np.int8),
-        input_scale,
-        graph.constant(scales.flatten().numpy()),
-        zero,
-        domain="com.microsoft",
-    )
-    return outputs if row_scale is None else outputs * row_scale
 
 
 @cache

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
+
+from ..io.extras import Tensor
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
@@ -29,6 +30,15 @@ def positions_within(lengths: Indices) -> Indices:
 def gather_runs(starts: Indices, lengths: Indices) -> Indices:
     """The positions of the runs that begin at `starts`, end to end."""
     return np.repeat(starts, lengths) + positions_within(lengths)
+
+
+def add_rows(sums: Floats, owners: Indices, values: Floats) -> None:
+    """Add each row of `values` to the row of `sums` that owns it. `np.add.at` is far slower."""
+    order = np.argsort(owners, kind="stable")
+    ranks = positions_within(np.bincount(owners))
+    for rank in range(ranks.max(initial=-1) + 1):
+        rows = order[ranks == rank]
+        sums[owners[rows]] += values[rows]
 
 
 def overlapping_windows(lengths: Indices, size: int | Indices) -> tuple[Indices, Indices, Indices]:

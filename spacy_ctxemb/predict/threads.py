@@ -9,7 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-import torch
+from thinc.compat import has_torch
+
+from ..io.extras import torch
 
 Result = TypeVar("Result")
 
@@ -50,6 +52,13 @@ def _quotas() -> list[int]:
     return quotas
 
 
+def thread_count() -> int:
+    """How many threads a prediction may use. Where torch is installed, its setting decides."""
+    if has_torch:
+        return torch.get_num_threads()
+    return int(os.environ.get("OMP_NUM_THREADS") or _cores)
+
+
 def _keep_to_quota() -> None:
     """torch counts the host's cores, and threads beyond a quota only wait for each other."""
     is_chosen = os.environ.get("OMP_NUM_THREADS") or os.environ.get("MKL_NUM_THREADS")
@@ -63,7 +72,7 @@ def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
     A recurrent step is too short to split well between cores, while the two directions of a model
     never wait for each other. A task must set its own autograd mode, which is local to a thread.
     """
-    threads = torch.get_num_threads()
+    threads = thread_count()
     can_spread = len(tasks) >= _WORKERS and threads >= _WORKERS
     # The caller does the work itself if the pool has stopped with the main thread, or if another
     # caller is using it. A short text should not wait behind another caller's batch.
@@ -81,7 +90,7 @@ def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
 
 def thread_share(tasks: int) -> int:
     """The number of threads that each task gets when `side_by_side` runs that many tasks."""
-    return max(1, torch.get_num_threads() // min(tasks, _WORKERS))
+    return max(1, thread_count() // min(tasks, _WORKERS))
 
 
 def _pool(threads: int) -> ThreadPoolExecutor:
@@ -111,9 +120,12 @@ def _reset_after_fork() -> None:
     global _in_use
     _in_use = threading.Lock()
     _pools.clear()
-    torch.set_num_threads(1)
+    if has_torch:
+        torch.set_num_threads(1)
 
 
-_keep_to_quota()
+_cores = usable_cores()
+if has_torch:
+    _keep_to_quota()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_after_fork)

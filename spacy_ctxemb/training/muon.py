@@ -7,13 +7,11 @@ Thinc's interface, and needs bfloat16, which many processors only emulate.
 
 from typing import Any
 
-import torch
 from thinc.api import Optimizer
 from thinc.backends import get_array_ops
 from thinc.util import torch2xp
-from torch import Tensor, nn
 
-from ..nn.matmul import has_bfloat16, matmul
+from ..io.extras import Tensor, torch
 
 _MOMENTUM = 0.9
 _QUINTIC, _ROUNDS = (3.4445, -4.775, 2.0315), 4
@@ -37,7 +35,7 @@ class Muon(Optimizer):
         self.matrix_rate, self.adam_steps = matrix_rate, adam_steps
         self._momenta: dict[tuple[int, str], Tensor] = {}
 
-    def takes(self, key: tuple[int, str], parameter: nn.Parameter) -> bool:
+    def takes(self, key: tuple[int, str], parameter: Tensor) -> bool:
         """Whether a matrix is of a size that suits Muon, and has had its first steps with Adam."""
         suits = parameter.dim() >= 2 and min(_matrix_shape(parameter)) in _SIDES
         return suits and self.nr_update[key] >= self.adam_steps
@@ -69,6 +67,8 @@ def _matrix_shape(weights: Tensor) -> tuple[int, int]:
 
 def orthogonalize(matrix: Tensor) -> Tensor:
     """The same singular vectors, with singular values near 1, by Newton-Schulz iteration."""
+    from ..nn.matmul import has_bfloat16, matmul
+
     if len(matrix) > matrix.shape[1]:
         return orthogonalize(matrix.t()).t()
     linear, cubic, quintic = _QUINTIC

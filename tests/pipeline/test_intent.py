@@ -45,7 +45,7 @@ def make():
 
 def gradients(model):
     shims = [shim for node in model.walk() for shim in node.shims if isinstance(shim, TorchShim)]
-    found = [p.grad for shim in shims for p in shim._model.parameters()]
+    found = [p.grad for shim in shims for p in shim.module.parameters()]
     return [torch.zeros(()) if each is None else each.clone() for each in found]
 
 
@@ -105,7 +105,7 @@ def test_a_text_that_was_not_annotated_for_slots_teaches_nothing_about_them():
     pipe.update([Example.from_dict(nlp.make_doc("fly to Oslo"), {"cats": {"travel": 1.0}})])
     head, encoder = pipe.slots.model, pipe.slots.model.layers[0]
     assert all(
-        p.grad is None for layer in (head, encoder) for p in layer.shims[0]._model.parameters()
+        p.grad is None for layer in (head, encoder) for p in layer.shims[0].module.parameters()
     )
     assert any(each.any() for each in gradients(pipe.intent.model))
 

@@ -10,8 +10,8 @@ import torch
 from spacy.tokens import Doc
 
 from spacy_ctxemb.layers.embed import flair
-from spacy_ctxemb.nn.heads import crf
 from spacy_ctxemb.nn.pretrained import load_char_lms
+from spacy_ctxemb.predict import lattice
 
 from ..helpers import ENTITIES, arch, entity_examples, fit, labelled, stacked, tagger_config
 
@@ -60,7 +60,7 @@ def test_a_long_doc_is_read_in_pieces_with_the_same_result(nlp, monkeypatch):
     ]
     expected, seen, run = list(nlp.pipe(texts)), [], flair.run_model
     cut_docs_at(200, monkeypatch)
-    monkeypatch.setattr(crf, "_SCORES_PER_LATTICE", 300)
+    monkeypatch.setattr(lattice, "_SCORES_PER_LATTICE", 300)
     monkeypatch.setattr(flair, "run_model", lambda *a: seen.append(sum(map(len, a[2]))) or run(*a))
     for doc, other in zip(nlp.pipe(texts), expected, strict=True):
         assert_same(doc, other)

@@ -38,7 +38,7 @@ def test_without_unanswerable_examples_it_always_answers():
     nlp, examples = with_head("qa", top=1)
     fit(nlp, examples[:2], steps=1)
     pipe = nlp.get_pipe("ctxemb_qa")
-    pipe.model.shims[0]._model.none.bias.data += 100
+    pipe.model.shims[0].module.none.bias.data += 100
     assert [span.text for span in answers(nlp, "Why?", "Because")] == ["Because"]
     nlp.update(examples[2:])
     assert not answers(nlp, "Why?", "Because")

@@ -6,14 +6,11 @@ from spacy.tokens import Doc
 from thinc.api import Model
 
 from ...errors import CtxembError, check_sizes
-from ...nn.embed.char_cnn import CharCNN
+from ...predict.char_cnn import CharCNN
 from ...text.sentences import distinct_words
 from ..bridge import Embedder, Output
-from ..options import (
-    LayerOptions,
-    declare,
-)
-from ..shim import TorchShim, module_of, shim_of
+from ..options import LayerOptions, declare
+from ..shim import TorchShim, network_of, shim_of
 from .word_level import embed_distinct
 
 
@@ -50,13 +47,13 @@ def build_char_cnn(
         init=init,
         dims={"nO": width},
         attrs=declare(LayerOptions(reach="word"), spec=spec),
-        shims=[TorchShim(CharCNN)],
+        shims=[TorchShim("embed.char_cnn.CharCNN", predict=CharCNN)],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Embed each distinct word once."""
-    return embed_distinct(model, module_of(model, CharCNN), docs, is_train, *distinct_words(docs))
+    return embed_distinct(model, network_of(model, is_train), docs, is_train, *distinct_words(docs))
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:

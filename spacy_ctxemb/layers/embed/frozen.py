@@ -1,9 +1,9 @@
 """`spacy-ctxemb.Frozen.v1`: any embedder, used but never trained."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from spacy.attrs import ORTH, SENT_START, SPACY
 from spacy.tokens import Doc
 from thinc.api import Model
@@ -12,20 +12,18 @@ from ...text.sentences import word_rows
 from ..bridge import (
     Embedder,
     Output,
+    as_tensor,
     initialize_child,
-    join,
+    join_arrays,
     no_backprop,
+    on_host,
     select_rows,
     spread_rows,
     to_output,
     zeros_for,
 )
-from ..options import (
-    LayerOptions,
-    declare,
-    options_of,
-)
-from ..shim import TorchShim, device_of, shim_of
+from ..options import LayerOptions, declare, options_of
+from ..shim import TorchShim, is_on_gpu, shim_of
 from .sentence_cache import SentenceCache
 from .standardizing import measure_columns, standardize
 
@@ -53,7 +51,7 @@ def build_frozen(embed: Embedder, *, standardize: bool = False, cache_mb: int = 
         attrs=declare(FrozenOptions(reach="word", standardize=standardize, cache_mb=cache_mb)),
         layers=[embed],
         refs={"embed": embed},
-        shims=[TorchShim(torch.nn.Module, trainable=False)],  # It only holds the cache.
+        shims=[TorchShim(None)],  # It only holds the cache.
     )
 
 
@@ -66,19 +64,17 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     if limit and (is_train or shim.has_derived("cache")):
         by_key = dict(zip(keys := list(map(_key, filled)), filled, strict=True))
         cache = shim.derived("cache", None, lambda: SentenceCache(limit))
-        found = cache.embed(
-            keys,
-            lambda new: _predict(model, [by_key[key] for key in new]).cpu().numpy(),
-        )
-        vectors = torch.from_numpy(found).to(device_of(model))
+        vectors: Any = cache.embed(keys, lambda new: on_host(_predict(model, map(by_key.get, new))))
     else:
         vectors = _predict(model, filled)
+    if is_on_gpu(model):
+        vectors = as_tensor(model.ops.asarray(vectors))
     vectors = standardize(model, select_rows(vectors, rows))
     return to_output(model, docs, spread_rows(vectors, rows, docs))
 
 
-def _predict(model: Embedder, docs: list[Doc]) -> torch.Tensor:
-    return join(model, list(model.layers[0].predict(docs)))
+def _predict(model: Embedder, docs: Iterable[Any]) -> Any:
+    return join_arrays(model, list(model.layers[0].predict(list(docs))))
 
 
 def _key(doc: Doc) -> tuple[str, ...]:

@@ -11,17 +11,24 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-import torch
+import numpy as np
 from spacy.tokens import Doc
 from thinc.api import Model
-from torch import Tensor
 
 from ...errors import CtxembError
-from ..bridge import ChildVectors, Embedder, Output, initialize_child, to_output
+from ..bridge import (
+    ChildVectors,
+    Embedder,
+    Output,
+    concatenate,
+    gradients,
+    initialize_child,
+    to_output,
+)
 from ..options import LayerOptions, declare, layers_with
 
 # For the batch that this thread is working on: each Doc's vectors, by the id of the Doc.
-_vectors: ContextVar[dict[int, Tensor] | None] = ContextVar("shared_vectors", default=None)
+_vectors: ContextVar[dict[int, Any] | None] = ContextVar("shared_vectors", default=None)
 
 
 @dataclass(kw_only=True)
@@ -48,10 +55,10 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     # Other text, such as a piece of a long Doc, is embedded now.
     others = [doc for doc in docs if id(doc) not in known]
     children = [ChildVectors(model, model.layers[0], others, is_train)] if others else []
-    with torch.set_grad_enabled(is_train):
+    with gradients(is_train):
         for child in children:
-            known |= _by_doc(others, child.tensor)
-        return to_output(model, docs, torch.cat([known[id(doc)] for doc in docs]), children)
+            known |= _by_doc(others, child.vectors)
+        return to_output(model, docs, concatenate([known[id(doc)] for doc in docs], 0), children)
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
@@ -83,8 +90,8 @@ def one_pass(holder: Embedder, docs: Sequence[Doc], is_train: bool) -> Iterator[
         yield
         return
     embedded = ChildVectors(holder, holder.layers[0], docs, is_train)
-    with torch.set_grad_enabled(is_train):
-        former = _vectors.set(_by_doc(docs, embedded.tensor))
+    with gradients(is_train):
+        former = _vectors.set(_by_doc(docs, embedded.vectors))
     try:
         yield
     finally:
@@ -92,5 +99,10 @@ def one_pass(holder: Embedder, docs: Sequence[Doc], is_train: bool) -> Iterator[
     embedded.backprop()
 
 
-def _by_doc(docs: Sequence[Doc], vectors: Tensor) -> dict[int, Tensor]:
-    return dict(zip(map(id, docs), torch.split(vectors, list(map(len, docs))), strict=True))
+def _by_doc(docs: Sequence[Doc], vectors: Any) -> dict[int, Any]:
+    lengths = list(map(len, docs))
+    if isinstance(vectors, np.ndarray):
+        parts = np.split(vectors, np.cumsum(lengths[:-1], dtype=int))
+    else:
+        parts = vectors.split(lengths)
+    return dict(zip(map(id, docs), parts, strict=True))

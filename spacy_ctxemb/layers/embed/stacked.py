@@ -2,17 +2,18 @@
 
 from typing import Any
 
-import torch
 from spacy.tokens import Doc
 from thinc.api import Model
 
 from ...errors import CtxembError, check_sizes
-from ...nn.matmul import Linear
+from ...predict.products import PackedLinear
 from ...text.sentences import word_rows
 from ..bridge import (
     ChildVectors,
     Embedder,
     Output,
+    concatenate,
+    gradients,
     initialize_child,
     no_backprop,
     select_rows,
@@ -21,7 +22,7 @@ from ..bridge import (
     zeros_for,
 )
 from ..options import LayerOptions, declare
-from ..shim import TorchShim, module_of, shim_of
+from ..shim import TorchShim, network_of, shim_of
 
 
 def build_stacked(*layers: Embedder, width: int | None = None) -> Embedder:
@@ -36,7 +37,7 @@ def build_stacked(*layers: Embedder, width: int | None = None) -> Embedder:
         dims={"nO": width},
         attrs=declare(LayerOptions(reach="word")),
         layers=list(layers),
-        shims=[TorchShim(Linear)] if width else [],
+        shims=[TorchShim("matmul.Linear", predict=PackedLinear.of)] if width else [],
     )
 
 
@@ -46,10 +47,10 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
         return zeros_for(model, docs), no_backprop
     children = [ChildVectors(model, layer, docs, is_train) for layer in model.layers]
     rows = word_rows(docs)
-    with torch.set_grad_enabled(is_train):
-        vectors = select_rows(torch.cat([child.tensor for child in children], dim=1), rows)
+    with gradients(is_train):
+        vectors = select_rows(concatenate([child.vectors for child in children], axis=1), rows)
         if model.shims:
-            vectors = module_of(model, Linear)(vectors)
+            vectors = network_of(model, is_train)(vectors)
         return to_output(model, docs, spread_rows(vectors, rows, docs), children)
 
 

@@ -1,12 +1,13 @@
 """Centring and scaling a layer's columns, by its params `mean` and `scale`."""
 
+from typing import Any
+
+import numpy as np
 from spacy.tokens import Doc
-from torch import Tensor
-from torch.utils.dlpack import from_dlpack
 
 from ...errors import CtxembError, warn
 from ...text.sentences import word_rows, word_texts
-from ..bridge import Embedder
+from ..bridge import Embedder, Vectors, as_tensor, on_host
 
 # This leaves standardised columns about as large as those of common word vectors.
 _SPREAD = 0.5
@@ -14,12 +15,14 @@ _SPREAD = 0.5
 _LEAST_WORDS = 4
 
 
-def standardize(model: Embedder, vectors: Tensor) -> Tensor:
+def standardize(model: Embedder, vectors: Vectors) -> Vectors:
     """Centre and scale (words, width) in place, if the layer's columns have been measured."""
     if not model.has_param("mean"):
         return vectors
-    mean, scale = (from_dlpack(model.get_param(name)) for name in ("mean", "scale"))
-    return vectors.sub_(mean).mul_(scale)
+    convert: Any = on_host if isinstance(vectors, np.ndarray) else as_tensor
+    vectors -= convert(model.get_param("mean"))
+    vectors *= convert(model.get_param("scale"))
+    return vectors
 
 
 def measure_columns_if_possible(model: Embedder, docs: list[Doc]) -> None:

@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-import torch
 from spacy.tokens import Doc
 from thinc.api import Model
 
 from ...errors import CtxembError, check_sizes
-from ...nn.embed.word_table import UNKNOWN_ROW, WordTable
-from ...text.sentences import distinct_words, word_rows
-from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
+from ...predict.word_table import UNKNOWN_ROW, WordTable
+from ...text.sentences import distinct_words
+from ..bridge import Embedder, Output, gradients, no_backprop, words_to_output, zeros_for
 from ..options import LayerOptions, declare
-from ..shim import TorchShim, module_of, shim_of
+from ..shim import TorchShim, network_of, shim_of
 
 _ATTRIBUTES = ("ORTH", "LOWER", "NORM", "PREFIX", "SUFFIX", "SHAPE")
 
@@ -35,13 +34,14 @@ def build_word_lookup(
         attrs=declare(
             LayerOptions(reach="word"), attr=attr.upper(), max_words=max_words, dropout_rate=0.0
         ),
-        shims=[TorchShim(WordTable)],
+        shims=[TorchShim("embed.word_table.WordTable", predict=WordTable)],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Look the words up. In training, new words get rows first."""
-    table, (words, which) = module_of(model, WordTable), distinct_words(docs, model.attrs["attr"])
+    table = network_of(model, is_train)
+    words, which = distinct_words(docs, model.attrs["attr"])
     if not words:
         return zeros_for(model, docs), no_backprop
     if is_train:
@@ -49,8 +49,8 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     rows = table.find(words)[which]
     if is_train and (rate := model.attrs["dropout_rate"]):
         rows[np.random.random(len(rows)) < rate] = UNKNOWN_ROW
-    with torch.set_grad_enabled(is_train):
-        return to_output(model, docs, spread_rows(table(rows), word_rows(docs), docs))
+    with gradients(is_train):
+        return words_to_output(model, docs, table(rows))
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
@@ -59,4 +59,4 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
     if not shim.is_built:
         spread = (3 / width) ** 0.5
         shim.create(words=[], width=width, max_words=model.attrs["max_words"], spread=spread)
-        module_of(model, WordTable).learn(distinct_words(X or [], model.attrs["attr"])[0])
+        network_of(model, is_train=True).learn(distinct_words(X or [], model.attrs["attr"])[0])

@@ -3,26 +3,29 @@
 from dataclasses import dataclass
 from typing import Any
 
-import torch
+import numpy as np
 from spacy.attrs import ORTH
 from spacy.tokens import Doc
 from spacy.vocab import Vocab
 from thinc.api import Model, get_array_module
-from torch import Tensor
-from torch.utils.dlpack import from_dlpack
 
 from ...errors import CtxembError, warn
-from ...nn.embed.word_table import UNKNOWN_ROW, WordTable
+from ...predict.word_table import UNKNOWN_ROW, WordTable
 from ...text.accents import other_forms
 from ...text.letter_case import in_other_case
 from ...text.sentences import distinct_words, word_rows
-from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
-from ..options import (
-    LayerOptions,
-    declare,
-    options_of,
+from ..bridge import (
+    Embedder,
+    Output,
+    as_tensor,
+    gradients,
+    no_backprop,
+    take_rows,
+    words_to_output,
+    zeros_for,
 )
-from ..shim import TorchShim, device_of, module_of, shim_of
+from ..options import LayerOptions, declare, options_of
+from ..shim import TorchShim, network_of, shim_of, uses_torch
 
 _HOW_TO_ADD = "Give them with --paths.vectors, such as en_core_web_lg"
 
@@ -61,14 +64,14 @@ def build_word_vectors(
         dims={"nO": None},
         # `other_case` decides the width, so it is saved with the weights above this layer.
         attrs=declare(options, other_case=other_case),
-        shims=[TorchShim(WordTable, trainable=fine_tune)],
+        shims=[TorchShim("embed.word_table.WordTable", predict=WordTable, trainable=fine_tune)],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Look each distinct word up once, and add its learned offset if it has one."""
     width, shim = model.get_dim("nO") // _spellings(model), shim_of(model)
-    if not width or not len(rows := word_rows(docs)):
+    if not width or not len(word_rows(docs)):
         return zeros_for(model, docs), no_backprop
     vocab = docs[0].vocab
     if (found := _width_of(vocab)) != width:
@@ -77,21 +80,22 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
             f"have width {found}. Use it in a pipeline that has the same vectors."
         )
     words, which = distinct_words(docs, getattr(vocab.vectors, "attr", ORTH))
-    device, learning = device_of(model), is_train and shim.trainable
-    with torch.set_grad_enabled(learning):
-        spellings = [words]
-        if model.attrs["other_case"]:
-            spellings.append(list(map(in_other_case, words)))
-        vectors = torch.cat([_look_up(vocab, each) for each in spellings], dim=1).to(device)
+    spellings = [words]
+    if model.attrs["other_case"]:
+        spellings.append(list(map(in_other_case, words)))
+    parts = [model.ops.asarray2f(_look_up(vocab, each)) for each in spellings]
+    vectors, learns = model.ops.xp.concatenate(parts, axis=1), is_train and shim.trainable
+    convert: Any = as_tensor if uses_torch(model, learns) else np.asarray
+    with gradients(learns):
+        vectors = convert(vectors)
         if shim.is_built:
-            table = module_of(model, WordTable)
-            if learning:
+            table = network_of(model, learns)
+            if learns:
                 table.learn(words)
-            offset_rows = table.find(words)
-            is_learned = torch.as_tensor(offset_rows != UNKNOWN_ROW, device=device)
-            vectors = vectors + table(offset_rows) * is_learned[:, None]
-        vectors = vectors.index_select(0, torch.as_tensor(which, device=device))
-        return to_output(model, docs, spread_rows(vectors, rows, docs))
+            rows = table.find(words)
+            is_learned = convert(model.ops.xp.asarray(rows != UNKNOWN_ROW))
+            vectors = vectors + table(rows) * is_learned[:, None]
+        return words_to_output(model, docs, take_rows(vectors, which))
 
 
 def _spellings(model: Embedder) -> int:
@@ -102,15 +106,15 @@ def _width_of(vocab: Vocab) -> int:
     return int(vocab.vectors.shape[1]) if vocab.vectors.size else 0
 
 
-def _look_up(vocab: Vocab, words: list[str]) -> Tensor:
+def _look_up(vocab: Vocab, words: list[str]) -> Any:
     table = vocab.vectors
     if table.mode != "default":
-        return from_dlpack(table.get_batch(words)).float()
+        return table.get_batch(words)
     found = [_row_of(vocab, word) for word in words]
     rows = get_array_module(table.data).asarray(found)  # type: ignore[no-untyped-call]
     vectors = table.data[rows]
     vectors[rows < 0] = 0
-    return from_dlpack(vectors).float()
+    return vectors
 
 
 def _row_of(vocab: Vocab, word: str) -> int:

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import torch
+import numpy as np
 from spacy.tokens import Doc
-from torch import Tensor
 
 from ...errors import check_sizes
 from ...predict.packing import Indices
@@ -14,21 +13,18 @@ from ..bridge import (
     ChildVectors,
     Embedder,
     Output,
+    gradients,
     initialize_child,
     no_backprop,
     select_rows,
-    spread_rows,
-    to_output,
+    words_to_output,
     zeros_for,
 )
-from ..options import (
-    ContextOptions,
-    options_of,
-)
+from ..options import ContextOptions, options_of
 from ..shim import require_weights, shim_of
 
 # Takes the model, the words' vectors, the sentences' lengths and is_train. Gives (words, nO).
-Encode = Callable[[Embedder, Tensor, Indices, bool], Tensor]
+Encode = Callable[[Embedder, Any, Indices, bool], Any]
 
 
 @dataclass(kw_only=True)
@@ -45,13 +41,12 @@ def encode_sentences(model: Embedder, docs: list[Doc], is_train: bool, encode: E
         return zeros_for(model, docs), no_backprop
     embedded = ChildVectors(model, model.layers[0], docs, is_train)
     sequences = options_of(model, EncoderOptions).context.cut(docs)
-    with torch.set_grad_enabled(is_train):
-        vectors = select_rows(embedded.tensor, sequences.rows)
-        if len(vectors):
-            vectors = encode(model, vectors, sequences.lengths, is_train)
-        else:
-            vectors = vectors.new_zeros(0, model.get_dim("nO"))
-        return to_output(model, docs, spread_rows(vectors, sequences.rows, docs), [embedded])
+    if not len(sequences.rows):
+        return words_to_output(model, docs, np.zeros((0, model.get_dim("nO")), "f"), [embedded])
+    with gradients(is_train):
+        vectors = select_rows(embedded.vectors, sequences.rows)
+        vectors = encode(model, vectors, sequences.lengths, is_train)
+        return words_to_output(model, docs, vectors, [embedded])
 
 
 def init_encoder(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:

@@ -21,8 +21,7 @@ from torch.utils.dlpack import from_dlpack
 from ...errors import CtxembError, check_sizes
 from ...predict.packing import bounded_groups
 from ...text.pieces import PIECE_CHARACTERS
-from ..bridge import Embedder, initialize_child, split
-from ..checks import check_loss
+from ..bridge import Embedder, check_loss, initialize_child, split
 from ..options import LayerOptions, declare, options_of
 from ..shim import TorchShim, device_of, require_weights, shim_of
 from .word_reader import LongDocReader, WordReader

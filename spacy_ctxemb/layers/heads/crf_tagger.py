@@ -11,35 +11,37 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from spacy.tokens import Doc
 from thinc.api import Model
 from thinc.types import Floats2d
 
 from ...errors import CtxembError
-from ...nn.heads.crf import Chain
-from ...nn.heads.lattice import Doubles, Lattice
-from ...nn.heads.posterior import Posterior
-from ...nn.heads.tag_head import TagHead, soft_cross_entropy
+from ...io.extras import torch
+from ...predict.lattice import Doubles, Lattice, lattices
 from ...predict.packing import Floats, Indices, starts_of
+from ...predict.posterior import Posterior
+from ...predict.tag_head import TagScorer
 from ...text.sentences import Context, Sequences, Splitter
 from ...text.tags import OUTSIDE, SpanDecoder, numbers_of_biluo, span_labels, spans_from_tags
 from ..bridge import (
     ChildVectors,
     Embedder,
     Output,
+    check_loss,
+    gradients,
     initialize_child,
     join,
+    join_arrays,
     no_backprop,
+    on_host,
     select_rows,
     split,
     to_output,
     zeros_for,
 )
-from ..checks import check_loss
 from ..options import declare, options_of
-from ..shim import TorchShim, module_of, shim_of
+from ..shim import TorchShim, module_of, network_of, shim_of
 from .tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHead, TagTargets
 
 # The table of moves has a score for each pair of tags, so its memory grows with their square.
@@ -92,19 +94,19 @@ def build_crf_tagger(
         attrs=declare(head, tags=[], tags_are_biluo=False),
         layers=[tok2vec],
         refs={"tok2vec": tok2vec},
-        shims=[TorchShim(TagHead, lr_scale=lr_scale)],
+        shims=[TorchShim("heads.tag_head.TagHead", predict=TagScorer, lr_scale=lr_scale)],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Encode the Docs, and score each tag for each token."""
-    module = module_of(model, TagHead)
+    network = network_of(model, is_train)
     if not any(map(len, docs)):
         return zeros_for(model, docs), no_backprop
     # `nlp.replace_listeners` swaps the layer and not the ref, so the ref may be out of date.
     encoded = ChildVectors(model, model.layers[0], docs, is_train)
-    with torch.set_grad_enabled(is_train):
-        return to_output(model, docs, module(encoded.tensor), [encoded])
+    with gradients(is_train):
+        return to_output(model, docs, network(encoded.vectors), [encoded])
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
@@ -120,7 +122,7 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
             "spans takes four). Check that the reader's `column` holds tags, or merge rare ones."
         )
     if known and known != tags and known == tags[: len(known)]:
-        grown = module_of(model, TagHead).with_tags(tags[len(known) :])
+        grown = network_of(model, is_train=True).with_tags(tags[len(known) :])
         shim.replace(grown, {**shim.spec, "tags": tags})
     else:
         width = initialize_child(model.layers[0], X)
@@ -144,12 +146,14 @@ class CRFHead(TaggerHead):
 
     def expect_outside(self, model: Embedder, share: float) -> None:
         """Start the tag O at its frequency."""
-        module_of(model, TagHead).expect_outside(share)
+        network_of(model, is_train=True).expect_outside(share)
 
     def loss(
         self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences, gold: TagTargets
     ) -> tuple[float, list[Floats2d]]:
         """The negative log likelihood. The scores of moves get their gradient here."""
+        from ...nn.heads.tag_head import TagHead, soft_cross_entropy
+
         whole = join(model, scores).requires_grad_()
         lengths, is_soft = sequences.lengths, np.zeros(len(sequences.lengths), bool)
         if gold.soft is not None:
@@ -194,16 +198,16 @@ class CRFHead(TaggerHead):
         self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences, how: Decoding
     ) -> BestTags:
         """The best path by Viterbi's algorithm, or the spans above the threshold."""
-        module, lattices = module_of(model, TagHead), self._lattices(model, scores, sequences)
-        tags, chances = zip(*(_decode(lattice, module, how) for lattice in lattices), strict=True)
+        head, parts = shim_of(model).cpu_network(model), self._lattices(model, scores, sequences)
+        tags, chances = zip(*(_decode(lattice, head, how) for lattice in parts), strict=True)
         return BestTags(np.concatenate(tags), *np.concatenate(chances, axis=1))
 
     def marginals(
         self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences
     ) -> Floats:
         """(words, tags): each tag's probability, by the forward-backward algorithm."""
-        lattices = self._lattices(model, scores, sequences)
-        return np.concatenate([Posterior(each).marginals.astype(np.float32) for each in lattices])
+        parts = self._lattices(model, scores, sequences)
+        return np.concatenate([Posterior(each).marginals.astype(np.float32) for each in parts])
 
     def log_likelihoods(
         self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences, tags: Indices
@@ -221,14 +225,10 @@ class CRFHead(TaggerHead):
         self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences
     ) -> Iterator[Lattice]:
         """The batch's scores, a few sentences at a time, which bounds the memory."""
-        with torch.no_grad():
-            chain = module_of(model, TagHead).chain(learned=self.crf, constrained=self.constrained)
-        emissions = select_rows(join(model, scores), sequences.rows)
-        if self.temperature != 1:
-            emissions = emissions / self.temperature
-            moves = chain.transitions, chain.start, chain.end
-            chain = Chain(*(part.detach() / self.temperature for part in moves))
-        return chain.lattices(emissions, sequences.lengths)
+        head: TagScorer = shim_of(model).cpu_network(model)
+        moves = head.moves(self.crf, self.constrained, self.temperature)
+        emissions = select_rows(on_host(join_arrays(model, scores)), sequences.rows)
+        return lattices(emissions / self.temperature, moves, sequences.lengths)
 
 
 def _allowed(tags: Indices, tag_count: int) -> NDArray[np.bool_]:
@@ -238,14 +238,14 @@ def _allowed(tags: Indices, tag_count: int) -> NDArray[np.bool_]:
     return allowed
 
 
-def _decode(lattice: Lattice, module: TagHead, how: Decoding) -> tuple[Indices, Doubles]:
+def _decode(lattice: Lattice, head: TagScorer, how: Decoding) -> tuple[Indices, Doubles]:
     """The chosen tags, (words,), and the two kinds of probability in `BestTags`, (2, words)."""
     posterior = cache(lambda: Posterior(lattice))
     if how.threshold is not None:
-        tags = _tags_of_likely_spans(posterior(), tuple(module.tags), how.threshold)
-    elif how.outside_penalty and module.tags_are_biluo and OUTSIDE in module.tags:
+        tags = _tags_of_likely_spans(posterior(), tuple(head.tags), how.threshold)
+    elif how.outside_penalty and head.tags_are_biluo and OUTSIDE in head.tags:
         penalised = lattice.emissions.copy()
-        penalised[:, module.tags.index(OUTSIDE)] -= how.outside_penalty
+        penalised[:, head.tags.index(OUTSIDE)] -= how.outside_penalty
         tags = replace(lattice, emissions=penalised).viterbi()
     else:
         tags = lattice.viterbi() if how.confidence == "flair" else posterior().best_path()

@@ -9,20 +9,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from spacy.tokens import Doc
-from torch import Tensor
 
 from ...errors import CtxembError
-from ...nn.heads.nested_crf import NestedTagHeads
-from ...nn.heads.posterior import Posterior
-from ...predict.packing import Indices
+from ...io.extras import Tensor, torch
+from ...predict.lattice import lattices
+from ...predict.packing import Floats, Indices
+from ...predict.posterior import Posterior
+from ...predict.tag_head import NestedTagScorer
 from ...text.sentences import Context, Splitter
 from ...text.tags import LabelledSpan
 from ..bridge import Embedder
 from ..encode.encoding import EncoderOptions, init_encoder
 from ..options import options_of
-from ..shim import module_of, shim_of
+from ..shim import network_of, shim_of
 from .word_features import make_feature_model
 
 # A level's share of a span's probability counts if it is at least this.
@@ -39,7 +39,10 @@ def build_nested_crf(
 ) -> Embedder:
     """Build a model that scores each tag of each level for each token."""
     options = NestedCRFOptions(shape={}, context=Context(context, splitter))
-    return make_feature_model("ctxemb_nested_crf", tok2vec, options, NestedTagHeads, None, init)
+    module = "heads.tag_head.NestedTagHeads"
+    return make_feature_model(
+        "ctxemb_nested_crf", tok2vec, options, module, None, init, predict=NestedTagScorer
+    )
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
@@ -58,7 +61,7 @@ def nested_loss(
     gold: for each level, each word's tag. A tag that the level lacks, such as "", is unknown.
     """
     losses = []
-    levels = module_of(model, NestedTagHeads).by_level(scores)
+    levels = network_of(model, is_train=True).by_level(scores)
     for (head, emissions), tags in zip(levels, gold, strict=True):
         numbers = {tag: number for number, tag in enumerate(head.tags)}
         known = np.array([numbers.get(tag, -1) for tag in tags])[:, None]
@@ -68,19 +71,18 @@ def nested_loss(
     return torch.stack(losses).sum() / len(lengths)
 
 
-@torch.no_grad()
 def span_probabilities(
-    model: Embedder, scores: Tensor, lengths: Indices
+    model: Embedder, scores: Floats, lengths: Indices
 ) -> dict[LabelledSpan, float]:
     """The probability of each span that has any to speak of, by its places among the words.
 
     A span's level depends on whether another is around it, so the levels' probabilities are added.
     """
     found: dict[LabelledSpan, float] = {}
-    for head, emissions in module_of(model, NestedTagHeads).by_level(scores):
+    for head, emissions in shim_of(model).cpu_network(model).by_level(scores):
         labels = [tag[2:] for tag in head.tags[1::4]]
         kinds, done = np.arange(1, len(head.tags)).reshape(-1, 4).T, 0
-        for lattice in head.chain(learned=True, constrained=True).lattices(emissions, lengths):
+        for lattice in lattices(emissions, head.moves(), lengths):
             spans, chances = Posterior(lattice).likely_spans(kinds, _LEAST_CHANCE)
             for (first, last, label), chance in zip(spans.tolist(), chances.tolist(), strict=True):
                 span = done + first, done + last + 1, labels[label]

@@ -6,33 +6,32 @@ itself, because it needs more than the Docs: the predicates, say, or the gold me
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
-import torch
 from thinc.api import Model
 from thinc.types import Floats2d
-from torch import Tensor, nn
 
+from ...io.extras import Tensor, torch
 from ...predict.packing import Indices
-from ..bridge import Embedder, join, select_rows, split
-from ..checks import check_loss
+from ..bridge import Embedder, check_loss, join, select_rows, split
 from ..encode.encoding import Encode, EncoderOptions, encode_sentences, init_encoder
 from ..options import declare
-from ..shim import TorchShim, module_of
+from ..shim import TorchShim, network_of
 
 
-def _features(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
-    features: Tensor = module_of(model, nn.Module)(vectors)
-    return features
+def _features(model: Embedder, vectors: Any, lengths: Indices, is_train: bool) -> Any:
+    return network_of(model, is_train)(vectors)
 
 
 def make_feature_model(
     name: str,
     tok2vec: Embedder,
     options: EncoderOptions,
-    module: Callable[..., nn.Module],
+    module: str | Callable[..., Any],
     width: int | None,
     init: Callable[..., None] = init_encoder,
     encode: Encode = _features,
+    predict: Callable[..., Any] | None = None,
 ) -> Embedder:
     """A model over `tok2vec`. By default, each word's vector goes through its module."""
     return Model(
@@ -43,7 +42,7 @@ def make_feature_model(
         attrs=declare(options),
         layers=[tok2vec],
         refs={"tok2vec": tok2vec},
-        shims=[TorchShim(module)],
+        shims=[TorchShim(module, predict=predict)],
     )
 
 

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...predict.packing import bounded_groups, positions_within, starts_of
+from ...predict.char_cnn import GATE_OFFSET, byte_windows
+from ...predict.packing import Indices
 from ..embedding import embedding_table
 from ..pooling import pool
-
-# The markers are bytes that UTF-8 never uses.
-_BEGIN, _END, _PAD = b"\xfd", b"\xfe", b"\xff"
-_GROUP_BYTES = 32_768
 
 
 class CharCNN(nn.Module):
@@ -45,34 +43,18 @@ class CharCNN(nn.Module):
 
     def forward(self, words: Sequence[str]) -> Tensor:
         """Returns (words, width)."""
-        spellings = [self._spell(word) for word in words]
-        groups = bounded_groups([len(spelling) for spelling in spellings], _GROUP_BYTES)
-        vectors = torch.cat([self._pool(spellings[group]) for group in groups]).relu()
+        groups = byte_windows(words, self.max_bytes, max(self.windows))
+        vectors = torch.cat([self._pool(*group) for group in groups]).relu()
         for highway in self.highways:
             change, gate = highway(vectors).chunk(2, dim=1)
-            # The offset makes a fresh layer mostly carry its input.
-            vectors = torch.lerp(vectors, change.relu(), (gate - 2).sigmoid())
+            vectors = torch.lerp(vectors, change.relu(), (gate - GATE_OFFSET).sigmoid())
         # Pooled features are all positive. Without the norm they would saturate an LSTM above.
         return self.projection.forward(functional.layer_norm(vectors, vectors.shape[1:]))
 
-    def _spell(self, word: str) -> bytes:
-        spelling = word.encode(errors="replace")
-        if (excess := len(spelling) - self.max_bytes) > 0:
-            head = (self.max_bytes + 1) // 2
-            spelling = spelling[:head] + spelling[head + excess :]
-        return _BEGIN + spelling + _END
-
-    def _pool(self, spellings: Sequence[bytes]) -> Tensor:
-        """Returns (words, filters), the largest value of each filter.
-
-        One window starts at each byte of a word, so the lengths of other words play no part.
-        """
-        device, widest = self.embedding.weight.device, max(self.windows)
-        lengths = np.fromiter(map(len, spellings), np.int64)
-        stream = np.frombuffer(b"".join(s + _PAD * widest for s in spellings), np.uint8)
-        starts = np.repeat(starts_of(lengths + widest), lengths)
-        positions = (starts + positions_within(lengths))[:, None] + np.arange(widest)
-        embedded = self.embedding(torch.as_tensor(stream[positions], device=device).long())
+    def _pool(self, windows: NDArray[np.uint8], lengths: Indices) -> Tensor:
+        """Returns (words, filters), the largest value of each filter."""
+        device = self.embedding.weight.device
+        embedded = self.embedding(torch.as_tensor(windows, device=device).long())
         features = torch.cat(
             [
                 convolution(embedded[:, :window].flatten(1))

@@ -6,15 +6,14 @@ all of the arithmetic, see only real pieces.
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...predict.packing import Indices, positions_within, starts_of
-from .transformer_blocks import UNSEEN, BertBlock, ModernBertBlock, SmoothedLinear
-from .word_pieces import WordPieces
+from ...predict.packing import Indices, positions_within
+from ...predict.transformer import UNSEEN, in_second_text
+from .transformer_blocks import BertBlock, ModernBertBlock, SmoothedLinear
 
 _INT8_LEVELS = 127
 # oneDNN compiles and keeps megabytes of kernels for each shape. So in training, one more window
@@ -28,7 +27,7 @@ class Transformer(nn.Module):
     """A table of pieces, and `depth` blocks above it. The table is never trained.
 
     compressed: the table is kept in int8, with one scale for each row.
-    tokenizer, markers, unknown, separators: the arguments of `WordPieces`.
+    tokenizer, markers, unknown, separators: for `WordPieces`, which reads them from the spec.
     has_segments: the model adds a vector to each piece of a pair's second text, as BERT does.
     has_distances: each head adds a bias for the distance between two pieces, as MPNet's do.
     rotary_bases, reaches: for ModernBERT, each block's `rotary_base`, and how many pieces to
@@ -63,8 +62,7 @@ class Transformer(nn.Module):
     ) -> None:
         super().__init__()
         self.width, self.window = width, window
-        self._tokenizer, self._markers, self._unknown = tokenizer, markers, unknown
-        self._separators, self._heads, self._reaches = separators, heads, reaches
+        self._markers, self._heads, self._reaches = markers, heads, reaches
         kind = torch.int8 if compressed else torch.float32
         self.register_buffer("table", torch.empty(pieces, width, dtype=kind))
         self.register_buffer("table_scales", torch.empty(pieces, 1) if compressed else None)
@@ -101,41 +99,18 @@ class Transformer(nn.Module):
         bias = torch.where(distances.abs() <= self._reaches[number], 0.0, UNSEEN)
         return bias.expand(self._heads, -1, -1)
 
-    @cached_property
-    def word_pieces(self) -> WordPieces:
-        """The model's tokenizer."""
-        return WordPieces(self._tokenizer, self._markers, self._unknown, self._separators)
-
-    def look_up(self, ids: Indices) -> Tensor:
-        """The table's rows for these pieces, as (pieces, width)."""
-        rows = torch.as_tensor(ids, device=self.table.device)
-        vectors = self.table.index_select(0, rows)
-        return vectors if self.table_scales is None else vectors * self.table_scales[rows]
-
-    def mean_of_pieces(self, words: Sequence[str]) -> Tensor:
-        """The mean of each word's rows in the table, as (words, width)."""
-        ids, counts = self.word_pieces.split(words)
-        sizes = torch.as_tensor(counts, device=self.table.device)
-        owners = torch.as_tensor(np.repeat(np.arange(len(words)), counts), device=sizes.device)
-        vectors = self.look_up(ids)
-        return (
-            vectors.new_zeros(len(words), self.width).index_add_(0, owners, vectors)
-            / sizes[:, None]
-        )
-
     def embed(self, ids: Indices, lengths: Indices) -> Tensor:
         """The input of the first block, as (pieces, width). lengths: (windows,)."""
-        inputs = self.look_up(ids)
+        device = self.table.device
+        rows = torch.as_tensor(ids, device=device)
+        inputs = self.table.index_select(0, rows)
+        if self.table_scales is not None:
+            inputs = inputs * self.table_scales[rows]
         if len(self.positions):
-            places = torch.as_tensor(positions_within(lengths), device=self.table.device)
-            inputs += self.positions.index_select(0, places)
+            inputs += self.positions[torch.as_tensor(positions_within(lengths), device=device)]
         if self.second_segment is not None:
-            # The second text is what follows a closing marker within a window.
-            closed = np.cumsum(ids == self._markers[1]) - (ids == self._markers[1])
-            is_second = closed > np.repeat(closed[starts_of(lengths)], lengths)
-            inputs += (
-                torch.as_tensor(is_second[:, None], device=inputs.device) * self.second_segment
-            )
+            is_second = in_second_text(ids, lengths, self._markers[1])
+            inputs += torch.as_tensor(is_second, device=device) * self.second_segment
         states: Tensor = self.input_norm(inputs)
         return states
 

@@ -6,11 +6,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...predict.packing import Indices, positions_within
+from ...predict.transformer import UNSEEN, rotary_angles
 from ..matmul import Linear
 
-# The bias of a piece that another is not to see. It is finite, also in float16, so that a row of
-# padding that sees nothing stays finite too.
-UNSEEN = -30_000.0
 # In shorter windows, attention is faster in float32 than in bfloat16.
 _LONG_WINDOW = 64
 _INT16_VALUES = 2**16
@@ -114,16 +112,11 @@ class ModernBertBlock(nn.Module):
         result: Tensor = self.output_norm(states)
         return result
 
-    def angles(self, length: int) -> Tensor:
-        """(length, half of a head's width): how far each pair of columns turns at each place."""
-        head_width = self.query_key_value.in_features // self.heads
-        speeds = 1 / self.rotary_base ** (torch.arange(0, head_width, 2) / head_width)
-        return torch.arange(length)[:, None] * speeds
-
     def _rotate(self, projected: Tensor, lengths: Indices) -> Tensor:
         """Turn the queries and keys of (pieces, 3 x width) by their places."""
-        angles = self.angles(int(lengths.max()))[positions_within(lengths), None]
-        angles = angles.to(projected.device)
+        head_width = self.query_key_value.in_features // self.heads
+        by_place = rotary_angles(self.rotary_base, head_width, int(lengths.max()))
+        angles = torch.as_tensor(by_place[positions_within(lengths), None], device=projected.device)
         cosines, sines = angles.cos(), angles.sin()
         by_head = torch.unflatten(projected, 1, (3 * self.heads, -1))
         turning, values = torch.split(by_head, 2 * self.heads, dim=1)

@@ -1,7 +1,7 @@
 """A linear-chain conditional random field (CRF) over sequences that are laid end to end.
 
 This is its torch side, which gives losses their gradients. The algorithms run on the host, in
-`lattice` and `posterior`.
+`predict/lattice.py` and `predict/posterior.py`.
 """
 
 import math
@@ -13,12 +13,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...predict.packing import Indices, bounded_groups
-from .lattice import Doubles, Lattice
-from .posterior import Posterior
-
-# Decoding keeps about ten float64 arrays of this size.
-_SCORES_PER_LATTICE = 2**18
+from ...predict.lattice import Doubles, Lattice, lattices
+from ...predict.packing import Indices
+from ...predict.posterior import Posterior
 
 
 @dataclass(frozen=True)
@@ -42,10 +39,7 @@ class Chain:
 
     def lattices(self, emissions: Tensor, lengths: Indices) -> Iterator[Lattice]:
         """The same in groups of whole sequences, which bounds the memory of decoding."""
-        shared, scores, done = self._host_scores(), emissions.detach().cpu().numpy(), 0
-        for group in bounded_groups(lengths.tolist(), _SCORES_PER_LATTICE // len(self.start)):
-            rows = slice(done, done := done + int(lengths[group].sum()))
-            yield Lattice(scores[rows].astype(np.float64), *shared, lengths[group])
+        return lattices(emissions.numpy(force=True), self._host_scores(), lengths)
 
     def best_path(self, emissions: Tensor, lengths: Indices) -> Indices:
         """(tokens,): the tags of each sequence's best path."""

@@ -7,20 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...predict.lattice import Lattice
 from ...predict.packing import Floats, Indices
-from ...text.tags import OUTSIDE, legal_moves, span_labels, split_tag
+from ...predict.posterior import Posterior
+from ...predict.tag_head import OWN_SHARE, factor_rows
+from ...text.tags import OUTSIDE, legal_moves
 from .crf import Chain
-from .lattice import Lattice
-from .posterior import Posterior
 
 # A tag that is added later starts this far below the score of the tags that it is copied from.
 _NEW_TAG_HANDICAP = 4.0
 _LEAST_PROBABILITY = 1e-12
 # Even data with hardly any spans leaves the other tags near enough to be learned.
 _LARGEST_OUTSIDE_BIAS = 5.0
-# Beside shared weights, a tag's own count this much, so that they learn only what those cannot.
-_OWN_SHARE = 0.2
-_PLACES = "OBILU"
 
 
 class TagHead(nn.Module):
@@ -40,26 +38,19 @@ class TagHead(nn.Module):
         # Indexed by (from, to). The last row and column stand for the edges of the sequence.
         self.transitions = nn.Parameter(torch.zeros(len(tags) + 1, len(tags) + 1))
         self._illegal = ~torch.tensor(legal_moves(tags) if tags_are_biluo else True, device="cpu")
-        self.labels = span_labels(tags) if factored else []
         self.factors: nn.Parameter | None = None
         if factored:
-            # The rows are those of the labels, of no label, and of the places.
-            rows = len(self.labels) + 1 + len(_PLACES)
-            self.factors = nn.Parameter(torch.zeros(rows, input_size))
-            self._factors_of = torch.tensor([self._rows_of(tag) for tag in tags], device="cpu")
-
-    def _rows_of(self, tag: str) -> tuple[int, int]:
-        place, label = split_tag(tag) or (OUTSIDE, "")
-        unlabelled = len(self.labels)
-        label_row = self.labels.index(label) if label else unlabelled
-        return label_row, unlabelled + 1 + _PLACES.index(place)
+            self._factors_of, count = factor_rows(tags)
+            self.factors = nn.Parameter(torch.zeros(count, input_size))
 
     def weights(self) -> Tensor:
         """(tags, input_size): each tag's weights, with those that it shares."""
         if self.factors is None:
             return self.linear.weight
-        shared = self.factors[self._factors_of.to(self.factors.device)].sum(dim=1)
-        return _OWN_SHARE * self.linear.weight + shared
+        shared = self.factors[torch.as_tensor(self._factors_of, device=self.factors.device)].sum(
+            dim=1
+        )
+        return OWN_SHARE * self.linear.weight + shared
 
     def forward(self, vectors: Tensor) -> Tensor:
         """From (tokens, input_size) to (tokens, tags)."""
@@ -98,10 +89,28 @@ class TagHead(nn.Module):
         grown = TagHead(self.linear.in_features, tags, self.tags_are_biluo, factored)
         # What was shared becomes each tag's own, and the shared weights start again from zero.
         weights = mix[:-1, :-1] @ self.weights()
-        grown.linear.weight.copy_(weights / _OWN_SHARE if factored else weights)
+        grown.linear.weight.copy_(weights / OWN_SHARE if factored else weights)
         grown.linear.bias.copy_(bias)
         grown.transitions.copy_(mix @ self.transitions @ mix.t())
         return grown
+
+
+class NestedTagHeads(nn.Module):
+    """A head for each level of nested spans. tags: each level's BILUO tags, the outermost first."""
+
+    def __init__(self, input_size: int, tags: Sequence[Sequence[str]]) -> None:
+        super().__init__()
+        self.heads = [TagHead(input_size, own, tags_are_biluo=True) for own in tags]
+        self.levels = nn.ModuleList(self.heads)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        """From (words, input_size) to the scores of all levels' tags, side by side."""
+        return torch.cat([head(vectors) for head in self.heads], dim=1)
+
+    def by_level(self, scores: Tensor) -> list[tuple[TagHead, Tensor]]:
+        """Each level's head, with its columns of the scores."""
+        parts = torch.split(scores, [len(head.tags) for head in self.heads], dim=1)
+        return list(zip(self.heads, parts, strict=True))
 
 
 def soft_cross_entropy(chain: Chain, emissions: Tensor, soft: Floats, lengths: Indices) -> Tensor:

@@ -3,7 +3,7 @@ import pytest
 import spacy
 
 from spacy_ctxemb import freeze_memory
-from spacy_ctxemb.nn.embed.word_table import word_key
+from spacy_ctxemb.predict.word_table import word_key
 
 from ...helpers import arch, build, on_host
 

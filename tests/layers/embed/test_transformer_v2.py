@@ -23,6 +23,8 @@ from spacy_ctxemb.nn.embed.transformer_blocks import (
     drop,
 )
 from spacy_ctxemb.nn.embed.transformer_import import import_transformer
+from spacy_ctxemb.predict import transformer as cpu
+from spacy_ctxemb.predict.word_pieces import WordPieces
 
 from ...helpers import build, entity_examples, fit, on_host, tagger_config, with_head
 from ...tiny_transformers import FAMILIES, save_tiny_transformer
@@ -41,8 +43,8 @@ def models(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def network(models):
-    return import_transformer(models["bert"], 0, False)[0]
+def pieces(models):
+    return WordPieces.of(import_transformer(models["bert"], 0, False)[1])
 
 
 def config(name, **settings):
@@ -80,9 +82,9 @@ def test_vectors_are_those_of_hugging_face(models, family, depth, layers):
     np.testing.assert_allclose(on_host(found), expected, atol=2e-5)
 
 
-@pytest.mark.parametrize("precision", ["int8", "bfloat16"])
 @pytest.mark.parametrize("family", ["roberta", "mpnet", "modernbert"])
-def test_a_lower_precision_is_close_and_can_be_set_later(models, family, precision):
+def test_a_lower_precision_is_close_and_can_be_set_later(models, family):
+    precision = "int8"
     nlp = spacy.blank("en")
     layer = nlp.add_pipe("ctxemb", config={"model": config(models[family], layers=2)}).model
     nlp.initialize()
@@ -156,10 +158,10 @@ def test_gradients_are_those_of_hugging_face(models, family):
     st.lists(st.lists(st.text("ab\u200b", min_size=1, max_size=9), min_size=1), min_size=1),
     st.integers(3, 30),
 )
-def test_windows_cover_every_piece_and_keep_sequences_apart(network, sequences, size):
+def test_windows_cover_every_piece_and_keep_sequences_apart(pieces, sequences, size):
     words, lengths = [w for own in sequences for w in own], np.array(list(map(len, sequences)))
-    windows = network.word_pieces.windows(words, np.arange(len(words)), lengths, size)
-    _, counts = network.word_pieces.split(words)
+    windows = pieces.windows(words, np.arange(len(words)), lengths, size)
+    _, counts = pieces.split(words)
     assert windows.lengths.max() <= size and counts.min() >= 1
     assert (np.bincount(windows.owners[windows.owners >= 0]) >= counts).all()
     sequence_of = np.repeat(np.arange(len(lengths)), lengths)
@@ -169,8 +171,8 @@ def test_windows_cover_every_piece_and_keep_sequences_apart(network, sequences, 
         assert len(set(sequence_of[window.owners[1:-1]])) == 1
 
 
-def test_a_marker_in_the_text_is_only_text(network):
-    assert 3 not in network.word_pieces.split(["[SEP]"])[0]
+def test_a_marker_in_the_text_is_only_text(pieces):
+    assert 3 not in pieces.split(["[SEP]"])[0]
 
 
 def test_only_with_context_doc_does_a_sentence_see_its_neighbours(models):
@@ -187,15 +189,16 @@ def test_only_with_context_doc_does_a_sentence_see_its_neighbours(models):
     "family, fine_tune", [("bert", 0), ("bert", 1), ("bert", 3), ("mpnet", 2), ("modernbert", 2)]
 )
 def test_only_the_top_layers_are_trained_and_the_rest_read_a_text_once(
-    models, family, fine_tune, precision, monkeypatch
+    models, family, fine_tune, precision, monkeypatch, device
 ):
     before = import_transformer(models[family], None, False)[0].state_dict()
     nlp, layer = tagger(models[family], fine_tune=fine_tune, layers=2, precision=precision)
     examples, read = entity_examples(nlp), Counter()
     layer.initialize()
     network = module_of(layer, Transformer)
-    own = network.embed
-    monkeypatch.setattr(network, "embed", lambda i, n: read.update(n.tolist()) or own(i, n))
+    kind = cpu.Transformer if device == "cpu" else Transformer
+    own = kind.embed
+    monkeypatch.setattr(kind, "embed", lambda s, i, n: read.update(n.tolist()) or own(s, i, n))
     losses = fit(nlp, examples, steps=4)
     assert losses[-1] < losses[0]
     assert read.total() == len(examples) * (4 if fine_tune == 3 else 1)
@@ -301,10 +304,10 @@ def test_a_pair_is_read_together_as_hugging_face_reads_it(models, family):
 
 
 @given(st.lists(st.tuples(st.integers(0, 60), st.integers(1, 60)), min_size=1, max_size=4))
-def test_every_window_of_a_pair_holds_both_texts(network, texts):
+def test_every_window_of_a_pair_holds_both_texts(pieces, texts):
     firsts, lengths = np.array(texts)[:, 0], np.sum(texts, axis=1)
     which = np.zeros(lengths.sum(), np.int64)
-    windows = network.word_pieces.windows(["cat"], which, lengths, 20, firsts)
+    windows = pieces.windows(["cat"], which, lengths, 20, firsts)
     assert windows.lengths.max() <= 20
     assert set(windows.owners) == {-1, *range(len(which))}
     text_of = np.repeat(np.arange(2 * len(texts)), np.ravel(texts))

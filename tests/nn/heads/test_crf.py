@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from spacy_ctxemb.nn.heads.lattice import Lattice
-from spacy_ctxemb.nn.heads.posterior import Posterior
 from spacy_ctxemb.nn.heads.tag_head import TagHead
+from spacy_ctxemb.predict.lattice import Lattice
+from spacy_ctxemb.predict.posterior import Posterior
 from spacy_ctxemb.text.tags import biluo_tags, tags_for_span
 
 from ...helpers import arch, entity_examples, tagger_config
@@ -136,8 +136,8 @@ def test_groups_and_blocks_change_nothing(monkeypatch):
     _, emissions, chain = make_case(lengths, True, 0)
     whole = chain.lattice(emissions, lengths)
     tags, marginals = whole.viterbi(), Posterior(whole).marginals
-    monkeypatch.setattr("spacy_ctxemb.nn.heads.lattice._MOVES_PER_BLOCK", 2 * len(TAGS) ** 2)
-    monkeypatch.setattr("spacy_ctxemb.nn.heads.crf._SCORES_PER_LATTICE", 120 * len(TAGS))
+    monkeypatch.setattr("spacy_ctxemb.predict.lattice._MOVES_PER_BLOCK", 2 * len(TAGS) ** 2)
+    monkeypatch.setattr("spacy_ctxemb.predict.lattice._SCORES_PER_LATTICE", 120 * len(TAGS))
     parts = list(chain.lattices(emissions, lengths))
     assert len(parts) == 3
     assert np.concatenate([part.viterbi() for part in parts]).tolist() == tags.tolist()

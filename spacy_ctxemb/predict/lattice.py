@@ -12,12 +12,15 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from ...predict.packing import Indices, Packing, starts_of
+from .packing import Floats, Indices, Packing, bounded_groups, starts_of
 
 Doubles = NDArray[np.float64]
+Moves = tuple[Doubles, Doubles, Doubles]  # The `transitions`, `start` and `end` of a lattice.
 
 # A block of this many moves stays in the cache, and NumPy's BLAS starts no threads for it.
 _MOVES_PER_BLOCK = 2**18
+# Decoding keeps about ten float64 arrays of this size.
+_SCORES_PER_LATTICE = 2**18
 
 
 @dataclass(frozen=True)
@@ -119,3 +122,11 @@ class Lattice:
         emissions[starts_of(lengths)] += np.vstack([self.transitions, self.start])[before[firsts]]
         emissions[lengths.cumsum() - 1] += np.vstack([self.transitions.T, self.end])[after[lasts]]
         return Lattice(emissions, self.transitions, np.zeros(edge), np.zeros(edge), lengths)
+
+
+def lattices(emissions: Floats, moves: Moves, lengths: Indices) -> Iterator[Lattice]:
+    """A batch's scores in groups of whole sequences, which bounds the memory of decoding."""
+    done = 0
+    for group in bounded_groups(lengths.tolist(), _SCORES_PER_LATTICE // emissions.shape[1]):
+        rows = slice(done, done := done + int(lengths[group].sum()))
+        yield Lattice(emissions[rows].astype(np.float64), *moves, lengths[group])

@@ -1,19 +1,20 @@
 """Cutting words into a transformer's pieces, and sequences of pieces into its windows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
 
-from ...predict.packing import (
+from ..text.letter_case import spellings_of
+from .packing import (
     Indices,
     gather_runs,
     overlapping_windows,
     positions_within,
     starts_of,
 )
-from ...text.letter_case import spellings_of
 
 # Only the start of a longer word is read, so that one run of junk cannot fill many windows.
 _LONGEST_WORD = 200
@@ -57,6 +58,11 @@ class WordPieces:
         # A user's "[SEP]" or "<s>" is text like any other.
         self._tokenizer.encode_special_tokens = True
         self._markers, self._unknown, self._separators = markers, unknown, separators
+
+    @classmethod
+    def of(cls, spec: Mapping[str, Any]) -> "WordPieces":
+        """The tokenizer in a transformer's spec."""
+        return cls(spec["tokenizer"], spec["markers"], spec["unknown"], spec.get("separators", 1))
 
     def split(self, words: Sequence[str]) -> tuple[Indices, Indices]:
         """The ids of all the words' pieces, and how many each word has: at least one."""

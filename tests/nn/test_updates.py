@@ -5,7 +5,7 @@ import pytest
 import torch
 from thinc.api import SGD, Adam, RAdam
 
-from spacy_ctxemb.layers.fused_adam import is_adamw, update_with_adamw
+from spacy_ctxemb.nn.updates import is_adamw, update_with_adamw
 from spacy_ctxemb.training.muon import make_muon
 
 

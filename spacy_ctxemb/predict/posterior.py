@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-import torch
 
-from ...predict.packing import Indices
+from ..io.extras import torch
 from .lattice import Doubles, Lattice
+from .packing import Indices
 
 # The sums run on float64 probabilities, so that a step is one matrix product. A score this far
 # below the best is raised to that level, so that no legal path underflows to zero.
