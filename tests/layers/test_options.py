@@ -29,7 +29,7 @@ LONG = "One sentence ends here. The next one follows. " * 10
 @pytest.fixture
 def my_package(tmp_path_factory, monkeypatch):
     """Lay the manual's file and entry point out as pip would."""
-    page, folder = (ROOT / "docs" / "extending.md").read_text(), tmp_path_factory.mktemp("site")
+    page, folder = (ROOT / "docs" / "architecture.md").read_text(), tmp_path_factory.mktemp("site")
     (folder / "my_package.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     group, point = re.search(r"\[project.entry-points.(\w+)\]\n(.*)", page).groups()
     (record := folder / "my_package-1.0.dist-info").mkdir()
