@@ -6,12 +6,13 @@ it can, and the whole recurrence is one node.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from ..predict.cells import Clips
 from .matmul import autocast_kind, matmul, packed_product
 
 
@@ -23,13 +24,6 @@ def double_candidate(gates: Tensor) -> Tensor:
     """
     scale = gates.new_tensor([1.0, 1.0, 2.0, 1.0]).repeat_interleave(len(gates) // 4)
     return gates * scale.view(-1, *[1] * (gates.dim() - 1))
-
-
-class Clips(NamedTuple):
-    """The bounds on the cell state and on the projected hidden state."""
-
-    cell: float | None = None
-    projection: float | None = None
 
 
 def lstm_recurrence(

@@ -58,20 +58,20 @@ def has_bfloat16() -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def packed_product(weight: Tensor, bias: Tensor | None = None) -> Callable[[Tensor], Tensor]:
-    """Returns a function for `inputs @ weight.T + bias`, without gradients.
+def packed_product(weight: Tensor) -> Callable[[Tensor], Tensor]:
+    """Returns a function for `inputs @ weight.T`, without gradients.
 
     The weight, (outputs, inputs), is prepared once, which suits many calls with few rows each.
     """
-    weight, bias = weight.detach(), None if bias is None else bias.detach()
-    if bias is None and torch.is_autocast_enabled(kind := autocast_kind(weight)):
+    weight = weight.detach()
+    if torch.is_autocast_enabled(kind := autocast_kind(weight)):
         narrow = weight.t().to(torch.get_autocast_dtype(kind))
         return lambda inputs: (inputs.to(narrow.dtype) @ narrow).float()
     if weight.numel() >= _LEAST_WEIGHTS and _suits(weight):
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
-        return lambda inputs: _onednn(inputs, packed, bias)
+        return lambda inputs: _onednn(inputs, packed, None)
     transposed = weight.t().contiguous()
-    return lambda inputs: inputs @ transposed if bias is None else bias.addmm(inputs, transposed)
+    return lambda inputs: inputs @ transposed
 
 
 def matmul(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..predict.cells import CELLS, Multiplier, Step, Value
+from ..predict.cells import GATES
 from .cudnn import exact_float32, recurrent_dtype
 from .lstm_autograd import double_candidate, lstm_recurrence
 from .matmul import autocast_kind, linear
 
-GATES = {"lstm": 4, "gru": 3}
+__all__ = ["GATES", "RecurrentLayer"]
 _MOST_STEPS = 16_384  # cuDNN refuses more than 65,535 steps in one call.
 
 
@@ -28,7 +28,7 @@ class RecurrentLayer(nn.Module):
         self, input_size: int, hidden_size: int, cell: str = "lstm", rank: int | None = None
     ) -> None:
         super().__init__()
-        self.cell, self.hidden_size, self.width = cell, hidden_size, hidden_size
+        self.cell, self.hidden_size = cell, hidden_size
         gates, bound = GATES[cell] * hidden_size, hidden_size**-0.5
 
         def parameter(*shape: int, gain: float = 1.0) -> nn.Parameter:
@@ -44,24 +44,6 @@ class RecurrentLayer(nn.Module):
         """(gates, H): the whole recurrent matrix, multiplied out if it has a rank."""
         return self.weight_hh if self.bottleneck is None else self.weight_hh @ self.bottleneck
 
-    def input_bias(self) -> Tensor:
-        """(gates,): the biases that can be added to the input term in advance.
-
-        A GRU's recurrent bias cannot, because its reset gate multiplies that bias.
-        """
-        return self.bias_ih + self.bias_hh if self.cell == "lstm" else self.bias_ih
-
-    def step_formula(self, multiplier: Multiplier) -> Step:
-        """The function for one step at prediction, with `multiplier` for its matrix products."""
-        narrow = None if self.bottleneck is None else multiplier(self.bottleneck, None, True)
-        bias = self.bias_hh if self.cell == "gru" else None
-        widen, formula = multiplier(self.weight_hh, bias, narrow is None), CELLS[self.cell]
-
-        def step(inputs: Value, hidden: Value, cell: Value) -> tuple[Value, Value]:
-            return formula(inputs, widen(narrow(hidden) if narrow else hidden), hidden, cell)
-
-        return step
-
     def forward(
         self, inputs: Tensor, ids: Tensor | None, sizes: Sequence[int], state: Tensor
     ) -> tuple[Tensor, Tensor]:
@@ -75,7 +57,7 @@ class RecurrentLayer(nn.Module):
         Returns the hidden states, (positions, H), and the detached state of the last step's rows.
         """
         if self.cell == "lstm" and inputs.device.type == "cpu":
-            bias = double_candidate(self.input_bias())
+            bias = double_candidate(self.bias_ih + self.bias_hh)
             terms = linear(inputs, double_candidate(self.weight_ih), bias)
             if ids is not None:
                 terms = functional.embedding(ids, terms)

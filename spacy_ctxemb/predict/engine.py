@@ -1,14 +1,14 @@
 """The engine that runs a recurrent layer on a CPU at prediction.
 
 It decides which sequence each row of the batch reads at each step. The arithmetic of the steps
-is in `kernels`.
+is in `cells`.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from .kernels import Steppable, Steps, make_steps
+from .cells import Cell, Steps, make_steps
 from .packing import Floats, Indices
 
 # With more rows than this, a product gets no faster, and a step's arrays leave the cache.
@@ -35,11 +35,10 @@ class RecurrentEngine:
     load the whole matrix at each step for the sake of one row.
     """
 
-    def __init__(self, layer: Steppable, precision: str, threads: int) -> None:
-        self._steps = make_steps(layer, precision, threads)
-        self._width = layer.width
-        self._zeros = [np.zeros((1, size), np.float32) for size in (layer.width, layer.hidden_size)]
-        weights = 4 * layer.width * layer.hidden_size
+    def __init__(self, cell: Cell, precision: str, threads: int) -> None:
+        self._steps, self._width = make_steps(cell, precision, threads), cell.width
+        self._zeros = [np.zeros((1, size), np.float32) for size in (cell.width, cell.size)]
+        weights = 4 * cell.width * cell.size
         self._stride = min(max(_WEIGHTS_PER_CALL // weights, 1), _LONGEST_STRIDE)
 
     def run(

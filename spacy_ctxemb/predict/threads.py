@@ -54,26 +54,34 @@ def _quotas() -> list[int]:
 
 def thread_count() -> int:
     """How many threads a prediction may use. Where torch is installed, its setting decides."""
-    if has_torch:
-        return torch.get_num_threads()
-    return int(os.environ.get("OMP_NUM_THREADS") or _cores)
+    return torch.get_num_threads() if has_torch else _threads
 
 
-def _keep_to_quota() -> None:
-    """torch counts the host's cores, and threads beyond a quota only wait for each other."""
-    is_chosen = os.environ.get("OMP_NUM_THREADS") or os.environ.get("MKL_NUM_THREADS")
-    if not is_chosen and (quotas := _quotas()) and min(quotas) < torch.get_num_threads():
+def _limit_threads() -> int:
+    """The threads that `OMP_NUM_THREADS` asks for, or else one for each usable core.
+
+    torch is held to a quota too. It counts the host's cores, and threads beyond a quota only wait
+    for each other.
+    """
+    # OpenMP allows a list, with a number for each level of nesting.
+    chosen = os.environ.get("OMP_NUM_THREADS") or os.environ.get("MKL_NUM_THREADS", "")
+    if (first := chosen.split(",")[0].strip()).isdecimal() and int(first):
+        return int(first)
+    if has_torch and (quotas := _quotas()) and min(quotas) < torch.get_num_threads():
         torch.set_num_threads(min(quotas))
+    return usable_cores()
 
 
-def side_by_side(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-    """Run tasks two at a time, each on half of torch's threads, and return their results.
+def side_by_side(tasks: Sequence[Callable[[], Result]], in_turn: bool = False) -> list[Result]:
+    """Run tasks two at a time, each on half of the threads, and return their results.
 
     A recurrent step is too short to split well between cores, while the two directions of a model
     never wait for each other. A task must set its own autograd mode, which is local to a thread.
+
+    in_turn: run them one by one instead.
     """
     threads = thread_count()
-    can_spread = len(tasks) >= _WORKERS and threads >= _WORKERS
+    can_spread = len(tasks) >= _WORKERS and threads >= _WORKERS and not in_turn
     # The caller does the work itself if the pool has stopped with the main thread, or if another
     # caller is using it. A short text should not wait behind another caller's batch.
     if not (can_spread and threading.main_thread().is_alive() and _in_use.acquire(blocking=False)):
@@ -104,9 +112,10 @@ def _pool(threads: int) -> ThreadPoolExecutor:
             torch.set_num_threads(threads // _WORKERS)
             all_started.wait()
 
-        wait([pool.submit(take_share) for _ in range(_WORKERS)])
-        # The workers' calls also changed the default for new threads, so it is put back.
-        torch.set_num_threads(threads)
+        if has_torch:
+            wait([pool.submit(take_share) for _ in range(_WORKERS)])
+            # The workers' calls also changed the default for new threads, so it is put back.
+            torch.set_num_threads(threads)
         _pools[threads] = pool
     return _pools[threads]
 
@@ -117,15 +126,13 @@ def _reset_after_fork() -> None:
     The child has none of its parent's threads, and OpenMP would wait for them for ever. Any torch
     operation can start that wait, so this cannot be left to our own calls.
     """
-    global _in_use
-    _in_use = threading.Lock()
+    global _in_use, _threads
+    _in_use, _threads = threading.Lock(), 1
     _pools.clear()
     if has_torch:
         torch.set_num_threads(1)
 
 
-_cores = usable_cores()
-if has_torch:
-    _keep_to_quota()
+_threads = _limit_threads()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_after_fork)

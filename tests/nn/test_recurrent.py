@@ -1,7 +1,5 @@
 """Our recurrent layers and their gradients against torch's own modules."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 import torch
@@ -10,9 +8,9 @@ from hypothesis import strategies as st
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
 from spacy_ctxemb.nn.embed.projected_lstm import ProjectedLSTM
-from spacy_ctxemb.nn.encode.bilstm import BiLSTM, BiLSTMEngine, Dropouts
-from spacy_ctxemb.nn.lstm_autograd import Clips
+from spacy_ctxemb.nn.encode.bilstm import BiLSTM, Dropouts
 from spacy_ctxemb.nn.recurrent import RecurrentLayer
+from spacy_ctxemb.predict.cells import Cell, Clips
 from spacy_ctxemb.predict.packing import Packing
 
 some_lengths = st.lists(st.integers(1, 9), min_size=1, max_size=6).map(np.array)
@@ -33,7 +31,7 @@ def test_gradient_equals_torchs(lengths, rank):
     torch.testing.assert_close(*results)
 
 
-@pytest.mark.parametrize("reproject", [None, 2, 30], ids=["plain", "apart", "folded"])
+@pytest.mark.parametrize("reproject", [None, 2])
 def test_bilstm_equals_torchs(reproject):
     module, lengths = BiLSTM(9, 4, 2, reproject), np.array([3, 1, 7, 3])
     reference = torch.nn.LSTM(reproject or 9, 4, 2, bidirectional=True)
@@ -46,18 +44,6 @@ def test_bilstm_equals_torchs(reproject):
     packed = pack_sequence(inputs.split(lengths.tolist()), enforce_sorted=False)
     expected = torch.cat(unpack_sequence(reference(packed)[0])).detach()
     torch.testing.assert_close(module(vectors, lengths, Dropouts()), expected)
-    np.testing.assert_allclose(BiLSTMEngine(module)(vectors.numpy(), lengths), expected, atol=1e-5)
-
-
-@pytest.mark.parametrize("precision, error", [("float32", 1e-5), ("int8", 0.03)])
-@pytest.mark.parametrize("reproject", [None, 2, 30], ids=["plain", "apart", "folded"])
-def test_bilstm_reads_a_table_of_input_terms(reproject, precision, error):
-    module, lengths = BiLSTM(9, 4, 2, reproject), np.random.randint(1, 9, size=50)
-    words, ids = torch.randn(6, 9), np.random.randint(6, size=lengths.sum())
-    engine = BiLSTMEngine(module, precision)
-    found = engine.read_terms(engine.input_terms(words.numpy()), ids, lengths)
-    np.testing.assert_allclose(found, module(words[ids], lengths, Dropouts()).detach(), atol=error)
-    np.testing.assert_allclose(found, engine(words.numpy()[ids], lengths), atol=1e-6)
 
 
 def test_dropouts_have_their_shapes():
@@ -73,13 +59,15 @@ def test_dropouts_have_their_shapes():
 def test_projected_gradient_equals_that_of_its_formula(lengths, projects):
     layer = ProjectedLSTM(3, 5 if projects else 3, Clips(0.4, 0.2), projects).double()
     packing, inputs = Packing(lengths), 3 * torch.randn(lengths.sum(), 3).double()
-    step = layer.step_formula(lambda weight, *_: lambda x: x @ weight.t())
+    weights = Cell(
+        layer.weight_ih, layer.bias, layer.weight_hh, None, None, layer.weight_hr, layer.clips
+    )
+    step = weights.formula(lambda weight, *_: lambda x: x @ weight.t())
     expected = []
     for sequence in inputs.requires_grad_().split(lengths.tolist()):
         hidden, cell = layer.initial_hidden, layer.initial_cell
         for row in sequence.split(1):
-            with mock.patch("spacy_ctxemb.predict.cells._tanh", torch.tanh):
-                hidden, cell = step(row @ layer.weight_ih.t() + layer.bias, hidden, cell)
+            hidden, cell = step(row @ layer.weight_ih.t() + layer.bias, hidden, cell)
             expected.append(hidden)
     found = layer(inputs[packing.pack[0]], packing.sizes)[0][packing.unpack[0]]
     weights, leaves = torch.randn_like(found), [inputs, *layer.parameters()]

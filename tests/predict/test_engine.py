@@ -8,14 +8,20 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spacy_ctxemb import CtxembWarning
 from spacy_ctxemb.nn import matmul as products
 from spacy_ctxemb.nn.recurrent import RecurrentLayer
-from spacy_ctxemb.predict import kernels
+from spacy_ctxemb.predict import cells
+from spacy_ctxemb.predict.cells import Cell
 from spacy_ctxemb.predict.engine import RecurrentEngine
 from spacy_ctxemb.predict.packing import bounded_groups
+from spacy_ctxemb.predict.weights import Weights
 
 some_lengths = st.lists(st.integers(1, 9), min_size=1, max_size=6).map(np.array)
+
+
+def cell_of(layer):
+    arrays = {name: tensor.numpy() for name, tensor in layer.state_dict().items()}
+    return Cell.of(Weights(arrays), layer.cell)
 
 
 def engine_and_reference(layer, precision, lengths):
@@ -23,10 +29,10 @@ def engine_and_reference(layer, precision, lengths):
     initial = torch.rand(2, 1, layer.hidden_size) - 0.5
     wanted = np.random.permutation(len(ids))[: len(ids) // 2 + 1]
     with torch.no_grad():
-        terms = (table @ layer.weight_ih.t() + layer.input_bias()).numpy()
         parts = table[ids].split(lengths.tolist())
         expected = torch.cat([layer.run_native(x, [1] * len(x), initial)[0] for x in parts])
-    engine = RecurrentEngine(layer, precision, threads=1)
+    terms = cell_of(layer).input_product("float32", 1)(table.numpy())
+    engine = RecurrentEngine(cell_of(layer), precision, threads=1)
     found = engine.run(terms, ids, lengths, wanted=wanted, initial=initial.numpy())
     return found, expected.numpy()[wanted]
 
@@ -40,9 +46,9 @@ def test_engine_with_more_sequences_than_rows(precision, error, cell, rank):
 
 
 def test_a_shared_prefix_is_read_once():
-    layer, lengths = RecurrentLayer(3, 4), np.array([9] * 10 + [4])
+    cell, lengths = cell_of(RecurrentLayer(3, 4)), np.array([9] * 10 + [4])
     ids = np.concatenate([*([0, 1, 2, 3, 4, 5, 6, n, n] for n in range(10)), [0, 1, 2, 3]])
-    terms, engine = np.random.randn(10, 16).astype("f"), RecurrentEngine(layer, "int8", threads=1)
+    terms, engine = np.random.randn(10, 16).astype("f"), RecurrentEngine(cell, "int8", threads=1)
     alone = [engine.run(terms, x, np.array([len(x)])) for x in np.split(ids, lengths.cumsum()[:-1])]
     steps, positions = engine._steps, []
     engine._steps = lambda *inputs: positions.append(inputs[1].size) or steps(*inputs)
@@ -56,19 +62,17 @@ def test_engine_on_any_lengths(lengths):
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_float16_without_its_kernel_falls_back_and_says_so_once(monkeypatch):
-    def missing(*args):
-        raise RuntimeError("no engine")
-
-    monkeypatch.setattr(kernels, "_half_product", missing)
-    monkeypatch.setattr(
-        kernels, "_has_half_kernel", kernels.cache(kernels._has_half_kernel.__wrapped__)
-    )
-    with pytest.warns(CtxembWarning, match="float32 is used") as caught:
-        for _ in range(2):
-            found, expected = engine_and_reference(RecurrentLayer(3, 4), "float16", np.array([5]))
-            np.testing.assert_allclose(found, expected, atol=1e-5)
-    assert len(caught) == 1
+@pytest.mark.parametrize("cell, rank", [("lstm", None), ("lstm", 8), ("gru", None)])
+def test_float16_is_the_same_with_and_without_torchs_kernel(cell, rank, monkeypatch):
+    if not cells._has_half_kernel():
+        pytest.skip("This torch has no kernel for half-precision weights.")
+    weights, lengths = cell_of(RecurrentLayer(3, 40, cell, rank)), np.array([9, 2, 5])
+    inputs = np.random.randn(16, len(weights.input_bias)).astype("f"), np.arange(16), lengths
+    exact, rounded = (RecurrentEngine(weights, p, 1).run(*inputs) for p in ("float32", "float16"))
+    monkeypatch.setattr(cells, "_LEAST_FOR_HALF_KERNEL", 1)
+    engine = RecurrentEngine(weights, "float16", 1)
+    assert engine._steps.func is cells._torch_steps
+    assert np.abs(engine.run(*inputs) - rounded).max() < 2e-6 < np.abs(exact - rounded).max()
 
 
 @given(sizes=st.lists(st.integers(1, 20)), budget=st.integers(1, 30))
@@ -85,11 +89,9 @@ def processor(request, monkeypatch):
     Returns the calls to oneDNN, and whether there should be any that need AVX-512.
     """
     is_used = products.has_onednn() and request.param
-    for module in (products, kernels):
-        monkeypatch.setattr(module, "has_avx512", lambda: request.param)
+    monkeypatch.setattr(products, "has_avx512", lambda: request.param)
     monkeypatch.setattr(products, "_LEAST_WEIGHTS", 1)
     monkeypatch.setattr(products, "_LEAST_MULTIPLICATIONS", 1)
-    monkeypatch.setattr(kernels, "_WIDE_LAYER", 1)
     monkeypatch.setattr(products, "_onednn", onednn := mock.Mock(wraps=products._onednn))
     return onednn, is_used
 
@@ -97,13 +99,6 @@ def processor(request, monkeypatch):
 def test_torch_has_the_onednn_operators_wherever_it_has_onednn():
     """They are private, and without this test a new name would only make the library slower."""
     assert products.has_onednn() == torch.backends.mkldnn.is_available()
-
-
-@pytest.mark.parametrize("cell, rank", [("lstm", None), ("lstm", 3), ("gru", None)])
-def test_engine_through_onednn(cell, rank, processor):
-    layer, lengths = RecurrentLayer(3, 20, cell, rank), np.array([4, 9, 1])
-    np.testing.assert_allclose(*engine_and_reference(layer, "float32", lengths), atol=1e-5)
-    assert processor[0].called == processor[1]
 
 
 @pytest.mark.parametrize("inputs, outputs", [(30, 7), (7, 30)])
@@ -116,8 +111,8 @@ def test_products_and_their_gradients_through_onednn(inputs, outputs, processor)
     ]
     torch.testing.assert_close(*results)
     assert processor[0].call_count == 3 * processor[1]
-    packed = products.packed_product(layer.weight, layer.bias)
-    torch.testing.assert_close(packed(vectors.detach()), results[1][0])
+    packed = products.packed_product(layer.weight)
+    torch.testing.assert_close(packed(vectors.detach()) + layer.bias, results[1][0])
 
 
 def test_training_an_lstm_through_onednn(processor):

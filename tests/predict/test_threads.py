@@ -45,12 +45,10 @@ def test_threads_follow_the_containers_quota(groups, files, expected, tmp_path, 
 
     torch.set_num_threads(8)
     monkeypatch.setenv("OMP_NUM_THREADS", "8")
-    threads._keep_to_quota()
-    assert torch.get_num_threads() == 8
+    assert threads._limit_threads() == torch.get_num_threads() == 8
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)
-    threads._keep_to_quota()
-    assert torch.get_num_threads() == expected
+    assert threads._limit_threads() == torch.get_num_threads() == expected
 
 
 def share_a_batch(fault):

@@ -1,27 +1,20 @@
 """`spacy-ctxemb.Elmo.v1`: the layers of a bidirectional word language model as token vectors."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
-import torch
 from spacy.tokens import Doc
 from thinc.api import Model
 from thinc.types import Floats2d
-from torch.nn import functional
 
 from ...errors import CtxembError, check_choice
-from ...nn.embed.bilm import BiLM, BiLMShape
-from ...nn.embed.scalar_mix import ScalarMix
-from ...nn.pretrained import load_bilm
+from ...io.extras import torch
+from ...predict.combining import Embed
 from ...text.sentences import Context, Splitter, word_texts
-from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
-from ..options import (
-    declare,
-    layers_with,
-    options_of,
-)
-from ..shim import TorchShim, module_of, shim_of
-from .language_model import LMOptions, group_words, run_model, source_config
+from ..bridge import Embedder, Output, gradients, no_backprop, words_to_output, zeros_for
+from ..options import declare, layers_with, options_of
+from ..shim import TorchShim, network_of, shim_of
+from .language_model import LMOptions, checked_source, group_words, run_model
 
 _MIX = 1  # The first shim holds the language model, and this one the mix.
 _SOURCE_ADVICE = "Set `source` to a folder from `ctxemb import elmo` or `ctxemb pretrain elmo`."
@@ -73,29 +66,34 @@ def build_elmo(
         init=init,
         dims={"nO": None},
         attrs=declare(options),
-        shims=[TorchShim(_build_module, trainable=fine_tune), TorchShim(ScalarMix)],
+        shims=[
+            TorchShim("embed.bilm.build_bilm", trainable=fine_tune),
+            TorchShim("embed.bilm.ScalarMix"),
+        ],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Run the language model over each sentence, and combine its layers."""
-    bilm, options = module_of(model, BiLM), options_of(model, ElmoOptions)
+    bilm, mix = network_of(model, is_train), network_of(model, is_train, _MIX)
+    options = options_of(model, ElmoOptions)
     sequences, words = options.context.cut(docs), word_texts(docs)
     if not words:
         return zeros_for(model, docs), no_backprop
-    layers, mix = (
-        run_model(model, bilm, group_words(words, sequences.lengths), is_train),
-        _mix(model),
-    )
-    with torch.set_grad_enabled(is_train):
-        layers = torch.unflatten(layers, 1, (bilm.shape.layers + 1, -1))
+
+    def engine_for(precision: str) -> Embed:
+        return shim_of(model).derived("engine", precision, lambda: bilm.engine(precision))
+
+    layers = run_model(model, group_words(words, sequences.lengths), is_train, engine_for)
+    with gradients(is_train):
+        layers = torch.unflatten(torch.as_tensor(layers), 1, (bilm.shape.layers + 1, -1))
         if options.layer_norm:
-            layers = functional.layer_norm(layers, layers.shape[2:])
+            layers = torch.layer_norm(layers, layers.shape[2:])
         if options.layers == "mix":
             vectors = mix(layers)
         else:
             vectors = layers[:, -1] if options.layers == "top" else layers.flatten(1)
-        arrays, backprop = to_output(model, docs, spread_rows(vectors, sequences.rows, docs))
+        arrays, backprop = words_to_output(model, docs, vectors)
     if not (is_train and options.l2 and options.layers == "mix"):
         return arrays, backprop
 
@@ -109,13 +107,14 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
     """Read the source, unless the layer has its weights already."""
-    shim, options = shim_of(model), options_of(model, ElmoOptions)
-    if not shim.is_built:
-        source, config = source_config(model, X, "elmo", _SOURCE_ADVICE)
-        shim.adopt(load_bilm(source), config["hyperparameters"])
-        shim_of(model, _MIX).create(layers=module_of(model, BiLM).shape.layers + 1)
-    bilm = module_of(model, BiLM)
-    model.set_dim("nO", bilm.width if options.layers == "all" else 2 * bilm.shape.width)
+    from ...nn.pretrained import load_bilm
+
+    if not shim_of(model).is_built:
+        bilm = load_bilm(checked_source(model, X, "elmo", _SOURCE_ADVICE))
+        shim_of(model).adopt(bilm, asdict(bilm.shape))
+        shim_of(model, _MIX).create(layers=bilm.shape.layers + 1)
+    bilm, has_all = network_of(model, False), options_of(model, ElmoOptions).layers == "all"
+    model.set_dim("nO", bilm.width if has_all else 2 * bilm.shape.width)
 
 
 @dataclass(frozen=True)
@@ -132,13 +131,5 @@ class Mix:
 def mixes_in(model: Model[Any, Any]) -> list[Mix]:
     """The learned mix of each `Elmo` layer in a model that has one."""
     layers = layers_with(model, ElmoOptions)
-    mixes = [_mix(layer) for layer, options in layers if options.layers == "mix"]
+    mixes = [network_of(layer, False, _MIX) for layer, options in layers if options.layers == "mix"]
     return [Mix(mix.weights().tolist(), mix.gamma.item()) for mix in mixes]
-
-
-def _mix(model: Embedder) -> ScalarMix:
-    return module_of(model, ScalarMix, _MIX)
-
-
-def _build_module(**shape: Any) -> BiLM:
-    return BiLM(BiLMShape(**shape))

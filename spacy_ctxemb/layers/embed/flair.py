@@ -1,24 +1,21 @@
 """`spacy-ctxemb.Flair.v1`: the states of character language models as token vectors."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
-import torch
 from spacy.attrs import SPACY
 from spacy.tokens import Doc
 from thinc.api import Model
 
-from ...nn.embed.flair import CharLMs, ReadingRule
-from ...nn.pretrained import build_char_lms, load_char_lms
+from ...predict.flair import FlairEngine, ReadingRule, shapes_of
 from ...predict.packing import Indices
+from ...predict.pretrained import read_char_lms
 from ...text.sentences import Context, Splitter, token_attribute, word_texts
-from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
-from ..options import (
-    declare,
-    options_of,
-)
-from ..shim import TorchShim, module_of, shim_of
-from .language_model import LMOptions, group_words, run_model, source_config
+from ..bridge import Embedder, Output, gradients, no_backprop, words_to_output, zeros_for
+from ..options import declare, options_of
+from ..shim import TorchShim, require_weights, shim_of
+from .language_model import LMOptions, checked_source, group_words, run_model
 from .standardizing import measure_columns, measure_columns_if_possible, standardize
 
 _SOURCE_ADVICE = (
@@ -59,7 +56,6 @@ def build_flair(
     lower, tokenized, with_whitespace: Flair's `is_lower`, `tokenized_lm` and `with_whitespace`.
         Where an imported source departs from their defaults, it is followed.
     """
-    rule = ReadingRule(tokenized, with_whitespace)
     options = FlairOptions(
         source=source,
         precision=precision,
@@ -67,7 +63,7 @@ def build_flair(
         cache_mb=cache_mb,
         standardize=standardize,
         lower=lower,
-        rule=rule,
+        rule=ReadingRule(tokenized, with_whitespace),
     )
     return Model(
         "ctxemb_flair",
@@ -76,17 +72,18 @@ def build_flair(
         dims={"nO": None},
         params={"mean": None, "scale": None},
         attrs=declare(options),
-        shims=[TorchShim(_build_module, trainable=fine_tune)],
+        shims=[TorchShim("embed.flair.build_char_lms", predict=FlairEngine, trainable=fine_tune)],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Run the language models over each sentence, and take their states at each word."""
-    module, options = module_of(model, CharLMs), options_of(model, FlairOptions)
+    require_weights(model)
+    shim, options = shim_of(model), options_of(model, FlairOptions)
     sequences, words = options.context.cut(docs), word_texts(docs)
     if not words:
         return zeros_for(model, docs), no_backprop
-    shapes = [lm.shape for lm in module.by_direction.values()]
+    shapes = list(shapes_of(shim.spec).values())
     rule = ReadingRule(
         options.rule.tokenized and shapes[0].tokenized,
         options.rule.with_whitespace and shapes[0].with_whitespace,
@@ -95,10 +92,11 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
         words = [word.lower() for word in words]
     if not rule.tokenized:
         words = _with_own_spaces(words, docs, sequences.rows)
-    vectors = run_model(model, module, group_words(words, sequences.lengths), is_train, rule)
-    with torch.set_grad_enabled(is_train):
-        vectors = standardize(model, vectors)
-        return to_output(model, docs, spread_rows(vectors, sequences.rows, docs))
+    sentences = group_words(words, sequences.lengths)
+    engine_for = partial(shim.cpu_network, model, rule=rule)
+    vectors = run_model(model, sentences, is_train, engine_for, rule=rule)
+    with gradients(is_train):
+        return words_to_output(model, docs, standardize(model, vectors))
 
 
 def _with_own_spaces(words: list[str], docs: list[Doc], rows: Indices) -> list[str]:
@@ -112,14 +110,10 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
     """Read the source, unless the layer has its weights already, and measure the columns."""
     shim, options = shim_of(model), options_of(model, FlairOptions)
     if is_new := not shim.is_built:
-        source, config = source_config(model, X, "flair", _SOURCE_ADVICE)
-        shim.adopt(CharLMs(load_char_lms(source)), config)
-    model.set_dim("nO", module_of(model, CharLMs).width)
+        checkpoint = read_char_lms(checked_source(model, X, "flair", _SOURCE_ADVICE))
+        shim.adopt_arrays(dict[str, Any](checkpoint.tensors), checkpoint.config)
+    model.set_dim("nO", sum(shape.width for shape in shapes_of(shim.spec).values()))
     if options.standardize:
         measure_columns(model, X or [])
     elif options.standardize is None and is_new:
         measure_columns_if_possible(model, X or [])
-
-
-def _build_module(**config: Any) -> CharLMs:
-    return CharLMs(build_char_lms(config))

@@ -3,27 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar, Protocol, TypeVarTuple
+from typing import Any, ClassVar
 
-import torch
 from spacy.tokens import Doc
-from torch import Tensor
 
 from ...errors import CtxembError
 from ...io.checkpoint import check_kind, read_config
-from ...predict.packing import Floats, Indices, Sentence
+from ...io.extras import Tensor, torch
+from ...predict.combining import Embed
+from ...predict.packing import Indices, Sentence
 from ...text.languages import warn_of_other_language
-from ..bridge import Embedder
-from ..options import (
-    ContextOptions,
-    PrecisionOptions,
-    options_of,
-    precision_of,
-)
-from ..shim import device_of, shim_of
+from ..bridge import Embedder, on_host
+from ..options import ContextOptions, PrecisionOptions, options_of, precision_of
+from ..shim import device_of, is_on_gpu, network_of, shim_of
 from .sentence_cache import SentenceCache
-
-Settings = TypeVarTuple("Settings")
 
 
 @dataclass(kw_only=True)
@@ -39,22 +32,8 @@ class LMOptions(PrecisionOptions, ContextOptions):
         self.source = None if self.source is None else str(self.source)
 
 
-class LanguageModel(Protocol[*Settings]):
-    """A module that embeds sentences: with gradients, or quickly through an engine on a CPU."""
-
-    def embed(self, sentences: Sequence[Sentence], /, *settings: *Settings) -> Tensor:
-        """(words, width), on the module's device."""
-
-    def engine(
-        self, precision: str, /, *settings: *Settings
-    ) -> Callable[[Sequence[Sentence]], Floats]:
-        """A function that gives the same vectors on a CPU, without gradients."""
-
-
-def source_config(
-    model: Embedder, docs: list[Doc] | None, kind: str, advice: str
-) -> tuple[str, dict[str, Any]]:
-    """The layer's source and its config, which must be of this kind.
+def checked_source(model: Embedder, docs: list[Doc] | None, kind: str, advice: str) -> str:
+    """The layer's source, which must be a checkpoint of this kind.
 
     advice: what to set `source` to, for the error if there is none.
     """
@@ -66,7 +45,7 @@ def source_config(
         check_kind(source, config, kind, way_out)
     if docs:
         warn_of_other_language(source, config.get("lang"), docs[0].lang_)
-    return source, config
+    return source
 
 
 def group_words(words: Sequence[str], lengths: Indices) -> list[Sentence]:
@@ -76,35 +55,37 @@ def group_words(words: Sequence[str], lengths: Indices) -> list[Sentence]:
 
 def run_model(
     model: Embedder,
-    module: LanguageModel[*Settings],
     sentences: Sequence[Sentence],
     is_train: bool,
-    *settings: *Settings,
-) -> Tensor:
+    engine_for: Callable[..., Embed],
+    **settings: Any,
+) -> Any:
     """Embed the sentences as (words, width), through the cache and the fastest path there is.
 
-    settings: passed on to the module's methods `embed` and `engine`.
+    The result is a NumPy array on a CPU, unless the model learns. Otherwise it is a tensor.
+
+    engine_for: takes a `precision`, and gives the model's engine for a CPU.
+    settings: passed on to the torch module's method `embed`.
     """
     shim, options = shim_of(model), options_of(model, LMOptions)
-    device, learns = device_of(model), is_train and shim.trainable
-    precision = precision_of(model)
-    # Without loss scaling, gradients would vanish in float16.
-    narrow = torch.float16 if precision == "float16" and not learns else torch.bfloat16
+    on_gpu, learns, precision = is_on_gpu(model), is_train and shim.trainable, precision_of(model)
 
     def embed(part: Sequence[Sentence]) -> Tensor:
-        is_mixed = device.type == "cuda" and precision != "float32"
-        with torch.set_grad_enabled(learns), torch.autocast(device.type, narrow, enabled=is_mixed):
-            return module.embed(part, *settings).float()
+        # Without loss scaling, gradients would vanish in float16.
+        narrow = torch.float16 if precision == "float16" and not learns else torch.bfloat16
+        mixed = torch.autocast(device_of(model).type, narrow, on_gpu and precision != "float32")
+        with torch.set_grad_enabled(learns), mixed:
+            vectors: Tensor = network_of(model, learns).embed(part, **settings)
+            return vectors.float()
 
     # Evaluation uses the cache too, but a pipeline that never trains never fills one.
     is_cached = options.cache_mb > 0 and (is_train or shim.has_derived("cache"))
-    if learns or (device.type != "cpu" and not is_cached):
+    if learns or (on_gpu and not is_cached):
         return embed(sentences)
     cache = SentenceCache(0)
     if is_cached:
         cache = shim.derived("cache", precision, lambda: SentenceCache(options.cache_mb * 10**6))
-    if device.type != "cpu":
-        vectors = cache.embed(sentences, lambda new: embed(new).cpu().numpy())
-        return torch.from_numpy(vectors).to(device)
-    engine = shim.derived("engine", precision, lambda: module.engine(precision, *settings))
-    return torch.from_numpy(cache.embed(sentences, engine))
+    if not on_gpu:
+        return cache.embed(sentences, engine_for(precision=precision))
+    vectors = cache.embed(sentences, lambda new: on_host(embed(new)))
+    return torch.as_tensor(vectors, device=device_of(model))

@@ -5,29 +5,27 @@ from typing import Any, ClassVar
 
 import numpy as np
 import srsly
-import torch
 from spacy.tokens import Doc
 from thinc.api import Model, deserialize_attr, serialize_attr
 
 from ...errors import check_choice, check_sizes
-from ...nn.embed.pooled_memory import POOLINGS, PooledMemory
+from ...io.extras import torch
+from ...predict.pooled_memory import POOLINGS, PooledMemory
 from ...text.sentences import distinct_words, word_rows
 from ..bridge import (
     ChildVectors,
     Embedder,
     Output,
+    concatenate,
+    gradients,
     initialize_child,
     no_backprop,
+    on_host,
     select_rows,
-    spread_rows,
-    to_output,
+    words_to_output,
     zeros_for,
 )
-from ..options import (
-    LayerOptions,
-    declare,
-    options_of,
-)
+from ..options import LayerOptions, declare, options_of
 
 
 @dataclass(kw_only=True)
@@ -84,15 +82,16 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
         # Each Doc is pooled alone, so that its result does not depend on its batch.
         ends = np.cumsum([len(doc) for doc in docs])
         groups = np.split(groups[0], np.searchsorted(rows[groups[0]], ends[:-1]))
-    with torch.set_grad_enabled(is_train):
-        local = select_rows(embedded.tensor, rows)
-        pooled = local.detach().cpu().numpy().copy()
+    with gradients(is_train):
+        local = select_rows(embedded.vectors, rows)
+        pooled: Any = on_host(local).copy()
         for tokens in groups:
             numbers, places = np.unique(which[tokens], return_inverse=True)
             uses = [words[number] for number in numbers], places, pooled[tokens]
             pooled[tokens] = memory.recall(*uses) if options.frozen else memory.pool(*uses, learns)
-        vectors = torch.cat([local, torch.as_tensor(pooled, device=local.device)], dim=1)
-        return to_output(model, docs, spread_rows(vectors, rows, docs), [embedded])
+        if not isinstance(local, np.ndarray):
+            pooled = torch.as_tensor(pooled, device=local.device)
+        return words_to_output(model, docs, concatenate([local, pooled], axis=1), [embedded])
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:

@@ -1,37 +1,39 @@
 """`spacy-ctxemb.BiLSTM.v1`: a bidirectional LSTM over an embedder."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import torch
 from spacy.tokens import Doc
 from thinc.api import Model
-from torch import Tensor
-from torch.nn import functional
 
 from ...errors import check_choice, check_rates, check_sizes
-from ...nn.encode.bilstm import BiLSTM, BiLSTMEngine, Dropouts
-from ...nn.recurrent import GATES
+from ...io.extras import Tensor, torch
+from ...predict.bilstm import BiLSTM
+from ...predict.cells import GATES
 from ...predict.packing import Indices
 from ...text.sentences import Context, Splitter
-from ..bridge import Embedder
-from ..options import (
-    declare,
-    options_of,
-)
-from ..shim import TorchShim, module_of, shim_of
+from ..bridge import Embedder, concatenate
+from ..options import declare, options_of
+from ..shim import TorchShim, device_of, network_of, shim_of, uses_torch
 from .encoding import EncoderOptions, encode_sentences, init_encoder
 
 _INPUT_DROPOUT = 0.2
 
 
 @dataclass(kw_only=True)
-class BiLSTMOptions(EncoderOptions):
+class LSTMOptions(EncoderOptions):
+    """The dropouts of an LSTM encoder. A `dropout` of None follows `[training] dropout`."""
+
+    dropout: float | None = None
+    word_dropout: float
+    locked_dropout: float
+
+
+@dataclass(kw_only=True)
+class BiLSTMOptions(LSTMOptions):
     """The settings of `build_bilstm`."""
 
-    dropouts: Dropouts
-    follows_training_dropout: bool
     mixed_precision: bool
     keep_input: bool
 
@@ -62,11 +64,11 @@ def build_bilstm(
     check_sizes(**shape)
     check_choice("cell", cell, GATES)
     check_rates(dropout=dropout, word_dropout=word_dropout, locked_dropout=locked_dropout)
-    dropouts = Dropouts(dropout or 0.0, word_dropout, locked_dropout)
     options = BiLSTMOptions(
         shape={**shape, "cell": cell},
-        dropouts=dropouts,
-        follows_training_dropout=dropout is None,
+        dropout=dropout,
+        word_dropout=word_dropout,
+        locked_dropout=locked_dropout,
         context=Context(context, splitter),
         mixed_precision=mixed_precision,
         keep_input=keep_input,
@@ -79,7 +81,7 @@ def build_bilstm(
         attrs=declare(options, dropout_rate=0.0),
         layers=[embed],
         refs={"embed": embed},
-        shims=[TorchShim(BiLSTM)],
+        shims=[TorchShim("encode.bilstm.BiLSTM", predict=BiLSTM)],
     )
 
 
@@ -92,23 +94,27 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
         model.set_dim("nO", 2 * spec["hidden_size"] + spec["input_size"], force=True)
 
 
-def _encode(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
-    states = _run_lstm(model, vectors, lengths, is_train)
-    if not options_of(model, BiLSTMOptions).keep_input:
+def _encode(model: Embedder, vectors: Any, lengths: Indices, is_train: bool) -> Any:
+    options = options_of(model, BiLSTMOptions)
+    if uses_torch(model, is_train):
+        states = run_module(model, is_train, options.mixed_precision, vectors, lengths)
+    else:
+        states = network_of(model, is_train)(vectors, lengths)
+    if not options.keep_input:
         return states
-    return torch.cat([states, functional.dropout(vectors, _INPUT_DROPOUT, is_train)], dim=1)
-
-
-def _run_lstm(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
-    """The module runs in training and on a GPU. On a CPU, its engine predicts in its place."""
-    module, options = module_of(model, BiLSTM), options_of(model, BiLSTMOptions)
     if is_train:
-        dropouts = options.dropouts
-        if options.follows_training_dropout:
-            dropouts = replace(dropouts, plain=model.attrs["dropout_rate"] or 0.0)
-        with torch.autocast(vectors.device.type, torch.bfloat16, enabled=options.mixed_precision):
-            return module.forward(vectors, lengths, dropouts).float()
-    if vectors.device.type != "cpu":
-        return module.forward(vectors, lengths, Dropouts())
-    engine = shim_of(model).derived("engine", torch.get_num_threads(), lambda: BiLSTMEngine(module))
-    return torch.from_numpy(engine(vectors.numpy(), lengths))
+        vectors = torch.nn.functional.dropout(vectors, _INPUT_DROPOUT)
+    return concatenate([states, vectors], axis=1)
+
+
+def run_module(model: Embedder, is_train: bool, is_narrow: bool, *inputs: Any) -> Tensor:
+    """Call an LSTM encoder's torch module. is_narrow: whether it learns in bfloat16."""
+    from ...nn.encode.bilstm import Dropouts
+
+    options, dropouts = options_of(model, LSTMOptions), Dropouts()
+    if is_train:
+        plain = model.attrs["dropout_rate"] if options.dropout is None else options.dropout
+        dropouts = Dropouts(plain or 0.0, options.word_dropout, options.locked_dropout)
+    with torch.autocast(device_of(model).type, torch.bfloat16, enabled=is_train and is_narrow):
+        states: Tensor = network_of(model, is_train)(*inputs, dropouts)
+    return states.float()

@@ -1,21 +1,26 @@
 """`spacy-ctxemb.WordBiLSTM.v1`: the `fast` preset's encoder, which embeds each word only once."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
-import torch
 from spacy.attrs import ORTH
 from spacy.tokens import Doc
 from thinc.api import Model
-from torch import Tensor
 
 from ...errors import CtxembError, check_rates, check_sizes
-from ...nn.encode.bilstm import Dropouts
-from ...nn.encode.word_bilstm import WordBiLSTM, WordBiLSTMEngine
+from ...predict.bilstm import WordBiLSTM
 from ...predict.packing import Floats
 from ...predict.word_cache import Keys
 from ...text.sentences import Context, Sequences, Splitter, distinct_words, token_attribute
-from ..bridge import ChildVectors, Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
+from ..bridge import (
+    ChildVectors,
+    Embedder,
+    Output,
+    gradients,
+    no_backprop,
+    words_to_output,
+    zeros_for,
+)
 from ..options import (
     PrecisionOptions,
     declare,
@@ -24,17 +29,17 @@ from ..options import (
     precision_of,
     reach_of,
 )
-from ..shim import TorchShim, device_of, module_of, shim_of
-from .encoding import EncoderOptions, init_encoder
+from ..shim import TorchShim, require_weights, shim_of, uses_torch
+from .bilstm import LSTMOptions, run_module
+from .encoding import init_encoder
 
 
 @dataclass(kw_only=True)
-class WordBiLSTMOptions(EncoderOptions, PrecisionOptions):
+class WordBiLSTMOptions(LSTMOptions, PrecisionOptions):
     """The arguments of `build_word_bilstm` that are not saved with the weights."""
 
     architecture: ClassVar[str] = "spacy-ctxemb.WordBiLSTM"
     cpu_precisions: ClassVar[tuple[str, ...]] = ("int8",)
-    dropouts: Dropouts
     cache_mb: int
 
 
@@ -73,7 +78,8 @@ def build_word_bilstm(
         )
     options = WordBiLSTMOptions(
         shape=shape,
-        dropouts=Dropouts(word=word_dropout, locked=locked_dropout),
+        word_dropout=word_dropout,
+        locked_dropout=locked_dropout,
         cache_mb=cache_mb,
         precision=precision,
         context=Context(context, splitter),
@@ -86,47 +92,38 @@ def build_word_bilstm(
         attrs=declare(options, dropout_rate=0.0),
         layers=[embed],
         refs={"embed": embed},
-        shims=[TorchShim(WordBiLSTM)],
+        shims=[TorchShim("encode.bilstm.WordBiLSTM", predict=WordBiLSTM)],
     )
 
 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Encode the Docs, as (tokens, 2 x hidden_size) for each."""
-    module, options = module_of(model, WordBiLSTM), options_of(model, WordBiLSTMOptions)
-    sequences = options.context.cut(docs)
+    require_weights(model)
+    sequences = options_of(model, WordBiLSTMOptions).context.cut(docs)
     if not len(sequences.rows):
         return zeros_for(model, docs), no_backprop
-    if not is_train and device_of(model).type == "cpu":
-        vectors = _predict_with_cache(model, docs, sequences)
-        return to_output(model, docs, spread_rows(vectors, sequences.rows, docs))
+    if not uses_torch(model, is_train):
+        return words_to_output(model, docs, _predict_with_cache(model, docs, sequences))
     # The embedders get a made-up Doc, which holds each different word once.
     words, which = distinct_words(docs)
     embedded = ChildVectors(model, model.layers[0], [Doc(docs[0].vocab, words)], is_train)
-    dropouts = replace(options.dropouts, plain=model.attrs["dropout_rate"] or 0.0)
-    dropouts, narrow = (dropouts, is_narrow_in_training(model)) if is_train else (Dropouts(), False)
-    with torch.set_grad_enabled(is_train):
-        with torch.autocast(device_of(model).type, torch.bfloat16, enabled=narrow):
-            vectors = module(embedded.tensor, which, sequences.lengths, dropouts).float()
-        return to_output(model, docs, spread_rows(vectors, sequences.rows, docs), [embedded])
+    with gradients(is_train):
+        inputs = embedded.tensor, which, sequences.lengths
+        vectors = run_module(model, is_train, is_narrow_in_training(model), *inputs)
+        return words_to_output(model, docs, vectors, [embedded])
 
 
-def _predict_with_cache(model: Embedder, docs: list[Doc], sequences: Sequences) -> Tensor:
+def _predict_with_cache(model: Embedder, docs: list[Doc], sequences: Sequences) -> Floats:
     """(words, 2 x hidden_size). The embedders see only the words that the cache lacks."""
-    module, vocab = module_of(model, WordBiLSTM), docs[0].vocab
-    precision, cache_mb = precision_of(model), options_of(model, WordBiLSTMOptions).cache_mb
-    engine = shim_of(model).derived(
-        "engine",
-        (precision, torch.get_num_threads()),
-        lambda: WordBiLSTMEngine(module, precision, cache_mb * 10**6),
-    )
-
-    stores = {id(doc.vocab): doc.vocab.strings for doc in docs}.values()
 
     def embed(keys: Keys) -> Floats:
         # The Docs of one batch nearly always share a vocabulary, but they need not.
+        stores = {id(doc.vocab): doc.vocab.strings for doc in docs}.values()
         texts = {key: store[key] for store in stores for key in keys.tolist() if key in store}
-        words = Doc(vocab, [texts[key] for key in keys.tolist()])
-        return ChildVectors(model, model.layers[0], [words], is_train=False).tensor.numpy()
+        words = Doc(docs[0].vocab, [texts[key] for key in keys.tolist()])
+        vectors: Floats = ChildVectors(model, model.layers[0], [words], is_train=False).vectors
+        return vectors
 
-    keys = token_attribute(docs, ORTH)[sequences.rows]
-    return torch.from_numpy(engine(keys, sequences.lengths, embed))
+    precision, cache_mb = precision_of(model), options_of(model, WordBiLSTMOptions).cache_mb
+    network: WordBiLSTM = shim_of(model).cpu_network(model, precision=precision, cache_mb=cache_mb)
+    return network(token_attribute(docs, ORTH)[sequences.rows], sequences.lengths, embed)

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...predict.cells import Clips
 from ...predict.engine import RecurrentEngine
-from ...predict.kernels import PackedLinear
 from ...predict.packing import (
     Floats,
     Indices,
@@ -21,8 +21,8 @@ from ...predict.packing import (
     reversal,
     starts_of,
 )
+from ...predict.products import PackedLinear
 from ...predict.threads import side_by_side, thread_share
-from ..lstm_autograd import Clips
 from .elmo_cnn import ElmoCNN
 from .projected_lstm import ProjectedLSTM
 
@@ -171,27 +171,49 @@ class BiLM(nn.Module):
                 layer.initial_hidden, layer.initial_cell = hiddens[-1:].clone(), cells[-1:].clone()
 
 
+def build_bilm(**shape: Any) -> BiLM:
+    """The model with these fields of `BiLMShape`, and fresh weights."""
+    return BiLM(BiLMShape(**shape))
+
+
+class ScalarMix(nn.Module):
+    """A weighted mean of the layers, times a learned scale `gamma`. It starts as the plain mean."""
+
+    def __init__(self, layers: int) -> None:
+        super().__init__()
+        self.scores = nn.Parameter(torch.zeros(layers))
+        self.gamma = nn.Parameter(torch.ones(1))
+
+    def weights(self) -> Tensor:
+        """(layers,): the share of each layer. The shares add up to one."""
+        return self.scores.softmax(dim=0)
+
+    def forward(self, layers: Tensor) -> Tensor:
+        """(tokens, layers, width) to (tokens, width)."""
+        return (layers * (self.gamma * self.weights())[:, None]).sum(dim=1)
+
+
 class BiLMEngine:
     """Computes `BiLM.embed` on a CPU and without gradients, from weights that are packed once."""
 
-    @torch.no_grad()
     def __init__(self, bilm: BiLM, precision: str) -> None:
         self._bilm, threads = bilm, thread_share(2)
-        self._highways = [
-            PackedLinear(highway.weight, highway.bias, precision, threads).on_tensor
-            for highway in cast(list[nn.Linear], list(bilm.cnn.highways))
-        ]
-        self._stacks = [
-            [
-                (
-                    PackedLinear(layer.weight_ih, layer.bias, precision, threads),
-                    RecurrentEngine(layer, precision, threads),
-                    (layer.initial_hidden.numpy(), layer.initial_cell.numpy()),
-                )
-                for layer in bilm.stack(side)
-            ]
-            for side in (0, 1)
-        ]
+
+        def pack_highway(linear: Any) -> Callable[[Tensor], Tensor]:
+            arrays = linear.weight.detach().numpy(), linear.bias.detach().numpy()
+            times = PackedLinear(*arrays, precision, threads)
+            return lambda inputs: torch.from_numpy(times(inputs.numpy()))
+
+        def pack_lstm(layer: ProjectedLSTM) -> tuple[PackedLinear, RecurrentEngine, list[Floats]]:
+            cell, start = (
+                layer.as_cell(),
+                [layer.initial_hidden.numpy(), layer.initial_cell.numpy()],
+            )
+            engine = RecurrentEngine(cell, precision, threads)
+            return cell.input_product(precision, threads), engine, start
+
+        self._highways = list(map(pack_highway, bilm.cnn.highways))
+        self._stacks = [list(map(pack_lstm, bilm.stack(side))) for side in (0, 1)]
 
     def __call__(self, sentences: Sequence[Sentence]) -> Floats:
         """Returns (tokens, width)."""

@@ -1,61 +1,16 @@
 """A character language model that reads in one direction (Akbik et al. 2018)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from ...predict.flair import DIRECTIONS, CharacterIds, CharLMShape, code_points
 from ..embedding import embedding_table
 from ..matmul import Linear
 from ..recurrent import RecurrentLayer
 
-DIRECTIONS = ("forward", "backward")
-
-
-@dataclass(frozen=True)
-class CharLMShape:
-    """All that is needed, besides the characters, to build a model for saved weights.
-
-    lower, tokenized, with_whitespace: how an imported model was read, as in the `Flair` layer.
-    """
-
-    embedding_size: int
-    hidden_size: int
-    layers: int = 1
-    cell: str = "lstm"
-    rank: int | None = None
-    projection_size: int | None = None
-    has_decoder: bool = True
-    unknown_id: int = 0
-    delimiter: str = "\n"
-    lower: bool = False
-    tokenized: bool = True
-    with_whitespace: bool = True
-
-
-def code_points(text: str) -> NDArray[np.uint32]:
-    """(characters,): the Unicode number of each character."""
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), dtype="<u4")
-
-
-class CharacterIds:
-    """Maps text to one id per code point. With `lower`, a capital gets its small letter's."""
-
-    def __init__(self, characters: Sequence[str], unknown_id: int, lower: bool = False) -> None:
-        known = {ord(item): index for index, item in enumerate(characters) if len(item) == 1}
-        for index, item in enumerate(characters if lower else ()):
-            if len(capital := item.upper()) == 1 and capital.lower() == item:
-                known[ord(capital)] = index
-        # The last entry stands for every higher code point.
-        self._ids = np.full(max(known, default=0) + 2, unknown_id, dtype=np.int32)
-        self._ids[list(known)] = list(known.values())
-
-    def __call__(self, text: str) -> NDArray[np.int32]:
-        """(characters,): the id of each character, or the unknown id."""
-        return self._ids.take(code_points(text), mode="clip")
+__all__ = ["DIRECTIONS", "CharLM", "CharLMShape", "code_points"]
 
 
 class CharLM(nn.Module):
@@ -70,9 +25,7 @@ class CharLM(nn.Module):
 
     def __init__(self, characters: Sequence[str], shape: CharLMShape) -> None:
         super().__init__()
-        self.characters = list(characters)
-        self.shape = shape
-        self.width = shape.projection_size or shape.hidden_size
+        self.characters, self.shape, self.width = list(characters), shape, shape.width
         self.encoder = embedding_table(len(characters), shape.embedding_size)
         input_sizes = [shape.embedding_size] + [shape.hidden_size] * (shape.layers - 1)
         self.layers = nn.ModuleList(

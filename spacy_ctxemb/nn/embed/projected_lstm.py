@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ...predict.cells import Multiplier, Step, Value, lstm_cell
-from ..lstm_autograd import Clips, double_candidate, lstm_recurrence
+from ...predict.cells import Cell, Clips
+from ..lstm_autograd import double_candidate, lstm_recurrence
 from ..matmul import linear
 
 
@@ -22,7 +22,7 @@ class ProjectedLSTM(nn.Module):
 
     def __init__(self, width: int, hidden_size: int, clips: Clips, projects: bool) -> None:
         super().__init__()
-        self.width, self.hidden_size, self.clips = width, hidden_size, clips
+        self.clips = clips
 
         def parameter(rows: int, columns: int) -> nn.Parameter:
             bound = (3 / columns) ** 0.5
@@ -51,18 +51,8 @@ class ProjectedLSTM(nn.Module):
             clips=self.clips,
         )
 
-    def step_formula(self, multiplier: Multiplier) -> Step:
-        """The function for one step at prediction, with `multiplier` for its matrix products."""
-        widen = multiplier(self.weight_hh, None, self.weight_hr is None)
-        project = None if self.weight_hr is None else multiplier(self.weight_hr, None, True)
-        cell_clip, projection_clip = self.clips
-
-        def step(inputs: Value, hidden: Value, cell: Value) -> tuple[Value, Value]:
-            hidden, cell = lstm_cell(inputs, widen(hidden), hidden, cell, cell_clip)
-            if project is not None:
-                hidden = project(hidden)
-                if projection_clip:
-                    hidden = hidden.clamp(-projection_clip, projection_clip)
-            return hidden, cell
-
-        return step
+    def as_cell(self) -> Cell:
+        """The weights for prediction on a CPU."""
+        own = {name: weight.detach().numpy() for name, weight in self.named_parameters()}
+        weights = own["weight_ih"], own["bias"], own["weight_hh"]
+        return Cell(*weights, projection=own.get("weight_hr"), clips=self.clips)

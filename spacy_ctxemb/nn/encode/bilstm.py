@@ -1,22 +1,15 @@
-"""A bidirectional LSTM over sentences, with the dropouts of Flair's sequence tagger."""
+"""Bidirectional LSTMs over sentences, with the dropouts of Flair's sequence tagger."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...predict.engine import RecurrentEngine
-from ...predict.kernels import PackedLinear
-from ...predict.packing import Floats, Indices, Packing, bounded_groups, reversal
-from ...predict.threads import side_by_side, thread_share
+from ...predict.packing import Indices, Packing
 from ..matmul import Linear
 from ..recurrent import RecurrentLayer
-
-_GROUP_TOKENS = 4096
 
 
 @dataclass(frozen=True)
@@ -98,81 +91,27 @@ class BiLSTM(nn.Module):
         return vectors
 
 
-class BiLSTMEngine:
-    """Computes what a `BiLSTM` does, on a CPU and without gradients, from weights packed once.
+class WordBiLSTM(nn.Module):
+    """A hidden layer that reads each distinct word once, under a `BiLSTM`."""
 
-    precision: "float32", or "int8", which is faster and rounds the weights and the states.
-    """
+    def __init__(
+        self, input_size: int, mlp_size: int, reproject: int, hidden_size: int, depth: int
+    ) -> None:
+        super().__init__()
+        self.mlp = Linear(input_size, mlp_size)
+        self.bilstm = BiLSTM(mlp_size, hidden_size, depth, reproject)
 
-    @torch.no_grad()
-    def __init__(self, module: BiLSTM, precision: str = "float32") -> None:
-        threads = thread_share(2)
-        self._width = 2 * module.hidden_size
-        self._reprojection = None
-        folded = module.reprojection
-        if folded is not None and not _folding_pays(folded, gates=8 * module.hidden_size):
-            self._reprojection = PackedLinear(folded.weight, folded.bias, precision, threads)
-            folded = None
-        self._layers: list[list[tuple[PackedLinear, RecurrentEngine]]] = []
-        for pair in zip(module.forwards, module.backwards, strict=True):
-            self._layers.append([])
-            for layer in cast(tuple[RecurrentLayer, ...], pair):
-                weight, bias = layer.weight_ih.data, layer.input_bias()
-                if folded is not None:
-                    weight, bias = weight @ folded.weight, weight @ folded.bias + bias
-                linear = PackedLinear(weight, bias, precision, threads)
-                self._layers[-1].append((linear, RecurrentEngine(layer, precision, threads)))
-            folded = None
+    def hidden_matrices(self) -> list[Tensor]:
+        """The weights that Muon may update. The hidden layer's would double the time of a step."""
+        return self.bilstm.hidden_matrices()
 
-    def __call__(self, vectors: Floats, lengths: Indices) -> Floats:
-        """(tokens, input_size), sentences end to end, to (tokens, 2 x hidden_size)."""
-        outputs, done = np.empty((len(vectors), self._width), np.float32), 0
-        for group in bounded_groups(lengths.tolist(), _GROUP_TOKENS):
-            rows = slice(done, done := done + int(lengths[group].sum()))
-            self._read(self._reproject(vectors[rows]), None, lengths[group], outputs[rows])
-        return outputs
+    def forward(
+        self, words: Tensor, which: Indices, lengths: Indices, dropouts: Dropouts
+    ) -> Tensor:
+        """Encode sentences that lie end to end, as (tokens, 2 x hidden_size).
 
-    def input_terms(self, vectors: Floats) -> Floats:
-        """(words, input_size) to (2, words, gates): what each direction's first layer adds.
-
-        The terms of a word do not depend on its sentence, so a caller can keep them in a table.
+        words: (distinct words, input_size). which: (tokens,), the row of each token.
         """
-        vectors = self._reproject(vectors)
-        return np.stack([linear(vectors) for linear, _ in self._layers[0]])
-
-    def read_terms(self, terms: Floats, ids: Indices, lengths: Indices) -> Floats:
-        """The same result as a call, from a table of `input_terms`, which is not copied.
-
-        ids: (tokens,), the row of the table for each token.
-        """
-        outputs = np.empty((len(ids), self._width), np.float32)
-        self._read(terms, ids, lengths, outputs)
-        return outputs
-
-    def _reproject(self, vectors: Floats) -> Floats:
-        if self._reprojection is None:
-            return vectors
-        halves = np.array_split(vectors, 2 if len(vectors) > 256 else 1)
-        return np.concatenate(side_by_side([partial(self._reprojection, half) for half in halves]))
-
-    def _read(self, inputs: Floats, ids: Indices | None, lengths: Indices, out: Floats) -> None:
-        """With `ids`, the inputs are a table of terms. Without, they are the tokens' vectors."""
-        orders = np.arange(len(out)), reversal(lengths)
-
-        def read(depth: int, side: int, below: Floats) -> None:
-            (linear, engine), order = self._layers[depth][side], orders[side]
-            if ids is None or depth:
-                terms, entries = linear(below), order
-            else:
-                terms, entries = below[side], ids[order]
-            engine.run(terms, entries, lengths, wanted=order, out=np.hsplit(out, 2)[side])
-
-        for depth in range(len(self._layers)):
-            below = out.copy() if depth else inputs
-            side_by_side([partial(read, depth, side, below) for side in (0, 1)])
-
-
-def _folding_pays(reprojection: nn.Linear, gates: int) -> bool:
-    """Whether one product with the folded matrix is less arithmetic than the two apart."""
-    inputs, outputs = reprojection.in_features, reprojection.out_features
-    return inputs * gates <= outputs * (inputs + gates)
+        hidden = self.mlp(functional.dropout(words, dropouts.plain)).relu()
+        tokens = hidden.index_select(0, torch.as_tensor(which, device=hidden.device))
+        return self.bilstm.forward(tokens, lengths, dropouts)

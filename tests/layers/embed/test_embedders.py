@@ -8,8 +8,8 @@ from thinc.api import Adam, Config, set_dropout_rate
 from spacy_ctxemb import CtxembError, CtxembWarning, set_precision
 from spacy_ctxemb.layers.embed.sentence_cache import SentenceCache
 from spacy_ctxemb.layers.shim import module_of
-from spacy_ctxemb.nn.embed.flair import FlairEngine
 from spacy_ctxemb.nn.pretrained import pack_char_lms
+from spacy_ctxemb.predict.flair import FlairEngine
 
 from ...helpers import arch, blank_with_vectors, build, random_lms, stacked
 

@@ -8,7 +8,7 @@ import spacy
 
 from spacy_ctxemb.layers.embed.sentence_cache import SentenceCache
 from spacy_ctxemb.layers.options import PrecisionOptions, options_of
-from spacy_ctxemb.nn.embed.flair import FlairEngine
+from spacy_ctxemb.predict.flair import FlairEngine
 
 from ...helpers import arch, build, on_host
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from thinc.api import Adam
 
 from spacy_ctxemb import CtxembError
-from spacy_ctxemb.nn.embed.char_cnn import CharCNN
+from spacy_ctxemb.predict import char_cnn
 from spacy_ctxemb.predict.word_cache import WordCache
 
 from ...helpers import arch, build, entity_examples, fit, on_host
@@ -39,9 +39,9 @@ def test_prediction_agrees_with_training_whatever_came_before(depth):
 
 def test_each_word_is_embedded_once_even_across_memory_zones(monkeypatch, device):
     nlp, layer = spacy.blank("en"), build(encoder()).initialize()
-    read, forward = [], CharCNN.forward
+    read, spell = [], char_cnn._spell
     monkeypatch.setattr(
-        CharCNN, "forward", lambda m, words: read.extend(words) or forward(m, words)
+        char_cnn, "_spell", lambda word, most: read.append(word) or spell(word, most)
     )
     for text in ("a b a", "b c", "c a"):
         with nlp.memory_zone():

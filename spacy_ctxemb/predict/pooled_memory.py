@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...predict.packing import Floats, Indices, positions_within, starts_of
-from ...predict.word_table import word_key
+from .packing import Floats, Indices, positions_within, starts_of
+from .word_table import word_key
 
 POOLINGS = ("min", "max", "mean", "fade")
 _BYTES_PER_ENTRY = 300
