@@ -23,7 +23,7 @@ from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING, list_files, printable
 from ..io.folders import files_matching
 from ..io.outputs import OutputKind, claim_workplace
-from ..layers.checks import check_precision
+from ..layers.options import check_precision
 from ..predict.threads import usable_cores
 from .shards import Job, Shard, annotate_shard, cut_shards
 

@@ -17,7 +17,6 @@ from ..corpora.jsonl import has_jsonl_suffix, parse_record
 from ..corpora.tokens import tokenize
 from ..errors import CtxembError
 from ..io.files import MAX_LINE, check_is_text, open_text
-from ..nn.devices import select_device
 from ..pipeline.switches import check_reads_single_texts, set_precision
 from ..text.languages import load_pipeline
 
@@ -88,7 +87,10 @@ def _lines(path: Path, encoding: str) -> Iterator[tuple[int, str | None]]:
 
 def annotate_shard(job: Job, shard: Shard) -> Annotated:
     """Run the job's pipeline on a shard. A bad record is reported, and costs only itself."""
-    select_device(job.gpu_id)  # Thinc keeps this choice for each thread, so it is made every time.
+    if job.gpu_id >= 0:
+        from ..nn.devices import select_device  # It needs torch.
+
+        select_device(job.gpu_id)  # Thinc keeps this for each thread, so it is chosen every time.
     # A memory zone covers the whole pipeline, so a process works on one shard at a time.
     with _in_use, (nlp := _pipeline(job)).memory_zone():
         faults: dict[int, str] = {}

@@ -22,7 +22,7 @@ def distill(
     dev: Annotated[Path | None, Option(help="Gold data to score on.")] = None,
     config: Annotated[str, Option(help="The student: a config file or a preset.")] = "fast",
     task: Annotated[
-        str | None, Option(help="ner, chunk, pos or textcat, if the teacher does several.")
+        str | None, Option(help="The task to learn, if the teacher does several.")
     ] = None,
     rename: Annotated[list[str] | None, Option(help=_RENAME_HELP)] = None,
     lang: Annotated[str | None, Option(help="For a Hugging Face teacher. Default: en.")] = None,
@@ -36,12 +36,12 @@ def distill(
     gpu_id: GpuId = -1,
 ) -> None:
     """Train a fast student on the labels that a teacher gives to raw text."""
-    from ..workflows import distillation
+    from ..workflows.distill import run
 
     for pair in rename or ():
         if "=" not in pair:
             raise CtxembError(f"--rename takes OLD=NEW, not {pair!r}.")
-    nlp = distillation.distill(
+    nlp = run.distill(
         teacher,
         text,
         train=train,

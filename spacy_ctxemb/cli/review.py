@@ -43,7 +43,7 @@ def review(
 ) -> None:
     """Rank labelled data by how likely its labels are to be wrong."""
     from ..workflows import review as workflow
-    from ..workflows.findings import render_summary
+    from ..workflows.labels.findings import render_summary
 
     found = workflow.review(
         data,

@@ -33,7 +33,7 @@ def suggest(
 ) -> None:
     """Pick the raw texts that are most worth labelling, with the predictions filled in."""
     from ..workflows import suggest as workflow
-    from ..workflows.labelling_tools import label_studio_config
+    from ..workflows.labels.labelling_tools import label_studio_config
 
     found = workflow.suggest(
         pipeline,

@@ -1,31 +1,26 @@
 """`ctxemb review` as a function: which labels of a corpus are most likely to be wrong.
 
 A model learns the mistakes in its own training data, and then agrees with them. So the data is cut
-into folds, and each record is judged by a model that was trained on the other folds.
+into folds, and each record is judged by a model that was trained on the other folds. That model is
+a light one: the preset's pretrained vectors, which are computed only once, under a small head.
 """
 
-from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from ..analysis.errors import Record
 from ..corpora.options import Column, ReadOptions
-from ..corpora.origin import Origin
 from ..corpora.reader import Data, read_docs_with_origins
-from ..errors import CtxembError, check_choice
+from ..errors import CtxembError
 from ..io.atomic import write_all_atomically
 from ..io.files import DEFAULT_ENCODING
 from ..io.outputs import check_file_output
 from ..tasks import get_task
 from ..templates.plan import Plan
-from .copies import find_conflicts
-from .cross_prediction import cross_predict
-from .findings import Finding, Review, render_lines, render_page
-from .suspicion import Decisions, suspicions
+from .distill.teacher import is_teachable
+from .labels.findings import Review, render_lines, render_page
+from .labels.suspicion import cross_predict, rank
 from .train.data import LabelledData
 from .train.language import check_is_english
-
-REVIEWED_TASKS = ("ner", "chunk", "pos", "textcat")
 
 
 def review(
@@ -56,10 +51,10 @@ def review(
     preset, lang, vectors, transformer: the pretrained vectors, as for `train`.
     max_steps: for each fold.
     """
-    check_choice("The task of a review", task, REVIEWED_TASKS)
-    choice = Plan(
-        get_task(task), preset, lang, vectors=vectors, max_steps=max_steps, transformer=transformer
+    plan = Plan(
+        get_task(task), preset, lang, vectors=vectors, transformer=transformer, max_steps=max_steps
     )
+    plan.task.require("`review` is for", lambda t: is_teachable(t) and not t.annotation.has_slots)
     writers = [(Path(p), w) for p, w in [(output, render_lines), (html, render_page)] if p]
     source = Path(data) if isinstance(data, str | PathLike) else None
     for path, _ in writers:
@@ -77,42 +72,16 @@ def review(
         text_column=text_column,
         sentence_column=sentence_column,
     )
-    read = [pair for pair in read_docs_with_origins(data, choice.load_start(), options) if pair[0]]
+    read = [pair for pair in read_docs_with_origins(data, plan.load_start(), options) if pair[0]]
     docs, origins = [doc for doc, _ in read], [origin for _, origin in read]
     if multilabel is None:
         multilabel = any(sum(doc.cats.values()) != 1 for doc in docs if doc.cats)
-    labelled = LabelledData(choice.task, docs, list(range(len(docs))), multilabel)
+    labelled = LabelledData(plan.task, docs, list(range(len(docs))), multilabel)
     labelled.check_learnable()
     if lang is None:
         check_is_english(docs)
 
-    config = labelled.light_plan(choice).config()
-    records, decisions = cross_predict(config, docs, task, folds, gpu_id)
-    result = Review(task, _ranked(records, decisions, origins), str(options.summary))
+    records, decisions = cross_predict(labelled.light_plan(plan).config(), labelled, folds, gpu_id)
+    result = Review(task, rank(records, decisions, origins), str(options.summary))
     write_all_atomically({path: write(result).encode() for path, write in writers})
     return result
-
-
-def _ranked(
-    records: Sequence[Record], decisions: Sequence[Decisions], origins: Sequence[Origin]
-) -> list[Finding]:
-    scores = suspicions(decisions)
-    rivals: dict[int, list[Origin]] = {}
-    # A partly labelled record does not contradict a copy that has more labels.
-    complete = {i: records[i] for i, own in enumerate(decisions) if own.is_complete}
-    for labellings in find_conflicts(complete):
-        copies = sum(map(len, labellings))
-        for own in labellings:
-            others = [other for other in labellings if other is not own]
-            # Copies share a fold, so the model cannot know that others outvote this labelling.
-            is_outvoted = len(own) <= max(map(len, others))
-            places = [origins[other[0]] for other in others]
-            for i in own:
-                rivals[i] = places
-                if is_outvoted:
-                    scores[i] = max(scores[i], 1 - len(own) / copies)
-    findings = [
-        Finding(record, origins[i], i, scores[i], rivals.get(i, []))
-        for i, record in enumerate(records)
-    ]
-    return sorted(findings, key=lambda finding: -finding.suspicion)

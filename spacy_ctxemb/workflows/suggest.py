@@ -19,20 +19,22 @@ from ..io.atomic import write_atomically
 from ..io.files import DEFAULT_ENCODING, list_files, read_lines
 from ..io.outputs import check_file_output
 from ..io.patterns import Patterns
-from ..nn.devices import select_device
 from ..pipeline.word_lists import compile_patterns
 from ..tasks.answers import text_key
 from ..text.languages import blank_pipeline, load_pipeline
-from .distillation.hugging_face import teacher_from_hub
-from .distillation.run import is_pipeline
-from .labelling_tools import WRITERS, Suggestion, Suggestions
-from .shortlist import Shortlist, weighted_words
-from .uncertainty import Guesser, choose_guesser, guesser_of_teacher, guesser_of_word_list
+from .distill.teacher import is_pipeline
+from .labels.labelling_tools import WRITERS, Suggestion, Suggestions
+from .labels.uncertainty import (
+    Guesser,
+    guesser_of_pipeline,
+    guesser_of_teacher,
+    guesser_of_word_list,
+)
+from .labels.varied_texts import Shortlist, weighted_words
 
 # Choosing takes time in the square of this number, and nobody labels more in one round.
 MOST_SUGGESTIONS = 10_000
 _BATCH_CHARACTERS = 40_000
-_TASKS = {"spans": "ner", "tags": "pos", "categories": "textcat"}
 # Read line by line, these would give whole rows where texts are expected.
 _TABLES = {".csv", ".tsv"}
 
@@ -80,10 +82,13 @@ def suggest(
         check_file_output(output := Path(output), force=force, inputs=[folder, *paths, *exclude])
         if format == "label-studio" and output.suffix.lower() != ".json":
             warn(f"Label Studio imports tasks only from a file named .json, so rename {output}.")
-    select_device(gpu_id)
+    if gpu_id >= 0:
+        from ..nn.devices import select_device  # It needs torch.
+
+        select_device(gpu_id)
     guesser = _load_guesser(pipeline, component, lang, gpu_id, encoding)
     nlp = guesser.nlp
-    options = ReadOptions(_TASKS[guesser.annotation], encoding=encoding, split_documents=True)
+    options = ReadOptions(guesser.task, encoding=encoding, split_documents=True)
     known = {text_key(doc.text) for path in exclude for doc in read_docs(Path(path), nlp, options)}
     suggestions = _choose(guesser, _lines(texts, encoding), top, known)
     if output is not None:
@@ -100,10 +105,13 @@ def _load_guesser(
     if isinstance(given, Language):
         if lang not in (None, given.lang):
             raise CtxembError(f"The pipeline is for {given.lang}, so leave out --lang.")
-        return choose_guesser(given, component)
+        return guesser_of_pipeline(given, component)
     if component is not None:
         raise CtxembError("--component is only for a spaCy pipeline.")
     if is_name:
+        # Only this kind of guesser needs torch.
+        from .distill.hugging_face import teacher_from_hub
+
         return guesser_of_teacher(teacher_from_hub(str(given), lang or "en", None, gpu_id))
     nlp = blank_pipeline(lang or "en")
     return guesser_of_word_list(nlp, compile_patterns(nlp, given, encoding))
@@ -129,12 +137,11 @@ def _choose(guesser: Guesser, lines: Iterable[_Line], top: int, known: set[str])
                     text_key(line.text), item, guess.uncertainty, weighted_words(guess.doc)
                 )
     if not read:
-        raise CtxembError(
-            f"There is no text to choose from{' that is not excluded' * bool(known)}."
-        )
+        left_out = " that is not excluded" if known else ""
+        raise CtxembError(f"There is no text to choose from{left_out}.")
     if not labels:
         raise CtxembError(f"{guesser.name} gives these texts no entities, tags or classes.")
-    facts = guesser.name, guesser.annotation, tuple(labels), guesser.multilabel
+    facts = guesser.name, guesser.task, tuple(labels), guesser.multilabel
     return Suggestions(shortlist.best(), *facts, read)
 
 

@@ -21,13 +21,13 @@ from spacy_ctxemb import CtxembError, CtxembWarning
 from spacy_ctxemb.annotate.shards import Job, annotate_shard, cut_shards
 from spacy_ctxemb.pipeline.soft_tags import get_soft_tags
 from spacy_ctxemb.pipeline.tagger import SequenceTagger
+from spacy_ctxemb.tasks import get_task
 from spacy_ctxemb.templates import make_config, presets
-from spacy_ctxemb.workflows.distillation import corpus, run, shards
-from spacy_ctxemb.workflows.distillation.gold import match_labels
-from spacy_ctxemb.workflows.distillation.hugging_face import teacher_from_hub
-from spacy_ctxemb.workflows.distillation.repeats import DevRepeats
-from spacy_ctxemb.workflows.distillation.spacy_teacher import teacher_from_pipeline
-from spacy_ctxemb.workflows.distillation.teacher import Teacher
+from spacy_ctxemb.workflows.distill import examples, run, shards
+from spacy_ctxemb.workflows.distill.hugging_face import teacher_from_hub
+from spacy_ctxemb.workflows.distill.label_names import match_labels
+from spacy_ctxemb.workflows.distill.shards import DevRepeats
+from spacy_ctxemb.workflows.distill.teacher import Teacher, teacher_from_pipeline
 
 from ..helpers import (
     arch,
@@ -77,7 +77,7 @@ def seen(monkeypatch):
 @pytest.fixture
 def keep_work(monkeypatch):
     """Leave the teacher's labels in the folder of a finished run, to be looked at."""
-    monkeypatch.setattr(run, "remove_work", lambda *_, **__: None)
+    monkeypatch.setattr(run, "_remove_work", lambda *_, **__: None)
 
 
 def small_config(task="ner", embeddings=("charcnn",)):
@@ -98,7 +98,7 @@ def distill(teacher, texts=TEXTS, **settings):
 def stored(folder):
     vocab = spacy.blank("en").vocab
     files = sorted((folder / "teacher-labels").glob(".*.shard"))
-    return [doc for file in files for doc in corpus.read_shard(file, vocab)]
+    return [doc for file in files for doc in shards.read_shard(file, vocab)]
 
 
 def test_a_student_learns_from_raw_text_alone(rules, tmp_path, capsys):
@@ -256,17 +256,17 @@ def test_spacys_own_classifier_can_be_the_student(tmp_path):
 
 
 def test_a_pass_mixes_in_gold_data_and_never_the_held_out_texts(rules, tmp_path, monkeypatch):
-    writer = shards.ShardWriter(tmp_path, teacher_from_pipeline("a", rules, None), "", [], [])
-    written = writer.write(shards.RawText.of(TEXTS), "utf-8", reuse=True, quiet=True)
-    student = corpus.StudentCorpus(written, [rules("Gold from Ada")], holds_out=True, seed=0)
-    held, nlp = [doc.text for doc in student.held_out(rules.vocab)], spacy.blank("en")
+    written = shards.Shards(tmp_path, teacher_from_pipeline("a", rules, None), "", [], [])
+    written.write(shards.RawText.of(TEXTS), "utf-8", reuse=True, quiet=True)
+    student = examples.StudentCorpus(written, [rules("Gold from Ada")], [], rules.vocab, seed=0)
+    held, nlp = [doc.text for doc in student.dev], spacy.blank("en")
     first, second = ([example.text for example in student(nlp)] for _ in range(2))
     assert held and first != second
     assert sorted(first + held) == sorted(TEXTS + 3 * ["Gold from Ada"])
 
-    read, reader = [], corpus.read_shard
-    monkeypatch.setattr(corpus, "read_shard", lambda *given: read.append(1) or reader(*given))
-    monkeypatch.setattr(corpus, "_POOL", 2)
+    read, reader = [], examples.read_shard
+    monkeypatch.setattr(examples, "read_shard", lambda *given: read.append(1) or reader(*given))
+    monkeypatch.setattr(examples, "_POOL", 2)
     next(student(nlp))
     assert len(read) <= 3 < len(written.files)  # One is the sample of the teacher's tokens.
 
@@ -298,6 +298,35 @@ def test_our_tagger_gives_its_probabilities_and_the_student_writes_where_it_does
     doc = stored(tmp_path)[0]
     expected = tagger.tag_probabilities([nlp.make_doc(doc.text)])[0]
     np.testing.assert_allclose(get_soft_tags(doc).probabilities, expected, atol=1e-3)
+
+
+def test_a_student_learns_intents_and_slots_at_once():
+    def record(text):
+        start, intent = len(text) - 5, "praise" if "likes" in text else "travel"
+        slots = [{"start": start, "end": start + 4, "entity": "place"}]
+        return {"text": text, "intent": intent, "entities": slots}
+
+    data = [record(text) for text in TEXTS[:40]]
+    settings = {"task": "intent", "preset": "fast", "lang": "en", "quiet": True}
+    teacher = spacy_ctxemb.train(data, dev=data[:8], max_steps=30, **settings)
+    with pytest.raises(CtxembError, match="Only a kind of span can be dropped"):
+        distill(teacher, rename={"travel": ""})
+    student = distill(teacher, rename={"place": "city", "praise": "like"}, max_steps=30)
+    for text, intent in [("Kim likes Rome.", "like"), ("Ada went to Rome.", "travel")]:
+        doc = student(text)
+        assert doc.cats.keys() == {"like", "travel"} and doc.cats[intent] > 0.5
+        assert labelled(doc.ents) == [("Rome", "city")]
+    assert student.meta["report"]["agreement"] > 0.9
+
+
+def test_a_damaged_shard_is_labelled_again(rules, tmp_path, seen):
+    with pytest.raises(KeyboardInterrupt):
+        distill(rules, stopping(), output=tmp_path)
+    damaged = min((tmp_path / "teacher-labels").glob(".*.shard"))
+    lost = len(shards.read_shard(damaged, rules.vocab))
+    damaged.write_bytes(damaged.read_bytes()[:-20])
+    distill(rules, output=tmp_path, resume=True)
+    assert len(seen) == len(TEXTS) + lost
 
 
 def test_spacys_own_pipeline_teaches_tags_or_some_of_its_entities(base_pipeline):
@@ -355,7 +384,7 @@ def test_numbered_tags_must_be_named(tmp_path):
     with pytest.raises(CtxembError, match=r"no names for its tags \(LABEL_1\)"):
         teacher_from_hub(name, "xx", None, -1, {"LABEL_0": "O"})
     teacher = teacher_from_hub(name, "xx", None, -1, {"LABEL_0": "O", "LABEL_1": "B-PER"})
-    assert (teacher.task, teacher.labels) == ("ner", ["PER"])
+    assert (teacher.task.name, teacher.labels) == ("ner", ["PER"])
 
 
 def test_a_teacher_without_a_trained_head_is_refused(tmp_path):
@@ -381,7 +410,8 @@ def test_labels_that_may_be_the_same_under_two_names_are_not_mixed(rules):
         assert match_labels(teacher, [gold]) == {}
 
     gold.cats = {"us": 1.0, "eu": 1.0}
-    cased = Teacher("a", rules, "textcat", ["US", "us", "EU"], list, list, is_multilabel=True)
+    classes = ["US", "us", "EU"]
+    cased = Teacher("a", rules, get_task("textcat"), list, list, classes, is_multilabel=True)
     assert match_labels(cased, [gold]) == {"EU": "eu"}
 
 
@@ -395,7 +425,7 @@ def test_classes_with_other_names_are_matched_only_if_the_teacher_tells_them_apa
     def predict(docs):
         return [with_cats(d.text, {"UP": d.text == "good", "DOWN": d.text != "good"}) for d in docs]
 
-    teacher = Teacher("a", nlp, "textcat", ["DOWN", "UP"], predict, list)
+    teacher = Teacher("a", nlp, get_task("textcat"), predict, list, ["DOWN", "UP"])
     bad = with_cats("bad", {"0": 1.0})
     assert match_labels(teacher, [with_cats("good", {"1": 1.0}), bad]) == {"UP": "1", "DOWN": "0"}
     with pytest.raises(CtxembError, match="--rename OLD=NEW"):
@@ -415,6 +445,7 @@ def test_bad_input_is_refused_before_anything_is_labelled(rules, tmp_path, seen)
     for teacher, texts, settings, message in [
         (spacy.blank("en"), TEXTS, {}, "no component for entities, tags or classes"),
         (rules, TEXTS, {"task": "textcat"}, "It can teach --task ner"),
+        (rules, TEXTS, {"task": "srl"}, "is for --task ner, chunk, pos, textcat and intent"),
         (rules, TEXTS, {"rename": {"ORG": "X"}}, "no label 'ORG' to rename"),
         (rules, TEXTS, {"config": "missing.cfg"}, "is no file, and none of small"),
         (rules, TEXTS, {"vectors": tmp_path / "missing"}, "Cannot load the pipeline"),
@@ -423,7 +454,7 @@ def test_bad_input_is_refused_before_anything_is_labelled(rules, tmp_path, seen)
         (rules, [" ", ""], {}, "too little raw text"),
         (rules, ["A text", None], {}, "Text 2 is of type NoneType"),
         (rules, table, {}, "is a table"),
-        (rules, TEXTS, {"config": small_config("pos")}, "learns tags, and the teacher gives spans"),
+        (rules, TEXTS, {"config": small_config("pos")}, "--task pos, and the teacher gives ner"),
         (rules, bare, {}, "holds no labels for --task ner"),
         (bare, TEXTS, {}, "import flair-tagger"),
         (tmp_path / "missing", TEXTS, {}, "Cannot load the pipeline"),

@@ -8,11 +8,10 @@ import pytest
 from spacy_ctxemb.analysis.errors import Answer, Record
 from spacy_ctxemb.layers.embed.sentence_cache import SentenceCache
 from spacy_ctxemb.templates.plan import Plan
-from spacy_ctxemb.workflows import cross_prediction
 from spacy_ctxemb.workflows import review as workflow
-from spacy_ctxemb.workflows.copies import find_conflicts
-from spacy_ctxemb.workflows.findings import render_summary
-from spacy_ctxemb.workflows.suspicion import Decisions, suspicions
+from spacy_ctxemb.workflows.labels import suspicion
+from spacy_ctxemb.workflows.labels.findings import render_summary
+from spacy_ctxemb.workflows.labels.suspicion import Decisions, find_conflicts, suspicions
 
 from ..helpers import ctxemb
 
@@ -25,13 +24,8 @@ SHORT = {"preset": "small", "folds": 2, "max_steps": 25}
 @pytest.fixture(autouse=True)
 def tiny_models(monkeypatch, lm_path):
     """A tiny, random language model stands for the bundled one, with a table of words beside it."""
-
-    write = Plan.text
-
-    def tiny_config(plan):
-        return write(replace(plan, embeddings=["flair", "lookup"], lm=[lm_path]))
-
-    monkeypatch.setattr(Plan, "text", tiny_config)
+    text, tiny = Plan.text, {"embeddings": ["flair", "lookup"], "lm": [str(lm_path)]}
+    monkeypatch.setattr(Plan, "text", lambda plan: text(replace(plan, **tiny)))
 
 
 def columns(tags, faults):
@@ -122,7 +116,7 @@ def test_a_missing_label_is_not_suspect():
 @pytest.mark.parametrize(
     "options, cause",
     [
-        (["--task", "srl"], "one of ner, chunk, pos, textcat"),
+        (["--task", "srl"], "is for --task ner, chunk, pos and textcat"),
         (["--folds", 100], "100 folds need 100"),
         (["--preset", "huge"], "one of small"),
         (["--html", "out.jsonl"], "Name two files"),
@@ -132,7 +126,7 @@ def test_a_missing_label_is_not_suspect():
 )
 def test_refusals_come_before_training(options, cause, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cross_prediction, "fit", None)
+    monkeypatch.setattr(suspicion, "fit", None)
     (tmp_path / "train.conll").write_text(columns(["B-PER", "O", "B-LOC"], {}))
     (tmp_path / "notes.txt").write_text("Mine.")
     assert cause in ctxemb(

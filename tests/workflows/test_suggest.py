@@ -14,9 +14,9 @@ from thinc.api import fix_random_seed
 from spacy_ctxemb import CtxembError, CtxembWarning
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs
-from spacy_ctxemb.workflows.distillation.hugging_face import teacher_from_hub
-from spacy_ctxemb.workflows.labelling_tools import label_studio_config
-from spacy_ctxemb.workflows.shortlist import Shortlist, weighted_words
+from spacy_ctxemb.workflows.distill.hugging_face import teacher_from_hub
+from spacy_ctxemb.workflows.labels.labelling_tools import label_studio_config
+from spacy_ctxemb.workflows.labels.varied_texts import Shortlist, weighted_words
 from spacy_ctxemb.workflows.suggest import suggest
 
 from ..helpers import ENTITIES, arch, ctxemb, entity_examples, fit, tagger_config
@@ -217,8 +217,8 @@ def test_our_component_is_asked_unless_another_is_named(pipelines):
     nlp.add_pipe("sentencizer")
     nlp.add_pipe("ctxemb_tagger", source=pipelines["entities"])
     nlp.add_pipe("textcat", source=pipelines["classes"])
-    assert suggest(nlp, KNOWN).annotation == "spans"
-    assert suggest(nlp, KNOWN, component="textcat").annotation == "categories"
+    assert suggest(nlp, KNOWN).task == "ner"
+    assert suggest(nlp, KNOWN, component="textcat").task == "textcat"
     with pytest.raises(CtxembError, match="sentencizer gives these texts no entities"):
         suggest(nlp, KNOWN, component="sentencizer")
     with pytest.raises(CtxembError, match="--component is one of sentencizer"):
@@ -230,7 +230,7 @@ def test_spacys_ner_is_asked_rather_than_the_tagger_before_it(base_pipeline):
     found = suggest(nlp, [text])
     assert answers(found.items[0]) == [(entity.text, entity.label_) for entity in nlp(text).ents]
     assert found.component == "ner" and found.labels == nlp.get_pipe("ner").labels
-    assert suggest(nlp, [text], component="tagger").annotation == "tags"
+    assert suggest(nlp, [text], component="tagger").task == "pos"
 
 
 @Language.component("bob_is_a_person")

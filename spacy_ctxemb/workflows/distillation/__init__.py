@@ -1,10 +1,5 @@
-"""Distillation: a slow, accurate teacher labels raw text, and a fast student learns from it.
+"""The former place of `distill`, until the package's `__init__.py` names the new one."""
 
-Start with `run.py`. It wraps a model as a `Teacher`, and has it label the text into files
-(`shards.py`). It streams those files, with any gold data, to the `Student` (`corpus.py`), and then
-sets the two models side by side (`comparison.py`).
-"""
-
-from .run import distill
+from ..distill.run import distill
 
 __all__ = ["distill"]

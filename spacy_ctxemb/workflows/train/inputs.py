@@ -19,7 +19,7 @@ from ...pipeline.word_lists import compile_patterns, has_gazetteer
 from ...tasks.task import Task
 from ...templates.plan import Plan
 from ...text.word_list import WordList
-from ..distillation.raw_text import RawText
+from ..raw_text import RawText
 from .data import LabelledData
 from .language import check_is_english
 from .updating import last_classifier

@@ -26,7 +26,7 @@ from ...tasks import get_task
 from ...templates.base import Base
 from ...templates.plan import Plan
 from ...text.languages import load_pipeline
-from ..distillation.raw_text import RawText, Texts
+from ..raw_text import RawText, Texts
 from .data import Fold
 from .fitting import Fitted
 from .inputs import Inputs, Material

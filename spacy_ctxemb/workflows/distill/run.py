@@ -1,49 +1,52 @@
 """`ctxemb distill` as a function: from a teacher and raw text to a student and its report."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import spacy
+import srsly
 from spacy.language import Language
 from spacy.tokens import Doc
 from thinc.api import Config
 
 from ...corpora.options import Column, ReadOptions
 from ...corpora.reader import Data
-from ...corpora.summary import labels_of
-from ...errors import CtxembError, check_choice, check_sizes
+from ...errors import CtxembError, check_sizes
+from ...io.atomic import write_all_atomically
 from ...io.files import DEFAULT_ENCODING, printable
-from ...io.hub import HUB_ID
+from ...io.folders import files_matching
 from ...io.interrupts import uninterrupted
-from ...io.workplace import claim_workplace
+from ...io.outputs import OutputKind, claim_workplace, pipeline_kind, save_pipeline
+from ...io.privacy import saving_privately
+from ...io.saved_pipelines import pipeline_files, read_meta
 from ...nn.devices import select_device
 from ...tasks import get_task
 from ...templates.presets import PRESETS
 from ...text.languages import load_pipeline
+from ..raw_text import RawText, Texts
 from ..train.data import LabelledData
 from .comparison import compare
-from .corpus import StudentCorpus
-from .gold import match_labels
+from .examples import StudentCorpus
 from .hugging_face import teacher_from_hub
-from .output import (
-    LABELS,
-    OUTPUT,
-    STATE,
-    finished_run,
-    remove_work,
-    save_report,
-    save_student,
-    student_bytes,
-)
-from .raw_text import RawText, Texts
-from .shards import ShardWriter
-from .spacy_teacher import TASKS, teacher_from_pipeline
+from .label_names import match_labels
+from .shards import SHARD_NAME, Shards
 from .student import Student
-from .teacher import Teacher
+from .teacher import Teacher, is_pipeline, is_teachable, teacher_from_pipeline
+
+_LABELS, _REPORT = "teacher-labels", "report.json"
+# The student's weights while it trains. The name begins with a dot, as those of the shards do.
+_STATE = f"{_LABELS}/.student"
+_WORK = (f"{_LABELS}/{SHARD_NAME.format('*')}", f"{_LABELS}/.*.partial", _STATE)
+_PIPELINE = pipeline_kind("ctxemb distill", _REPORT)
+_OUTPUT = OutputKind(
+    _PIPELINE.command,
+    lambda folder: _PIPELINE.find(folder) + files_matching(folder, *_WORK),
+    "Pass --resume to go on with the teacher's labels that it holds, or --force to start anew.",
+)
 
 
 def distill(
@@ -77,7 +80,7 @@ def distill(
     output: a folder for the student. `resume` goes on with an earlier run there, and `force`
         starts anew. A finished student is replaced only by another finished one.
     config: the student, as a preset's name or a config for `spacy train`.
-    task: "ner", "chunk", "pos" or "textcat", if the teacher does several.
+    task: "ner", "chunk", "pos", "textcat" or "intent", if the teacher does several.
     rename: the student's names for some of the teacher's labels. "" drops a kind of span.
     lang: of the text, for a Hugging Face teacher. The default is English.
     vectors: a pipeline whose static vectors the student uses.
@@ -88,7 +91,8 @@ def distill(
     Ctrl-C or SIGTERM in training saves and returns the best student so far.
     """
     check_sizes(**{"--max-steps": max_steps})
-    check_choice("--task", task or TASKS[0], TASKS)
+    if task is not None:
+        get_task(task).require("`distill` is for", is_teachable)
     if force and resume:
         raise CtxembError("--resume goes on with a run, and --force starts anew. Give only one.")
     select_device(gpu_id)
@@ -103,52 +107,61 @@ def distill(
 
     with ExitStack() as stack:
         path = Path(stack.enter_context(TemporaryDirectory()) if output is None else output)
-        anew = force or finished_run(path) is not None
+        anew = force or _finished_run(path) is not None
         work = stack.enter_context(
-            claim_workplace(path, OUTPUT, force=force, resume=resume, inputs=inputs, anew=anew)
+            claim_workplace(path, _OUTPUT, force=force, resume=resume, inputs=inputs, anew=anew)
         )
-        model = load_teacher(teacher, task, lang, gpu_id, rename or {})
+
+        # See that the teacher, the student and the gold data fit together, before any long work.
+        model = _load_teacher(teacher, task, lang, gpu_id, rename or {})
         student = Student(config, model, None if vectors is None else str(vectors), seed, max_steps)
         gold, gold_dev = (_read_gold(data, model, column, encoding) for data in (train, dev))
         if names := match_labels(model, gold + gold_dev):
             model.rename(names)
             renamed = ", ".join(f"{old} is {new}" for old, new in names.items())
             say(f"By the gold data, the teacher's {renamed}. --rename can say otherwise.")
-        gold_labels = {label for doc in gold for label in labels_of(doc, model.task)}
+        gold_labels = {label for doc in gold for label in model.labels_in(doc)}
         model.check_names(gold_labels)
-        say(f"The student learns --task {model.task}, with the labels {', '.join(model.labels)}.")
-        if work.is_beside:
-            say(work)
+        labels = ", ".join(model.labels)
+        say(f"The student learns --task {model.task.name}, with the labels {labels}.")
+        if work.replaces:
+            say(work.notice)
 
+        # Label the text.
         identity, teacher_size = model.identify()
-        writer = ShardWriter(work.path / LABELS, model, identity, gold or gold_dev, gold_dev)
-        shards = writer.write(raw, encoding, reuse=not force, quiet=quiet)
+        shards = Shards(work.path / _LABELS, model, identity, gold or gold_dev, gold_dev)
+        shards.write(raw, encoding, reuse=not force, quiet=quiet)
         say(shards)
         if force:
-            remove_work(work.path, kept=shards.files)
+            _remove_work(work.path, kept=shards.files)
 
-        corpus = StudentCorpus(shards, gold, holds_out=not gold_dev, seed=seed or 0)
-        student.plan(corpus, sorted({*model.labels, *shards.labels, *gold_labels}))
-        held = gold_dev or corpus.held_out(model.nlp.vocab)
-        sample = [doc.text for doc in corpus.sample(model.nlp.vocab)]
+        # Train, unless the output holds the finished student of this very run.
+        corpus = StudentCorpus(shards, gold, gold_dev, model.nlp.vocab, seed or 0)
+        student.plan(corpus, {*model.labels, *shards.labels, *gold_labels})
         fitted = None
-        if force or finished_run(path) != student.key:
-            fitted = student.train(held, bool(gold_dev), work.path / STATE, gpu_id, quiet)
+        if force or _finished_run(path) != student.key:
+            fitted = student.train(work.path / _STATE, gpu_id, quiet)
 
+        # Save the student, and compare it as it is loaded with the teacher.
         stack.enter_context(uninterrupted())
         if fitted:
-            save_student(work.folder, fitted.nlp)
+            with work.replace(keep=[_LABELS]) as draft:
+                save_pipeline(saving_privately(fitted.nlp), draft, _PIPELINE)
         saved = work.path if fitted else path
-        nlp, sizes = spacy.load(saved), (teacher_size, student_bytes(saved))
-        say(comparison := compare(model, nlp, held, sample, sizes, is_gold=bool(gold_dev)))
+        nlp, size = spacy.load(saved), sum(file.stat().st_size for file in pipeline_files(saved))
+        say(comparison := compare(model, nlp, corpus, (teacher_size, size)))
         counts = {"labelled_words": shards.words, "dev_repeats": shards.repeats}
         nlp.meta["report"] |= asdict(comparison) | counts
-        save_report(saved, nlp)
+        parts = {saved / "meta.json": nlp.meta, saved / _REPORT: nlp.meta["report"]}
+        write_all_atomically(
+            {at: srsly.json_dumps(x, indent=2).encode() for at, x in parts.items()}
+        )
+
         if fitted and fitted.interrupted:
             say("Stopped early, with the best student so far. --resume trains it further.")
         else:
-            remove_work(work.path)
-            remove_work(path)
+            _remove_work(work.path)
+            _remove_work(path)
             if fitted:
                 work.finish()
             saved = path
@@ -158,14 +171,13 @@ def distill(
         return spacy.load(saved)
 
 
-def load_teacher(
+def _load_teacher(
     given: str | PathLike[str] | Language,
     task: str | None,
     lang: str | None,
     gpu_id: int,
     rename: Mapping[str, str],
 ) -> Teacher:
-    """A spaCy pipeline or a Hugging Face classifier as a teacher, with its labels renamed."""
     if isinstance(given, Language):
         teacher = teacher_from_pipeline("in memory", given, task)
     elif is_pipeline(name := str(given)):
@@ -176,24 +188,23 @@ def load_teacher(
     return teacher
 
 
-def is_pipeline(name: str) -> bool:
-    """Whether a name stands for a spaCy pipeline, and not for a Hugging Face model."""
-    path = Path(name)
-    if path.is_file():
-        raise CtxembError(
-            f"The teacher {name} is a file. If it is a Flair tagger, make a pipeline of it first: "
-            f"ctxemb import flair-tagger {name} --output DIR"
-        )
-    if path.exists():
-        return not (path / "config.json").is_file()
-    # A mistyped folder must not be sent to the hub as an id.
-    is_local = len(path.parts) > 1 and Path(path.parts[0]).exists()
-    return is_local or name.isidentifier() or not HUB_ID.fullmatch(name)
-
-
 def _read_gold(data: Data | None, teacher: Teacher, column: Column, encoding: str) -> list[Doc]:
     if data is None:
         return []
-    multilabel = teacher.is_multilabel if teacher.annotation == "categories" else None
-    options = ReadOptions(teacher.task, column, encoding, multilabel)
-    return LabelledData.read(get_task(teacher.task), data, teacher.nlp, options).docs
+    multilabel = teacher.is_multilabel if teacher.classes else None
+    options = ReadOptions(teacher.task.annotation.name, column, encoding, multilabel)
+    return LabelledData.read(teacher.task, data, teacher.nlp, options).docs
+
+
+def _finished_run(folder: Path) -> str | None:
+    """The key of the run whose student the folder holds, if it was trained to the end."""
+    report = read_meta(folder).get("report", {})
+    return None if report.get("interrupted") else report.get("run")
+
+
+def _remove_work(folder: Path, kept: Iterable[Path] = ()) -> None:
+    """Delete the teacher's labels, which hold the raw text, and the state of training."""
+    for file in set(files_matching(folder, *_WORK)) - set(kept):
+        file.unlink()
+    with suppress(OSError):  # This succeeds only if it is empty now.
+        (folder / _LABELS).rmdir()

@@ -1,4 +1,4 @@
-"""The text for the teacher: strings, files of raw text, or what `ctxemb annotate` wrote."""
+"""Text without labels, as `distill` and `train` take it: strings, files, or `annotate`'s output."""
 
 import json
 import re
@@ -9,9 +9,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
-from ...corpora.text import cut_passages, read_passages
-from ...errors import CtxembError
-from ...io.files import is_pipe, list_files, read_lines
+from ..corpora.text import cut_passages, read_passages
+from ..errors import CtxembError
+from ..io.files import is_pipe, list_files, read_lines
 
 Texts = str | PathLike[str] | Iterable[str | PathLike[str]]
 

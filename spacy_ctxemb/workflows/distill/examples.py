@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
+from math import ceil
 from pathlib import Path
 
 from spacy.language import Language
@@ -11,8 +12,7 @@ from spacy.training import Example
 from spacy.vocab import Vocab, create_vocab
 
 from ...corpora.reader import unannotated
-from .shard_file import read_shard
-from .shards import Shards
+from .shards import Shards, read_shard
 
 # This many shards are shuffled together, and no more are ever in memory.
 _POOL = 8
@@ -26,21 +26,29 @@ _SAMPLE_TEXTS = 200
 class StudentCorpus:
     """A corpus for spaCy's training loop. Each call is one pass over the text, in a new order.
 
-    holds_out: whether to keep some of the teacher's Docs out of training, for `held_out`.
+    dev: gold Docs to score on. Without any, some of the teacher's are kept out of training for it.
     """
 
-    def __init__(self, shards: Shards, gold: Sequence[Doc], *, holds_out: bool, seed: int) -> None:
+    def __init__(
+        self, shards: Shards, gold: Sequence[Doc], dev: Sequence[Doc], vocab: Vocab, seed: int
+    ) -> None:
         self.files, self._random = shards.files, random.Random(seed)
         self.gold, self._gold_docs = DocBin(docs=gold), list[Doc]()
         gold_words = sum(map(len, gold))
         self._repeats = min(max(_GOLD_SHARE * shards.words / (gold_words or 1), 1), _MOST_REPEATS)
         self.words = shards.words + gold_words
         largest = sorted(self.files, key=lambda file: -file.stat().st_size)
-        self._largest, self._held_files = largest[0], largest[:_HELD_SHARDS] if holds_out else []
+        self._largest, self._held_files = largest[0], [] if dev else largest[:_HELD_SHARDS]
+        self.is_dev_gold = bool(dev)
+        self.dev = dev or [doc for file in self._held_files for doc in self._divide(file, vocab)[1]]
 
-    def held_out(self, vocab: Vocab) -> list[Doc]:
-        """The teacher's Docs that the student never learns from."""
-        return [doc for file in self._held_files for doc in self._divide(file, vocab)[1]]
+    def dev_examples(self, nlp: Language) -> Iterator[Example]:
+        """Gold data keeps its tokens, and the teacher's text gets the student's own."""
+        for doc in self.dev:
+            if self.is_dev_gold:
+                yield Example(unannotated(doc, True, nlp.vocab), doc)
+            else:
+                yield Example(nlp.make_doc(doc.text), doc)
 
     def sample(self, vocab: Vocab) -> list[Doc]:
         """The Docs of one shard."""
@@ -51,7 +59,7 @@ class StudentCorpus:
         self._gold_docs = self._gold_docs or list(self.gold.get_docs(nlp.vocab))
         gold = cycle(self._random.sample(self._gold_docs, len(self._gold_docs)))
         files = self._random.sample(self.files, len(self.files))
-        pools = -(-len(files) // _POOL)
+        pools = ceil(len(files) / _POOL)
         has_same_tokens = all(
             [token.text for token in doc] == [token.text for token in nlp.make_doc(doc.text)]
             for doc in self.sample(_vocab_for_a_while(nlp))[:_SAMPLE_TEXTS]
@@ -64,14 +72,13 @@ class StudentCorpus:
             while docs:
                 reference = docs.pop()
                 # The student must learn on the tokens that its own tokenizer will give it.
-                doc = (
-                    unannotated(reference, False)
-                    if has_same_tokens
-                    else nlp.make_doc(reference.text)
-                )
-                yield Example(doc, reference)
+                if has_same_tokens:
+                    yield Example(unannotated(reference, False), reference)
+                else:
+                    yield Example(nlp.make_doc(reference.text), reference)
 
     def _divide(self, file: Path, vocab: Vocab) -> tuple[list[Doc], list[Doc]]:
+        """The Docs of a shard that the student learns from, and those that are held out."""
         kept, held, words = [], [], 0
         for number, doc in enumerate(read_shard(file, vocab)):
             if file in self._held_files and number % _HELD_EVERY == 1 and words < _HELD_WORDS:
@@ -80,11 +87,6 @@ class StudentCorpus:
             else:
                 kept.append(doc)
         return kept, held
-
-
-def input_for(nlp: Language, reference: Doc, is_gold: bool) -> Doc:
-    """A Doc to score a student on. Gold data keeps its tokens, and a teacher's text does not."""
-    return unannotated(reference, True, nlp.vocab) if is_gold else nlp.make_doc(reference.text)
 
 
 def _vocab_for_a_while(nlp: Language) -> Vocab:

@@ -1,13 +1,11 @@
-"""The labelled data of a distillation, and making its labels agree with the teacher's."""
+"""Making the teacher's names for its labels agree with those of the gold data."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 from spacy.tokens import Doc
 
-from ...corpora.reader import unannotated
-from ...corpora.summary import labels_of
 from ...errors import CtxembError, warn
 from .teacher import Teacher
 
@@ -23,30 +21,30 @@ def match_labels(teacher: Teacher, gold: Sequence[Doc]) -> dict[str, str]:
     under other names. If each side still has labels that the other lacks, they may be the same
     under two names, and only the user can say.
     """
-    ours = {label for doc in gold for label in labels_of(doc, teacher.task)}
+    ours = {label for doc in gold for label in teacher.labels_in(doc)}
     names = _by_letter_case(teacher, ours)
     theirs = {names.get(label, label) for label in teacher.labels}
     extra = sorted(theirs - ours - set(teacher.renamed.values()))
     if ours <= theirs:
-        if gold and teacher.annotation == "spans" and extra:
+        if gold and teacher.finds_spans and extra:
             warn(
                 f"The gold data has no {', '.join(extra)}, which the teacher gives. To leave one "
                 f"out, pass --rename {extra[0]}= with no new name."
             )
         return names
-    is_exclusive = teacher.annotation == "categories" and not teacher.is_multilabel
+    is_exclusive = not (teacher.target or teacher.is_multilabel)
     if is_exclusive and not teacher.renamed and (agreed := _by_agreement(teacher, gold, ours)):
         return agreed
-    if teacher.annotation != "categories":
+    if teacher.target:
         # A label cannot be another name for a gold one if the teacher never gives it on such texts.
-        texts = (doc for doc in gold if not theirs.issuperset(labels_of(doc, teacher.task)))
-        labelled = _labelled(teacher, islice(texts, _SAMPLE_TEXTS))
-        given = {label for doc in labelled for label in labels_of(doc, teacher.task)}
+        texts = (doc for doc in gold if not theirs.issuperset(teacher.labels_in(doc)))
+        labelled = teacher.label_anew(islice(texts, _SAMPLE_TEXTS))
+        given = {label for doc in labelled for label in teacher.labels_in(doc)}
         extra = [label for label in extra if label in given]
     lacking = ", ".join(sorted(ours - theirs))
     if extra or not theirs & ours:
         label = (extra or teacher.own_labels)[0]
-        drop = f" --rename {label}= leaves it out." if teacher.annotation == "spans" else ""
+        drop = f" --rename {label}= leaves it out." if teacher.finds_spans else ""
         raise CtxembError(
             f"The labels clash: only the teacher has {', '.join(extra or sorted(theirs))}, and "
             f"only the gold data has {lacking}. Give the teacher's labels the data's names with "
@@ -65,17 +63,13 @@ def _by_letter_case(teacher: Teacher, ours: set[str]) -> dict[str, str]:
     return {old: new for old, new in names.items() if old != new}
 
 
-def _labelled(teacher: Teacher, gold: Iterable[Doc]) -> list[Doc]:
-    return teacher.label([unannotated(doc, True, teacher.nlp.vocab) for doc in gold])
-
-
 def _by_agreement(teacher: Teacher, gold: Sequence[Doc], ours: set[str]) -> dict[str, str]:
     names = {}
     for label in sorted(ours):
         sample = islice(
             (doc for doc in gold if doc.cats.get(label)), _SAMPLE_TEXTS // len(ours) + 1
         )
-        docs = _labelled(teacher, sample)
+        docs = teacher.label_anew(sample)
         answers = Counter(max(doc.cats, key=doc.cats.__getitem__) for doc in docs)
         (answer, count), *_ = answers.most_common()
         if count >= _CLEAR_MAJORITY * len(docs):

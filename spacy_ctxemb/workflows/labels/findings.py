@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..analysis.errors import Record, render_records
-from ..corpora.origin import Origin
-from ..io.files import printable
-from ..tasks import get_task
-from ..tasks.answers import AnyAnswer, text_key
+from ...analysis.errors import render_records
+from ...corpora.origin import Origin
+from ...io.files import printable
+from ...tasks import get_task
+from ...tasks.answers import AnyAnswer, Record, text_key
 from .labelling_tools import json_lines
 
 _PAGE_ROWS = 500
@@ -52,14 +52,14 @@ class Review:
 
 def render_lines(review: Review) -> str:
     """A JSON record for each finding. Of a sentence's tags, only the disputed ones are listed."""
-    annotation = get_task(review.task).annotation
+    task = get_task(review.task)
 
     def listed(text: str, own: Iterable[AnyAnswer], rival: Iterable[AnyAnswer]) -> list[Any]:
-        if annotation.has_classes:
+        if task.annotation.has_classes:
             return sorted(answer.label for answer in own)
         return [
             {"start": a.start, "end": a.end, "text": text[a.start : a.end], "label": a.label}
-            for a in sorted(set(own) - set(rival) if annotation.is_token_tags else own)
+            for a in sorted(set(own) - set(rival) if task.is_dense else own)
         ]
 
     def line(finding: Finding) -> dict[str, Any]:
@@ -120,14 +120,14 @@ def _described(finding: Finding, task: str) -> list[str]:
     details = [record.text, "the model agrees" if gold == found else change]
     lines = [f"  {finding.suspicion:.2f}  {_place(finding)}"]
     lines += [f"        {_shortened(detail)}" for detail in details]
-    return [printable(line, keep="") for line in lines]
+    return [printable(line) for line in lines]
 
 
 def _shortened(text: str) -> str:
     line = " ".join(text.split())
-    return line[:_LINE_WIDTH] + "..." * (len(line) > _LINE_WIDTH)
+    return f"{line[:_LINE_WIDTH]}..." if len(line) > _LINE_WIDTH else line
 
 
 def _place(finding: Finding) -> str:
     others = "; ".join(map(str, finding.conflicts))
-    return f"{finding.origin}" + f" (labelled otherwise in {others})" * bool(others)
+    return f"{finding.origin} (labelled otherwise in {others})" if others else str(finding.origin)

@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import Any
 from xml.etree import ElementTree
 
+from ...tasks import get_task
 from .uncertainty import Mark
 
 
@@ -39,12 +40,12 @@ class Suggestions:
     """The chosen texts, the most useful first, and what a labelling tool must know about them.
 
     component: the one whose confidences chose them. labels: all that it can give.
-    read: how many texts there were to choose from.
+    task: one that can read the labels back. read: how many texts there were to choose from.
     """
 
     items: list[Suggestion]
     component: str
-    annotation: str
+    task: str
     labels: tuple[str, ...]
     multilabel: bool
     read: int
@@ -52,7 +53,7 @@ class Suggestions:
     @property
     def are_classes(self) -> bool:
         """Whether the labels are on whole texts."""
-        return self.annotation == "categories"
+        return get_task(self.task).annotation.has_classes
 
 
 def _prodigy(suggestions: Suggestions) -> str:

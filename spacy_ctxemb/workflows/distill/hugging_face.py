@@ -5,14 +5,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from spacy.tokens import Doc, Span
-from torch import Tensor
 
 from ...errors import CtxembError
+from ...io.extras import Tensor, torch
 from ...io.hub import load_model, load_tokenizer, read_config
 from ...nn.matmul import has_bfloat16
 from ...predict.packing import alike_groups, starts_of
+from ...tasks import get_task
 from ...text.languages import blank_pipeline
 from ...text.sentences import Context, word_texts
 from ...text.tags import OUTSIDE, span_labels, spans_from_tags, split_tag
@@ -56,16 +56,17 @@ def teacher_from_hub(
     if not reads_words:
         is_multilabel = config.problem_type == "multi_label_classification"
         run = partial(reader.classify, labels, is_multilabel)
-        teacher = make("textcat", labels, run, is_multilabel=is_multilabel)
+        teacher = make(get_task("textcat"), run, classes=labels, is_multilabel=is_multilabel)
     elif OUTSIDE in labels:
         # Some models name only the kind of entity, without B- and I-.
         tags = [label if split_tag(label) else f"I-{label}" for label in labels]
-        kind = "chunk" if task == "chunk" else "ner"
-        teacher = make(kind, span_labels(tags), partial(reader.find_spans, tags))
+        kind = get_task("chunk" if task == "chunk" else "ner")
+        run = partial(reader.find_spans, tags)
+        teacher = make(kind, run, marks=span_labels(tags), target="ents")
     else:
-        teacher = make("pos", labels, partial(reader.tag, labels), target="tag")
-    if task not in (None, teacher.task):
-        raise CtxembError(f"The teacher {name} can teach --task {teacher.task}, but not {task}.")
+        teacher = make(get_task("pos"), partial(reader.tag, labels), marks=labels, target="tag")
+    if task not in (None, own := teacher.task.name):
+        raise CtxembError(f"The teacher {name} can teach --task {own}, but not {task}.")
     teacher.rename(rename)
     return teacher
 
