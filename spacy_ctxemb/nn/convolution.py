@@ -1,20 +1,15 @@
-"""Convolution over sequences that are laid end to end.
-
-An index says which rows each window holds, so one layer serves every kind of window.
-"""
+"""Convolution over sequences that are laid end to end. `predict/convolution.py` has the windows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..predict.packing import Indices, positions_within, starts_of
+from ..predict.convolution import Windows
 from .matmul import linear
 
-PADDING = -1
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
     "tanh": torch.tanh,
@@ -24,46 +19,6 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": functional.gelu,
     "identity": torch.positive,
 }
-
-
-@dataclass(frozen=True)
-class Windows:
-    """The windows of a batch.
-
-    rows: (windows, width), the rows in each window, with `PADDING` outside the sequence.
-    counts: (sequences,), the number of windows in each sequence.
-    centres: (windows,), the row that stands for each window.
-    """
-
-    rows: Indices
-    counts: Indices
-    centres: Indices
-
-
-def sliding_windows(lengths: Indices, width: int, padding: str, stride: int = 1) -> Windows:
-    """Windows of neighbouring rows.
-
-    padding: "wide" gives every window that holds a row, and "same" gives one around each row.
-        "narrow" gives only full windows, but one padded window for a sequence that is too short.
-    """
-    margin = {"wide": width - 1, "same": (width - 1) // 2, "narrow": 0}[padding]
-    places = lengths if padding == "same" else np.maximum(lengths + 2 * margin - width + 1, 1)
-    counts = -(-places // stride) * (lengths > 0)
-    within = (stride * positions_within(counts) - margin)[:, None] + np.arange(width)
-    starts, sizes = np.repeat(starts_of(lengths), counts), np.repeat(lengths, counts)
-    rows = np.where((within >= 0) & (within < sizes[:, None]), within + starts[:, None], PADDING)
-    return Windows(rows, counts, starts + within[:, (width - 1) // 2].clip(0, sizes - 1))
-
-
-def ancestor_windows(lengths: Indices, heads: Indices, width: int) -> Windows:
-    """Windows that hold a row, its head, that one's head and so on (Ma et al. 2015).
-
-    heads: (rows,), the head of each row in a dependency tree. A root has `PADDING`.
-    """
-    columns, heads = [np.arange(len(heads))], np.append(heads, PADDING)
-    for _ in range(width - 1):
-        columns.append(heads[columns[-1]])
-    return Windows(np.stack(columns, axis=1), lengths, columns[0])
 
 
 class Convolution(nn.Module):

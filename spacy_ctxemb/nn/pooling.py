@@ -6,21 +6,22 @@ import torch
 from torch import Tensor
 
 
-def pool(features: Tensor, segments: Tensor, count: int, reduction: str) -> Tensor:
-    """(rows, filters) to (count, filters), by the reduction "amax", "amin" or "mean".
+def pool(features: Tensor, segments: Tensor, count: int, reduction: str, k: int = 1) -> Tensor:
+    """(rows, filters) to (count, k x filters), by "amax", "amin", "mean", "sum" or "k_max".
 
     segments: (rows,), the segment that each row belongs to, from 0 to `count` - 1.
     """
-    index = segments[:, None].expand_as(features)
+    if reduction == "k_max":
+        return _k_max_pool(features, segments, count, k)
     pooled = features.new_zeros(count, features.shape[1])
+    if reduction == "sum":
+        return pooled.index_add(0, segments, features)
+    index = segments[:, None].expand_as(features)
     return pooled.scatter_reduce(0, index, features, reduction, include_self=False)
 
 
-def k_max_pool(features: Tensor, segments: Tensor, count: int, k: int) -> Tensor:
-    """(rows, filters) to (count, k x filters): each filter's k largest values, in text order.
-
-    `segments` is as for `pool`. A segment of fewer than k rows is filled up with zeros.
-    """
+def _k_max_pool(features: Tensor, segments: Tensor, count: int, k: int) -> Tensor:
+    """Each filter's k largest values, in text order. Zeros fill up a segment of fewer rows."""
     rows, filters = features.shape
     with torch.no_grad():
         left, chosen = features.clone(), []

@@ -11,20 +11,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
-import torch
 from spacy.pipeline.tok2vec import Tok2VecListener
 from spacy.tokens import Doc
 from spacy.util import minibatch
-from torch import Tensor
-from torch.nn import functional
 from tqdm import tqdm
 
 from ..errors import CtxembError
+from ..io.extras import Tensor, torch
+from ..layers.bridge import concatenate, gradients, on_host
 from ..layers.heads.classifier import Classifier, ClassifierOptions, word_readers
-from ..layers.heads.text_mean import mean_vectors
 from ..layers.options import options_of
-from ..layers.shim import module_of
-from ..nn.heads.text_prototypes import SCALE, TextPrototypes
+from ..layers.shim import network_of
+from ..predict.classifiers import SCALE
 from ..text.class_phrases import class_phrases
 from ..training.prototypes import (
     cluster,
@@ -33,6 +31,7 @@ from ..training.prototypes import (
     left_out_cosines,
     names_agree,
     propagate,
+    unit_rows,
 )
 
 # The models are compared on a quarter of the words, within these bounds.
@@ -125,13 +124,13 @@ class Reading:
     prepare: Callable[[Iterable[Doc]], Iterable[Doc]]
     progress: bool = False
 
-    @torch.no_grad()
     def means(self, model: Classifier, docs: Sequence[Doc]) -> Tensor:
         """The mean of each Doc's word vectors, as (Docs, width) on the CPU."""
         shown = tqdm(docs, "Embedding", unit=" texts", delay=2, disable=not self.progress)
         batches = minibatch(self.prepare(shown), 256)  # type: ignore[no-untyped-call]
         readers = chain.from_iterable(word_readers(model, batch) for batch in batches)
-        return torch.cat([mean_vectors(reader).cpu() for reader in readers])
+        with gradients(False):
+            return torch.from_numpy(on_host(concatenate([each.means() for each in readers], 0)))
 
 
 def can_compare(data: Labelled) -> bool:
@@ -150,7 +149,6 @@ def is_clearly_better(model: Classifier, usual: Classifier, data: Labelled, how:
     return own > _CLEARLY_MORE * others
 
 
-@torch.no_grad()
 def place_classes(
     model: Classifier,
     labels: Sequence[str],
@@ -163,7 +161,7 @@ def place_classes(
 
     Returns what is to join the batches, and the familiarity of texts that placed no class.
     """
-    module, sample = module_of(model, TextPrototypes), data.even_sample(_PLACING_WORDS)
+    module, sample = network_of(model, is_train=True), data.even_sample(_PLACING_WORDS)
     is_exclusive = options_of(model, ClassifierOptions).exclusive_classes
     names, raw_docs = _names(labels, evidence, make_doc), _first_words(evidence.raw_docs)
     _check_each_is_known(labels, data, names, evidence)
@@ -171,16 +169,16 @@ def place_classes(
     means = how.means(model, list(chain(*groups)))
     # Names alone are too few, and too unlike the texts, to show what those have in common.
     centre = common_part(means) if sample.docs or raw_docs else torch.zeros(means.shape[1])
-    texts, named, raw = torch.split(functional.normalize(means - centre), list(map(len, groups)))
+    texts, named, raw = torch.split(unit_rows(means - centre), list(map(len, groups)))
 
-    to_names = texts @ functional.normalize(names.truths.T @ named).T
+    to_names = texts @ unit_rows(names.truths.T @ named).T
     has_name, has_texts = names.truths.any(dim=0), sample.truths.any(dim=0)
     if not names_agree(to_names[:, has_name], sample.truths[:, has_name]):
         rows = names.truths[:, ~has_texts].any(dim=1).nonzero()[:, 0].tolist()
         names, named = names.at(rows), named[rows]
     sums = sample.truths.T @ texts + names.truths.T @ named
     cosines = left_out_cosines(texts, sample.truths, sums)
-    prototypes, bias = functional.normalize(sums), torch.zeros(len(labels))
+    prototypes, bias = unit_rows(sums), torch.zeros(len(labels))
     extras = [Extras(names, min(len(names.docs) / max(len(data.docs), 1), 1.0))]
 
     if not is_exclusive:
@@ -192,7 +190,7 @@ def place_classes(
         cosines = left_out_cosines(
             torch.cat([texts, raw]), torch.cat([sample.truths, chances]), sums
         )
-        prototypes = functional.normalize(sums)
+        prototypes = unit_rows(sums)
         if sample.docs:
             known = torch.cat([texts, named, prototypes])
             truths = torch.cat([sample.truths, names.truths, torch.eye(len(labels))])
@@ -205,12 +203,11 @@ def place_classes(
     if any(isinstance(layer, Tok2VecListener) for layer in model.walk()):
         extras = []
     module.centre.copy_(centre)
-    module.prototypes.copy_(prototypes)
-    module.bias.copy_(SCALE * bias)
+    module.prototypes.data.copy_(prototypes)
+    module.bias.data.copy_(SCALE * bias)
     return extras, (cosines + bias).amax(dim=1)
 
 
-@torch.no_grad()
 def move_classes(
     model: Classifier, data: Labelled, is_new: Tensor, typical: float | None, how: Reading
 ) -> None:
@@ -219,10 +216,10 @@ def move_classes(
     Nothing else changes, so a class without texts keeps all that is not nearer to one of these.
     is_new: (labels,). typical: the median familiarity of the old classes' texts, if it is known.
     """
-    module, sample = module_of(model, TextPrototypes), data.even_sample(_PLACING_WORDS)
+    module, sample = network_of(model, is_train=True), data.even_sample(_PLACING_WORDS)
     device, truths = module.bias.device, sample.truths
     texts = module.directions(how.means(model, sample.docs).to(device)).cpu()
-    known = _OLD_PROTOTYPE_TEXTS * functional.normalize(module.prototypes.cpu()) * ~is_new[:, None]
+    known = _OLD_PROTOTYPE_TEXTS * unit_rows(module.prototypes.data.cpu()) * ~is_new[:, None]
     sums = known + truths.T @ texts
     cosines = left_out_cosines(texts, truths, sums)
     if options_of(model, ClassifierOptions).exclusive_classes:
@@ -232,9 +229,9 @@ def move_classes(
     else:
         bias = -_boundaries(cosines, truths, cosines[:0])
     moved = (truths >= 0.5).any(dim=0)
-    module.prototypes[moved] = functional.normalize(sums[moved]).to(device)
-    module.bias[moved] = SCALE * bias[moved].to(device)
-    module.ngrams.output.bias[is_new] = 0.0
+    module.prototypes.data[moved] = unit_rows(sums[moved]).to(device)
+    module.bias.data[moved] = SCALE * bias[moved].to(device)
+    module.ngrams.output.bias.data[is_new] = 0.0
 
 
 def _names(labels: Sequence[str], evidence: ClassEvidence, make: Callable[[str], Doc]) -> Labelled:
@@ -278,4 +275,4 @@ def _surest(docs: list[Doc], chances: Tensor) -> Labelled:
     """The raw texts whose best class is furthest ahead. Most texts of no class are left out so."""
     best, second = chances.topk(2).values.unbind(dim=1)
     rows = (best - second).argsort(descending=True)[: math.ceil(_SURE_SHARE * len(docs))]
-    return Labelled(docs, functional.normalize(chances.square(), p=1)).at(rows.tolist())
+    return Labelled(docs, torch.nn.functional.normalize(chances.square(), p=1)).at(rows.tolist())

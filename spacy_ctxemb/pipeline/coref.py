@@ -4,15 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from spacy.language import Language
 from spacy.tokens import Doc, Span
 from spacy.training import Example
 from spacy.vocab import Vocab
 from thinc.types import Floats2d
-from torch import Tensor
 
 from ..errors import CtxembError, check_rates, warn
+from ..io.extras import Tensor, torch
 from ..layers.bridge import Embedder
 from ..layers.heads.antecedent_ranker import AntecedentRankerOptions, Extent, Resolver
 from ..layers.heads.word_features import loss_and_gradient
@@ -68,7 +67,8 @@ class CoreferenceResolver(LabellingPipe):
         crossing = 0
         for example in get_examples():
             ends = self._cut([example.predicted]).lengths.cumsum()
-            extents = np.array(list(_gold_mentions(example)), np.int64).reshape(-1, 2)
+            gold = _gold_mentions(example, WordPlaces([example.predicted]), 0)
+            extents = np.array(list(gold), np.int64).reshape(-1, 2)
             crossing += int(np.diff(ends.searchsorted(extents, side="right")).astype(bool).sum())
             for cluster in clusters_of(example.reference):
                 kinds.add(CLUSTER if len(cluster) > 1 else SINGLETON)
@@ -96,32 +96,29 @@ class CoreferenceResolver(LabellingPipe):
     ) -> tuple[float, list[Floats2d]]:
         """The loss of a hundred words, and its gradient for the model's output, `scores`."""
         examples = list(examples)
-        words = WordPlaces(DocBatch(example.predicted for example in examples))
+        words = WordPlaces(docs := DocBatch(example.predicted for example in examples))
+        golds = [_gold_mentions(example, words, number) for number, example in enumerate(examples)]
 
         def compute_loss(features: Tensor) -> Tensor:
-            losses = [
-                Resolver(self.model, example.predicted, own).loss(_gold_mentions(example))
-                for number, example in enumerate(examples)
-                if len(own := features[words.of_doc(number)])
-            ]
-            return torch.stack(losses).sum() * 100 / len(features)
+            return Resolver(self.model, docs, features).loss(golds) * 100 / len(features)
 
         return loss_and_gradient(self.model, scores, words.rows, compute_loss)
 
     def predict(self, docs: Iterable[Doc]) -> list[Clusters]:
         """Each Doc's clusters, with the confidence of each mention. No Doc is changed."""
-        docs = DocBatch(docs)
-        return [self._resolve(*each) for each in zip(docs, self._predict_scores(docs), strict=True)]
-
-    def _resolve(self, doc: Doc, scores: Floats2d) -> Clusters:
-        if not len((words := WordPlaces([doc])).rows):
-            return []
-        resolver = Resolver(self.model, doc, self._word_features([doc], [scores]))
-        return [
-            {words.span(0, first, last + 1): chance for (first, last), chance in cluster.items()}
-            for cluster in resolver.clusters(self.threshold)
-            if len(cluster) > 1 or SINGLETON in self.labels
-        ]
+        words = WordPlaces(docs := DocBatch(docs))
+        scores, found = self._predict_scores(docs), [Clusters() for _ in docs]
+        if not len(words.rows):
+            return found
+        with torch.no_grad():
+            resolver = Resolver(self.model, docs, self._word_features(docs, scores))
+            by_doc = resolver.clusters(self.threshold)
+        for number, clusters in enumerate(by_doc):
+            for cluster in clusters:
+                if len(cluster) > 1 or SINGLETON in self.labels:
+                    spans = (words.span(number, first, last + 1) for first, last in cluster)
+                    found[number].append(dict(zip(spans, cluster.values(), strict=True)))
+        return found
 
     def set_annotations(self, docs: Iterable[Doc], scores: list[Clusters]) -> None:
         """Replace each Doc's clusters, and store the confidences."""
@@ -132,12 +129,11 @@ class CoreferenceResolver(LabellingPipe):
                 store_span_confidences(self.score_attr, self.name, cluster.items())
 
 
-def _gold_mentions(example: Example) -> dict[Extent, int]:
-    """The number of each gold mention's cluster, by its place among the predicted Doc's words."""
-    words = WordPlaces([example.predicted])
+def _gold_mentions(example: Example, words: WordPlaces, number: int) -> dict[Extent, int]:
+    """Each gold mention's cluster, by its place among the words. number: of the predicted Doc."""
     return {
-        (place.start, place[-1]): number
-        for number, cluster in enumerate(clusters_of(example.reference))
-        for mention in aligned_spans(example, cluster)
-        if (place := words.of(0, mention))
+        (place.start, place[-1]): cluster
+        for cluster, mentions in enumerate(clusters_of(example.reference))
+        for mention in aligned_spans(example, mentions)
+        if (place := words.of(number, mention))
     }

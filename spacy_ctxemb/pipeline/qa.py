@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
 from spacy.language import Language
 from spacy.tokens import Doc, Span
 from spacy.training import Example
 from spacy.vocab import Vocab
 from thinc.types import Floats2d
-from torch import Tensor
 
 from ..errors import CtxembError, check_sizes, warn
+from ..io.extras import Tensor, torch
 from ..layers.bridge import Embedder, check_listeners
-from ..layers.heads.bidaf import BiDAFOptions, question_and_context_lengths, score_contexts
-from ..layers.heads.word_features import loss_and_gradient
+from ..layers.heads.bidaf import MOST_QUESTION_WORDS, BiDAFOptions
+from ..layers.heads.text_pair import word_matches
+from ..layers.heads.word_features import copy_to_host, loss_and_gradient
 from ..layers.options import reach_of
-from ..nn.heads.bidaf import AnswerScores, log_partition
+from ..layers.shim import network_of
+from ..predict.packing import Indices
 from ..text.answers import ANSWER_KEY, ANSWER_LABEL
-from ..text.pairs import join_pair, texts_of
+from ..text.pairs import join_pair, pair_lengths, texts_of
 from ..text.pieces import PIECE_CHARACTERS, Pieces
 from ..text.sentences import DocBatch, word_rows
 from ..training.qa_scorer import score_answers
@@ -28,6 +29,9 @@ from .confidence import register_confidence, store_span_confidences
 from .gold import aligned_spans
 from .trainable import LabellingPipe, require_model
 from .word_places import WordPlaces
+
+if TYPE_CHECKING:
+    from ..nn.heads.bidaf import AnswerScores
 
 # The label of a component that has seen questions without an answer, and so may give none.
 NO_ANSWER = "no answer"
@@ -50,7 +54,7 @@ class QuestionAnswerer(LabellingPipe):
         score_attr: str = "ctxemb_score",
         scorer: Callable[..., dict[str, Any]] | None = None,
     ) -> None:
-        require_model(name, model, BiDAFOptions, "spacy-ctxemb.BiDAF.v1")
+        self._options = require_model(name, model, BiDAFOptions, "spacy-ctxemb.BiDAF.v1")
         check_sizes(top=top)
         super().__init__(vocab, model, name, scorer or score_answers)
         self.top, self.score_attr = top, score_attr
@@ -86,12 +90,12 @@ class QuestionAnswerer(LabellingPipe):
             losses = []
             for example, own in zip(filled, self._score(docs, features, True), strict=True):
                 if right := self._gold_scores(example, own):
-                    losses.append(log_partition(own) - torch.stack(right).logsumexp(dim=0))
+                    losses.append(own.log_partition() - torch.stack(right).logsumexp(dim=0))
             return torch.stack(losses).mean() if losses else None
 
         return loss_and_gradient(self.model, scores, word_rows(docs), compute_loss)
 
-    def _gold_scores(self, example: Example, scores: AnswerScores) -> list[Tensor]:
+    def _gold_scores(self, example: Example, scores: "AnswerScores") -> list[Tensor]:
         """The score of each right answer. There are none if the example is not annotated."""
         if (gold := example.reference.spans.get(ANSWER_KEY)) is None:
             return []
@@ -106,51 +110,51 @@ class QuestionAnswerer(LabellingPipe):
             warn(f"{self.name}: some answers lie outside their context, and are not learned.")
         return [scores.starts[at.start - first] + scores.ends[at[-1] - first] for at in inside]
 
-    def _score(self, docs: Sequence[Doc], features: Tensor, is_train: bool) -> list[AnswerScores]:
-        found = score_contexts(self.model, docs, features, is_train)
-        if NO_ANSWER in self.labels or is_train:
-            return found
-        return [each._replace(none=torch.full_like(each.none, -math.inf)) for each in found]
+    def _score(self, docs: Sequence[Doc], features: Tensor, is_train: bool) -> list["AnswerScores"]:
+        lengths, network = _question_and_context_lengths(docs), network_of(self.model, is_train)
+        matches = torch.as_tensor(word_matches(docs, lengths), device=features.device)
+        dropout = self._options.dropout if is_train else 0.0
+        return list(
+            network.score_contexts(features, matches, lengths, self._options.window, dropout)
+        )
 
-    @torch.no_grad()
     def predict(self, docs: Iterable[Doc]) -> list[dict[Span, float]]:
         """Each Doc's answers with their probabilities, the best first. No Doc is changed."""
         docs = list(docs)
-        question_and_context_lengths(docs)
+        _question_and_context_lengths(docs)
         check_listeners(self.model, docs)
-        can_cut = reach_of(self.model) != "doc"
+        filled, can_cut = list(filter(len, docs)), reach_of(self.model) != "doc"
         long = {id(doc) for doc in docs if can_cut and characters_in(doc) > PIECE_CHARACTERS}
-        short = iter(self._read([doc for doc in docs if len(doc) and id(doc) not in long]))
-        return [
-            self._best_answers(doc, self._read_long(doc) if id(doc) in long else next(short))
-            if len(doc)
-            else {}
-            for doc in docs
-        ]
+        with torch.no_grad():
+            short = iter(self._read([doc for doc in filled if id(doc) not in long]))
+            found = [self._read_long(doc) if id(doc) in long else next(short) for doc in filled]
+        scores = iter(copy_to_host(found))
+        return [self._best_answers(doc, next(scores)) if len(doc) else {} for doc in docs]
 
-    def _read(self, docs: Sequence[Doc]) -> list[AnswerScores]:
+    def _read(self, docs: Sequence[Doc]) -> list["AnswerScores"]:
         if not (batch := DocBatch(docs)):
             return []
         return self._score(batch, self._word_features(batch, self.model.predict(batch)), False)
 
-    def _read_long(self, doc: Doc) -> AnswerScores:
+    def _read_long(self, doc: Doc) -> "AnswerScores":
         """Each piece of a long context is read by itself, beside the question."""
         question, context = (text.as_doc() for text in texts_of(doc))
         pieces = Pieces(context, cut_sentences=True)
         filled = (piece for piece in map(pieces.doc, range(len(pieces))) if len(word_rows([piece])))
         parts = [self._read([join_pair(question, piece)])[0] for piece in filled]
         starts, ends, none = zip(*parts, strict=True)
-        return AnswerScores(torch.cat(starts), torch.cat(ends), torch.stack(none).min())
+        return parts[0]._make([torch.cat(starts), torch.cat(ends), torch.stack(none).min()])
 
-    def _best_answers(self, doc: Doc, scores: AnswerScores) -> dict[Span, float]:
-        scores = AnswerScores(*(each.cpu().double() for each in scores))
-        words, total = WordPlaces([doc]), log_partition(scores)
+    def _best_answers(self, doc: Doc, scores: "AnswerScores") -> dict[Span, float]:
+        if NO_ANSWER not in self.labels:
+            scores.none.fill_(-math.inf)
+        words, total = WordPlaces([doc]), scores.log_partition()
         offset = words.of(0, texts_of(doc)[1]).start
         answers: dict[Span, float] = {}
         # The next answer is the best span in the stretches that the earlier ones leave.
         stretches = [(0, len(scores.starts))]
         while stretches and len(answers) < self.top:
-            score, start, end, stretch = max(_best_span(scores, each) for each in stretches)
+            score, start, end, stretch = max(map(scores.best_span, stretches))
             if not answers and scores.none > score:
                 break
             span = words.span(0, offset + start, offset + end, ANSWER_LABEL)
@@ -167,10 +171,12 @@ class QuestionAnswerer(LabellingPipe):
             store_span_confidences(self.score_attr, self.name, answers.items())
 
 
-def _best_span(
-    scores: AnswerScores, stretch: tuple[int, int]
-) -> tuple[float, int, int, tuple[int, int]]:
-    """The score, start and end of the best span in a stretch of words, and that stretch."""
-    best_starts, places = scores.starts[slice(*stretch)].cummax(dim=0)
-    score, last = (best_starts + scores.ends[slice(*stretch)]).max(dim=0)
-    return float(score), stretch[0] + int(places[last]), stretch[0] + int(last) + 1, stretch
+def _question_and_context_lengths(docs: Sequence[Doc]) -> Indices:
+    """(Docs, 2), in words. It refuses Docs that are not pairs, and questions that are too long."""
+    lengths = pair_lengths(docs)
+    if (longest := lengths[:, 0].max(initial=0)) > MOST_QUESTION_WORDS:
+        raise CtxembError(
+            f"A question has {longest:,} words, and {MOST_QUESTION_WORDS:,} are the most. In a "
+            "pair, the question comes first and its context second."
+        )
+    return lengths

@@ -1,7 +1,7 @@
 """The `ctxemb_srl` component, which labels semantic roles: who did what to whom."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from spacy.language import Language
@@ -12,20 +12,14 @@ from spacy.vocab import Vocab
 from thinc.types import Floats2d
 
 from ..errors import CtxembError, warn
-from ..layers.bridge import Embedder
-from ..layers.heads.sentence_network import (
-    SentenceNetworkOptions,
-    best_roles,
-    guess_predicates,
-    role_loss,
-    scopes_of,
-)
-from ..layers.options import options_of
-from ..layers.shim import module_of
-from ..nn.heads.sentence_network import SentenceNetwork
+from ..io.extras import Tensor
+from ..layers.bridge import Embedder, on_host
+from ..layers.heads.sentence_network import SentenceNetworkOptions
+from ..layers.heads.word_features import loss_and_gradient
+from ..layers.shim import network_of
 from ..predict.packing import starts_of
 from ..text.frames import PREDICATE, SRL_KEY, Frame, group_frames
-from ..text.sentences import DocBatch
+from ..text.sentences import DocBatch, Sequences
 from ..text.tags import OUTSIDE, biluo_tags, spans_from_tags, tags_for_span
 from ..training.srl_scorer import score_frames
 from .batching import sample_docs
@@ -33,6 +27,9 @@ from .extensions import register_getter
 from .gold import aligned_spans
 from .trainable import LabellingPipe, require_model
 from .word_places import WordPlaces
+
+if TYPE_CHECKING:
+    from ..nn.heads.sentence_network import Scopes
 
 
 class RoleLabeller(LabellingPipe):
@@ -51,7 +48,8 @@ class RoleLabeller(LabellingPipe):
         predicate_pos: Sequence[str] = ("VERB",),
         scorer: Callable[..., dict[str, Any]] | None = None,
     ) -> None:
-        require_model(name, model, SentenceNetworkOptions, "spacy-ctxemb.SentenceNetwork.v1")
+        architecture = "spacy-ctxemb.SentenceNetwork.v1"
+        self._options = require_model(name, model, SentenceNetworkOptions, architecture)
         super().__init__(vocab, model, name, scorer or score_frames)
         self.predicate_pos = list(predicate_pos)
         _register_frames()
@@ -78,7 +76,7 @@ class RoleLabeller(LabellingPipe):
             )
         # Head words need a quarter of the tags that spans do.
         tags = [t for t in biluo_tags(self.labels) if longest != 1 or t[0] in f"U{OUTSIDE}"]
-        options_of(self.model, SentenceNetworkOptions).shape["tags"] = tags
+        self._options.shape["tags"] = tags
         self.model.initialize(X=sample_docs(get_examples()))
 
     def get_loss(
@@ -87,22 +85,16 @@ class RoleLabeller(LabellingPipe):
         """The loss of a sentence, and its gradient for the model's output, `scores`."""
         examples = list(examples)
         docs = DocBatch(example.predicted for example in examples)
-        sequences = self._cut(docs)
-        if not len(sequences.rows):
-            return 0.0, [array * 0 for array in scores]
-        words = WordPlaces(docs)
+        sequences, words = self._cut(docs), WordPlaces(docs)
         frames = [
             (number, frame)
             for number, example in enumerate(examples)
             for frame in _aligned_frames(example)
             if words.of(number, frame.predicate)
         ]
-        heads = [words.of(number, frame.predicate).start for number, frame in frames]
-        scopes = scopes_of(self.model, sequences, np.array(heads, dtype=np.int64))
-        known = {
-            tag: number
-            for number, tag in enumerate(module_of(self.model, SentenceNetwork).head.tags)
-        }
+        scopes = self._scopes(sequences, [words.of(n, frame.predicate) for n, frame in frames])
+        network = network_of(self.model, is_train=True)
+        known = {tag: number for number, tag in enumerate(network.head.tags)}
         has_spans = any(tag.startswith("B-") for tag in known)
         gold: list[str] = []
         for (number, frame), start, length in zip(
@@ -113,19 +105,30 @@ class RoleLabeller(LabellingPipe):
                 place = words.of(number, argument)
                 place = place if has_spans else place[-1:]  # The tokenizer may split a head word.
                 if place and start <= place.start and place.stop <= start + length:
-                    tags[place.start - start : place.stop - start] = tags_for_span(
-                        argument.label_, len(place)
-                    )
+                    own = tags_for_span(argument.label_, len(place))
+                    tags[place.start - start : place.stop - start] = own
                 else:
                     message = f"{self.name}: some arguments lie outside their predicate's sentence."
                     warn(f"{message} They are not learned.")
             gold += tags
         for tag in set(gold) - known.keys():
             raise self._cannot_learn(tag)
-        allowed = np.array([known[tag] for tag in gold])[:, None] == np.arange(len(known))
         has_frames = [SRL_KEY in example.reference.spans for example in examples]
         is_annotated = np.repeat(has_frames, list(map(len, docs)))[sequences.rows]
-        return role_loss(self.model, scores, sequences, scopes, allowed, is_annotated)
+        truths = np.array([known[tag] for tag in gold]), is_annotated
+
+        def compute_loss(features: Tensor) -> Tensor:
+            loss: Tensor = network.loss(features, scopes, *truths, self._options.dropout)
+            return loss / len(sequences.lengths)
+
+        return loss_and_gradient(self.model, scores, sequences.rows, compute_loss)
+
+    def _scopes(self, sequences: Sequences, predicates: list[range]) -> "Scopes":
+        """The words that are read for each predicate, from its places among the words."""
+        from ..nn.heads.sentence_network import Scopes
+
+        heads = np.array([places.start for places in predicates], dtype=np.int64)
+        return Scopes.around(heads, sequences.lengths, self._options.words_each_side)
 
     def predict(self, docs: Iterable[Doc]) -> list[list[Frame]]:
         """Find each Doc's frames, without changing it."""
@@ -135,17 +138,16 @@ class RoleLabeller(LabellingPipe):
         if not len(sequences.rows):
             return found
         features = self._word_features(docs, self._predict_scores(docs))
-        words, guesses = WordPlaces(docs), guess_predicates(self.model, features)
+        words, network = WordPlaces(docs), network_of(self.model, is_train=False)
+        guesses = on_host(network.is_predicate(features))[:, 0] > 0
         predicates = [
             (number, span)
             for number, doc in enumerate(docs)
             for span in self._predicates(doc, words.tokens(number, guesses))
             if words.of(number, span)
         ]
-        heads = [words.of(number, span).start for number, span in predicates]
-        scopes = scopes_of(self.model, sequences, np.array(heads, dtype=np.int64))
-        tags = best_roles(self.model, features, scopes)
-        firsts = starts_of(scopes.lengths)
+        scopes = self._scopes(sequences, [words.of(*predicate) for predicate in predicates])
+        tags, firsts = network.best_roles(features, scopes), starts_of(scopes.lengths)
         for (number, span), start, first, length in zip(
             predicates, scopes.starts, firsts, scopes.lengths, strict=True
         ):

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
-import torch
 from spacy.language import Language
 from spacy.pipeline import TextCategorizer
 from spacy.tokens import Doc
@@ -20,9 +19,9 @@ from spacy.training import Example
 from spacy.util import dot_to_object, minibatch, resolve_dot_names
 from spacy.vocab import Vocab
 from thinc.types import Floats2d
-from torch import Tensor
 
 from ..errors import CtxembError, warn
+from ..io.extras import Tensor, torch
 from ..io.privacy import saving_privately
 from ..layers.bridge import check_listeners
 from ..layers.heads.classifier import (
@@ -35,9 +34,10 @@ from ..layers.heads.classifier import (
     resize_output,
     several_labels_error,
 )
-from ..layers.heads.text_prototypes import TextPrototypesOptions
+from ..layers.heads.text_classifiers import PrototypesOptions
 from ..layers.options import find_options, options_of
 from ..layers.shim import shim_of
+from ..predict.packing import Floats
 from ..training.calibration import Calibration, familiarity_percentiles, fit_calibration
 from ..training.cats_scorer import cats_matrix, lists_every_label, score_cats
 from .batching import sample_docs
@@ -114,7 +114,7 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         self.cfg["familiarity"] = []
         # For each label: how often it applied in training, and how often it was annotated.
         self.cfg["counts"] = None
-        self._forget_calibration()
+        self.calibration = Calibration(list(self._options.usual_weights), {})
 
     @property
     def _options(self) -> ClassifierOptions:
@@ -123,7 +123,7 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
     @property
     def has_prototypes(self) -> bool:
         """Whether its model can learn from the classes' names and from raw text."""
-        return isinstance(self._options, TextPrototypesOptions)
+        return isinstance(self._options, PrototypesOptions)
 
     @property
     def is_exclusive(self) -> bool:
@@ -218,7 +218,7 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
             )
             # Below what few texts can show, the least familiar of them is the guess.
             lowest = familiarity.sort().values[:1].tolist()
-            self.cfg["familiarity"] = familiarity_percentiles(familiarity, lowest)
+            self.cfg["familiarity"] = familiarity_percentiles(familiarity.numpy(), lowest)
         else:
             _check_needs_no_prototypes(self.labels, data, evidence)
         self._forget_calibration(is_trained=False)
@@ -326,7 +326,7 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
     def _forget_calibration(self, *, is_trained: bool = True) -> None:
         offsets = self._log_prior() * (_UNFITTED_PRIOR if self.balance else 1.0)
         self.cfg["calibration"] = {
-            "weights": self._options.usual_weights(),
+            "weights": list(self._options.usual_weights),
             "offsets": dict(zip(self.labels, offsets.tolist(), strict=True)),
             "is_fitted": False,
             "familiarity": self._guessed_familiarity(is_trained),
@@ -350,25 +350,24 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         if not self.is_exclusive and lists_every_label([eg.reference for eg in examples]):
             is_known[:] = True
         batches = minibatch(docs, _CALIBRATION_BATCH)  # type: ignore[no-untyped-call]
-        logits = torch.cat([self._logits(batch).cpu() for batch in batches], dim=1)
         is_used = is_known.any(dim=1)
-        logits = logits[:, is_used]
+        logits = np.concatenate(list(map(self._logits, batches)), axis=1)[:, is_used.numpy()]
         fitted = fit_calibration(
-            logits,
+            torch.tensor(logits).contiguous(),
             truths[is_used],
             is_known[is_used],
             self._log_prior(),
             self.labels,
             is_exclusive=self.is_exclusive,
             balance=self.balance,
-            usual_weights=self._options.usual_weights(),
+            usual_weights=self._options.usual_weights,
         )
         chances = probabilities(fitted.apply(logits, self.labels), self.is_exclusive)
         guess = self._guessed_familiarity(is_trained=self.cfg["counts"] is not None)
         percentiles = familiarity_percentiles(self._options.familiarity(logits, chances), guess)
         self.calibration = replace(fitted, familiarity=percentiles)
 
-    def _logits(self, docs: Sequence[Doc]) -> Tensor:
+    def _logits(self, docs: Sequence[Doc]) -> Floats:
         check_listeners(self.model, docs)
         return predict_logits(self.model, docs)
 
@@ -376,7 +375,7 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         """The calibrated probabilities, as (Docs, labels)."""
         logits, calibration = self._logits(list(docs)), self.calibration
         chances = probabilities(calibration.apply(logits, self.labels), self.is_exclusive)
-        scores = chances.cpu().numpy().view(Scores)
+        scores = chances.view(Scores)
         least = calibration.least_familiarity(self.coverage)
         scores.is_declined = (self._options.familiarity(logits, chances) < least).tolist()
         return cast(Floats2d, scores)

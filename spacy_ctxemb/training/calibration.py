@@ -18,12 +18,11 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
-from torch.nn import functional
 
-from ..layers.heads.classifier import cross_entropy, probabilities
+from ..io.extras import Tensor, torch
+from ..layers.heads.classifier import cross_entropy, mix
+from ..predict.packing import Floats
 
 _BINS = 10
 # The shares of the labels' log frequencies that step 2 tries to take out.
@@ -49,10 +48,10 @@ class Calibration:
     is_fitted: bool = False
     familiarity: list[float] = field(default_factory=list)
 
-    def apply(self, logits: Tensor, labels: Sequence[str]) -> Tensor:
+    def apply(self, logits: Floats, labels: Sequence[str]) -> Floats:
         """From (members, Docs, labels) to (Docs, labels)."""
-        offsets = logits.new_tensor([self.offsets.get(label, 0.0) for label in labels])
-        return _mix(logits, logits.new_tensor(self.weights)) + offsets
+        offsets = np.array([self.offsets.get(label, 0.0) for label in labels], np.float32)
+        return mix(logits, self.weights) + offsets
 
     def least_familiarity(self, coverage: float) -> float:
         """The threshold at which that share of the texts that have a class is answered."""
@@ -73,7 +72,7 @@ class Calibration:
         )
 
 
-def familiarity_percentiles(values: Tensor, guess: Sequence[float] = ()) -> list[float]:
+def familiarity_percentiles(values: Floats, guess: Sequence[float] = ()) -> list[float]:
     """The percentiles that new texts will have, from the familiarity of some unseen ones.
 
     guess: earlier percentiles, or one value. It serves for the lowest, which few texts cannot show.
@@ -81,7 +80,7 @@ def familiarity_percentiles(values: Tensor, guess: Sequence[float] = ()) -> list
     if not len(values):
         return list(guess)
     # A new text falls below the k-th lowest of n with a probability of k / (n + 1).
-    found = np.percentile(values.numpy(), _PERCENTS, method="weibull")
+    found = np.percentile(values, _PERCENTS, method="weibull")
     is_shown = 1 / (len(values) + 1) <= _PERCENTS / 100
     return list(map(float, np.where(is_shown, found, np.minimum(found, guess or _NEVER))))
 
@@ -114,15 +113,16 @@ def fit_calibration(
         offsets = (1 + prior) * log_prior + (0 if is_exclusive else own)
         return (scale + members).exp() * usual, offsets
 
-    def mix(values: Tensor) -> Tensor:
+    def calibrate(values: Tensor) -> Tensor:
         weights, offsets = unpack(values)
-        return _mix(logits, weights) + offsets
+        mixed: Tensor = torch.tensordot(weights, logits, dims=1)
+        return mixed + offsets
 
-    values = _minimize(lambda values: loss_of(mix(values)), 2 + len(logits) + len(labels))
-    (weights, offsets), calibrated = unpack(values), mix(values)
+    values = _minimize(lambda values: loss_of(calibrate(values)), 2 + len(logits) + len(labels))
+    (weights, offsets), calibrated = unpack(values), calibrate(values)
     if balance:
         # Counting the probabilities as well as the labels smooths the F1 of a small dev set.
-        targets = (truths + probabilities(calibrated, is_exclusive)) / 2
+        targets = (truths + (calibrated.softmax(1) if is_exclusive else calibrated.sigmoid())) / 2
         if is_exclusive:
             shift = _best_shift(calibrated, targets, log_prior)
         else:
@@ -132,11 +132,6 @@ def fit_calibration(
     return Calibration(weights.tolist(), dict(zip(labels, offsets.tolist(), strict=True)), True)
 
 
-def _mix(logits: Tensor, weights: Tensor) -> Tensor:
-    return torch.tensordot(weights, logits, dims=1)  # type: ignore[no-any-return]
-
-
-@torch.enable_grad()
 def _minimize(loss_of: Callable[[Tensor], Tensor], size: int) -> Tensor:
     """The likeliest `size` values, under a standard normal prior on each."""
     values = torch.zeros(size, requires_grad=True)
@@ -171,7 +166,8 @@ def _best_thresholds(logits: Tensor, targets: Tensor, is_known: Tensor) -> Tenso
     accepted = torch.arange(1, len(logits) + 1)[:, None]
     last = (2 * right / (accepted + right[-1])).argmax(dim=0, keepdim=True)
     lowest_accepted = ranked.gather(0, last)[0]
-    highest_refused = functional.pad(ranked, (0, 0, 0, 1), value=-torch.inf).gather(0, last + 1)[0]
+    padded = torch.nn.functional.pad(ranked, (0, 0, 0, 1), value=-torch.inf)
+    highest_refused = padded.gather(0, last + 1)[0]
     # Any threshold between those two gives that F1, so take the one nearest to one half.
     margin = ((lowest_accepted - highest_refused) / 2).nan_to_num(0.0).clamp(max=1.0)
     nearest = torch.minimum(lowest_accepted - margin, (highest_refused + margin).clamp(min=0))

@@ -4,9 +4,7 @@ All vectors here are on the CPU, with one row for each text. `truths` is (texts,
 to 1. Whatever is measured on a text leaves that text out, so no data has to be held back.
 """
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+from ..io.extras import Tensor, torch
 
 # The mean of all vectors may be this long, as a multiple of their spread around it. A sentence
 # encoder's is shorter. Other transformers give nearly parallel vectors, which are spread out.
@@ -19,6 +17,11 @@ _ROUNDS, _SHARPNESS, _ANCHOR = 5, 30.0, 0.35
 _KERNEL_SHARPNESS, _KERNEL_PENALTY, _GUESS_SHARPNESS = 2.0, 0.1, 15.0
 _NEIGHBOURS, _NEIGHBOURS_SHARE = 8, 0.5
 _BLOCK_TEXTS = 1000
+
+
+def unit_rows(vectors: Tensor) -> Tensor:
+    """Each row divided by its length. A row of zeros stays as it is."""
+    return torch.nn.functional.normalize(vectors)
 
 
 def common_part(vectors: Tensor) -> Tensor:
@@ -59,7 +62,7 @@ def cluster(directions: Tensor, prototypes: Tensor) -> Tensor:
     classes may be of any size: drawing them towards equal ones harms real traffic.
     """
     centre = directions.mean(dim=0)
-    texts, anchors = (functional.normalize(each - centre) for each in (directions, prototypes))
+    texts, anchors = (unit_rows(each - centre) for each in (directions, prototypes))
     chances = _chances(texts, anchors)
     for _ in range(_ROUNDS):
         # The added text keeps a class that has almost none from following a stray one.
@@ -69,11 +72,10 @@ def cluster(directions: Tensor, prototypes: Tensor) -> Tensor:
 
 
 def _chances(texts: Tensor, classes: Tensor) -> Tensor:
-    cosines = texts @ functional.normalize(classes).T
+    cosines = texts @ unit_rows(classes).T
+    logits = _SHARPNESS * (cosines - cosines.amax(dim=1, keepdim=True))
     # The floor keeps later products clear of subnormal numbers, which are slow.
-    return (
-        (_SHARPNESS * (cosines - cosines.amax(dim=1, keepdim=True))).clamp(min=-30).softmax(dim=1)
-    )
+    return logits.clamp(min=-30).softmax(dim=1)
 
 
 def propagate(known: Tensor, truths: Tensor, raw: Tensor) -> Tensor:
@@ -91,7 +93,8 @@ def propagate(known: Tensor, truths: Tensor, raw: Tensor) -> Tensor:
     neighbours = torch.cat([(block @ raw.T).topk(count).indices for block in blocks])
     chances: Tensor = guesses
     for _ in range(_ROUNDS):
-        chances = guesses.lerp(functional.embedding_bag(neighbours, chances), _NEIGHBOURS_SHARE)
+        nearby = torch.nn.functional.embedding_bag(neighbours, chances)
+        chances = guesses.lerp(nearby, _NEIGHBOURS_SHARE)
     return chances
 
 

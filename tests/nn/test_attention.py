@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spacy_ctxemb.nn.attention import attend, weighted_means
-from spacy_ctxemb.nn.heads.bidaf import AnswerScores, log_partition
+from spacy_ctxemb.nn.heads.bidaf import AnswerScores
 
 LENGTHS = st.lists(st.tuples(st.integers(1, 20), st.integers(1, 20)), min_size=1, max_size=6)
 
@@ -35,5 +35,5 @@ def test_weighted_means_survive_large_scores():
 def test_the_sum_over_answers_is_that_of_brute_force():
     starts, ends, none = torch.randn(6), torch.randn(6), torch.tensor(0.3)
     every = [none, *(starts[i] + ends[j] for i in range(6) for j in range(i, 6))]
-    found = log_partition(AnswerScores(starts, ends, none))
+    found = AnswerScores(starts, ends, none).log_partition()
     torch.testing.assert_close(found, torch.stack(every).logsumexp(dim=0))

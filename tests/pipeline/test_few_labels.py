@@ -218,6 +218,6 @@ def test_left_out_cosines_are_those_of_classes_without_the_text():
 
 
 def test_few_texts_do_not_set_a_threshold_that_they_cannot_show():
-    values = torch.linspace(0.5, 0.9, 9)
+    values = np.linspace(0.5, 0.9, 9)
     assert familiarity_percentiles(values)[9:11] == [-1, 0.5]
     assert familiarity_percentiles(values, [0.3] * 101)[9:11] == [0.3, 0.5]

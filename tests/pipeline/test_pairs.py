@@ -6,7 +6,7 @@ import spacy
 from spacy.tokens import Doc, DocBin
 
 from spacy_ctxemb import CtxembError, pair
-from spacy_ctxemb.layers.heads.word_matches import word_matches
+from spacy_ctxemb.layers.heads.text_pair import word_matches
 from spacy_ctxemb.text.pairs import pair_lengths
 from spacy_ctxemb.text.sentences import split_sentences
 

@@ -45,7 +45,8 @@ def test_balance_raises_the_macro_f1_on_new_texts(is_exclusive):
     calibrations = [fitted(PRIOR, is_exclusive, balance) for balance in (False, True)]
     logits, truths = simulate(PRIOR, is_exclusive, 20_000)
     scores = []
-    for mixed in (calibration.apply(logits, "abc") for calibration in calibrations):
+    for calibration in calibrations:
+        mixed = torch.from_numpy(calibration.apply(logits.numpy(), "abc"))
         found = mixed == mixed.amax(1, keepdim=True) if is_exclusive else mixed >= 0
         scores.append(f1_score(truths, found, average="macro"))
     assert scores[1] > scores[0] + 0.02

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from spacy.tokens import Doc
 from thinc.api import Model
 
@@ -12,11 +11,11 @@ from ..bridge import (
     ChildVectors,
     Embedder,
     Output,
+    gradients,
     initialize_child,
     no_backprop,
     select_rows,
-    spread_rows,
-    to_output,
+    words_to_output,
     zeros_for,
 )
 from ..options import LayerOptions, declare
@@ -44,10 +43,10 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Add the layers' vectors."""
     if not any(map(len, docs)):
         return zeros_for(model, docs), no_backprop
-    children, rows = [ChildVectors(model, x, docs, is_train) for x in model.layers], word_rows(docs)
-    with torch.set_grad_enabled(is_train):
-        total = select_rows(torch.stack([child.tensor for child in children]).sum(dim=0), rows)
-        return to_output(model, docs, spread_rows(total, rows, docs), children)
+    children = [ChildVectors(model, layer, docs, is_train) for layer in model.layers]
+    with gradients(is_train):
+        total: Any = sum(child.vectors for child in children)
+        return words_to_output(model, docs, select_rows(total, word_rows(docs)), children)
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:

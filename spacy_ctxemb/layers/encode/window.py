@@ -2,21 +2,17 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from thinc.api import Model
-from torch import Tensor
 
 from ...errors import check_choice, check_rates, check_sizes
-from ...nn.convolution import ACTIVATIONS
-from ...nn.encode.window import WindowEncoder
+from ...predict.convolution import ACTIVATIONS, WindowEncoder
 from ...predict.packing import Indices
 from ...text.sentences import Context, Splitter
 from ..bridge import Embedder
-from ..options import (
-    declare,
-    options_of,
-)
-from ..shim import TorchShim, module_of
+from ..options import declare, options_of
+from ..shim import TorchShim, network_of
 from .encoding import EncoderOptions, encode_sentences, init_encoder
 
 
@@ -61,11 +57,11 @@ def build_window(
         attrs=declare(options, dropout_rate=0.0),
         layers=[embed],
         refs={"embed": embed},
-        shims=[TorchShim(WindowEncoder)],
+        shims=[TorchShim("encode.window.WindowEncoder", predict=WindowEncoder)],
     )
 
 
-def _encode(model: Embedder, vectors: Tensor, lengths: Indices, is_train: bool) -> Tensor:
-    dropout = options_of(model, WindowOptions).dropout
-    dropout = model.attrs["dropout_rate"] or 0.0 if dropout is None else dropout
-    return module_of(model, WindowEncoder).forward(vectors, lengths, dropout * is_train)
+def _encode(model: Embedder, vectors: Any, lengths: Indices, is_train: bool) -> Any:
+    if (dropout := options_of(model, WindowOptions).dropout) is None:
+        dropout = model.attrs["dropout_rate"] or 0.0
+    return network_of(model, is_train)(vectors, lengths, dropout if is_train else 0.0)

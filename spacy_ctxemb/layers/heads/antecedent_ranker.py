@@ -1,30 +1,29 @@
 """`spacy-ctxemb.AntecedentRanker.v1`: the model of `ctxemb_coref`.
 
-Its output is each word's features. `Resolver` then finds one Doc's mentions and links them. It
-works on blocks of words and of mentions, so time and memory follow the length of the Doc.
+Its output is each word's features. `Resolver` then finds the mentions and links them. It works on
+blocks of words and of mentions, so time and memory follow the length of the Doc.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
-import torch
 from spacy.attrs import IS_QUOTE, LOWER
 from spacy.tokens import Doc
-from torch import Tensor
-from torch.nn import functional
 
 from ...errors import check_rates, check_sizes
-from ...nn.heads.antecedents import AntecedentRanker, Mentions, Ranking, ranking_loss
-from ...predict.packing import Indices, positions_within
-from ...text.sentences import Context, Splitter
-from ..bridge import Embedder
+from ...io.extras import Tensor, torch
+from ...predict.packing import positions_within
+from ...text.sentences import Context, Splitter, token_attribute, token_edges
+from ..bridge import Embedder, on_host
 from ..encode.encoding import EncoderOptions
 from ..options import options_of
-from ..shim import module_of
-from .word_features import make_feature_model
+from ..shim import network_of
+from .word_features import copy_to_host, make_feature_model
 
-# A mention's first and last word.
+# A mention's first and last word, among the words of its batch.
 Extent = tuple[int, int]
 
 _BLOCK_WORDS, _BLOCK_MENTIONS = 4096, 256
@@ -68,64 +67,52 @@ def build_antecedent_ranker(
         dropout=dropout,
         context=Context(splitter=splitter),
     )
-    return make_feature_model("ctxemb_antecedent_ranker", tok2vec, options, AntecedentRanker, width)
+    module = "heads.antecedents.AntecedentRanker"
+    return make_feature_model("ctxemb_antecedent_ranker", tok2vec, options, module, width)
 
 
 class Resolver:
-    """Runs the model's head on one Doc that has words. features: (words, width)."""
+    """Runs the model's head on a batch that has words. features: (words, width)."""
 
-    def __init__(self, model: Embedder, doc: Doc, features: Tensor) -> None:
-        self._module = module_of(model, AntecedentRanker)
+    def __init__(self, model: Embedder, docs: Sequence[Doc], features: Tensor) -> None:
+        self._module = network_of(model, features.requires_grad)
         self._options = options_of(model, AntecedentRankerOptions)
-        self._features, sequences = features, self._options.context.cut([doc])
-        lengths = sequences.lengths
+        self._features, sequences = features, self._options.context.cut(docs)
+        rows, lengths = sequences.rows, sequences.lengths
+        self._doc_edges = rows.searchsorted(token_edges(docs)).tolist()
         self._sentences = np.repeat(np.arange(len(lengths)), lengths)
         self._room = lengths[self._sentences] - positions_within(lengths)
-        lowered, is_quote = doc.to_array([LOWER, IS_QUOTE])[sequences.rows].T
-        self._words = np.unique(lowered, return_inverse=True)[1]
-        self._quotes = np.cumsum(is_quote, dtype=np.int64)
+        self._words = token_attribute(docs, LOWER)[rows].astype(np.int64)
+        self._quotes = np.cumsum(token_attribute(docs, IS_QUOTE)[rows], dtype=np.int64)
 
-    def loss(self, gold: Mapping[Extent, int]) -> Tensor:
-        """The loss of the mentions and of both rankings. gold: each mention's cluster."""
+    def loss(self, golds: Sequence[Mapping[Extent, int]]) -> Tensor:
+        """The loss of the mentions and of both rankings. golds: by Doc, each mention's cluster."""
         logits = self._mention_logits()
         truths = np.zeros(logits.shape, np.float32)
-        for first, last in gold:
+        for first, last in (extent for gold in golds for extent in gold):
             truths[first, last - first : last - first + 1] = 1
         is_span = logits.isfinite()
-        loss = functional.binary_cross_entropy_with_logits(
+        loss = torch.nn.functional.binary_cross_entropy_with_logits(
             logits[is_span], torch.as_tensor(truths, device=logits.device)[is_span], reduction="sum"
         )
-        extents = sorted({*gold, *self._likely(logits, _TRAINING_THRESHOLD)}, key=_outer_first)
-        clusters = torch.tensor([gold.get(each, -1) for each in extents], device=logits.device)
-        for block, rankings in self._rank(extents, self._options.dropout):
-            own = clusters[block.start : block.stop]
-            coarse, fine = (ranking_loss(ranking, own, clusters) for ranking in rankings)
-            loss = loss + fine + coarse / 2
+        for gold, likely in zip(golds, self._likely(logits, _TRAINING_THRESHOLD), strict=True):
+            extents = sorted({*gold, *likely}, key=_outer_first)
+            clusters = torch.tensor([gold.get(each, -1) for each in extents], device=logits.device)
+            for block, coarse, fine in self._rank(extents, self._options.dropout):
+                own = clusters[block.start : block.stop]
+                loss = loss + fine.loss(own, clusters) + coarse.loss(own, clusters) / 2
         return loss
 
-    @torch.no_grad()
-    def clusters(self, threshold: float) -> list[dict[Extent, float]]:
-        """The clusters of the spans that are likelier than `threshold` to be mentions.
-
-        A mention's confidence is that probability, times the probability of its place: with one of
-        its cluster's earlier mentions or, for the first, with none.
-        """
-        likely = self._likely(self._mention_logits(), threshold)
-        extents = sorted(likely, key=_outer_first)
-        clusters: list[dict[Extent, float]] = []
-        owners = np.full(len(extents), -1)
-        for block, (_, ranking) in self._rank(extents, 0.0):
-            rows = ranking.candidates.cpu().numpy(), ranking.scores.softmax(dim=1).cpu().numpy()
-            for number, candidates, chances in zip(block, *rows, strict=True):
-                # The mentions of one cluster vote together, against a new cluster.
-                voters = np.concatenate([[len(clusters)], owners[candidates]])
-                votes = (voters[:, None] == voters) @ chances
-                owners[number] = voters[votes.argmax()]
-                if owners[number] == len(clusters):
-                    clusters.append({})
-                extent = extents[number]
-                clusters[owners[number]][extent] = likely[extent] * min(float(votes.max()), 1.0)
-        return clusters
+    def clusters(self, threshold: float) -> list[list[dict[Extent, float]]]:
+        """Each Doc's clusters of the spans that are likelier than `threshold` to be mentions."""
+        found = list(self._likely(self._mention_logits(), threshold))
+        rankings = [fine for likely in found for *_, fine in self._rank(list(likely), 0.0)]
+        choices = (
+            choice
+            for candidates, scores in copy_to_host(rankings)
+            for choice in zip(candidates.long().numpy(), scores.softmax(1).numpy(), strict=True)
+        )
+        return [_link(likely, choices) for likely in found]
 
     def _mention_logits(self) -> Tensor:
         """(words, longest). A block also reads the words that its last spans reach."""
@@ -133,35 +120,53 @@ class Resolver:
         blocks = [(self._features[i : i + size], self._room[i : i + size]) for i in starts]
         return torch.cat([self._module.mention_logits(*block)[:_BLOCK_WORDS] for block in blocks])
 
-    def _likely(self, logits: Tensor, threshold: float) -> dict[Extent, float]:
-        chances = logits.detach().sigmoid().cpu().numpy()
-        firsts, extra = np.nonzero(chances > threshold)
-        most = int(_MOST_MENTIONS_PER_WORD * len(chances)) + 5
-        best = np.argsort(-chances[firsts, extra], kind="stable")[:most]
-        firsts, extra = firsts[best], extra[best]
-        extents = zip(firsts.tolist(), (firsts + extra).tolist(), strict=True)
-        return dict(zip(extents, chances[firsts, extra].tolist(), strict=True))
+    def _likely(self, logits: Tensor, threshold: float) -> Iterator[dict[Extent, float]]:
+        """For each Doc, the probabilities of its likeliest spans, in the order of the text."""
+        chances = on_host(logits.detach().sigmoid())
+        for start, end in pairwise(self._doc_edges):
+            firsts, extra = np.nonzero(chances[start:end] > threshold)
+            firsts, most = start + firsts, int(_MOST_MENTIONS_PER_WORD * (end - start)) + 5
+            best = np.argsort(-chances[firsts, extra], kind="stable")[:most]
+            extents = zip(firsts[best].tolist(), (firsts + extra)[best].tolist(), strict=True)
+            ordered = sorted(extents, key=_outer_first)
+            yield {(first, last): float(chances[first, last - first]) for first, last in ordered}
 
-    def _rank(
-        self, extents: list[Extent], dropout: float
-    ) -> Iterator[tuple[range, tuple[Ranking, Ranking]]]:
+    def _rank(self, extents: list[Extent], dropout: float) -> Iterator[tuple[range, Any, Any]]:
+        """Each block of a Doc's mentions, with its coarse and its fine `Ranking`."""
+        from ...nn.heads.antecedents import Mentions
+
         if not extents:
             return
-        mentions, options = self._describe(*np.array(extents).T), self._options
-        vectors = self._module.embed_mentions(self._features, mentions, dropout)
-        for start in range(0, len(extents), _BLOCK_MENTIONS):
-            block = range(start, min(start + _BLOCK_MENTIONS, len(extents)))
-            limits = options.look_back, options.candidates
-            yield block, self._module.rank(vectors, mentions, block, *limits)
-
-    def _describe(self, starts: Indices, ends: Indices) -> Mentions:
-        words, numbers = self._words, dict[bytes, int]()
-        spelled = (
-            words[first : last + 1].tobytes() for first, last in zip(starts, ends, strict=True)
-        )
+        (starts, ends), words, numbers = np.array(extents).T, self._words, dict[bytes, int]()
+        spelled = (words[first : last + 1].tobytes() for first, last in extents)
         texts = np.array([numbers.setdefault(text, len(numbers)) for text in spelled])
         places = self._sentences[starts], self._quotes[starts]
-        return Mentions(starts, ends, *places, texts, words[starts], words[ends])
+        mentions = Mentions(starts, ends, *places, texts, words[starts], words[ends])
+        vectors = self._module.embed_mentions(self._features, mentions, dropout)
+        limits = self._options.look_back, self._options.candidates
+        for start in range(0, len(extents), _BLOCK_MENTIONS):
+            block = range(start, min(start + _BLOCK_MENTIONS, len(extents)))
+            yield block, *self._module.rank(vectors, mentions, block, *limits)
+
+
+def _link(likely: dict[Extent, float], choices: Iterator[Any]) -> list[dict[Extent, float]]:
+    """Cluster a Doc's mentions. choices: gives each one's candidates and their probabilities.
+
+    A mention's confidence is its own probability, times the probability of its place: with one of
+    its cluster's earlier mentions or, for the first, with none.
+    """
+    clusters: list[dict[Extent, float]] = []
+    owners = np.full(len(likely), -1)
+    for number, (extent, chance) in enumerate(likely.items()):
+        candidates, chances = next(choices)
+        # The mentions of one cluster vote together, against a new cluster.
+        voters = np.concatenate([[len(clusters)], owners[candidates]])
+        votes = (voters[:, None] == voters) @ chances
+        owners[number] = voters[votes.argmax()]
+        if owners[number] == len(clusters):
+            clusters.append({})
+        clusters[owners[number]][extent] = chance * min(float(votes.max()), 1.0)
+    return clusters
 
 
 def _outer_first(extent: Extent) -> tuple[int, int]:

@@ -6,24 +6,24 @@ and the model predicts from their mean. A new model only has to say how it compu
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, ClassVar
 
-import torch
+import numpy as np
 from spacy.tokens import Doc
 from thinc.api import Model
 from thinc.types import Floats2d
-from torch import Tensor, nn
-from torch.nn import functional
-from torch.utils.dlpack import from_dlpack
 
 from ...errors import CtxembError, check_sizes
-from ...predict.packing import bounded_groups
+from ...io.extras import Tensor, torch
+from ...predict.convolution import ACTIVATIONS
+from ...predict.packing import Floats, bounded_groups
 from ...text.pieces import PIECE_CHARACTERS
-from ..bridge import Embedder, check_loss, initialize_child, split
+from ..bridge import Embedder, check_loss, concatenate, gradients, initialize_child, on_host
 from ..options import LayerOptions, declare, options_of
-from ..shim import TorchShim, device_of, require_weights, shim_of
+from ..shim import TorchShim, network_of, require_weights, shim_of
 from .word_reader import LongDocReader, WordReader
 
 Classifier = Model[list[Doc], Floats2d]
@@ -38,40 +38,30 @@ class ClassifierOptions(LayerOptions, ABC):
     """The settings of a classifier's model, and how it computes its logits.
 
     exclusive_classes: whether a text has exactly one label.
-    members: the names of the model's members.
+    shape: the arguments that build its network, besides `inputs` and `labels`.
+    usual_weights: the factor of each member's logits, until dev data has been seen.
     reads_in_pieces: whether it can take a long Doc one piece after another.
     """
 
     exclusive_classes: bool
-    members: ClassVar[tuple[str, ...]] = ("model",)
+    shape: dict[str, Any]
+    usual_weights: ClassVar[tuple[float, ...]] = (1.0,)
     reads_in_pieces: ClassVar[bool] = True
 
     @abstractmethod
-    def logits(self, model: Classifier, words: WordReader) -> Tensor:
-        """The logits of the reader's Docs, as (members, Docs, labels)."""
+    def logits(self, network: Any, words: WordReader) -> list[Any]:
+        """Each member's logits, (Docs, labels), from the network of torch or that of the CPU."""
 
-    @abstractmethod
-    def spec(self) -> dict[str, Any]:
-        """The arguments of the model's torch module, besides `inputs` and `labels`."""
-
-    def usual_weights(self) -> list[float]:
-        """The factor of each member's logits, until dev data has been seen."""
-        return [1 / len(self.members)] * len(self.members)
-
-    def familiarity(self, logits: Tensor, chances: Tensor) -> Tensor:
+    def familiarity(self, logits: Floats, chances: Floats) -> Any:
         """How much each Doc is like the texts of some class, as (Docs,). It is above -1.
 
-        logits: as `logits` gives them. chances: (Docs, labels), the calibrated probabilities.
+        logits: (members, Docs, labels). chances: (Docs, labels), the calibrated probabilities.
         """
-        return chances.amax(dim=1)
+        return chances.max(axis=1)
 
 
 def make_classifier(
-    name: str,
-    tok2vec: Embedder,
-    options: ClassifierOptions,
-    module: Callable[..., nn.Module],
-    nO: int | None,
+    name: str, tok2vec: Embedder, options: ClassifierOptions, shim: TorchShim, nO: int | None
 ) -> Classifier:
     """A model for `ctxemb_textcat`, and for spaCy's `textcat` and `textcat_multilabel`."""
     return Model(
@@ -87,7 +77,7 @@ def make_classifier(
         ),
         layers=[tok2vec],
         refs={"tok2vec": tok2vec},
-        shims=[TorchShim(module)],
+        shims=[shim],
     )
 
 
@@ -95,27 +85,26 @@ def forward(
     model: Classifier, docs: list[Doc], is_train: bool
 ) -> tuple[Floats2d, Callable[[Floats2d], list[Doc]]]:
     """The probabilities, as (Docs, labels). This is how spaCy's own components call the model."""
-    is_exclusive = options_of(model, ClassifierOptions).exclusive_classes
-    logits, backward = (
-        begin_update(model, docs) if is_train else (predict_logits(model, docs), None)
-    )
-    weights = logits.new_tensor(options_of(model, ClassifierOptions).usual_weights())
-    scores = probabilities(torch.tensordot(weights, logits.detach(), dims=1), is_exclusive)
+    options = options_of(model, ClassifierOptions)
+    is_exclusive, learns = options.exclusive_classes, is_train and len(docs) > 0
+    if learns:
+        logits, backward = begin_update(model, docs)
+    members = on_host(logits) if learns else predict_logits(model, docs)
+    scores = probabilities(mix(members, options.usual_weights), is_exclusive)
 
     def backprop(d_scores: Floats2d) -> list[Doc]:
         # spaCy sends the scores minus the truth, with zeros where a label is not annotated.
-        gradient = from_dlpack(d_scores).float()
-        check_loss(gradient.sum())
+        gradient = on_host(d_scores)
         truths, is_known = scores - gradient, gradient != 0
-        if is_exclusive and (((truths > 0.99) & is_known).sum(dim=1) > 1).any():
+        if is_exclusive and (((truths > 0.99) & is_known).sum(axis=1) > 1).any():
             raise several_labels_error()
-        if backward and docs:
-            own = probabilities(logits.detach(), is_exclusive)
+        if learns:
+            own = probabilities(members, is_exclusive)
             d_logits = gradient + (own - scores) * (1 if is_exclusive else is_known)
-            backward((logits * d_logits).sum() / len(docs))
+            backward((logits * logits.new_tensor(d_logits)).sum() / len(docs))
         return []
 
-    return split(model, scores, [len(docs)])[0], backprop
+    return model.ops.asarray2f(scores), backprop
 
 
 def several_labels_error() -> CtxembError:
@@ -126,9 +115,18 @@ def several_labels_error() -> CtxembError:
     )
 
 
-def probabilities(logits: Tensor, is_exclusive: bool) -> Tensor:
+def mix(logits: Floats, weights: Sequence[float]) -> Floats:
+    """The weighted sum of the members' logits, from (members, Docs, labels) to (Docs, labels)."""
+    mixed: Floats = np.einsum("m,mdl->dl", np.array(weights, np.float32), logits)
+    return mixed
+
+
+def probabilities(logits: Floats, is_exclusive: bool) -> Any:
     """From logits, whose last axis is the labels, to probabilities of the same shape."""
-    return logits.softmax(dim=-1) if is_exclusive else logits.sigmoid()
+    if not is_exclusive:
+        return ACTIVATIONS["sigmoid"](logits)
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
 
 
 def cross_entropy(logits: Tensor, truths: Tensor, is_known: Tensor, is_exclusive: bool) -> Tensor:
@@ -139,16 +137,16 @@ def cross_entropy(logits: Tensor, truths: Tensor, is_known: Tensor, is_exclusive
     """
     if is_exclusive:
         return -(logits.log_softmax(dim=-1) * truths).sum()
-    losses = functional.softplus(logits) - logits * truths
+    losses = torch.nn.functional.softplus(logits) - logits * truths
     return (losses * is_known).sum()
 
 
-@torch.no_grad()
-def predict_logits(model: Classifier, docs: Sequence[Doc]) -> Tensor:
+def predict_logits(model: Classifier, docs: Sequence[Doc]) -> Floats:
     """Each member's logits, as (members, Docs, labels). Memory follows neither batch nor Doc."""
-    options = options_of(model, ClassifierOptions)
-    parts = [options.logits(model, reader) for reader in word_readers(model, docs)]
-    return torch.cat(parts, dim=1) if parts else _no_logits(model)
+    if parts := [_logits(reader) for reader in word_readers(model, docs)]:
+        return on_host(concatenate(parts, axis=1))
+    members = len(options_of(model, ClassifierOptions).usual_weights)
+    return np.zeros((members, 0, model.get_dim("nO")), np.float32)
 
 
 def word_readers(model: Classifier, docs: Sequence[Doc]) -> Iterator[WordReader]:
@@ -164,24 +162,23 @@ def word_readers(model: Classifier, docs: Sequence[Doc]) -> Iterator[WordReader]
             yield from (WordReader(model, alike[group], False) for group in groups)
 
 
-def _no_logits(model: Classifier) -> Tensor:
-    members = len(options_of(model, ClassifierOptions).members)
-    return torch.zeros(members, 0, model.get_dim("nO"), device=device_of(model))
+def _logits(words: WordReader) -> Any:
+    network = network_of(words.model, words.is_train)
+    with gradients(words.is_train):
+        members = options_of(words.model, ClassifierOptions).logits(network, words)
+        return concatenate([logits[None] for logits in members], axis=0)
 
 
 def begin_update(model: Classifier, docs: Sequence[Doc]) -> tuple[Tensor, Callable[[Tensor], None]]:
     """The logits in training, as (members, Docs, labels), and a callback that takes their loss."""
     reader = WordReader(model, docs, True)
-    with torch.enable_grad():
-        options = options_of(model, ClassifierOptions)
-        logits = options.logits(model, reader) if docs else _no_logits(model)
 
     def backward(loss: Tensor) -> None:
         check_loss(loss)
         torch.autograd.backward(loss)
         reader.backprop()
 
-    return logits, backward
+    return _logits(reader), backward
 
 
 def init(model: Classifier, X: list[Doc] | None = None, Y: Any = None) -> None:
@@ -193,10 +190,10 @@ def init(model: Classifier, X: list[Doc] | None = None, Y: Any = None) -> None:
         resize_output(model, labels)
     else:
         model.set_dim("nO", labels, force=True)
-        shim.create(inputs=width, labels=labels, **options_of(model, ClassifierOptions).spec())
+        shape = deepcopy(options_of(model, ClassifierOptions).shape)
+        shim.create(inputs=width, labels=labels, **shape)
 
 
-@torch.no_grad()
 def resize_output(model: Classifier, labels: int) -> Classifier:
     """Grow a trained model to that many labels. The logits of its old labels stay as they are."""
     shim = shim_of(model)

@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from spacy.tokens import Doc
-from torch import Tensor
 
 from ...errors import CtxembError, check_sizes
-from ...nn.pooling import k_max_pool, pool
+from ...io.extras import torch
+from ...predict.convolution import pool
 from ...predict.packing import Indices, positions_within
+from ..bridge import concatenate, take_rows
 
 # From the Docs, the number of windows in each, and each window's token in the batch, to pairs of
 # a window and a region that it is in, as two arrays.
@@ -24,18 +24,15 @@ Divide = Callable[[Sequence[Doc], Indices, Indices], tuple[Indices, Indices]]
 class Pooling:
     """A way to reduce a filter's values in all windows of a text to a few.
 
-    reduce: takes values as (rows, filters), each row's segment and the number of segments. It
-        returns (segments, kept x filters). A segment is one region of one Doc.
+    reduction: "amax", "k_max", or "sum", which adds up the windows' shares of the mean.
     kept: the values that are kept of each filter in each region.
     regions, divide: the number of regions in a text, and which windows lie in each.
-    is_mean: whether `reduce` averages the values. Otherwise it selects some of them.
     """
 
-    reduce: Callable[[Tensor, Tensor, int], Tensor]
+    reduction: str
     kept: int = 1
     regions: int = 1
     divide: Divide | None = None
-    is_mean: bool = False
 
     @property
     def slots(self) -> int:
@@ -44,67 +41,84 @@ class Pooling:
 
 
 class Pool:
-    """Pools the windows of a batch, which may arrive in several runs.
+    """Pools the windows of a batch, which may arrive in several runs, as arrays or as tensors.
 
     counts: the number of windows in each Doc. tokens: each window's token in the batch.
+    weights: how much each window counts in a mean. By default they are alike.
+    `windows` and `segments` list the pairs of a window and a segment, which is a region of a Doc.
     """
 
     def __init__(
-        self, pooling: Pooling, docs: Sequence[Doc], counts: Indices, tokens: Indices
+        self,
+        pooling: Pooling,
+        docs: Sequence[Doc],
+        counts: Indices,
+        tokens: Indices,
+        weights: NDArray[np.float64] | None = None,
     ) -> None:
-        self._pooling, self._docs, self._count = pooling, len(docs), len(docs) * pooling.regions
-        self._segments = np.repeat(np.arange(len(docs)), counts) * pooling.regions
-        self._windows = np.arange(len(tokens))
+        self.pooling, self._docs, self._count = pooling, len(docs), len(docs) * pooling.regions
+        self.windows = np.arange(len(tokens))
+        self.segments = np.repeat(np.arange(len(docs)), counts) * pooling.regions
         if pooling.divide is not None:
-            self._windows, regions = pooling.divide(docs, counts, tokens)
-            self._segments = self._segments[self._windows] + regions
-        self._runs: list[tuple[Tensor, Indices]] = []
+            self.windows, regions = pooling.divide(docs, counts, tokens)
+            self.segments = self.segments[self.windows] + regions
+        if pooling.reduction == "sum":
+            weights = np.ones(len(self.segments)) if weights is None else weights
+            self._shares = weights / np.bincount(self.segments, weights)[self.segments]
+        self._runs: list[Any] = []
+        self._sizes: list[Indices] = []
 
-    def add(self, values: Tensor, first: int) -> None:
+    def add(self, values: Any, first: int) -> None:
         """Take the values of the windows from number `first` on, as (windows, filters)."""
-        pairs = slice(*self._windows.searchsorted([first, first + len(values)]))
-        if self._pooling.divide is not None:
-            values = values.index_select(0, _like(values, self._windows[pairs] - first))
-        segments = self._segments[pairs]
-        pooled = self._pooling.reduce(values, _like(values, segments), self._count)
-        self._runs.append((pooled, np.bincount(segments, minlength=self._count)))
+        pairs = slice(*self.windows.searchsorted([first, first + len(values)]))
+        if self.pooling.divide is not None:
+            values = take_rows(values, self.windows[pairs] - first)
+        if self.pooling.reduction == "sum":
+            values = values * beside(values, self._shares[pairs, None].astype(np.float32))
+        self._runs.append(self._reduce(values, self.segments[pairs]))
+        self._sizes.append(np.bincount(self.segments[pairs], minlength=self._count))
 
-    def result(self) -> Tensor:
+    def result(self) -> Any:
         """The pooled values of all runs, as (Docs, slots x filters)."""
-        pooled = self._runs[0][0] if len(self._runs) == 1 else self._merge()
-        return pooled.view(self._docs, -1)
+        pooled = self._runs[0]
+        if len(self._runs) > 1:
+            # Pooling what the runs have kept gives the same as pooling all windows.
+            is_filled = np.arange(self.pooling.kept) < np.stack(self._sizes)[:, :, None]
+            kept = concatenate(self._runs, axis=0).reshape(is_filled.size, -1)
+            segments = np.nonzero(is_filled)[1]
+            pooled = self._reduce(take_rows(kept, np.flatnonzero(is_filled)), segments)
+        return pooled.reshape(self._docs, -1)
 
-    def _merge(self) -> Tensor:
-        pooled = torch.stack([pooled for pooled, _ in self._runs])
-        sizes, kept = np.stack([sizes for _, sizes in self._runs]), self._pooling.kept
-        if self._pooling.is_mean:
-            shares = _like(pooled, sizes / sizes.sum(axis=0).clip(1)).float()
-            return (pooled * shares[:, :, None]).sum(dim=0)
-        # The largest values of the text are the largest of those that its runs have kept.
-        is_filled = np.arange(kept) < sizes[:, :, None]
-        candidates = pooled.view(*is_filled.shape, -1)[_like(pooled, is_filled)]
-        segments = _like(pooled, np.nonzero(is_filled)[1])
-        return self._pooling.reduce(candidates, segments, self._count)
+    def _reduce(self, values: Any, segments: Indices) -> Any:
+        settings = self._count, self.pooling.reduction, self.pooling.kept
+        if isinstance(values, np.ndarray):
+            return pool(values, segments, *settings)
+        from ...nn.pooling import pool as pool_tensor
+
+        return pool_tensor(values, beside(values, segments), *settings)
 
 
-def _like(tensor: Tensor, array: NDArray[Any]) -> Tensor:
-    return torch.as_tensor(array, device=tensor.device)
+def beside(vectors: Any, array: NDArray[Any]) -> Any:
+    """A NumPy array as it is, or, if the vectors are a tensor, as one on their device."""
+    if isinstance(vectors, np.ndarray):
+        return array
+    return torch.as_tensor(array, device=vectors.device)
 
 
 def max_pooling() -> Pooling:
     """Keep each filter's largest value."""
-    return Pooling(partial(pool, reduction="amax"))
+    return Pooling("amax")
 
 
 def average_pooling() -> Pooling:
     """Keep the mean of each filter's values."""
-    return Pooling(partial(pool, reduction="mean"), is_mean=True)
+    return Pooling("sum")
 
 
 def k_max_pooling(k: int = 3) -> Pooling:
     """Keep the k largest values, in their order in the text (Kalchbrenner et al. 2014)."""
     check_sizes(k=k)
-    return Pooling(partial(k_max_pool, k=k), kept=k)
+    return Pooling("k_max", kept=k)
 
 
 def region_pooling(parts: int = 3, within: Pooling | None = None) -> Pooling:

@@ -1,53 +1,53 @@
 """`spacy-ctxemb.TextPair.v1`: a classifier's model for Docs that hold two texts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
+from spacy.attrs import LOWER, ORTH
+from spacy.tokens import Doc
 
 from ...errors import CtxembError, check_rates, check_sizes
-from ...nn.heads.esim import ESIM
+from ...predict.packing import Floats, Indices
 from ...text.pairs import pair_lengths
+from ...text.sentences import distinct_words
 from ..bridge import Embedder
 from ..embed.transformer import read_whole_docs
-from ..shim import module_of
+from ..shim import TorchShim
 from .classifier import Classifier, ClassifierOptions, make_classifier
-from .word_matches import MATCHES, word_matches
+from .pooling import beside
 from .word_reader import WordReader
 
 # Each word is compared with every word of the other text, so the cost grows with their product.
 MOST_WORDS = 5000
+MATCHES = 4
+# Words that agree in this many first letters are mostly forms of one word.
+_STEM_LETTERS = 5
 
 
-@dataclass(kw_only=True)
+@dataclass
 class TextPairOptions(ClassifierOptions):
     """The settings of `build_text_pair`."""
 
-    width: int
     dropout: float
-    reads_in_pieces: ClassVar[bool] = False
+    reads_in_pieces = False
 
-    def logits(self, model: Classifier, words: WordReader) -> Tensor:
-        """The logits of the reader's Docs, as (1, Docs, labels). An empty Doc gets the biases."""
-        module, lengths = module_of(model, ESIM), pair_lengths(words.docs)
+    def logits(self, network: Any, words: WordReader) -> list[Any]:
+        """Those of ESIM. An empty Doc gets the biases."""
+        lengths = pair_lengths(words.docs)
         if lengths.max() > MOST_WORDS:
             raise CtxembError(
                 f"A text of this pair has {lengths.max():,} words, and {MOST_WORDS:,} are the "
                 "most. Compare passages of it instead."
             )
-        logits: Tensor = module.output.bias.expand(len(lengths), -1)
+        logits = network.output.bias.expand(len(lengths), -1)
         if not len(filled := np.flatnonzero(words.lengths)):
-            return logits[None]
+            return [logits]
         vectors = words.read(range(len(words.rows)))
-        matches = torch.as_tensor(word_matches(words.docs, lengths), device=vectors.device)
-        found = module(vectors, matches, lengths[filled], self.dropout * words.is_train)
-        return logits.index_copy(0, torch.as_tensor(filled, device=found.device), found)[None]
-
-    def spec(self) -> dict[str, Any]:
-        """The arguments of the torch module, besides `inputs` and `labels`."""
-        return {"width": self.width, "matches": MATCHES}
+        matches = beside(vectors, word_matches(words.docs, lengths))
+        found = network(vectors, matches, lengths[filled], self.dropout if words.is_train else 0.0)
+        return [logits.index_copy(0, beside(found, filled), found)]
 
 
 def build_text_pair(
@@ -65,5 +65,26 @@ def build_text_pair(
     check_sizes(**{"Half of `width`": width // 2})
     check_rates(dropout=dropout)
     read_whole_docs(tok2vec)
-    options = TextPairOptions(exclusive_classes=exclusive_classes, width=width, dropout=dropout)
-    return make_classifier("ctxemb_text_pair", tok2vec, options, ESIM, nO)
+    shape = {"width": width, "matches": MATCHES}
+    options = TextPairOptions(dropout, exclusive_classes=exclusive_classes, shape=shape)
+    return make_classifier("ctxemb_text_pair", tok2vec, options, TorchShim("heads.esim.ESIM"), nO)
+
+
+def word_matches(docs: Sequence[Doc], lengths: Indices) -> Floats:
+    """(words, MATCHES): the other text has the word itself, in any case, or in another form.
+
+    A model that has seen only thousands of pairs cannot learn from its vectors alone that a rare
+    name is the same name. These features say so (Chen et al. 2017, "Reading Wikipedia").
+    The last column is that last kind of match, divided by the word's count in its own text, so
+    that it is small for "the". lengths: (Docs, 2), as from `pair_lengths`.
+    """
+    texts = np.repeat(np.arange(lengths.size), lengths.ravel())
+    lowered, which = distinct_words(docs, LOWER)
+    stems = np.unique([word[:_STEM_LETTERS] for word in lowered], return_inverse=True)[1][which]
+    columns = []
+    for words in (distinct_words(docs, ORTH)[1], which, stems):
+        # A pair's texts have the numbers 2n and 2n + 1.
+        keys = words * lengths.size + texts
+        columns.append(np.isin(keys ^ 1, keys))
+    _, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return np.stack([*columns, columns[-1] / counts[places]], axis=1).astype(np.float32)

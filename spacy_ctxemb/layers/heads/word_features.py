@@ -6,7 +6,7 @@ itself, because it needs more than the Docs: the predicates, say, or the gold me
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from thinc.api import Model
 from thinc.types import Floats2d
@@ -17,6 +17,8 @@ from ..bridge import Embedder, check_loss, join, select_rows, split
 from ..encode.encoding import Encode, EncoderOptions, encode_sentences, init_encoder
 from ..options import declare
 from ..shim import TorchShim, network_of
+
+Group = TypeVar("Group", bound=NamedTuple)
 
 
 def _features(model: Embedder, vectors: Any, lengths: Indices, is_train: bool) -> Any:
@@ -67,3 +69,12 @@ def loss_and_gradient(
             assert whole.grad is not None
             return loss.item(), list(split(model, whole.grad, [len(array) for array in features]))
     return 0.0, [array * 0 for array in features]
+
+
+def copy_to_host(groups: Sequence[Group]) -> list[Group]:
+    """Named tuples of tensors, in float64 on the host. One copy serves all, as each has to wait."""
+    if not (tensors := [tensor for group in groups for tensor in group]):
+        return []
+    joined = torch.cat([tensor.flatten().double() for tensor in tensors]).cpu()
+    parts = iter(torch.split(joined, [tensor.numel() for tensor in tensors]))
+    return [group._make(next(parts).view(each.shape) for each in group) for group in groups]

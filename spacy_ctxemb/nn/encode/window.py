@@ -3,8 +3,9 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ...predict.convolution import sliding_windows
 from ...predict.packing import Indices
-from ..convolution import ACTIVATIONS, Convolution, sliding_windows
+from ..convolution import ACTIVATIONS, Convolution
 from ..matmul import Linear
 
 

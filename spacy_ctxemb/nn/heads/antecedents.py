@@ -51,6 +51,17 @@ class Ranking(NamedTuple):
     candidates: Tensor
     scores: Tensor
 
+    def loss(self, own: Tensor, clusters: Tensor) -> Tensor:
+        """-log of the probability of all right antecedents together, summed over the mentions.
+
+        own: (mentions,), the gold cluster of each, or -1. clusters: the same for the whole Doc.
+        """
+        is_right = (clusters[self.candidates] == own[:, None]) & (own[:, None] >= 0)
+        is_right &= self.scores[:, 1:].isfinite()
+        is_right = torch.cat([~is_right.any(dim=1, keepdim=True), is_right], dim=1)
+        right = self.scores.masked_fill(~is_right, -math.inf)
+        return (self.scores.logsumexp(dim=1) - right.logsumexp(dim=1)).sum()
+
 
 class AntecedentRanker(nn.Module):
     """longest: the most words in a mention."""
@@ -138,18 +149,6 @@ class AntecedentRanker(nn.Module):
             Ranking(every, functional.pad(coarse, (1, 0))),
             Ranking(kept + first, functional.pad(fine, (1, 0))),
         )
-
-
-def ranking_loss(ranking: Ranking, own: Tensor, clusters: Tensor) -> Tensor:
-    """-log of the probability of all right antecedents together, summed over a block's mentions.
-
-    own: (block,), the gold cluster of each of them, or -1. clusters: the same for all mentions.
-    """
-    is_right = (clusters[ranking.candidates] == own[:, None]) & (own[:, None] >= 0)
-    is_right &= ranking.scores[:, 1:].isfinite()
-    is_right = torch.cat([~is_right.any(dim=1, keepdim=True), is_right], dim=1)
-    right = ranking.scores.masked_fill(~is_right, -math.inf)
-    return (ranking.scores.logsumexp(dim=1) - right.logsumexp(dim=1)).sum()
 
 
 def _buckets(distances: Indices) -> Indices:

@@ -6,11 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...predict.packing import Indices
+from ...predict.packing import Indices, bounded_groups, gather_runs, overlapping_windows, starts_of
 from ..attention import attend, weighted_means
 from ..encode.bilstm import BiLSTM, Dropouts
 from ..matmul import Linear
 from ..pooling import pool
+
+_GROUP_WORDS = 10_000
 
 
 class AnswerScores(NamedTuple):
@@ -19,6 +21,20 @@ class AnswerScores(NamedTuple):
     starts: Tensor
     ends: Tensor
     none: Tensor
+
+    def log_partition(self) -> Tensor:
+        """The log of the sum of exp(score) over no answer and all the spans of one context.
+
+        One sum over all of a context's windows makes their scores comparable.
+        """
+        spans = self.starts.logcumsumexp(dim=0) + self.ends
+        return torch.cat([spans, self.none.view(1)]).logsumexp(dim=0)
+
+    def best_span(self, stretch: tuple[int, int]) -> tuple[float, int, int, tuple[int, int]]:
+        """The score, start and end of the best span in a stretch of words, and that stretch."""
+        best_starts, places = self.starts[slice(*stretch)].cummax(dim=0)
+        score, last = (best_starts + self.ends[slice(*stretch)]).max(dim=0)
+        return float(score), stretch[0] + int(places[last]), stretch[0] + int(last) + 1, stretch
 
 
 class _Attention(nn.Module):
@@ -93,11 +109,38 @@ class BiDAF(nn.Module):
         starts, ends = self.edges(final).unbind(dim=1)
         return AnswerScores(starts, ends, self.none(pool(final, owners, len(sizes), "amax"))[:, 0])
 
+    def score_contexts(
+        self, features: Tensor, matches: Tensor, lengths: Indices, window: int, dropout: float
+    ) -> list[AnswerScores]:
+        """The scores of each context, which is read in windows of at most `window` words.
 
-def log_partition(scores: AnswerScores) -> Tensor:
-    """The log of the sum of exp(score) over no answer and all the spans of one context.
+        features, matches: a row for each word, each question and then its context.
+        lengths: (pairs, 2), none of them zero.
+        """
+        owners, offsets, sizes = overlapping_windows(lengths[:, 1], window)
+        question_starts, context_starts = starts_of(lengths.ravel()).reshape(-1, 2)[owners].T
+        window_lengths = np.stack([lengths[owners, 0], sizes], axis=1)
 
-    One sum over all of a context's windows makes their scores comparable.
-    """
-    spans = scores.starts.logcumsumexp(dim=0) + scores.ends
-    return torch.cat([spans, scores.none.view(1)]).logsumexp(dim=0)
+        def rows(starts: Indices, counts: Indices) -> Tensor:
+            return torch.as_tensor(gather_runs(starts, counts), device=features.device)
+
+        parts = []
+        for group in bounded_groups(window_lengths.sum(axis=1).tolist(), _GROUP_WORDS):
+            asked = rows(question_starts[group], window_lengths[group, 0])
+            read = rows((context_starts + offsets)[group], sizes[group])
+            inputs = features.index_select(0, asked), features.index_select(0, read), matches[read]
+            parts.append(self.read(*inputs, window_lengths[group], dropout))
+        starts, ends, none = (torch.cat(column) for column in zip(*parts, strict=True))
+
+        # Where windows overlap, a word gets the mean of their scores.
+        places, words = rows(starts_of(lengths[:, 1])[owners] + offsets, sizes), lengths[:, 1]
+        means = pool(torch.stack([starts, ends], dim=1), places, int(words.sum()), "mean")
+        by_pair = (
+            torch.split(means, words.tolist()),
+            torch.split(none, np.bincount(owners).tolist()),
+        )
+        # A context has no answer only if even its most promising window has none.
+        return [
+            AnswerScores(edges[:, 0], edges[:, 1], windows.min())
+            for edges, windows in zip(*by_pair, strict=True)
+        ]

@@ -13,15 +13,17 @@ from functools import partial
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...predict.packing import Indices, alike_groups, positions_within, starts_of
-from ..convolution import Convolution, sliding_windows
+from ...predict.convolution import sliding_windows
+from ...predict.packing import Indices, alike_groups, bounded_groups, positions_within, starts_of
+from ..convolution import Convolution
 from ..matmul import Linear
 from .tag_head import TagHead
 
-_GROUP_WORDS = 1024
+_GROUP_WORDS, _DECODED_WORDS = 1024, 8192
 _HEAD_START = 2.0
 
 
@@ -40,10 +42,14 @@ class Scopes:
     def __getitem__(self, which: Indices | slice) -> "Scopes":
         return Scopes(self.starts[which], self.lengths[which], self.predicates[which])
 
-    @property
-    def rows(self) -> Indices:
-        """The rows of all scopes, laid end to end."""
-        return np.repeat(self.starts, self.lengths) + positions_within(self.lengths)
+    @classmethod
+    def around(cls, predicates: Indices, sentence_lengths: Indices, reach: int) -> "Scopes":
+        """Each predicate's sentence, up to `reach` words to either side of it."""
+        firsts = starts_of(sentence_lengths)
+        sentence = firsts.searchsorted(predicates, side="right") - 1
+        starts = np.maximum(firsts[sentence], predicates - reach)
+        ends = np.minimum(firsts[sentence] + sentence_lengths[sentence], predicates + reach + 1)
+        return cls(starts, ends - starts, predicates)
 
 
 class SentenceNetwork(nn.Module):
@@ -106,6 +112,41 @@ class SentenceNetwork(nn.Module):
         pooled = pooled.index_select(0, torch.as_tensor(back, device=words.device))
         drop = partial(functional.dropout, p=dropout, training=dropout > 0)
         return self.head.forward(drop(self.hidden(drop(pooled)).relu()))
+
+    def loss(
+        self,
+        words: Tensor,
+        scopes: Scopes,
+        tags: Indices,
+        is_annotated: NDArray[np.bool_],
+        dropout: float,
+    ) -> Tensor:
+        """The loss of the predicates and of their roles, summed.
+
+        tags: of the scopes' words. is_annotated: the words that are known as predicates or not.
+        """
+        index = partial(torch.as_tensor, device=words.device)
+        truths = index(np.isin(np.arange(len(words)), scopes.predicates)).float()
+        loss = functional.binary_cross_entropy_with_logits(
+            self.is_predicate(words)[:, 0], truths, index(is_annotated).float(), reduction="sum"
+        )
+        if not len(scopes.lengths):
+            return loss
+        allowed = tags[:, None] == np.arange(len(self.head.tags))
+        scores = self.forward(words, scopes, dropout)
+        chain = self.head.chain(learned=True, constrained=True)
+        return loss + chain.negative_log_likelihood(scores, allowed, scopes.lengths)
+
+    @torch.no_grad()
+    def best_roles(self, words: Tensor, scopes: Scopes) -> list[str]:
+        """The tag of each scope's words, laid end to end. A predicate is no argument of its own."""
+        chain, tags = self.head.chain(learned=True, constrained=True), []
+        for group in bounded_groups(scopes.lengths.tolist(), _DECODED_WORDS):
+            part = scopes[group]
+            scores, own = self(words, part), starts_of(part.lengths) + part.predicates - part.starts
+            scores[torch.as_tensor(own, device=words.device), 1:] = -torch.inf
+            tags += chain.best_path(scores, part.lengths).tolist()
+        return [self.head.tags[tag] for tag in tags]
 
     def _pool(self, words: Tensor, scopes: Scopes) -> Tensor:
         """Returns (the scopes' words, filters), the maximum in the formula at the top of this file.
