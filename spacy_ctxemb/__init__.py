@@ -32,7 +32,7 @@ __all__ = [
     "set_precision",
     "train",
 ]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # These functions are imported from their modules when they are first used.
 _LATE = {

@@ -45,6 +45,8 @@ from .helpers import (
     with_head,
 )
 from .layers.embed.test_transformer import save_tiny_bert
+from .plain import run_without_torch
+from .tiny_transformers import save_tiny_transformer
 
 TEXTS = [
     "Bob met the cat in Oslo.",
@@ -58,6 +60,9 @@ TEXTS = [
 
 def embedder_configs(lm):
     flair = arch("Flair", source=lm)
+    layers = {"@architectures": "spacy-ctxemb.TransformerLayers.v2", "name": f"{lm}-roberta"}
+    table = {**layers, "depth": 0, "compress_table": True, "other_case": True}
+    words = arch("WordBiLSTM", embed=table, mlp_size=8, reproject=6, hidden_size=4, depth=2)
     return {
         "flair": flair,
         "flair-int8": {**flair, "precision": "int8"},
@@ -98,6 +103,12 @@ def embedder_configs(lm):
         "flair-words": arch("FlairWords", fine_tune=True),
         "flair-chars": arch("FlairChars"),
         "transformer": arch("TransformerLayers", name=f"{lm}-bert", layers=2),
+        "layers": {**layers, "layers": 4, "standardize": True},
+        "layers-int8": {**layers, "precision": "int8", "restore_case": True},
+        "layers-tuned": {**layers, "fine_tune": 2, "context": "doc", "precision": "fastest"},
+        "table": table,
+        "word-bilstm": words,
+        "word-bilstm-int8": {**words, "precision": "int8"},
         "bilstm": arch("BiLSTM", embed=flair, hidden_size=6),
         "bilstm-deep": arch(
             "BiLSTM",
@@ -113,7 +124,7 @@ def embedder_configs(lm):
 
 EMBEDDERS = list(embedder_configs(""))
 FROZEN = ["flair", "flair-int8", "flair-float16", "elmo-top", "vectors", "frozen", "transformer"]
-FROZEN += ["gazetteer"]
+FROZEN += ["gazetteer", "layers", "layers-int8", "table"]
 # These layers get their weights only from an importer. The values build their modules.
 IMPORTED = {
     "flair-words": {"words": ["Bob", "the", "cat"], "width": 5, "norm": "affine"},
@@ -131,6 +142,7 @@ CLASSIFIERS = {
 }
 COMPONENTS = [*EMBEDDERS, *TAGGERS, "srl", *CLASSIFIERS, "intent", *HEADS]
 READ_PAIRS = ("pair", "qa")
+NEED_TORCH = {"elmo", "elmo-top", "elmo-tuned", "transformer", "srl", "pair", "qa", "coref"}
 
 
 def inputs(name, nlp, texts):
@@ -196,11 +208,12 @@ def labelled_examples(nlp):
 
 @pytest.fixture(scope="module")
 def source(lm_path, tmp_path_factory):
-    """The path of a character LM. The same with -elmo and -bert added leads to those models."""
+    """The path of a character LM. The same with -elmo, -bert or -roberta leads to those."""
     path = tmp_path_factory.mktemp("sources") / "tiny"
     shutil.copytree(lm_path, path)
     shutil.copytree(f"{lm_path}-elmo", f"{path}-elmo")
     save_tiny_bert(Path(f"{path}-bert"))
+    save_tiny_transformer(Path(f"{path}-roberta"), "roberta")
     return str(path)
 
 
@@ -384,6 +397,38 @@ sys.path.insert(0, str(root / "packages" / "en_tiny-0.0.0"))
 import en_tiny
 DocBin(docs=en_tiny.load().pipe(texts), store_user_data=True).to_disk(root / "package.spacy")
 """
+WITHOUT_TORCH = """
+import sys, pathlib, spacy, spacy_ctxemb
+from spacy.tokens import DocBin
+root = pathlib.Path(sys.argv[1])
+texts = spacy.util.srsly.read_json(root / "texts.json")
+for folder in root.glob("saved/*"):
+    try:
+        nlp = spacy.load(folder)
+    except spacy_ctxemb.CtxembError as error:
+        assert "comes with the extra" in str(error), error
+        continue
+    nlp.to_disk(root / "again" / folder.name)
+    nlp = spacy.load(root / "again" / folder.name)
+    docs = nlp.pipe(texts, n_process=2 if folder.name == "ents" else 1)
+    DocBin(docs=docs, store_user_data=True).to_disk(root / "again" / f"{folder.name}.spacy")
+"""
+
+
+def test_3_without_torch_the_answers_are_the_same(pipelines, tmp_path, device):
+    if device != "cpu":
+        pytest.skip("This compares two runs on a CPU.")
+    for folder in ("saved", "again"):
+        (tmp_path / folder).mkdir()
+    for name in COMPONENTS:
+        pipelines[name].to_disk(tmp_path / "saved" / name)
+    srsly.write_json(tmp_path / "texts.json", TEXTS)
+    run_without_torch(WITHOUT_TORCH, tmp_path)
+    found = {path.stem: path for path in tmp_path.glob("again/*.spacy")}
+    assert set(COMPONENTS) - set(found) == NEED_TORCH
+    for name, path in found.items():
+        docs = DocBin(store_user_data=True).from_disk(path).get_docs(pipelines[name].vocab)
+        assert_same(docs, run(name, pipelines[name]))
 
 
 def test_3_disk_and_package_in_a_fresh_process_without_the_source(
