@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .layers.embed.elmo import Mix
     from .pipeline.word_lists import set_patterns
     from .text.pairs import pair
-    from .workflows.distillation import distill
+    from .workflows.distill.run import distill
     from .workflows.train.run import train
 
 __all__ = [
@@ -36,7 +36,7 @@ __version__ = "0.4.0"
 
 # These functions are imported from their modules when they are first used.
 _LATE = {
-    "distill": ".workflows.distillation",
+    "distill": ".workflows.distill.run",
     "pair": ".text.pairs",
     "set_patterns": ".pipeline.word_lists",
     "train": ".workflows.train.run",
