@@ -59,4 +59,6 @@ def _rounded(value: float, key: str) -> str:
         return f"{float(f'{value:.2g}'):,.0f}"
     if key.endswith("megabytes"):
         return f"{round(value, -1 if value >= 100 else 0):,.0f}"
-    return f"{value:.2f}" if key.endswith(("ratio", "seconds")) else f"{value:.1f}"
+    if key.endswith(("size", "percent")):
+        return f"{value:.0f}"
+    return f"{value:.2f}" if key.endswith(("ratio", "_seconds")) else f"{value:.1f}"

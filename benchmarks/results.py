@@ -16,7 +16,7 @@ RESULTS = ROOT / "benchmarks" / "results.json"
 # The presets last changed in this version, so the manual marks the figures of earlier ones.
 PRESETS_SINCE = (0, 3)
 
-Figures = dict[str, float]
+Figures = dict[str, Any]
 Run = dict[str, Any]
 Results = dict[str, list[Run]]
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import spacy
 import srsly
 import typer
-
-from spacy_ctxemb.nn.devices import select_device
+from thinc.api import require_gpu
 
 
 def main(pipeline: Path, test: Path, output: Path, gpu_id: int = -1) -> None:
     """Print the scores that the config shows, and write all of them to `output`."""
-    select_device(gpu_id)
+    if gpu_id >= 0:
+        require_gpu(gpu_id)
     nlp = spacy.load(pipeline, config={"paths.dev": str(test)})
     config = nlp.config.interpolate()
     corpus = spacy.util.registry.resolve({"test": config["corpora"]["dev"]})["test"]

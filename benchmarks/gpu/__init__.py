@@ -1,0 +1,1 @@
+"""Prediction and training on a GPU, beside plain torch and Flair. It needs no download or data."""
