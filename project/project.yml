@@ -76,9 +76,9 @@ workflows:
   entities: [train-entities, package-entities]
   classes: [train-classes, package-classes]
   intents: [train-intents, package-intents]
-  own: [convert, train-config, evaluate, package]
-  domain: [convert, train-vectors, adapt-lm, train-domain, package-domain]
-  language: [convert, train-vectors, pretrain-lm, train-language, package-language]
+  own: [convert-train, convert-dev, convert-test, train-config, evaluate, package]
+  domain: [convert-train, convert-dev, convert-test, train-vectors, adapt-lm, train-domain, package-domain]
+  language: [convert-train, convert-dev, convert-test, train-vectors, pretrain-lm, train-language, package-language]
 
 commands:
   - name: train-demo
@@ -154,20 +154,32 @@ commands:
     deps: ["out/intents/model-best"]
     outputs: ["out/${vars.lang}_ctxemb_intents-${vars.version}/dist"]
 
-  - name: convert
-    help: "Convert your `train`, `dev` and `test` files."
+  - name: convert-train
+    help: "Convert your `train` file."
     script:
       - >-
         python -m spacy_ctxemb convert '${vars.train}' out/corpus/${vars.name}/train.spacy
         --task ${vars.task} --lang ${vars.lang} --force ${vars.convert_options}
+    deps: ["${vars.train}"]
+    outputs: ["out/corpus/${vars.name}/train.spacy"]
+
+  - name: convert-dev
+    help: "Convert your `dev` file."
+    script:
       - >-
         python -m spacy_ctxemb convert '${vars.dev}' out/corpus/${vars.name}/dev.spacy
         --task ${vars.task} --lang ${vars.lang} --force ${vars.convert_options}
+    deps: ["${vars.dev}"]
+    outputs: ["out/corpus/${vars.name}/dev.spacy"]
+
+  - name: convert-test
+    help: "Convert your `test` file."
+    script:
       - >-
         python -m spacy_ctxemb convert '${vars.test}' out/corpus/${vars.name}/test.spacy
         --task ${vars.task} --lang ${vars.lang} --force ${vars.convert_options}
-    deps: ["${vars.train}", "${vars.dev}", "${vars.test}"]
-    outputs: ["out/corpus/${vars.name}"]
+    deps: ["${vars.test}"]
+    outputs: ["out/corpus/${vars.name}/test.spacy"]
 
   - name: train-config
     help: "Write a config for your task and language, and train it."

@@ -19,24 +19,10 @@ from spacy_ctxemb.cli import app
 
 from .helpers import ROOT, ctxemb
 
-RELEASED_NAMES = [
-    "demo",
-    "ner",
-    "chunk",
-    "pos",
-    "textcat",
-    "srl",
-    "pair",
-    "qa",
-    "coref",
-    "spancat",
-    "own",
-    "domain",
-    "language",
-    "embeddings",
-    "benchmark",
-    "picture",
-]
+RELEASED_NAMES = {
+    *("demo", "own", "domain", "language", "embeddings", "benchmark", "picture"),
+    *("ner", "chunk", "pos", "textcat", "srl", "pair", "qa", "coref", "spancat"),
+}
 
 
 @pytest.fixture
@@ -55,7 +41,7 @@ def commands_of(project):
 
 def test_the_released_names_are_still_there(folder):
     project = load_project_config(folder)
-    assert set(RELEASED_NAMES) <= {*project["workflows"], *commands_of(project)}
+    assert not RELEASED_NAMES - {*project["workflows"], *commands_of(project)}
 
 
 def test_the_projects_page_is_up_to_date(folder):
@@ -71,7 +57,8 @@ def test_each_step_of_a_workflow_has_what_it_depends_on(folder):
         made = [project["vars"][name] for name in ("train", "dev", "test", "text")]
         for step in steps:
             for needed in commands[step].get("deps", []):
-                assert needed in made or (folder / needed).is_file(), (step, needed)
+                is_made = any(f"{path}/".startswith(f"{needed}/") for path in made)
+                assert is_made or (folder / needed).is_file(), (step, needed)
             made += commands[step].get("outputs", [])
 
 
