@@ -59,7 +59,9 @@ def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
 
 def _registered_function(name: str) -> str:
     """Have mkdocstrings show a function under the name that a config calls it by."""
-    point = distribution("spacy-ctxemb").entry_points[name]
+    points = distribution("spacy-ctxemb").entry_points.select(name=name)
+    # `ctxemb` is also the name of the program.
+    (point,) = (point for point in points if point.group != "console_scripts")
     entry = f"::: {point.module}.{point.attr}\n"
     entry += f"    options: {{heading: {name}, toc_label: {name}}}\n\n"
     if point.group == "spacy_factories":
