@@ -1,4 +1,4 @@
-"""The `ctxemb` command. Each module holds one command's arguments, and no logic."""
+"""The `ctxemb` command. Its modules hold only arguments, and import their work when it is run."""
 
 import sys
 import warnings
@@ -12,15 +12,13 @@ from . import (
     convert,
     distill,
     errors,
-    export,
-    import_,
     init_config,
+    interop,
     pretrain,
     review,
     suggest,
     train,
     vectors,
-    vectors_look,
 )
 
 app = typer.Typer(
@@ -38,10 +36,9 @@ app.command()(review.review)
 app.command()(suggest.suggest)
 app.command()(distill.distill)
 app.add_typer(pretrain.app, name="pretrain")
-app.add_typer(import_.app, name="import")
-app.add_typer(export.app, name="export")
+app.add_typer(interop.imports, name="import")
+app.add_typer(interop.exports, name="export")
 app.add_typer(vectors.app, name="vectors")
-vectors.app.add_typer(vectors_look.app)
 
 
 def main() -> None:

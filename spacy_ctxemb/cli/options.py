@@ -35,7 +35,6 @@ Multilabel = Annotated[
 Texts = Annotated[list[Path], Argument(help="Files or folders: plain, gz, xz or JSONL.")]
 CheckpointOutput = Annotated[Path, Option("--output", "-o", help="The checkpoint folder to write.")]
 PipelineOutput = Annotated[Path, Option("--output", "-o", help="The pipeline folder to write.")]
-Vectors = Annotated[str, Argument(help="A pipeline with static vectors, by folder or name.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 GpuId = Annotated[int, Option("--gpu-id", "-g", help="The GPU, or -1 for the CPU.")]
 Pipeline = Annotated[str, Argument(help="A spaCy pipeline, by folder or name.")]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..corpora.text import read_passages
 from ..errors import CtxembError
-from ..io.checkpoint import IMPORTED, assign_weights
+from ..io.checkpoint import IMPORTED
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING, open_text
 from ..io.outputs import claim_folder
@@ -21,6 +21,7 @@ from ..nn.pretrained import pack_bilm
 from ..text.languages import blank_pipeline
 from .sources import Source, foreign_file
 from .torch_file import finite
+from .weights import filled
 
 # Trained weights hardly compress, so a file that declares much more than its size is not one.
 _MOST_BYTES_PER_STORED_BYTE, _ALWAYS_ALLOWED_BYTES = 20, 2**24
@@ -49,8 +50,7 @@ def import_elmo(
             if not (sentences := [tuple(token.text for token in tokenizer(x)) for x in lines]):
                 raise CtxembError(f"{warm_up} holds no text.")
             bilm.warm_up(sentences)
-        with folder.replace() as draft:
-            pack_bilm(bilm, lang).write_files(draft)
+        folder.save(pack_bilm(bilm, lang).write_files)
     return bilm
 
 
@@ -145,10 +145,7 @@ def _convert(sizes: dict[str, Any], datasets: _Datasets) -> BiLM:
         for depth in range(shape.layers):
             layer = _lstm_layer(shape, datasets, _cell_group(datasets, side, depth))
             tensors |= {f"{stack}.{depth}.{name}": tensor for name, tensor in layer.items()}
-    with torch.device("meta"):
-        bilm = BiLM(shape)
-    assign_weights(bilm, {name: tensor.contiguous() for name, tensor in tensors.items()})
-    return bilm
+    return filled(lambda: BiLM(shape), {name: each.contiguous() for name, each in tensors.items()})
 
 
 def _token_layer(shape: BiLMShape, pooled: int, datasets: _Datasets) -> dict[str, Tensor]:

@@ -12,9 +12,10 @@ from typing import Any
 from torch import Tensor
 
 from ..errors import CtxembError
-from .char_lms import Directed, assemble_char_lm, direction_name
-from .torch_file import StandIn, StoredTensor, as_text, load_array, load_tensors, read_torch_file
+from .torch_file import StandIn, StoredTensor, as_text, load_array, read_torch_file
+from .weights import Directed, assemble_char_lm
 
+LM_KINDS = ("FlairEmbeddings", "PooledFlairEmbeddings")
 # What Flair's files are known to name. None of it is ever imported.
 _STAND_INS = (
     *(f"{library}." for library in ("flair", "gensim", "bpemb", "sentencepiece", "tokenizers")),
@@ -46,10 +47,8 @@ def convert_lm(
     reading: `lower`, `tokenized` and `with_whitespace`, which Flair keeps outside the model.
     """
     delimiter = as_text(settings.get("document_delimiter", "\n"))
-    lm = assemble_char_lm(
-        dictionary_items(settings["dictionary"]), tensors, delimiter=delimiter, **reading
-    )
-    return direction_name(settings["is_forward_lm"]), lm
+    characters, is_forward = dictionary_items(settings["dictionary"]), settings["is_forward_lm"]
+    return assemble_char_lm(is_forward, characters, tensors, delimiter=delimiter, **reading)
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class SavedEmbedding:
         Where a release does not save the name, it is made again as Flair made it.
         """
         if self.kind == "PooledFlairEmbeddings" and "name" not in self.settings:
-            return f"{self.place}{self.pooled().name}-context"
+            return f"{self.place}{self.unpooled().name}-context"
         if self.kind == "CharacterEmbeddings" and "name" not in self.settings:
             return f"{self.place}Char"
         return as_text(self.settings["name"])
@@ -98,14 +97,19 @@ class SavedEmbedding:
             prefix = f"{self.prefix}list_embedding_{index}."
             yield from self.of(child, self.state_dict, prefix, f"{index}-").leaves()
 
-    def pooled(self) -> "SavedEmbedding":
-        """The Flair embedding inside a pooled one."""
+    def unpooled(self) -> "SavedEmbedding":
+        """The Flair embedding inside a pooled one. A plain one gives itself."""
+        if self.kind != "PooledFlairEmbeddings":
+            return self
         inner = self.settings.get("contextual_embeddings") or self.settings["context_embeddings"]
         return self.of(inner, self.state_dict, f"{self.prefix}context_embeddings.")
 
     def tensors(self, part: str = "") -> dict[str, Tensor]:
         """Its weights, or those of one of its parts."""
-        return tensors_under(self.state_dict, self.prefix + part)
+        prefix, stored = self.prefix + part, self.state_dict.items()
+        return {
+            name.removeprefix(prefix): t.load() for name, t in stored if name.startswith(prefix)
+        }
 
     def language_model(self) -> Directed:
         """The language model of a `FlairEmbeddings`."""
@@ -146,12 +150,6 @@ class SavedEmbedding:
             )
         table = self.settings["embedding"].state["_parameters"]["weight"]
         return {**tensors, "embedding.weight": table.load()}
-
-
-def tensors_under(state_dict: Mapping[str, StoredTensor], prefix: str) -> dict[str, Tensor]:
-    """Load the tensors whose names begin with the prefix, and name them without it."""
-    names = [name for name in state_dict if name.startswith(prefix)]
-    return load_tensors({name.removeprefix(prefix): state_dict[name] for name in names})
 
 
 def tagger_embeddings(saved: Mapping[str, Any]) -> list[SavedEmbedding]:

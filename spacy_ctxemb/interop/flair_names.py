@@ -1,6 +1,6 @@
 """Where the models lie that Flair 0.15.1 knows by name, such as `news-forward` and `ner`."""
 
-from ..nn.embed.char_lm import DIRECTIONS
+from ..predict.flair import DIRECTIONS
 
 _LMS = "https://flair.informatik.hu-berlin.de/resources/embeddings/flair"
 _TAGGERS = "https://nlp.informatik.hu-berlin.de/resources/models"

@@ -1,7 +1,7 @@
 """Turning a Flair tagger's embeddings into our layers, each with its config and weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,24 @@ from thinc.api import Model
 from torch import nn
 
 from ..errors import CtxembError
-from ..io.checkpoint import assign_weights
 from ..layers.shim import shim_of
-from ..nn.embed.char_lm import DIRECTIONS, CharLM
+from ..nn.embed.char_lm import CharLM
 from ..nn.embed.flair import CharLMs
 from ..nn.embed.flair_words import FlairCharLSTM, FlairWordTable
 from ..nn.pretrained import pack_char_lms
+from ..predict.flair import DIRECTIONS
 from ..predict.packing import Indices, starts_of
-from .flair_file import SavedEmbedding, dictionary_items
+from .flair_file import LM_KINDS, SavedEmbedding, dictionary_items
 from .torch_file import as_text
+from .weights import filled, renamed
 
-_LM_KINDS = ("FlairEmbeddings", "PooledFlairEmbeddings")
+# The language models that one layer runs, by direction.
+_Members = dict[str, tuple[SavedEmbedding, CharLM]]
+_CHARACTER_NAMES = {
+    r"^char_embedding\.": "embedding.",
+    r"^char_rnn\.(\w+)_l0$": r"forwards.\1",
+    r"^char_rnn\.(\w+)_l0_reverse$": r"backwards.\1",
+}
 
 
 def architecture(name: str, **settings: Any) -> dict[str, Any]:
@@ -54,13 +61,14 @@ def convert_stack(embeddings: Sequence[SavedEmbedding], lang: str) -> list[Part]
     """Our layers for the embeddings. A forward and a backward LM become one layer."""
     converters = {"WordEmbeddings": _words, "CharacterEmbeddings": _characters}
     for embedding in embeddings:
-        if embedding.kind not in (*converters, *_LM_KINDS):
+        if embedding.kind not in (*converters, *LM_KINDS):
             raise CtxembError(
                 f"the tagger uses {embedding.kind}, which is not supported. Supported: "
-                f"{', '.join([*_LM_KINDS, *converters])} and stacks of them."
+                f"{', '.join([*LM_KINDS, *converters])} and stacks of them."
             )
     parts = [converters[e.kind](e) for e in embeddings if e.kind in converters]
-    return parts + [pair.part(lang) for pair in _pairs(embeddings)]
+    pairs = _pair_up([e for e in embeddings if e.kind in LM_KINDS])
+    return parts + [_language_models(config, members, lang) for config, members in pairs]
 
 
 def flair_columns(parts: Sequence[Part]) -> Indices:
@@ -85,59 +93,38 @@ def _words(embedding: SavedEmbedding) -> Part:
         "width": table.shape[1],
         "norm": norm if embedding.settings.get("stable") else None,
     }
-    with torch.device("meta"):
-        module = FlairWordTable(**spec)
-    assign_weights(module, tensors)
+    module = filled(lambda: FlairWordTable(**spec), tensors)
     config = architecture("FlairWords", fine_tune=bool(embedding.settings.get("fine_tune")))
     return Part(config, module, spec, [(embedding.name, module.width)])
 
 
 def _characters(embedding: SavedEmbedding) -> Part:
-    saved, rnn = embedding.settings, embedding.tensors("char_rnn.")
-    table = embedding.tensors("char_embedding.")["weight"]
+    saved, tensors = embedding.settings, renamed(embedding.tensors(), _CHARACTER_NAMES)
     spec: dict[str, Any] = {
         "characters": dictionary_items(saved.get("path_to_char_dict") or saved["char_dictionary"]),
-        "char_width": table.shape[1],
-        "hidden_size": rnn["weight_hh_l0"].shape[1],
+        "char_width": tensors["embedding.weight"].shape[1],
+        "hidden_size": tensors["forwards.weight_hh"].shape[1],
     }
-    tensors = {
-        f"{'backwards' if name.endswith('_reverse') else 'forwards'}.{name.split('_l0')[0]}": tensor
-        for name, tensor in rnn.items()
-    }
-    with torch.device("meta"):
-        module = FlairCharLSTM(**spec)
-    assign_weights(module, {**tensors, "embedding.weight": table})
+    module = filled(lambda: FlairCharLSTM(**spec), tensors)
     config = architecture("FlairChars", context="doc")
     return Part(config, module, spec, [(embedding.name, module.width)])
 
 
-@dataclass
-class _Pair:
-    """Language models of equal settings, one for each direction. One layer runs them together."""
-
-    config: dict[str, Any]
-    members: dict[str, tuple[SavedEmbedding, CharLM]] = field(default_factory=dict)
-
-    def part(self, lang: str) -> Part:
-        """The layer that runs these models."""
-        ordered = {name: self.members[name] for name in DIRECTIONS if name in self.members}
-        models = {name: lm for name, (_, lm) in ordered.items()}
-        columns = [(embedding.name, lm.width) for embedding, lm in ordered.values()]
-        memory = None
-        if "embed" in self.config:
-            columns = [(e.pooled().name, lm.width) for e, lm in ordered.values()] + columns
-            memory = _memory(
-                [e for e, _ in ordered.values()], sum(m.width for m in models.values())
-            )
-        spec = pack_char_lms(models, lang).config
-        return Part(self.config, CharLMs(models), spec, columns, memory)
+def _language_models(config: dict[str, Any], members: _Members, lang: str) -> Part:
+    ordered = [members[name] for name in DIRECTIONS if name in members]
+    models = {name: members[name][1] for name in DIRECTIONS if name in members}
+    columns, memory = [(embedding.name, lm.width) for embedding, lm in ordered], None
+    if "embed" in config:  # A pooled layer gives the plain vectors, and then its memory.
+        columns = [(embedding.unpooled().name, lm.width) for embedding, lm in ordered] + columns
+        memory = _memory([e for e, _ in ordered], sum(lm.width for _, lm in ordered))
+    return Part(config, CharLMs(models), pack_char_lms(models, lang).config, columns, memory)
 
 
-def _pairs(embeddings: Sequence[SavedEmbedding]) -> list[_Pair]:
-    pairs: list[_Pair] = []
-    for embedding in (e for e in embeddings if e.kind in _LM_KINDS):
-        is_pooled = embedding.kind == "PooledFlairEmbeddings"
-        plain = embedding.pooled() if is_pooled else embedding
+def _pair_up(embeddings: Sequence[SavedEmbedding]) -> list[tuple[dict[str, Any], _Members]]:
+    """The config of each layer, with the models of equal settings that it runs together."""
+    pairs: list[tuple[dict[str, Any], _Members]] = []
+    for embedding in embeddings:
+        plain = embedding.unpooled()
         direction, lm = plain.language_model()
         config = architecture(
             "Flair",
@@ -147,17 +134,17 @@ def _pairs(embeddings: Sequence[SavedEmbedding]) -> list[_Pair]:
             fine_tune=bool(plain.settings.get("fine_tune")),
             **plain.reading(),
         )
-        if is_pooled:
+        if plain is not embedding:
             config = architecture(
                 "PooledFlair",
                 embed=config,
                 pooling=as_text(embedding.settings["pooling"]),
                 only_capitalized=bool(embedding.settings["only_capitalized"]),
             )
-        pair = next((p for p in pairs if p.config == config and direction not in p.members), None)
-        if pair is None:
-            pairs.append(pair := _Pair(config))
-        pair.members[direction] = embedding, lm
+        members = next((m for own, m in pairs if own == config and direction not in m), {})
+        if not members:
+            pairs.append((config, members))
+        members[direction] = embedding, lm
     return pairs
 
 

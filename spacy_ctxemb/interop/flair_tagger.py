@@ -19,26 +19,19 @@ from ..io.outputs import claim_folder, pipeline_kind, save_pipeline
 from ..layers.shim import module_of
 from ..pipeline.tagger import SequenceTagger
 from ..text.languages import blank_pipeline
-from .char_lms import cell_name
 from .flair_file import dictionary_items, read_flair_file, tagger_embeddings
 from .flair_names import FLAIR_NAMES
 from .flair_stack import Part, architecture, convert_stack, flair_columns
 from .sources import Source, foreign_file, locate
 from .torch_file import load_tensors
+from .weights import cell_name, renamed
 
 COMPONENT = "ctxemb_tagger"
 _START, _STOP = "<START>", "<STOP>"
 # Flair adds these to a tag set. The network has outputs for them, but they are no labels.
 _OWN_TAGS = (_START, _STOP, "<unk>")
 _MOST_TAGS = 5000
-_OUTPUT = pipeline_kind(
-    "ctxemb import flair-tagger",
-    unmarked=lambda folder, meta: (
-        meta.get("components") == [COMPONENT]
-        and not meta.get("performance")
-        and b"SegtokTokenizer" in (folder / "config.cfg").read_bytes()
-    ),
-)
+_OUTPUT = pipeline_kind("ctxemb import flair-tagger")
 
 
 def import_flair_tagger(
@@ -52,8 +45,7 @@ def import_flair_tagger(
     source = locate(source, FLAIR_NAMES)
     with claim_folder(output, _OUTPUT, force=force, inputs=[source]) as folder:
         nlp = read_flair_tagger(source, lang)
-        with folder.replace() as draft:
-            save_pipeline(nlp, draft, _OUTPUT)
+        folder.save(lambda draft: save_pipeline(nlp, draft, _OUTPUT))
     return nlp
 
 
@@ -178,14 +170,13 @@ def _check_recurrent_shapes(
 
 
 def _encoder_weights(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    prefix = "reprojection." if "rnn.weight_hh_l0" in weights else ""
-    renamed = {}
-    for name, tensor in weights.items():
-        if match := re.fullmatch(r"rnn\.(\w+?)_l(\d+)(_reverse)?", name):
-            renamed[f"{'backwards' if match[3] else 'forwards'}.{match[2]}.{match[1]}"] = tensor
-        elif name.startswith("embedding2nn."):
-            renamed[name.replace("embedding2nn.", prefix)] = tensor
-    return renamed
+    rules = {
+        r"^rnn\.(\w+)_l(\d+)$": r"forwards.\2.\1",
+        r"^rnn\.(\w+)_l(\d+)_reverse$": r"backwards.\2.\1",
+        r"^embedding2nn\.": "reprojection." if "rnn.weight_hh_l0" in weights else "",
+    }
+    own = {name: t for name, t in weights.items() if name.startswith(("rnn.", "embedding2nn."))}
+    return renamed(own, rules)
 
 
 def _head_weights(weights: Mapping[str, Tensor], tags: list[str]) -> dict[str, Tensor]:

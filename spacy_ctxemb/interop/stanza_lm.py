@@ -1,6 +1,5 @@
 """Importing Stanza's character language models. This is `ctxemb import stanza`."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,10 +7,11 @@ import torch
 
 from ..errors import CtxembError
 from ..io.folders import is_vacant
-from ..nn.embed.char_lm import DIRECTIONS, CharLM
-from .char_lms import Directed, assemble_char_lm, direction_name, import_char_lms
+from ..nn.embed.char_lm import CharLM
+from ..predict.flair import DIRECTIONS
 from .sources import Source, foreign_file, locate
 from .torch_file import as_text, load_tensors, read_torch_file
+from .weights import Directed, assemble_char_lm, import_char_lms, renamed
 
 REVISION = "v1.15.0"
 _LANGUAGES_BY_DEFAULT_NAME = {
@@ -83,15 +83,11 @@ def read_stanza_lm(source: Source) -> list[Directed]:
     with foreign_file(source, "a Stanza character language model") as path:
         saved = read_torch_file(path)
         saved = saved if "state_dict" in saved else saved["model"]
-        vocab, tensors = saved["vocab"], {}
-        if vocab.get("lower"):
+        if saved["vocab"].get("lower"):
             raise CtxembError("it lower-cases its input, which Stanza's trainer never does.")
-        for key, tensor in load_tensors(saved["state_dict"]).items():
-            for old, new in _RENAMED.items():
-                key = re.sub(old, new, key)
-            tensors[key] = tensor
+        tensors = renamed(load_tensors(saved["state_dict"]), _RENAMED)
         start = [tensors.pop(f"charlstm_{part}_init") for part in "hc"]
         tensors["initial_state"] = torch.stack(start, dim=1)
-        characters = [as_text(unit) for unit in vocab["_id2unit"]]
-        lm = assemble_char_lm(characters, tensors, unknown_id=characters.index("<UNK>"))
-        return [(direction_name(saved["is_forward_lm"]), lm)]
+        characters = [as_text(unit) for unit in saved["vocab"]["_id2unit"]]
+        unknown = characters.index("<UNK>")
+        return [assemble_char_lm(saved["is_forward_lm"], characters, tensors, unknown_id=unknown)]

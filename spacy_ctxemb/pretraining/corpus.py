@@ -8,22 +8,54 @@ import struct
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
+from safetensors import SafetensorError
+from spacy.tokens import Doc
 from tqdm import tqdm
 
 from ..errors import CtxembError
-from ..nn.embed.char_lm import code_points
-from .folder import reading_run_file
+from ..predict.flair import code_points
+from ..text.languages import blank_pipeline
 
+# The subfolder of a checkpoint in which a run keeps what it needs to be resumed.
+TRAINING_FOLDER = "training"
+UNKNOWN = "<unk>"
 MIN_CHARACTERS = 1000
 _HELD_OUT_PASSAGES = 2500
 _HELD_OUT_CHARACTERS = 250_000
 _HELD_OUT_SHARE = 0.05
 _TEXT, _OFFSETS, _SUMMARY = "text.bin", "offsets.bin", "corpus.json"
+_MOST_WORDS = 50_000
+_pipeline = lru_cache(maxsize=1)(blank_pipeline)
+
+
+def tokenize(passage: str, lang: str) -> Doc:
+    """Split a passage as a user's pipeline will, in memory that does not grow with the corpus.
+
+    A pipeline remembers every word that it sees, so it is replaced when it knows too many. A
+    memory zone would bound it too, but spaCy's tokenizer caches nothing there and is far slower.
+    """
+    if len(_pipeline(lang).vocab) > _MOST_WORDS:
+        _pipeline.cache_clear()
+    return _pipeline(lang).make_doc(passage)
+
+
+@contextmanager
+def reading_run_file(path: Path) -> Iterator[Path]:
+    """Turn any fault in reading one of the run's own files into an error that says what to do."""
+    try:
+        yield path
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise CtxembError(
+            f"{path} is damaged, or this machine cannot see it ({error}). To train on from the "
+            f"run's weights, pass --init-from {path.parents[1]} and another --output."
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -49,6 +81,7 @@ class ShuffledCorpus:
         self.folder = folder
         with reading_run_file(folder / _SUMMARY) as path:
             self.summary = CorpusSummary(**json.loads(path.read_bytes()))
+        self._skipped = set(self.summary.held_out if self.summary.withheld else ())
         # The passages lie end to end in one file. The other has the offset of every edge.
         with reading_run_file(folder / _OFFSETS) as path, path.open("rb") as offsets:
             _check_size(path, 8 * (self.summary.passages + 1))
@@ -60,7 +93,7 @@ class ShuffledCorpus:
     @property
     def training_passages(self) -> int:
         """About how many passages one pass of `read` gives."""
-        return max(1, self.summary.passages - len(self.summary.held_out) * self.summary.withheld)
+        return max(1, self.summary.passages - len(self._skipped))
 
     def read(self, seed: int, start: int = 0) -> Iterator[tuple[int, str]]:
         """Yield passages without end, in a new order on each pass.
@@ -68,7 +101,6 @@ class ShuffledCorpus:
         Each comes after a number, which as `start` resumes the reading behind that passage.
         """
         total = self.summary.passages
-        skipped = set(self.summary.held_out if self.summary.withheld else ())
         with (
             (self.folder / _TEXT).open("rb", buffering=0) as text,
             (self.folder / _OFFSETS).open("rb", buffering=0) as offsets,
@@ -80,7 +112,7 @@ class ShuffledCorpus:
                     begin, end = struct.unpack("<2Q", offsets.read(16))
                     text.seek(begin)
                     passage = text.read(end - begin).decode()
-                    if passage not in skipped:
+                    if passage not in self._skipped:
                         yield position + 1, passage
 
 
@@ -122,6 +154,7 @@ def spool(
     given = None if held_out is None else _first_characters(held_out)
     if given == []:
         raise CtxembError("The validation file holds no text.")
+    folder.mkdir(exist_ok=True)
     counts = np.zeros(0x110000, dtype=np.int64)
     sample, total, stream = _LowestHashes(), 0, iter(passages)
     with (
@@ -150,7 +183,7 @@ def spool(
     withheld = given is None and mass <= characters // 2
     summary = CorpusSummary(
         passages=total,
-        characters=characters - mass * withheld,
+        characters=characters - mass if withheld else characters,
         character_counts={chr(point): int(counts[point]) for point in np.flatnonzero(counts)},
         held_out=given or chosen,
         withheld=withheld,

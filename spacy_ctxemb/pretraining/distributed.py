@@ -10,13 +10,14 @@ import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
+from tqdm import tqdm
 
 from ..errors import CtxembError
 from ..nn.devices import torch_device
@@ -53,6 +54,12 @@ class Worker:
         """Whether two directions can run at once. Their messages to others would get mixed up."""
         return self.world_size == 1 and self.device.type == "cpu" and not self.mixed_precision
 
+    def say(self, message: str) -> None:
+        """Print a line, above any progress bar. Only the main process does."""
+        if self.is_main:
+            with tqdm.external_write_mode():
+                print(message, flush=True)
+
     def run_all(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """Run one task for each direction of a model, side by side where that is safe."""
         return side_by_side(tasks) if self.may_use_threads else [task() for task in tasks]
@@ -66,15 +73,12 @@ class Worker:
 
         all_used: whether every loss depends on every parameter.
         """
-        runner = _Runner(module, self._autocast)
+        runner = _Runner(module, self)
         if self.world_size == 1:
             return runner
         return nn.parallel.DistributedDataParallel(
             runner, forward_sync_buffers=False, find_unused_parameters=not all_used
         )
-
-    def _autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed_precision)
 
     def all_reduce(self, tensor: Tensor) -> Tensor:
         """The sum of a tensor over all processes, as a new tensor."""
@@ -113,14 +117,12 @@ class Worker:
 class _Runner(nn.Module):
     """DistributedDataParallel sees only what runs in `forward`, so losses are computed there."""
 
-    def __init__(
-        self, module: nn.Module, context: Callable[[], AbstractContextManager[Any]]
-    ) -> None:
+    def __init__(self, module: nn.Module, worker: Worker) -> None:
         super().__init__()
-        self.module, self._context = module, context
+        self.module, self._worker = module, worker
 
     def forward(self, loss: Callable[[], Tensor]) -> Tensor:
-        with self._context():
+        with torch.autocast(self._worker.device.type, torch.bfloat16, self._worker.mixed_precision):
             return loss()
 
 
@@ -138,12 +140,13 @@ def join_workers(gpu_id: int, mixed_precision: bool) -> Iterator[Worker]:
         if world_size < 2:
             yield Worker(device, mixed_precision=mixed_precision)
             return
+        untyped: Any = distributed  # torch does not export two of these names to type checkers.
+        store, _, _ = next(untyped.rendezvous("env://", timeout=_PATIENCE))
+        # The processes find each other through this store. The prefix hides its old keys.
+        store = untyped.PrefixStore(_agree_on_a_name(store, rank, world_size), store)
+        backend = "nccl" if device.type == "cuda" else "gloo"
         distributed.init_process_group(
-            "nccl" if device.type == "cuda" else "gloo",
-            store=_fresh_store(rank, world_size),
-            rank=rank,
-            world_size=world_size,
-            timeout=_PATIENCE,
+            backend, store=store, rank=rank, world_size=world_size, timeout=_PATIENCE
         )
         try:
             yield Worker(device, rank, world_size, mixed_precision)
@@ -156,13 +159,6 @@ def join_workers(gpu_id: int, mixed_precision: bool) -> Iterator[Worker]:
             # Python's lock while it waits for a thread of Gloo's that needs that lock.
             gc.collect()
             distributed.destroy_process_group()
-
-
-def _fresh_store(rank: int, world_size: int) -> Any:
-    """The key-value store through which the processes find each other, with no old keys in view."""
-    untyped: Any = distributed  # torch does not export these two names to type checkers.
-    store, _, _ = next(untyped.rendezvous("env://", timeout=_PATIENCE))
-    return untyped.PrefixStore(_agree_on_a_name(store, rank, world_size), store)
 
 
 def _agree_on_a_name(store: Any, rank: int, world_size: int) -> str:

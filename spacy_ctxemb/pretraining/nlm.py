@@ -1,7 +1,7 @@
 """Pretraining a feed-forward word language model. This is `ctxemb pretrain nlm` as a function."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,29 +14,13 @@ from ..io.files import DEFAULT_ENCODING
 from ..nn.embed.bilm import END, START
 from ..nn.embed.neural_lm import NeuralLM, NeuralLMShape
 from ..nn.pretrained import load_nlm, pack_nlm
-from ..predict.packing import Sentence, bounded_groups
+from ..predict.packing import Sentence
 from .corpus import ShuffledCorpus
-from .distributed import Worker
-from .loop import Scores, Task, perplexity
-from .optimizer import RotatedAdam, finish_step, seeded_dropout
-from .run import pretrain
-from .settings import RunOptions, Settings, Situation
-from .words import SentenceBatches, frequent_words, planned_steps, sentence_reader
+from .run import Run
+from .task import Dropout, Scores, Situation, Source, Task
+from .words import SentenceBatches, WordSettings, frequent_words, planned_steps
 
 _HELD_OUT_WORDS = 2000
-
-
-@dataclass(frozen=True)
-class NlmSettings(Settings):
-    """The settings of `pretrain_nlm`. The first four are those of `NeuralLMShape`."""
-
-    context: int
-    width: int
-    hidden_size: int
-    direct: bool
-    weight_decay: float
-    vocabulary_size: int
-    batch_words: int
 
 
 def pretrain_nlm(
@@ -59,111 +43,84 @@ def pretrain_nlm(
 
     The arguments are those of `pretrain_flair`, and `settings` are fields of `NlmSettings`.
     """
-    options = RunOptions(
-        valid=valid,
-        init_from=init_from,
-        resume=resume,
-        force=force,
-        max_steps=max_steps,
-        max_hours=max_hours,
-        save_minutes=save_minutes,
-        encoding=encoding,
-        gpu_id=gpu_id,
-        mixed_precision=mixed_precision,
-    )
-    return pretrain(_NlmRecipe(), texts, output, options, settings)
+    return Run(_NlmTask, **locals()).complete()
 
 
-class _NlmRecipe:
-    """See `run.Recipe` for what each method gives."""
+@dataclass(frozen=True)
+class NlmSettings(WordSettings):
+    """The settings of `pretrain_nlm`. The first four are those of `NeuralLMShape`."""
 
-    kind = "nlm"
-    settings_type = NlmSettings
+    width: int
+    hidden_size: int
+    context: int = 4
+    direct: bool = True
+    weight_decay: float = 0.1
 
-    def fixed_by(self, source: str | Path) -> dict[str, Any]:
+
+class _NlmTask(Task[NlmSettings]):
+    """Trains the model on every word of each batch of sentences."""
+
+    kind, settings_type = "nlm", NlmSettings
+    batches: SentenceBatches
+
+    @staticmethod
+    def fixed_by(source: str | Path) -> dict[str, Any]:
         return asdict(load_nlm(source).shape)
 
-    def defaults(self, chosen: dict[str, Any], situation: Situation) -> dict[str, Any]:
+    @staticmethod
+    def defaults(situation: Situation) -> dict[str, Any]:
         return {
-            "context": 4,
-            "width": 128 if situation.on_gpu else 48,
-            "hidden_size": 512 if situation.on_gpu else 96,
-            "direct": True,
-            "weight_decay": 0.1,
-            "vocabulary_size": 50_000 if situation.on_gpu else 10_000,
+            "width": 128 if situation.gpus else 48,
+            "hidden_size": 512 if situation.gpus else 96,
+            "vocabulary_size": 50_000 if situation.gpus else 10_000,
             "batch_words": 250 if situation.characters < 200_000 else 1000,
-            **situation.defaults(chosen, 0.005),
+            **situation.defaults(0.005),
         }
 
-    def first_checkpoint(
-        self, settings: NlmSettings, corpus: ShuffledCorpus, source: str | Path | None
-    ) -> Checkpoint:
+    @staticmethod
+    def begin(settings: NlmSettings, corpus: ShuffledCorpus, source: Source) -> Checkpoint:
         if source is not None:
             return pack_nlm(load_nlm(source), settings.lang)
-        words = frequent_words(corpus, sentence_reader(settings), settings.vocabulary_size)
-        shape = NeuralLMShape(*(getattr(settings, field.name) for field in fields(NeuralLMShape)))
-        nlm = NeuralLM(words, shape)
+        words = frequent_words(corpus, settings)
+        sizes = settings.context, settings.width, settings.hidden_size
+        nlm = NeuralLM(words, NeuralLMShape(*sizes, settings.direct))
         # The words come by frequency, so Zipf's law is a good first guess at their chances.
         nlm.output.bias.data = -torch.arange(2.0, len(words) + 2).log()
         return pack_nlm(nlm, settings.lang)
 
-    def plan(self, settings: NlmSettings, corpus: ShuffledCorpus) -> tuple[int, str]:
-        return planned_steps(corpus, settings, settings.batch_words), (
-            f"{settings.context} words of context; batches of {settings.batch_words:,} words"
-        )
+    @staticmethod
+    def plan(settings: NlmSettings, corpus: ShuffledCorpus) -> tuple[int, str]:
+        words = f"{settings.context} words of context; batches of {settings.batch_words:,} words"
+        return planned_steps(corpus, settings), words
 
-    def make_task(
-        self, settings: NlmSettings, corpus: ShuffledCorpus, folder: Path, worker: Worker
-    ) -> Task:
-        batches = SentenceBatches(corpus, settings, settings.batch_words, worker)
-        return _NlmTask(load_nlm(folder).to(worker.device), batches, settings, worker)
-
-
-class _NlmTask:
-    """Trains the model on every word of each batch of sentences. It is a `loop.Task`."""
-
-    def __init__(
-        self, nlm: NeuralLM, batches: SentenceBatches, settings: NlmSettings, worker: Worker
-    ) -> None:
-        self._nlm, self._batches, self._settings, self._worker = nlm, batches, settings, worker
-        self._optimizer = RotatedAdam(nlm, weight_decay=settings.weight_decay, worker=worker)
-        self._run_loss = worker.data_parallel(nlm)
+    def load(self, corpus: ShuffledCorpus) -> None:
+        self._nlm = load_nlm(self.folder)
+        self.add_part("", self._nlm, self.settings.weight_decay)
+        self._run_loss = self.worker.data_parallel(self._nlm)
+        self.batches = SentenceBatches(corpus, self.settings, self.worker)
 
     @torch.enable_grad()
     def step(self, number: int, rate: float) -> float:
-        sentences, predictions = self._batches.next()
-        seed = hash((self._settings.seed, self._worker.rank, number))
-        drop = seeded_dropout(self._settings.dropout, seed, self._worker.device)
-        loss = self._run_loss(
-            lambda: self._loss(sentences, drop) * self._worker.world_size / predictions
-        )
+        (sentences, predictions), worker = self.batches.next(), self.worker
+        drop = self.dropout(self.settings.seed, worker.rank, number)
+        loss = self._run_loss(lambda: self._loss(sentences, drop) * worker.world_size / predictions)
         torch.autograd.backward(loss)
-        return finish_step(loss, {self._optimizer: rate}, number, self._settings.clip, self._worker)
+        return self.update(loss, number, {"": rate})
 
-    def _loss(self, sentences: Sequence[Sentence], drop: Callable[[Tensor], Tensor]) -> Tensor:
+    def _loss(self, sentences: Sequence[Sentence], drop: Dropout) -> Tensor:
         """The summed cost of every word, and of each sentence's end."""
         size = self._nlm.shape.context
         ids = (torch.tensor(self._nlm.ids([*[START] * size, *words, END])) for words in sentences)
-        grams = torch.cat([row.unfold(0, size + 1, 1) for row in ids]).to(self._worker.device)
+        grams = torch.cat([row.unfold(0, size + 1, 1) for row in ids]).to(self.worker.device)
         logits = self._nlm(grams[:, :-1], drop)
         return functional.cross_entropy(logits, grams[:, -1], reduction="sum")
 
     @torch.no_grad()
     def evaluate(self) -> Scores:
-        sentences = self._batches.held_out
-        sizes = [len(sentence) + 1 for sentence in sentences]
-        groups = bounded_groups(sizes, _HELD_OUT_WORDS)
-        total = sum(self._loss(sentences[group], nn.Identity()).item() for group in groups)
-        return {"forward": {"perplexity": perplexity(total / sum(sizes))}}
+        def losses(sentences: Sequence[Sentence]) -> list[float]:
+            return [self._loss(sentences, nn.Identity()).item()]
+
+        return {"forward": self.batches.perplexities(losses, _HELD_OUT_WORDS)[0]}
 
     def checkpoint(self) -> Checkpoint:
-        return pack_nlm(self._nlm, self._settings.lang)
-
-    def get_state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        moments = {f"optimizer.{key}": value for key, value in self._optimizer.state.items()}
-        return {**self._nlm.state_dict(), **moments}, self._batches.get_place()
-
-    def set_state(self, tensors: Mapping[str, Tensor], values: Mapping[str, Any]) -> None:
-        for name, tensor in self.get_state()[0].items():
-            tensor.copy_(tensors[name])
-        self._batches.set_place(dict(values))
+        return pack_nlm(self._nlm, self.settings.lang)

@@ -1,7 +1,4 @@
-"""The optimiser and the dropout for language models."""
-
-import math
-from collections.abc import Callable, Mapping
+"""The optimiser for language models."""
 
 import torch
 from torch import Tensor, nn
@@ -14,19 +11,6 @@ _STEPS_PER_BASIS = 40
 _STEPS_PER_COVARIANCE = 2
 
 
-def seeded_dropout(rate: float, seed: int, device: torch.device) -> Callable[[Tensor], Tensor]:
-    """Returns a dropout function with its own random numbers.
-
-    Each step has its own seed, so neither resuming nor another thread changes the masks.
-    """
-    generator, kept = torch.Generator(device).manual_seed(seed), 1 - rate
-
-    def drop(vectors: Tensor) -> Tensor:
-        return vectors * torch.empty_like(vectors).bernoulli_(kept, generator=generator).div_(kept)
-
-    return drop if rate else nn.Identity()
-
-
 class RotatedAdam:
     """AdamW that treats each matrix in the eigenbasis of its gradients' input covariance.
 
@@ -35,12 +19,10 @@ class RotatedAdam:
     All state is tensors in one flat mapping, so that it is saved without a pickle.
     """
 
-    def __init__(self, module: nn.Module, *, weight_decay: float, worker: Worker) -> None:
-        self._worker = worker
-        self.parameters = dict(module.named_parameters())
-        self.weight_decay = weight_decay
+    def __init__(self, module: nn.Module, weight_decay: float, worker: Worker) -> None:
+        self.module, self._weight_decay, self._worker = module, weight_decay, worker
         self.state: dict[str, Tensor] = {}
-        for name, parameter in self.parameters.items():
+        for name, parameter in self.module.named_parameters():
             self.state[f"{name}.mean"] = torch.zeros_like(parameter)
             self.state[f"{name}.square"] = torch.zeros_like(parameter)
             if parameter.dim() == 2:
@@ -51,14 +33,14 @@ class RotatedAdam:
     @torch.no_grad()
     def step(self, number: int, rate: float) -> None:
         """Apply and clear the gradients. `number` counts steps from 1."""
-        for name, parameter in self.parameters.items():
+        for name, parameter in self.module.named_parameters():
             gradient, parameter.grad = parameter.grad, None
             gradient = torch.zeros_like(parameter) if gradient is None else gradient
             basis = self.state.get(f"{name}.basis")
             if basis is not None:
                 self._track_basis(name, gradient, number)
                 gradient = matmul(gradient, basis)
-                parameter.mul_(1 - rate * self.weight_decay)
+                parameter.mul_(1 - rate * self._weight_decay)
             mean = self.state[f"{name}.mean"].lerp_(gradient, 1 - _BETA1)
             square = self.state[f"{name}.square"].lerp_(gradient.square_(), 1 - _BETA2)
             update = square.add(_EPSILON**2).rsqrt_().mul_(mean)
@@ -82,20 +64,3 @@ class RotatedAdam:
             mean.copy_(matmul(mean, turn))
             square.copy_(matmul(square, turn.square()))
             basis.copy_(renewed)
-
-
-def finish_step(
-    loss: Tensor, rates: Mapping[RotatedAdam, float], number: int, clip: float, worker: Worker
-) -> float:
-    """Clip the gradients, and apply them with each optimiser at its rate.
-
-    Returns the mean loss of all processes, in bits. If the loss or a gradient is not finite, this
-    returns NaN and changes nothing.
-    """
-    parameters = [each for optimizer in rates for each in optimizer.parameters.values()]
-    norm = nn.utils.clip_grad_norm_(parameters, clip)
-    if not math.isfinite((mean := worker.mean(loss)) + norm.item()):
-        return math.nan
-    for optimizer, rate in rates.items():
-        optimizer.step(number, rate)
-    return mean / math.log(2)

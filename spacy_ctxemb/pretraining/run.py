@@ -1,263 +1,245 @@
 """Setting up a pretraining run in its folder, and resuming it, for every kind of model."""
 
 import json
+import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
-from dataclasses import asdict, dataclass, replace
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any
 
 import torch
 
 from ..corpora.text import read_passages
-from ..errors import CtxembError, warn
+from ..errors import CtxembError, check_choice, check_rates, warn
 from ..io.atomic import write_atomically
-from ..io.checkpoint import FORMAT_VERSION, PRETRAINED, Checkpoint, read_config
+from ..io.checkpoint import FORMAT_VERSION, PRETRAINED, read_config
 from ..io.files import list_files, printable
 from ..io.interrupts import sigterm_as_interrupt, uninterrupted
-from ..io.outputs import OutputFolder
-from ..io.workplace import Workplace, claim_workplace
-from .corpus import ShuffledCorpus, has_corpus, remove_corpus, spool
+from ..io.outputs import claim_workplace
+from .corpus import (
+    TRAINING_FOLDER,
+    ShuffledCorpus,
+    has_corpus,
+    reading_run_file,
+    remove_corpus,
+    spool,
+    tokenize,
+)
 from .distributed import Worker, join_workers
-from .folder import TRAINING_FOLDER, reading_run_file
-from .loop import Schedule, Scores, Task, train
-from .settings import RunOptions, Settings, Situation, check_choices, option_name
-from .tokens import tokenizer_for
+from .loop import Schedule, train
+from .task import Scores, Settings, Situation, Task
 
-KindSettings = TypeVar("KindSettings", bound=Settings)
-
-_RUN_FILE = "run.json"
+_RUN_FILE = f"{TRAINING_FOLDER}/run.json"
+_CHOICES = {"direction": ("both", "forward", "backward"), "cell": ("lstm", "gru")}
 
 
-class Recipe(Protocol[KindSettings]):
-    """What differs between the kinds of language model."""
-
-    kind: str
-    settings_type: type[KindSettings]
-
-    def fixed_by(self, source: str | Path) -> dict[str, Any]:
-        """The settings that cannot be chosen when this checkpoint is adapted."""
-
-    def defaults(self, chosen: dict[str, Any], situation: Situation) -> dict[str, Any]:
-        """A value for every setting but `lang`, `tokenize` and `seed`."""
-
-    def first_checkpoint(
-        self, settings: KindSettings, corpus: ShuffledCorpus, source: str | Path | None
-    ) -> Checkpoint:
-        """The model before the first step: a random one, or one made from `source`."""
-
-    def plan(self, settings: KindSettings, corpus: ShuffledCorpus) -> tuple[int, str]:
-        """The number of steps, and a few words on the model and its batches."""
-
-    def make_task(
-        self, settings: KindSettings, corpus: ShuffledCorpus, folder: Path, worker: Worker
-    ) -> Task:
-        """Load the checkpoint in `folder`, ready to train."""
-
-
-@dataclass(frozen=True)
-class _Record(Generic[KindSettings]):
+@dataclass
+class _Record:
     """What `run.json` holds, so that resuming needs no options.
 
     text_bytes: the size of the input files, by which other text is noticed.
-    steps: the length of the schedule, if `max_steps` made it longer than the recipe's plan.
+    steps: the length of the schedule, if `max_steps` made it longer than the task's plan.
     withheld: whether some of the text was kept out of training. It is set when the run finishes
         and deletes its copy of the text, which is read again in this `encoding`.
     """
 
-    format_version: int
-    settings: KindSettings
+    settings: Settings
     epochs_chosen: bool
     max_hours: float | None
     text_bytes: int
+    encoding: str | None = None
     steps: int = 0
     withheld: bool | None = None
-    encoding: str | None = None
+    format_version: int = FORMAT_VERSION
 
     def write(self, folder: Path) -> None:
-        content = json.dumps(asdict(self), indent=1).encode()
-        write_atomically(folder / TRAINING_FOLDER / _RUN_FILE, content)
+        write_atomically(folder / _RUN_FILE, json.dumps(asdict(self), indent=1).encode())
 
 
-def pretrain(
-    recipe: Recipe[KindSettings],
-    texts: Sequence[str | Path],
-    output: str | Path,
-    options: RunOptions,
-    settings: dict[str, Any],
-) -> Scores:
-    """Start or resume the run in `output`, and return its last held-out scores.
+@dataclass
+class Run:
+    """One call of a `pretrain_` function, with the arguments that `pretrain_flair` describes."""
 
-    settings: values for fields of the recipe's settings. None stands for the default.
-    """
-    chosen = {name: value for name, value in settings.items() if value is not None}
-    check_choices(chosen, recipe.settings_type)
-    run = _Run(recipe, [Path(text) for text in texts], Path(output), options, chosen)
-    with (
-        sigterm_as_interrupt(),
-        ExitStack() as lock,
-        join_workers(options.gpu_id, options.mixed_precision) as worker,
-    ):
-        claimed: list[Workplace] = []
+    task_type: type[Task[Any]]
+    texts: Sequence[str | Path]
+    output: str | Path
+    valid: str | Path | None
+    init_from: str | Path | None
+    resume: bool
+    force: bool
+    max_steps: int | None
+    max_hours: float | None
+    save_minutes: float
+    encoding: str
+    gpu_id: int
+    mixed_precision: bool
+    settings: dict[str, Any]
 
-        def prepare() -> Path:
-            claimed.append(work := lock.enter_context(run.claim()))
-            replace(run, output=work.path).prepare(work, worker)
-            return work.path
+    def __post_init__(self) -> None:
+        # A run that is to replace an earlier one moves on to a folder beside the output.
+        self._folder = Path(self.output)
+        self._chosen = {name: value for name, value in self.settings.items() if value is not None}
+        known = sorted(field.name for field in fields(self.task_type.settings_type))
+        if unknown := [name for name in self._chosen if name not in known]:
+            raise CtxembError(f"There is no setting {unknown[0]!r}. Known: {', '.join(known)}.")
+        limits = {"max_steps": self.max_steps, "max_hours": self.max_hours}
+        for name, value in (limits | self._chosen).items():
+            _check_range(name, value)
 
-        run = replace(run, output=worker.on_main(prepare))
-        scores = run.train(worker)
-        worker.on_main(lambda: run.finish(claimed[0]))
-        return scores
-
-
-@dataclass(frozen=True)
-class _Run(Generic[KindSettings]):
-    """One call of `pretrain`. `chosen` holds the settings that the user gave."""
-
-    recipe: Recipe[KindSettings]
-    texts: list[Path]
-    output: Path
-    options: RunOptions
-    chosen: dict[str, Any]
-
-    def claim(self) -> AbstractContextManager[Workplace]:
-        """Lock the output, and the folder beside it if the run is to replace an earlier one."""
-        options, resumes = self.options, self._resumes()
-        return claim_workplace(
-            self.output,
-            PRETRAINED,
-            force=options.force,
-            resume=options.resume,
-            inputs=[] if resumes else [*self.texts, options.valid, options.init_from],
-            anew=options.force and not resumes,
-        )
-
-    def prepare(self, work: Workplace, worker: Worker) -> None:
-        """See to it that the folder holds this run and its text."""
-        options, output = self.options, self.output
-        if not self._resumes():
-            self._start(work.folder, worker)
-        elif options.init_from:
-            print("The run goes on with its own weights.", flush=True)
-        record = self._record()
-        _check_unchanged(self.chosen, asdict(record.settings), f"The run in {output}")
-        if _size_on_disk(self.texts) != record.text_bytes:
-            raise CtxembError(
-                f"The run in {output} began on other text. To go on with this text, start a new "
-                f"run with --init-from {output}."
+    def complete(self) -> Scores:
+        """Start or resume the run, train it, and return its last held-out scores."""
+        with (
+            sigterm_as_interrupt(),
+            ExitStack() as lock,
+            join_workers(self.gpu_id, self.mixed_precision) as worker,
+        ):
+            self._folder, record, schedule = worker.on_main(lambda: self._prepare(lock, worker))
+            corpus = ShuffledCorpus(self._folder / TRAINING_FOLDER)
+            # No name here holds the task, since it must be freed before the processes part.
+            scores = train(
+                self.task_type(record.settings, corpus, self._folder, worker),
+                schedule,
+                self.max_steps,
+                self.save_minutes,
             )
-        if record.withheld is not None and not has_corpus(output / TRAINING_FOLDER):
-            self._copy_text_again(record)
-        if work.is_beside:
-            print(printable(str(work)), flush=True)
-        corpus = ShuffledCorpus(output / TRAINING_FOLDER)
-        planned, description = self.recipe.plan(record.settings, corpus)
-        steps = record.steps or planned
-        if not record.epochs_chosen and options.max_steps and options.max_steps > steps:
-            steps = options.max_steps
-            replace(record, steps=steps).write(output)
-        characters = corpus.summary.characters
-        print(f"{characters:,} characters; {description}; {steps:,} steps", flush=True)
+            worker.on_main(lambda: self._finish(record, corpus))
+            return scores
 
-    def train(self, worker: Worker) -> Scores:
-        record, corpus = self._record(), ShuffledCorpus(self.output / TRAINING_FOLDER)
-        settings, options = record.settings, self.options
-        steps = record.steps or self.recipe.plan(settings, corpus)[0]
-        return train(
-            self.recipe.make_task(settings, corpus, self.output, worker),
-            Schedule(steps, settings.learning_rate, options.max_hours or record.max_hours),
-            self.output,
-            worker,
-            stop_at=options.max_steps,
-            save_minutes=options.save_minutes,
+    def _prepare(self, lock: ExitStack, worker: Worker) -> tuple[Path, _Record, Schedule]:
+        """Lock a folder, and see to it that it holds this run and its text."""
+        inputs = [] if self._resumes() else [*self.texts, self.valid, self.init_from]
+        anew = self.force and not self._resumes()
+        claim = claim_workplace(
+            self.output, PRETRAINED, force=self.force, resume=self.resume, inputs=inputs, anew=anew
         )
+        self._workplace = lock.enter_context(claim)
+        folder = self._folder = self._workplace.path
+        if not self._resumes():
+            self._start(worker)
+        elif self.init_from:
+            worker.say("The run goes on with its own weights.")
+        record = self._read_record()
+        if record.withheld is not None and not has_corpus(folder / TRAINING_FOLDER):
+            self._copy_text_again(record)
+        if self._workplace.replaces:
+            worker.say(printable(self._workplace.notice))
+        corpus = ShuffledCorpus(folder / TRAINING_FOLDER)
+        planned, description = self.task_type.plan(record.settings, corpus)
+        steps = record.steps or planned
+        if not record.epochs_chosen and self.max_steps and self.max_steps > steps:
+            steps = record.steps = self.max_steps
+            record.write(folder)
+        worker.say(f"{corpus.summary.characters:,} characters; {description}; {steps:,} steps")
+        hours = self.max_hours or record.max_hours
+        return folder, record, Schedule(steps, record.settings.learning_rate, hours)
 
-    def finish(self, work: Workplace) -> None:
+    def _finish(self, record: _Record, corpus: ShuffledCorpus) -> None:
         """Delete the copy of the text, and put the result in its place."""
-        folder = self.output / TRAINING_FOLDER
         with uninterrupted():
-            withheld = ShuffledCorpus(folder).summary.withheld
-            replace(self._record(), withheld=withheld).write(self.output)
-            remove_corpus(folder)
-            work.finish()
+            record.withheld = corpus.summary.withheld
+            record.write(self._folder)
+            remove_corpus(corpus.folder)
+            self._workplace.finish()
 
     def _resumes(self) -> bool:
-        return self.options.resume and (self.output / TRAINING_FOLDER / _RUN_FILE).exists()
+        return self.resume and (self._folder / _RUN_FILE).exists()
 
-    def _record(self) -> _Record[KindSettings]:
-        if (kind := read_config(self.output)["kind"]) != self.recipe.kind:
-            raise CtxembError(f"The run in {self.output} is one of `ctxemb pretrain {kind}`.")
-        with reading_run_file(self.output / TRAINING_FOLDER / _RUN_FILE) as path:
+    def _read_record(self) -> _Record:
+        """Refuses a run of another kind, with other settings or on other text."""
+        owner = f"The run in {self._folder}"
+        if (kind := read_config(self._folder)["kind"]) != self.task_type.kind:
+            raise CtxembError(f"{owner} is one of `ctxemb pretrain {kind}`.")
+        with reading_run_file(self._folder / _RUN_FILE) as path:
             saved = json.loads(path.read_bytes())
-            saved["settings"] = self.recipe.settings_type(**saved["settings"])
-            record: _Record[KindSettings] = _Record(**saved)
+            saved["settings"] = self.task_type.settings_type(**saved["settings"])
+            record = _Record(**saved)
+        _check_unchanged(self._chosen, asdict(record.settings), owner)
+        if self._text_bytes() != record.text_bytes:
+            raise CtxembError(
+                f"{owner} began on other text. To go on with this text, start a new run with "
+                f"--init-from {self._folder}."
+            )
         return record
 
-    def _start(self, folder: OutputFolder, worker: Worker) -> None:
+    def _start(self, worker: Worker) -> None:
         """Write all that a new run will read: the text, the settings and the first weights."""
-        options, chosen, source = self.options, self.chosen, self.options.init_from
-        if not options.force and PRETRAINED.find(self.output):
+        task, chosen, source = self.task_type, self._chosen, self.init_from
+        if not self.force and PRETRAINED.find(self._folder):
             raise CtxembError(
-                f"{self.output} holds a model, but no run to resume. To train it further, pass "
-                f"--init-from {self.output} and another --output. To replace it, pass --force."
+                f"{self._folder} holds a model, but no run to resume. To train it further, pass "
+                f"--init-from {self._folder} and another --output. To replace it, pass --force."
             )
         if source is not None:
-            fixed = self.recipe.fixed_by(source)
+            fixed = task.fixed_by(source)
             _check_unchanged(chosen, fixed, f"The model {source}")
             chosen = {"lang": read_config(source).get("lang") or "en", **chosen, **fixed}
         chosen = {"lang": "en", "tokenize": True, "seed": 0, **chosen}
-        tokenizer_for(chosen["lang"])  # A wrong code should fail before the text is read.
-        with folder.replace() as draft:
-            valid = None if options.valid is None else [Path(options.valid)]
-            corpus = self._copy_text(draft / TRAINING_FOLDER, valid, options.encoding)
+        tokenize("", chosen["lang"])  # A wrong code should fail before the text is read.
+        with self._workplace.replace() as draft:
+            corpus = self._copy_text(draft, [self.valid] if self.valid else [], self.encoding)
             situation = Situation(
+                chosen,
                 characters=corpus.summary.characters,
                 gpus=worker.world_size if worker.device.type == "cuda" else 0,
                 adapting=source is not None,
-                has_budget=options.max_hours is not None,
+                has_budget=self.max_hours is not None,
             )
-            settings = self.recipe.settings_type(**self.recipe.defaults(chosen, situation) | chosen)
+            settings = task.settings_type(**task.defaults(situation) | chosen)
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(settings.seed)
-                self.recipe.first_checkpoint(settings, corpus, source).write_files(draft)
-            size = _size_on_disk(self.texts)
-            record = _Record(FORMAT_VERSION, settings, "epochs" in chosen, options.max_hours, size)
-            replace(record, encoding=options.encoding).write(draft)
+                task.begin(settings, corpus, source).write_files(draft)
+            size = self._text_bytes()
+            _Record(settings, "epochs" in chosen, self.max_hours, size, self.encoding).write(draft)
 
-    def _copy_text_again(self, record: _Record[KindSettings]) -> None:
+    def _copy_text_again(self, record: _Record) -> None:
         """Read the text of a finished run, so that the same passages are trained on as before."""
-        valid = None
-        if not record.withheld and self.options.valid:
-            valid = [Path(self.options.valid)]
+        valid: Sequence[str | Path] = []
+        if not record.withheld and self.valid:
+            valid = [self.valid]
         elif not record.withheld:
             warn("The run held out none of this text. Without --valid, scores are on seen text.")
             valid = self.texts
-        folder = self.output / TRAINING_FOLDER
         try:
-            self._copy_text(folder, valid, record.encoding or self.options.encoding)
+            self._copy_text(self._folder, valid, record.encoding or self.encoding)
         except BaseException:
-            remove_corpus(folder)
+            remove_corpus(self._folder / TRAINING_FOLDER)
             raise
 
-    def _copy_text(self, folder: Path, valid: list[Path] | None, encoding: str) -> ShuffledCorpus:
-        folder.mkdir(exist_ok=True)
+    def _copy_text(self, run: Path, valid: Sequence[str | Path], encoding: str) -> ShuffledCorpus:
         corpus = spool(
-            read_passages(self.texts, encoding),
-            folder,
+            read_passages(map(Path, self.texts), encoding),
+            run / TRAINING_FOLDER,
             name=", ".join(map(str, self.texts)),
-            held_out=None if valid is None else read_passages(valid, encoding),
+            held_out=read_passages(map(Path, valid), encoding) if valid else None,
         )
-        if valid is None and not corpus.summary.withheld:
+        if not valid and not corpus.summary.withheld:
             warn("The text has too few distinct lines to hold any out: scores are on seen text.")
         return corpus
+
+    def _text_bytes(self) -> int:
+        return sum(file.stat().st_size for text in self.texts for file in list_files(Path(text)))
+
+
+def _option(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
+def _check_range(name: str, value: Any) -> None:
+    if value is None or isinstance(value, bool) or name in ("lang", "seed"):
+        return
+    if name in _CHOICES:
+        check_choice(_option(name), value, _CHOICES[name])
+    elif name in ("dropout", "weight_decay"):
+        check_rates(**{_option(name): value})
+    elif name == "highway_layers":
+        if value < 0:
+            raise CtxembError(f"{_option(name)} must be at least 0, not {value}.")
+    elif not 0 < value < math.inf:
+        raise CtxembError(f"{_option(name)} must be above 0, not {value}.")
 
 
 def _check_unchanged(chosen: dict[str, Any], fixed: dict[str, Any], owner: str) -> None:
     for name in sorted(chosen.keys() & fixed.keys()):
         if chosen[name] != fixed[name]:
-            raise CtxembError(f"{owner} has {option_name(name)} {fixed[name]}, not {chosen[name]}.")
-
-
-def _size_on_disk(paths: Sequence[Path]) -> int:
-    return sum(file.stat().st_size for path in paths for file in list_files(path))
+            raise CtxembError(f"{owner} has {_option(name)} {fixed[name]}, not {chosen[name]}.")

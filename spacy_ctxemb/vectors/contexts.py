@@ -4,8 +4,7 @@ The text is read once, and kept on disk as word ids, in parts that each pass shu
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
 
@@ -13,12 +12,10 @@ import numpy as np
 
 from ..predict.packing import Floats, Indices
 from .pair_trainer import Pairs, PairSource
-from .settings import VectorSettings, too_little_text
+from .settings import VectorSettings
+from .texts import Aligned
 
 _PART_WORDS = 200_000
-Link = tuple[int, int]
-# Two sentences that translate each other, and the places of their aligned words.
-Aligned = tuple[Sequence[str], Sequence[str], Sequence[Link]]
 
 
 class _Vocabulary:
@@ -40,10 +37,9 @@ class _Vocabulary:
 
         `kept` is each id's chance to survive subsampling, by word2vec's formula.
         """
+        settings.check_counts(self._counts)
         order = np.argsort(-self._counts, kind="stable")
         self.rank, frequent = np.argsort(order), self._counts >= settings.min_count
-        if frequent.sum() < 2:
-            raise too_little_text(settings.min_count)
         names, order = list(self._ids), order[: frequent.sum()]
         self.words, self.counts = [names[i] for i in order], self._counts[order]
         ratio = (settings.sample or 1.0) * self.counts.sum() / self._counts
@@ -93,14 +89,11 @@ def window_source(
         sentences = [sentence for item in block for sentence in item[:2]]
         lengths = np.fromiter(map(len, sentences), np.int64)
         starts = (np.cumsum(lengths) - lengths).reshape(-1, 2)
-        links = [
-            np.reshape(item[2], (-1, 2)) + at
-            for item, at in zip(block, starts, strict=True)
-            if item[2]
-        ]
+        links = [np.array(item[2], np.int64).reshape(-1, 2) for item in block]
+        links = [own + start for own, start in zip(links, starts, strict=True)]
         ids = vocabulary.add(word for sentence in sentences for word in sentence)
         owners = np.repeat(np.arange(len(lengths)), lengths)
-        parts.add(ids, owners, np.concatenate([starts[:0], *links]))
+        parts.add(ids, owners, np.concatenate(links))
         lines += len(block)
     vocabulary.finish(settings)
     idf = _idf(parts, vocabulary, lines) if tfidf else None
@@ -113,12 +106,8 @@ def window_source(
             if idf is not None:
                 weights = idf[around] * (around >= 0)
                 totals = weights.sum(axis=1, keepdims=True)
-                has_any = totals[:, 0] > 0
-                yield Pairs(
-                    around[has_any].clip(0),
-                    ranks[places][has_any],
-                    weights[has_any] / totals[has_any],
-                )
+                used = totals[:, 0] > 0
+                yield Pairs(around[used].clip(0), ranks[places][used], weights[used] / totals[used])
                 continue
             words, others = np.concatenate([links, links[:, ::-1]]).T
             words, others = words[kept[words]], others[kept[words]]
@@ -127,8 +116,8 @@ def window_source(
             centres = np.repeat(ranks[np.append(places, words)], (contexts >= 0).sum(axis=1))
             yield Pairs(centres[:, None], contexts[contexts >= 0])
 
-    source = PairSource(vocabulary.words, vocabulary.counts, parts.count, read)
-    return replace(source, learning_rate=0.05) if tfidf else source
+    rate = 0.05 if tfidf else 0.025
+    return PairSource(vocabulary.words, vocabulary.counts, parts.count, read, learning_rate=rate)
 
 
 def _neighbours(
@@ -157,9 +146,8 @@ def _idf(parts: _Parts, vocabulary: _Vocabulary, lines: int) -> Floats:
     size = len(vocabulary.rank)
     frequencies = np.zeros(size)
     for ids, owners, _ in parts.read(np.random.default_rng(0)):
-        frequencies += np.bincount(
-            np.unique(owners * size + vocabulary.rank[ids]) % size, minlength=size
-        )
+        once_per_line = np.unique(owners * size + vocabulary.rank[ids]) % size
+        frequencies += np.bincount(once_per_line, minlength=size)
     return (np.log((1 + lines) / (1 + frequencies)) + 1).astype(np.float32)
 
 
@@ -169,10 +157,8 @@ def explicit_source(
     """Take pairs as they are given: for each sentence, a list of words and one of contexts."""
     words, contexts, parts = _Vocabulary(), _Vocabulary(), _Parts(folder)
     for block in _blocks((own, theirs, ()) for own, theirs in sentences):
-        sides = enumerate((words, contexts))
-        parts.add(
-            *(known.add(x for item in block for x in item[:2][side]) for side, known in sides)
-        )
+        word_ids = words.add(word for own, _, _ in block for word in own)
+        parts.add(word_ids, contexts.add(context for _, theirs, _ in block for context in theirs))
     words.finish(settings)
     contexts.finish(settings)
 

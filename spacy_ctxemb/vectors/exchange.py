@@ -9,14 +9,13 @@ import numpy as np
 import smart_open
 from tqdm import tqdm
 
-from ..analysis.space.word_space import VECTORS_OUTPUT, WordSpace, load_space, save_space
 from ..errors import CtxembError, check_sizes, warn
 from ..io.atomic import atomic_path
 from ..io.files import DEFAULT_ENCODING
 from ..io.outputs import check_file_output, claim_folder
-from ..text.languages import blank_pipeline
+from ..word_space import VECTORS_OUTPUT, WordSpace, load_space, save_space
 from .files import is_fasttext_model, read_fasttext_model, read_vector_table
-from .sentences import Tokenizing
+from .texts import Texts
 
 
 def import_vectors(
@@ -26,6 +25,7 @@ def import_vectors(
     lang: str = "en",
     vocab_from: Sequence[str | Path] = (),
     max_words: int | None = None,
+    binary: bool | None = None,
     encoding: str = DEFAULT_ENCODING,
     force: bool = False,
 ) -> WordSpace:
@@ -33,31 +33,25 @@ def import_vectors(
 
     vocab_from: texts whose words a fastText `.bin` also gives vectors to, from their n-grams.
     max_words: keep only the file's first words.
+    binary: whether the file is binary. By default it is if its name has the suffix `.bin`.
     """
-    nlp = blank_pipeline(lang)
+    source, text = Path(source), Texts(vocab_from, lang, encoding=encoding)
+    nlp = text.blank()
     check_sizes(**{"--max-words": max_words})
     with claim_folder(output, VECTORS_OUTPUT, force=force, inputs=[source, *vocab_from]) as folder:
-        space = _read_vectors(Path(source), lang, vocab_from, max_words, encoding)
-        folder.save(lambda draft: save_space(space, nlp, draft))
-    return space
-
-
-def _read_vectors(
-    source: Path, lang: str, vocab_from: Sequence[str | Path], max_words: int | None, encoding: str
-) -> WordSpace:
-    if not source.is_dir() and is_fasttext_model(source):
-        sentences = Tokenizing(lang, encoding=encoding).sentences(vocab_from)
-        space = read_fasttext_model(source, chain.from_iterable(sentences), max_words)
-    elif vocab_from:
-        raise CtxembError(f"--vocab-from needs a fastText .bin file, and {source} is none.")
-    elif source.is_dir():
-        if max_words:
+        if is_fasttext_model(source, binary):
+            space = read_fasttext_model(source, chain.from_iterable(text.sentences()), max_words)
+        elif vocab_from:
+            raise CtxembError(f"--vocab-from needs a fastText .bin file, and {source} is none.")
+        elif not source.is_dir():
+            space = read_vector_table(source, max_words, encoding, binary)
+        elif max_words:
             raise CtxembError(f"--max-words is for files of vectors, and {source} is a folder.")
-        space = load_space(source)
-    else:
-        space = read_vector_table(source, max_words, encoding)
-    if not np.isfinite(space.matrix).all():
-        raise CtxembError(f"{source}: some of its numbers are not finite.")
+        else:
+            space = load_space(source)
+        if not np.isfinite(space.matrix).all():
+            raise CtxembError(f"{source}: some of its numbers are not finite.")
+        folder.save(lambda draft: save_space(space, nlp, draft))
     return space
 
 
@@ -71,20 +65,18 @@ def export_vectors(
     output = Path(output)
     check_file_output(output, force=force, inputs=[source])
     space = load_space(source)
-    every = [*enumerate(space.words), *((row, word) for word, row in space.aliases.items())]
-    rows = [
-        (row, word) for row, word in every if word.strip() == word and len(word.splitlines()) == 1
-    ]
-    if len(rows) < len(every):
-        warn(f"{len(every) - len(rows)} keys are left out for their white space.")
-    if not underscores and any(" " in word for _, word in rows):
+    keys = [*space.words, *space.aliases]
+    words = [word for word in keys if word.strip() == word and len(word.splitlines()) == 1]
+    if len(words) < len(keys):
+        warn(f"{len(keys) - len(words)} keys are left out for their white space.")
+    if not underscores and any(" " in word for word in words):
         warn("Some words hold spaces, which gensim cannot read. --underscores replaces them.")
     pattern = " %.9g" * space.matrix.shape[1] + "\n"
     compression = output.suffix if output.suffix in (".gz", ".bz2", ".xz") else "disable"
     options: dict[str, Any] = {"encoding": "utf-8", "newline": "", "compression": compression}
     with atomic_path(output) as draft, smart_open.open(draft.absolute(), "w", **options) as stream:
-        stream.write(f"{len(rows)} {space.matrix.shape[1]}\n")
-        for row, word in tqdm(rows, unit=" words", delay=2):
-            word = word.replace(" ", "_") if underscores else word
-            stream.write(word + pattern % tuple(space.matrix[row].tolist()))
-    return len(rows)
+        stream.write(f"{len(words)} {space.matrix.shape[1]}\n")
+        for word in tqdm(words, unit=" words", delay=2):
+            numbers = pattern % tuple(space.matrix[space.rows[word]].tolist())
+            stream.write((word.replace(" ", "_") if underscores else word) + numbers)
+    return len(words)

@@ -1,4 +1,8 @@
-"""Reading the vector files of word2vec, GloVe and fastText."""
+"""Reading the vector files of word2vec, GloVe and fastText.
+
+gensim and spaCy have readers for the first two. Neither names a broken line, and gensim's ends a
+word at its first space, so that it misreads a file with `New York`.
+"""
 
 import re
 import struct
@@ -10,28 +14,37 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from ..analysis.space.word_space import WordSpace
 from ..errors import CtxembError, warn
 from ..io.extras import import_extra
-from ..io.files import local_file, open_text, read_lines, read_start
+from ..io.files import local_file, open_text, read_lines
 from ..predict.packing import Floats
+from ..word_space import WordSpace
 
-_START_BYTES, _BLOCK_BYTES = 2**16, 2**20
+_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 _FASTTEXT_MAGIC = struct.pack("<i", 793712314)
 _HEADER = re.compile(r"\s*([0-9]{1,12})[ \t]+([0-9]{1,9})\s*")
 _BINARY_HEADER = re.compile(rb"([0-9]{1,12}) ([0-9]{1,6}) *\r?\n")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_WRITTEN_NUMBERS = re.compile(rb"[-+.0-9eE\s]+")
 _GAP = re.compile(r"[ \t]+")
 _SAMPLE_LINES = 100
-_LONGEST_WORD = 10_000
+_LONGEST_WORD, _BLOCK_BYTES = 10_000, 2**20
 _MORE_OF_A_WORD = re.compile(rb"[^\0-\37]{0,500} ")
 # Text and misaligned floats, when read as floats, mostly fall outside this range.
 _SMALLEST_USUAL, _LARGEST_USUAL = 1e-12, 1e6
 
 
-def is_fasttext_model(path: Path) -> bool:
-    """Whether a file is fastText's `.bin`, which holds n-grams as well as words."""
-    return read_start(path, len(_FASTTEXT_MAGIC)) == _FASTTEXT_MAGIC
+def _suffix(path: Path) -> str:
+    """The suffix that says what a file holds, before any of its compression."""
+    return Path(path.stem if path.suffix.lower() in _COMPRESSIONS else path).suffix.lower()
+
+
+def is_fasttext_model(path: Path, binary: bool | None) -> bool:
+    """Whether a file is fastText's binary one, which holds n-grams as well as words."""
+    if path.is_dir() or not (binary or _suffix(path) == ".bin"):
+        return False
+    with open_text(path) as text:
+        return text.buffer.read(len(_FASTTEXT_MAGIC)) == _FASTTEXT_MAGIC
 
 
 def read_fasttext_model(path: Path, more_words: Iterable[str], max_words: int | None) -> WordSpace:
@@ -49,20 +62,28 @@ def read_fasttext_model(path: Path, more_words: Iterable[str], max_words: int | 
     return WordSpace(words, np.stack([found[word] for word in words]))
 
 
-def read_vector_table(path: Path, max_words: int | None, encoding: str) -> WordSpace:
-    """Read a file of words and their vectors, as text or in word2vec's binary form."""
-    start = read_start(path, _START_BYTES)
-    if start.startswith(b"PK\3\4"):
+def read_vector_table(
+    path: Path, max_words: int | None, encoding: str, binary: bool | None = None
+) -> WordSpace:
+    """Read words and their vectors, as text or in word2vec's binary form, which `.bin` implies."""
+    if (suffix := _suffix(path)) == ".zip":
         raise CtxembError(f"{path} is a zip archive. Unpack it, and name the file of vectors.")
-    read = _binary_rows if _is_binary(start) else _text_rows
+    is_binary = suffix == ".bin" if binary is None else binary
+    rows = _binary_rows(path, encoding) if is_binary else _text_rows(path, encoding)
     words: dict[str, None] = {}
     values, repeats = bytearray(), 0
-    for word, vector in tqdm(islice(read(path, encoding), max_words), unit=" words", delay=2):
-        if word in words:
-            repeats += 1
-        else:
-            words[word] = None
-            values += vector.data
+    try:
+        for word, vector in tqdm(islice(rows, max_words), unit=" words", delay=2):
+            if word in words:
+                repeats += 1
+            else:
+                words[word] = None
+                values += vector.data
+    except CtxembError as error:
+        if binary is not None or suffix in (".txt", ".vec") or not path.is_file():
+            raise
+        other, option = ("text", "--no-binary") if is_binary else ("binary", "--binary")
+        raise CtxembError(f"{error} If the file is {other}, pass {option}.") from error
     if not words:
         raise CtxembError(f"{path} is empty: it holds no vectors.")
     if repeats:
@@ -70,18 +91,13 @@ def read_vector_table(path: Path, max_words: int | None, encoding: str) -> WordS
     return WordSpace(list(words), np.frombuffer(values, np.float32).reshape(len(words), -1))
 
 
-def _is_binary(start: bytes) -> bool:
-    """After the header, raw floats bring control characters that no text has."""
-    controls = len(re.findall(rb"[\0-\10\16-\37]", start))
-    return _BINARY_HEADER.match(start) is not None and controls * 100 > len(start)
-
-
 def _text_rows(path: Path, encoding: str) -> Iterator[tuple[str, Floats]]:
     lines = ((n, line.strip(" \t")) for n, line in read_lines(path, encoding) if line.strip())
     if not (sample := list(islice(lines, _SAMPLE_LINES))):
         return
     header = _HEADER.fullmatch(sample[0][1])
-    sample = sample[bool(header) :]
+    if header:
+        del sample[0]
     widths = Counter(_count_numbers(line) for _, line in sample)
     width = int(header[2]) if header else max(widths, key=lambda size: (widths[size], size))
     count, has_warned = 0, False
@@ -93,9 +109,7 @@ def _text_rows(path: Path, encoding: str) -> Iterator[tuple[str, Floats]]:
         count += 1
         yield word, vector
     if header and count != int(header[1]):
-        raise CtxembError(
-            f"{path} has {count:,} vectors, and its header says {header[1]}. Is it cut short?"
-        )
+        raise CtxembError(f"{path} has {count:,} vectors, not {header[1]}. Is it cut short?")
 
 
 def _count_numbers(line: str) -> int:
@@ -125,14 +139,11 @@ def _parse_row(path: Path, number: int, line: str, width: int) -> tuple[str, Flo
 
 
 def _binary_rows(path: Path, encoding: str) -> Iterator[tuple[str, Floats]]:
-    """Each row is a word, a space and raw floats. Some tools put a newline after it.
-
-    gensim's reader ends every word at its first space, and so misreads a file with `New York`.
-    """
-    with open_text(path) as text:
+    """Each row is a word, a space and raw floats. Some tools put a newline after it."""
+    with open_text(path, encoding) as text:
         stream = text.buffer
-        header = _BINARY_HEADER.match(stream.readline())
-        assert header is not None
+        if not (header := _BINARY_HEADER.match(stream.readline(_LONGEST_WORD))):
+            raise CtxembError(f"{path} does not begin with the number and width of its vectors.")
         count, width = map(int, header.groups())
         block, start, row_bytes = b"", 0, 4 * width + _LONGEST_WORD
         for row in range(1, count + 1):
@@ -141,14 +152,10 @@ def _binary_rows(path: Path, encoding: str) -> Iterator[tuple[str, Floats]]:
             space = block.find(b" ", start, start + _LONGEST_WORD)
             if not width or space < 0 or space + 1 + 4 * width > len(block):
                 raise CtxembError(f"{path} is damaged or cut short at word {row:,} of {count:,}.")
+            if row == 1 and _WRITTEN_NUMBERS.fullmatch(block, space, space + 1 + 4 * width):
+                raise CtxembError(f"{path} has its numbers written out, not as raw floats.")
             space = _end_of_word(block, space, width, encoding)
-            try:
-                word = block[start:space].decode(encoding).lstrip("\n")
-            except UnicodeError as error:
-                raise CtxembError(
-                    f"{path}: word {row:,} is in another encoding, or the file is damaged. Name "
-                    "the encoding with --encoding."
-                ) from error
+            word = block[start:space].decode(encoding).lstrip("\n")
             yield word, np.frombuffer(block, np.float32, width, space + 1)
             start = space + 1 + 4 * width
         if (block[start:] + stream.read(_LONGEST_WORD)).strip():
@@ -156,15 +163,14 @@ def _binary_rows(path: Path, encoding: str) -> Iterator[tuple[str, Floats]]:
 
 
 def _end_of_word(block: bytes, first_space: int, width: int, encoding: str) -> int:
-    """Which space ends a word: the first one that floats of a usual size follow.
-
-    A later space counts only if all the bytes before it are text.
-    """
+    """Which space ends a word: the first one that floats of a usual size follow."""
     if not (more := _MORE_OF_A_WORD.match(block, first_space + 1)):
         return first_space
     for space in range(first_space, min(more.end(), len(block) - 4 * width)):
         if block[space : space + 1] == b" ":
-            if "\ufffd" in block[first_space:space].decode(encoding, "replace"):
+            try:
+                block[first_space:space].decode(encoding)
+            except UnicodeError:  # These bytes are floats, so the space is one of theirs.
                 break
             sizes = np.abs(np.frombuffer(block, np.float32, width, space + 1))
             if np.all((sizes == 0) | ((sizes > _SMALLEST_USUAL) & (sizes < _LARGEST_USUAL))):

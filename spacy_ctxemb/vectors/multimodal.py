@@ -11,12 +11,14 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from ..analysis.space.word_space import WordSpace, unit
+from ..analysis.word_files import read_features, read_words
 from ..errors import CtxembError
 from ..io.atomic import write_atomically
 from ..io.extras import import_extra
 from ..io.files import check_not_lfs_pointer
+from ..io.outputs import check_file_output
 from ..predict.packing import Floats
+from ..word_space import WordSpace, load_space, unit
 
 _ARRAYS = ("hidden", "hidden_bias", "output", "output_bias", "centres", "radii")
 _LEAST_EXAMPLES = 5
@@ -61,7 +63,7 @@ class WordProjection:
         classes, numbers, counts = np.unique(labels, return_inverse=True, return_counts=True)
         if len(classes) < 2 or counts.min() < _LEAST_EXAMPLES:
             raise CtxembError(
-                f"A map needs two classes or more, of {_LEAST_EXAMPLES} examples each."
+                f"A map needs two or more classes of {_LEAST_EXAMPLES} examples each."
             )
         centres = unit(space.vectors(classes.tolist()))
         mean, scale = features.mean(0), features.std() or 1.0
@@ -107,9 +109,9 @@ class WordProjection:
         for point in points.astype(np.float32):
             distances = np.linalg.norm(point - centres, axis=1)
             novelty = float((distances / self.arrays["radii"]).min())
-            words, scores = (
-                (others, -(vectors @ point)) if novelty > 1 else (self.classes, distances)
-            )
+            words, scores = self.classes, distances
+            if novelty > 1:
+                words, scores = others, -(vectors @ point)
             namings.append(Naming([words[i] for i in np.argsort(scores)[:top]], novelty))
         return namings
 
@@ -128,10 +130,25 @@ class WordProjection:
                 arrays = {name: saved.get_tensor(name) for name in _ARRAYS}
                 return cls(json.loads(saved.metadata()["classes"]), arrays)
         except (OSError, TypeError, KeyError, ValueError, safetensors.SafetensorError) as error:
-            raise CtxembError(
-                f"{path} is not a map from `ctxemb vectors map` ({error})."
-            ) from error
+            raise CtxembError(f"{path} is no map from `ctxemb vectors map` ({error}).") from error
 
 
-# The class's first name, which programs may still use.
-FeatureMap = WordProjection
+def write_map(
+    vectors: str, table: Path, output: Path, encoding: str, force: bool
+) -> WordProjection:
+    """Fit a projection to a file of labelled features, and save it: `ctxemb vectors map`."""
+    check_file_output(output, force=force, inputs=[vectors, table])
+    features, labels = read_features(table, encoding, labelled=True)
+    fitted = WordProjection.fit(features, labels, load_space(vectors))
+    fitted.save(output)
+    return fitted
+
+
+def name_rows(
+    vectors: str, table: Path, map_file: Path, words: Path | None, encoding: str
+) -> list[tuple[str, Naming]]:
+    """Each row of a file of features, by its id, with its names: `ctxemb vectors name`."""
+    features, items = read_features(table, encoding, labelled=False)
+    candidates = read_words(words, encoding) if words else []
+    namings = WordProjection.load(map_file).name(features, load_space(vectors), candidates)
+    return list(zip(items, namings, strict=True))

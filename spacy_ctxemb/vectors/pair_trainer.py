@@ -41,7 +41,7 @@ class PairSource:
     context_counts: Indices
     parts: int
     read: Callable[[np.random.Generator], Iterator[Pairs]]
-    learning_rate: float = 0.025
+    learning_rate: float
 
 
 @torch.inference_mode()
@@ -60,33 +60,28 @@ def train_pairs(source: PairSource, settings: VectorSettings) -> Floats:
         shape = len(order) // _SHARING, _SHARED_NEGATIVES
         negatives = torch.from_numpy(generator.choice(len(noise), shape, p=noise / noise.sum()))
         for start in range(0, len(order), _BATCH):
-            chosen = order[start : start + _BATCH]
-            _step(
-                inputs,
-                outputs,
-                torch.from_numpy(pairs.words[chosen]),
-                None if pairs.weights is None else torch.from_numpy(pairs.weights[chosen]),
-                torch.from_numpy(pairs.contexts[chosen]),
-                negatives[start // _SHARING : (start + _BATCH) // _SHARING],
-                source.learning_rate * max(1e-3, 1 - (done + start / len(order)) / total),
-                settings.negative / _SHARED_NEGATIVES,
-            )
+            rate = source.learning_rate * max(1e-3, 1 - (done + start / len(order)) / total)
+            shared = negatives[start // _SHARING : (start + _BATCH) // _SHARING]
+            _step(inputs, outputs, pairs, order[start : start + _BATCH], shared, rate, settings)
     return np.asarray(inputs)
 
 
 def _step(
     inputs: Tensor,
     outputs: Tensor,
-    words: Tensor,
-    weights: Tensor | None,
-    contexts: Tensor,
+    pairs: Pairs,
+    batch: Indices,
     negatives: Tensor,
     rate: float,
-    negative_weight: float,
+    settings: VectorSettings,
 ) -> None:
-    if weights is None:
+    """Update both tables on the examples whose numbers are in `batch`."""
+    words, contexts = torch.from_numpy(pairs.words[batch]), torch.from_numpy(pairs.contexts[batch])
+    negative_weight = settings.negative / _SHARED_NEGATIVES
+    if pairs.weights is None:
         hidden = inputs.index_select(0, words[:, 0])
     else:
+        weights = torch.from_numpy(pairs.weights[batch])
         hidden = functional.embedding_bag(words, inputs, mode="sum", per_sample_weights=weights)
     blocks, positives = hidden.view(len(negatives), _SHARING, -1), outputs.index_select(0, contexts)
     others = functional.embedding(negatives, outputs)
@@ -96,7 +91,7 @@ def _step(
     d_others = torch.bmm(push.transpose(1, 2), blocks).flatten(0, 1)
     _add(outputs, negatives.flatten(), d_others, _SHARING * negative_weight)
     _add(outputs, contexts, hidden.mul_(pull))
-    if weights is None:
+    if pairs.weights is None:
         _add(inputs, words[:, 0], d_hidden)
     else:
         # As in word2vec, a word of average weight gets the whole gradient.

@@ -1,6 +1,7 @@
 """The settings that all ways of training word vectors share."""
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 
 from ..errors import CtxembError
 from ..predict.threads import usable_cores
@@ -26,16 +27,15 @@ class VectorSettings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in (each.name for each in fields(self)):
-            if not getattr(self, name) >= (least := 0 if name in ("sample", "seed") else 1):
-                option = name.replace("_", "-")
-                raise CtxembError(
-                    f"--{option} must be at least {least}, not {getattr(self, name)}."
-                )
+        for name, value in asdict(self).items():
+            option, least = name.replace("_", "-"), 0 if name in ("sample", "seed") else 1
+            if not value >= least:
+                raise CtxembError(f"--{option} must be at least {least}, not {value}.")
 
-
-def too_little_text(min_count: int) -> CtxembError:
-    """The error for a text that gives no vocabulary."""
-    return CtxembError(
-        f"Fewer than two words occur {min_count} times. Give more text, or a lower --min-count."
-    )
+    def check_counts(self, counts: Iterable[int]) -> None:
+        """Refuse a text whose words, with these counts, give no vocabulary."""
+        if sum(count >= self.min_count for count in counts) < 2:
+            raise CtxembError(
+                f"Fewer than two words occur {self.min_count} times. Give more text, or a lower "
+                "--min-count."
+            )

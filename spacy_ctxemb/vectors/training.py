@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +10,17 @@ import numpy as np
 from spacy.vectors import Vectors
 from tqdm import tqdm
 
-from ..analysis.space.word_space import VECTORS_OUTPUT, WordSpace, save_space
 from ..errors import check_choice
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING
 from ..io.outputs import claim_folder
-from .annotated_text import aligned_sentences, syntactic_pairs
-from .contexts import explicit_source, window_source
-from .pair_trainer import PairSource, train_pairs
-from .sentences import Tokenizing
-from .settings import VectorSettings, too_little_text
+from ..word_space import VECTORS_OUTPUT, WordSpace, save_space
+from .settings import VectorSettings
+from .texts import Texts
 
 METHODS = ("skipgram", "cbow", "subword", "tfidf-cbow", "dependency", "bilingual", "window")
 _NGRAMS = {"minn": 3, "maxn": 5}
-_HASHES = 2
+_HASHES, _HASH_SEED = 2, 2166136261
 
 
 def train_vectors(
@@ -46,68 +43,60 @@ def train_vectors(
     """
     check_choice("--method", method, METHODS)
     chosen = VectorSettings(**{k: v for k, v in settings.items() if v is not None})
-    tokenizing = Tokenizing(lang, pipeline, tokenize, lower, encoding)
-    with claim_folder(output, VECTORS_OUTPUT, force=force, inputs=[*texts, pipeline]) as folder:
-        nlp = tokenizing.blank()
-        space, table = _train(method, texts, tokenizing, chosen)
+    text, table = Texts(texts, lang, pipeline, tokenize, lower, encoding), None
+    with (
+        claim_folder(output, VECTORS_OUTPUT, force=force, inputs=[*texts, pipeline]) as folder,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        nlp = text.blank()
+        if method == "subword":
+            space, table = _with_floret(text, Path(scratch, "text"), chosen)
+        elif method in ("skipgram", "cbow"):
+            space = _with_gensim(method, text, Path(scratch, "text"), chosen)
+        else:
+            space = _with_pairs(method, text, Path(scratch), chosen)
+        if lower:  # spaCy saves `attr` only for subword vectors, so usual spellings become keys.
+            space = _with_capitals(space)
         folder.save(lambda draft: save_space(space, nlp, draft, table))
     return space
 
 
-def _train(
-    method: str, texts: Sequence[str | Path], tokenizing: Tokenizing, chosen: VectorSettings
-) -> tuple[WordSpace, Vectors | None]:
-    table, lower = None, tokenizing.lower
-    with tempfile.TemporaryDirectory() as name:
-        if method == "subword":
-            space, data = _with_floret(tokenizing.sentences(texts), Path(name), chosen)
-            hashing = {"mode": "floret", "hash_count": _HASHES, "hash_seed": 2166136261, **_NGRAMS}
-            table = Vectors(data=data, attr="LOWER" if lower else "ORTH", **hashing)
-        elif method in ("skipgram", "cbow"):
-            space = _with_gensim(tokenizing.sentences(texts), Path(name), chosen, method)
-        else:
-            source = _pair_source(method, texts, tokenizing, Path(name), chosen)
-            space = WordSpace(source.words, train_pairs(source, chosen))
-    if lower:  # spaCy saves `attr` only for subword vectors, so the usual spellings become keys.
-        spellings = (
-            (case(w), row) for row, w in enumerate(space.words) for case in (str.title, str.upper)
-        )
-        space.aliases = {word: row for word, row in spellings if word not in space.rows}
-    return space, table
+def _with_capitals(space: WordSpace) -> WordSpace:
+    aliases = {}
+    for row, word in enumerate(space.words):
+        aliases |= {other: row for other in (word.title(), word.upper()) if other not in space.rows}
+    return WordSpace(space.words, space.matrix, aliases)
 
 
-def _pair_source(
-    method: str,
-    texts: Sequence[str | Path],
-    tokenizing: Tokenizing,
-    folder: Path,
-    settings: VectorSettings,
-) -> PairSource:
+def _with_pairs(method: str, text: Texts, folder: Path, settings: VectorSettings) -> WordSpace:
+    import_extra("torch", "train")
+    from .contexts import explicit_source, window_source
+    from .pair_trainer import train_pairs
+
     if method == "dependency":
-        return explicit_source(syntactic_pairs(texts, tokenizing), folder, settings)
-    if method == "bilingual":
-        return window_source(aligned_sentences(texts, tokenizing), folder, settings)
-    items = ((sentence, (), ()) for sentence in tokenizing.sentences(texts))
-    return window_source(items, folder, settings, tfidf=method == "tfidf-cbow")
+        source = explicit_source(text.syntactic_pairs(), folder, settings)
+    elif method == "bilingual":
+        source = window_source(text.aligned_sentences(), folder, settings)
+    else:
+        unaligned = ((sentence, (), ()) for sentence in text.sentences())
+        source = window_source(unaligned, folder, settings, tfidf=method == "tfidf-cbow")
+    return WordSpace(source.words, train_pairs(source, settings))
 
 
-def _spool(sentences: Iterable[list[str]], path: Path, min_count: int) -> Counter[str]:
+def _spool(text: Texts, path: Path, settings: VectorSettings) -> Counter[str]:
     """Write the tokens to a file that gensim and floret can read, and count them."""
     counts: Counter[str] = Counter()
     with path.open("w", encoding="utf-8") as stream:
-        for words in sentences:
+        for words in text.sentences():
             counts.update(words)
             stream.write(" ".join(words) + "\n")
-    if sum(count >= min_count for count in counts.values()) < 2:
-        raise too_little_text(min_count)
+    settings.check_counts(counts.values())
     return counts
 
 
-def _with_gensim(
-    sentences: Iterable[list[str]], folder: Path, settings: VectorSettings, method: str
-) -> WordSpace:
+def _with_gensim(method: str, text: Texts, path: Path, settings: VectorSettings) -> WordSpace:
     models = import_extra("gensim.models", "vectors")
-    counts = _spool(sentences, path := folder / "text", settings.min_count)
+    counts = _spool(text, path, settings)
     names = ("window", "min_count", "negative", "sample", "workers", "seed")
     model = models.Word2Vec(
         vector_size=settings.width,
@@ -126,11 +115,9 @@ def _with_gensim(
     return WordSpace(list(model.wv.index_to_key), model.wv.vectors)
 
 
-def _with_floret(
-    sentences: Iterable[list[str]], folder: Path, settings: VectorSettings
-) -> tuple[WordSpace, np.ndarray]:
+def _with_floret(text: Texts, path: Path, settings: VectorSettings) -> tuple[WordSpace, Vectors]:
     floret = import_extra("floret", "vectors")
-    _spool(sentences, path := folder / "text", settings.min_count)
+    _spool(text, path, settings)
     model = floret.train_unsupervised(
         str(path),
         model="skipgram",
@@ -148,4 +135,6 @@ def _with_floret(
     )
     words = [word for word in model.words if word != "</s>"]
     space = WordSpace(words, np.stack([model.get_word_vector(word) for word in words]))
-    return space, np.array(model.get_input_matrix()[-settings.buckets :])
+    data, attr = model.get_input_matrix()[-settings.buckets :], "LOWER" if text.lower else "ORTH"
+    hashing = {"hash_count": _HASHES, "hash_seed": _HASH_SEED, **_NGRAMS}
+    return space, Vectors(data=np.array(data), attr=attr, mode="floret", **hashing)

@@ -84,7 +84,7 @@ def exit_code(agent):
 
 def plain_step(self, number, rate):
     """Adam would turn the rounding in a gradient of zero into a step, and hide a wrong scale."""
-    for parameter in self.parameters.values():
+    for parameter in self.module.parameters():
         parameter.data -= 0 if parameter.grad is None else parameter.grad
         parameter.grad = None
 

@@ -6,16 +6,17 @@ import tracemalloc
 from itertools import islice
 
 import pytest
+import spacy
 import torch
 
 from spacy_ctxemb import CtxembError, CtxembWarning
 from spacy_ctxemb.corpora.text import MAX_PASSAGE, read_passages
 from spacy_ctxemb.io.checkpoint import read_checkpoint
 from spacy_ctxemb.nn.pretrained import load_char_lms
-from spacy_ctxemb.pretraining import char_lm_task, tokens
-from spacy_ctxemb.pretraining.corpus import ShuffledCorpus, spool
+from spacy_ctxemb.pretraining.corpus import ShuffledCorpus, spool, tokenize
 from spacy_ctxemb.pretraining.flair import pretrain_flair
 from spacy_ctxemb.pretraining.loop import Progress, Schedule
+from spacy_ctxemb.pretraining.task import Task
 
 from ..helpers import ctxemb
 from .tiny import LINES, weights
@@ -109,9 +110,7 @@ def test_a_time_budget_ends_the_schedule(text, tmp_path):
 def test_a_nan_loss_keeps_the_last_good_checkpoint(text, tmp_path, monkeypatch):
     pretrain_flair([text], tmp_path / "lm", max_steps=3, **SMALL)
     before = weights(tmp_path / "lm")
-    monkeypatch.setattr(
-        char_lm_task, "seeded_dropout", lambda *_: lambda hiddens: hiddens * math.nan
-    )
+    monkeypatch.setattr(Task, "dropout", lambda *_: lambda hiddens: hiddens * math.nan)
     with pytest.raises(CtxembError, match="not finite at step 4"):
         pretrain_flair([text], tmp_path / "lm", resume=True, save_minutes=0)
     assert weights(tmp_path / "lm") == before
@@ -198,8 +197,9 @@ def test_memory_does_not_grow_with_the_corpus(tmp_path):
 
 
 def test_the_tokenizer_forgets_words_and_splits_alike(monkeypatch):
-    tokenizer = tokens.BoundedTokenizer("en")
-    monkeypatch.setattr(tokens, "_MOST_WORDS", len(tokenizer("").vocab) + 10)
-    first, second = (tokenizer("didn't, " + " ".join(f"{c}{n}" for n in range(20))) for c in "ab")
+    most = len(spacy.blank("en").vocab) + 10
+    monkeypatch.setattr("spacy_ctxemb.pretraining.corpus._MOST_WORDS", most)
+    texts = ("didn't, " + " ".join(f"{c}{n}" for n in range(20)) for c in "ab")
+    first, second = (tokenize(text, "en") for text in texts)
     assert "a0" in first.vocab and "a0" not in second.vocab
     assert [token.text for token in second[:4]] == ["did", "n't", ",", "b0"]

@@ -160,7 +160,7 @@ def test_mixed_precision_scores_like_float32(kind, text, tmp_path, device, monke
 
     def recording_step(optimizer, number, rate):
         if number == 1:
-            for each in optimizer.parameters.values():
+            for each in optimizer.module.parameters():
                 gradients[name].append((0 * each if each.grad is None else each.grad).clone())
         step(optimizer, number, rate)
 

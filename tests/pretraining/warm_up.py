@@ -2,6 +2,6 @@
 
 import torch._dynamo  # noqa: F401  (DistributedDataParallel imports it.)
 
-from spacy_ctxemb.pretraining import elmo, flair, nlm, tokens  # noqa: F401
+from spacy_ctxemb.pretraining import corpus, elmo, flair, nlm  # noqa: F401
 
-tokens.tokenizer_for("en")
+corpus.tokenize("", "en")

@@ -9,8 +9,8 @@ from gensim.models import FastText, KeyedVectors
 from gensim.models.fasttext import save_facebook_model
 
 from spacy_ctxemb import CtxembWarning
-from spacy_ctxemb.analysis.space.word_space import WordSpace, load_space, save_space
 from spacy_ctxemb.vectors.files import read_vector_table
+from spacy_ctxemb.word_space import WordSpace, load_space, save_space
 
 from ..helpers import ctxemb, refusals_of_mutations
 
@@ -54,7 +54,7 @@ def test_refusals(content, cause, tmp_path):
     assert "a.txt" in message and cause in message and not (tmp_path / "v").exists()
 
 
-@pytest.mark.parametrize("name", ["a.bin", "a.gz"])
+@pytest.mark.parametrize("name", ["a.bin", "a.BIN.gz"])
 def test_word2vec_binary(name, tmp_path):
     (keyed := KeyedVectors(3)).add_vectors(
         words := ["cat", "naïve", "2"], [EXPECTED[w] for w in words]
@@ -64,6 +64,25 @@ def test_word2vec_binary(name, tmp_path):
     assert list(imported(path, tmp_path, "--max-words=2")) == words[:2]
     path.write_bytes(path.read_bytes()[:-5])
     assert name in ctxemb("vectors", "import", path, "-o", tmp_path / "w")
+
+
+def test_a_file_is_read_as_its_name_says_unless_an_option_says_otherwise(tmp_path):
+    # Each of these numbers takes four bytes with its space, as a raw float does.
+    (text := tmp_path / "text.bin").write_text("2 2\na 1.0 0.0\nb 0.0 1.0\n")
+    (raw := tmp_path / "raw.w2v").write_bytes(binary("ab", np.eye(2, dtype="f")))
+    for path, option in [(text, "--no-binary"), (raw, "--binary")]:
+        message = ctxemb("vectors", "import", path, "-o", tmp_path / "w", "--max-words=1")
+        assert path.name in message and f"pass {option}" in message
+        assert imported(path, tmp_path, option) == {"a": [1, 0], "b": [0, 1]}
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.bin"])
+def test_bytes_that_do_not_decode_name_the_file_and_the_option(name, tmp_path):
+    numbers = b"1.0 0.0" if name == "a.txt" else np.array([1, 0], "f").tobytes()
+    (path := tmp_path / name).write_bytes(b"1 2\ncaf\xe9 " + numbers + b"\n")
+    message = ctxemb("vectors", "import", path, "-o", tmp_path / "v")
+    assert name in message and "--encoding" in message
+    assert imported(path, tmp_path, "--encoding=latin-1") == {"café": [1, 0]}
 
 
 def binary(words, matrix, end=b""):
@@ -125,7 +144,7 @@ def test_export_comes_back_whole_and_gensim_reads_it(name, tmp_path):
 def test_damaged_files_give_our_error_or_vectors(tmp_path):
     (path := tmp_path / "a.vec").write_bytes((CASES / "fasttext.vec").read_bytes())
     assert refusals_of_mutations(path, lambda p: read_vector_table(p, None, "utf-8")) > 30
-    path.write_bytes(binary(["a", "b c"], np.eye(2, 3, dtype="f")))
+    (path := tmp_path / "a.bin").write_bytes(binary(["a", "b c"], np.eye(2, 3, dtype="f")))
     assert refusals_of_mutations(path, lambda p: read_vector_table(p, None, "utf-8")) > 30
 
 

@@ -7,14 +7,14 @@ import torch
 from gensim.models import Word2Vec
 from sklearn.datasets import load_digits
 
-from spacy_ctxemb.analysis.space.neighbors import nearest_words
-from spacy_ctxemb.analysis.space.word_space import WordSpace, load_space, save_space
+from spacy_ctxemb.analysis.neighbors import nearest_words
 from spacy_ctxemb.nn.pretrained import load_nlm
 from spacy_ctxemb.pretraining.nlm import pretrain_nlm
 from spacy_ctxemb.vectors.contexts import window_source
-from spacy_ctxemb.vectors.multimodal import FeatureMap
+from spacy_ctxemb.vectors.multimodal import WordProjection
 from spacy_ctxemb.vectors.settings import VectorSettings
 from spacy_ctxemb.vectors.training import train_vectors
+from spacy_ctxemb.word_space import WordSpace, load_space, save_space
 
 from ..helpers import arch, build, ctxemb
 
@@ -185,7 +185,7 @@ def test_images_of_known_classes_are_named_and_others_flagged(tmp_path, capsys):
         f"label,{','.join(map(str, range(64)))}\n" + "".join(rows)
     )
     assert not ctxemb("vectors", "map", tmp_path / "v", table, "-o", tmp_path / "m.safetensors")
-    fitted = FeatureMap.load(tmp_path / "m.safetensors")
+    fitted = WordProjection.load(tmp_path / "m.safetensors")
     known, other = (fitted.name(images[900:][digits[900:] == n], space) for n in (0, 4))
     assert np.mean([naming.words[0] == "zero" for naming in known]) > 0.6
     assert np.mean([naming.is_novel and naming.words == ["four"] for naming in other]) > 0.8

@@ -7,19 +7,19 @@ import spacy
 from gensim.models import KeyedVectors
 
 from spacy_ctxemb import CtxembError, CtxembWarning
-from spacy_ctxemb.analysis.space import evaluation
-from spacy_ctxemb.analysis.space.bias import bias_direction, debias, measure_bias
-from spacy_ctxemb.analysis.space.neighbors import contextual_pipeline, nearest_uses, nearest_words
-from spacy_ctxemb.analysis.space.word_lists import (
+from spacy_ctxemb.analysis import evaluation
+from spacy_ctxemb.analysis.bias import bias_direction, debias, measure_bias
+from spacy_ctxemb.analysis.neighbors import contextual_pipeline, nearest_uses, nearest_words
+from spacy_ctxemb.analysis.word_files import (
     read_analogies,
     read_features,
     read_pairs,
     read_similarities,
     read_words,
 )
-from spacy_ctxemb.analysis.space.word_space import WordSpace, save_space, unit
+from spacy_ctxemb.word_space import WordSpace, save_space, unit
 
-from ...helpers import ctxemb
+from ..helpers import ctxemb
 
 PETS = [("cat", "animal"), ("dog", "pet"), ("fig", "fruit")]
 # The first column is gender.

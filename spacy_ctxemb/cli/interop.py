@@ -1,4 +1,4 @@
-"""The arguments of `ctxemb import`, which brings in the models of other libraries."""
+"""The arguments of `ctxemb import` and `export`, which convert the models of other libraries."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,13 +9,14 @@ from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING, printable
 from .options import CheckpointOutput, Encoding, Force, Lang, PipelineOutput
 
-app = Typer(
+imports = Typer(
     help="Bring in another library's model, from a path, a URL or a Hugging Face id.",
     no_args_is_help=True,
 )
+exports = Typer(help="Write a model in another library's format.", no_args_is_help=True)
 
 
-@app.command()
+@imports.command()
 def flair(
     files: Annotated[list[str], Argument(help="LMs such as news-forward, or a tagger.")],
     output: CheckpointOutput,
@@ -28,7 +29,7 @@ def flair(
     _report(output, import_flair(files, output, lang=lang, force=force))
 
 
-@app.command()
+@imports.command()
 def stanza(
     output: CheckpointOutput,
     files: Annotated[list[str] | None, Argument(help="Default: the pair for --lang.")] = None,
@@ -47,7 +48,7 @@ def _report(output: Path, models: dict[str, Any]) -> None:
     print(f"Wrote {output}: {listed}. Train on it with --paths.lm {output}")
 
 
-@app.command()
+@imports.command()
 def elmo(
     options: Annotated[str, Argument(help="options.json")],
     output: CheckpointOutput,
@@ -71,7 +72,7 @@ def elmo(
     print(f"Use it with ctxemb init-config --embeddings elmo --lm {output}")
 
 
-@app.command()
+@imports.command()
 def flair_tagger(
     model: Annotated[str, Argument(help="A saved SequenceTagger, or a name such as de-ner.")],
     output: PipelineOutput,
@@ -90,3 +91,15 @@ def flair_tagger(
     print(f"Wrote {output}, with the labels {labels}. Open it with spacy.load.")
     if sample:
         print(check_precisions(nlp, sample))
+
+
+@exports.command("flair")
+def to_flair(
+    source: Annotated[str, Argument(help="A checkpoint folder or a bundled name.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the .pt files.")],
+    force: Force = False,
+) -> None:
+    """Write character language models that Flair's FlairEmbeddings loads."""
+    from ..interop.flair_export import export_flair
+
+    print("Wrote", " and ".join(map(str, export_flair(source, output, force=force))))

@@ -1,24 +1,41 @@
-"""What importing Flair's and Stanza's character language models have in common."""
+"""Putting another library's weights into our networks."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..errors import CtxembError
 from ..io.checkpoint import IMPORTED, assign_weights
 from ..io.outputs import claim_folder
-from ..nn.embed.char_lm import DIRECTIONS, CharLM, CharLMShape
+from ..nn.embed.char_lm import CharLM
 from ..nn.pretrained import pack_char_lms
 from ..nn.recurrent import GATES
+from ..predict.flair import DIRECTIONS, CharLMShape
 from ..text.languages import blank_pipeline
 from .sources import Source
 
+Module = TypeVar("Module", bound=nn.Module)
 # A language model with its direction, "forward" or "backward".
 Directed = tuple[str, CharLM]
+
+
+def renamed(tensors: Mapping[str, Tensor], rules: Mapping[str, str]) -> dict[str, Tensor]:
+    """The tensors under our names. Each rule is a pattern and its replacement, applied in turn."""
+    for old, new in rules.items():
+        tensors = {re.sub(old, new, name): tensor for name, tensor in tensors.items()}
+    return dict(tensors)
+
+
+def filled(build: Callable[[], Module], tensors: Mapping[str, Tensor]) -> Module:
+    """A module with these weights, which must fit it exactly. It never has any of its own."""
+    with torch.device("meta"):
+        module = build()
+    assign_weights(module, tensors)
+    return module
 
 
 def import_char_lms(
@@ -35,9 +52,7 @@ def import_char_lms(
         for source in sources:
             for direction, lm in read(source):
                 if direction in models:
-                    raise CtxembError(
-                        f"{source} has a second {direction} model. Give one of each direction."
-                    )
+                    raise CtxembError(f"{source} has a second {direction} model. Give one of each.")
                 models[direction] = lm
         if len({(lm.shape.tokenized, lm.shape.with_whitespace) for lm in models.values()}) > 1:
             raise CtxembError(
@@ -45,26 +60,20 @@ def import_char_lms(
                 "text in one way. Import a tagger whole, with `ctxemb import flair-tagger`."
             )
         models = {name: models[name] for name in DIRECTIONS if name in models}
-        with folder.replace() as draft:
-            pack_char_lms(models, lang).write_files(draft)
+        folder.save(pack_char_lms(models, lang).write_files)
     return models
 
 
-def direction_name(is_forward: Any) -> str:
-    """Our name for the direction that both libraries save as `is_forward_lm`."""
-    return "forward" if is_forward else "backward"
-
-
 def assemble_char_lm(
-    characters: Sequence[str], tensors: Mapping[str, Tensor], **settings: Any
-) -> CharLM:
+    is_forward: bool, characters: Sequence[str], tensors: Mapping[str, Tensor], **settings: Any
+) -> Directed:
     """Build a language model around saved weights.
 
     tensors: named as in our `CharLM`, or under `rnn.` as in torch's LSTM.
 
     The sizes come from the tensors, so that a file cannot claim more memory than it has data for.
     """
-    weights = {re.sub(r"^rnn\.(\w+)_l(\d+)$", r"layers.\2.\1", k): v for k, v in tensors.items()}
+    weights = renamed(tensors, {r"^rnn\.(\w+)_l(\d+)$": r"layers.\2.\1"})
     gates, hidden_size = weights["layers.0.weight_hh"].shape
     shape = CharLMShape(
         embedding_size=weights["encoder.weight"].shape[1],
@@ -77,10 +86,9 @@ def assemble_char_lm(
     )
     if not 0 <= shape.unknown_id < len(characters):
         raise ValueError("it has no id for unknown characters")
-    with torch.device("meta"):
-        lm = CharLM(characters, shape)
-    assign_weights(lm, {"initial_state": torch.zeros(lm.initial_state.shape), **weights})
-    return lm
+    weights.setdefault("initial_state", torch.zeros(shape.layers, 2, 1, hidden_size))
+    lm = filled(lambda: CharLM(characters, shape), weights)
+    return "forward" if is_forward else "backward", lm
 
 
 def cell_name(gates: int, hidden_size: int) -> str:

@@ -9,23 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import CtxembError, warn
-from ...io.files import open_text
-from ...io.tables import Row, plain_name, read_rows
-from ...predict.packing import Floats
+from ..errors import CtxembError, warn
+from ..io.files import open_text
+from ..io.tables import Row, plain_name, read_rows
+from ..predict.packing import Floats
 
 _WORD_HEADINGS = ("word", "words", "term", "word1", "from", "source", "country")
-_OTHER_HEADINGS = (
-    "word2",
-    "to",
-    "target",
-    "capital",
-    "group",
-    "label",
-    "category",
-    "class",
-    "score",
-)
+_PARTNER_HEADINGS = ("word2", "to", "target", "capital")
+_LABEL_HEADINGS = ("group", "label", "category", "class", "score")
+_HEADINGS = (*_WORD_HEADINGS, *_PARTNER_HEADINGS, *_LABEL_HEADINGS)
 # A list of words that begins with one of these most likely has a header.
 _LIST_HEADINGS = {
     *("word", "words", "term", "terms", "token", "tokens", "name", "names", "text", "lemma"),
@@ -62,7 +54,7 @@ def _below_header(rows: list[Row]) -> list[Row]:
     """If a header names two known columns, the rows below it, with those columns first."""
     for index, header in enumerate(rows[:_MOST_TITLE_ROWS]):
         names = list(map(plain_name, header.fields))
-        order = [names.index(name) for name in (*_WORD_HEADINGS, *_OTHER_HEADINGS) if name in names]
+        order = [names.index(name) for name in _HEADINGS if name in names]
         if len(order) > 1 and names[order[0]] in _WORD_HEADINGS:
             if len(order) == 2 and "word2" in names:  # The score is in one of the other columns.
                 order += [i for i in range(len(names)) if i not in order]
@@ -82,19 +74,16 @@ def _json_rows(path: Path, encoding: str) -> list[Row]:
         with open_text(path, encoding) as stream:
             items = json.load(stream)
         if isinstance(items, dict):
-            # Either {word: its partner or group} or {group: its words}.
-            items = [
-                row
-                for key, value in items.items()
-                for row in ([[key, value]] if isinstance(value, str) else [[w, key] for w in value])
-            ]
-        return [
-            Row(1, [item] if isinstance(item, str) else list(map(str, item)))
-            for item in items
-            if item
-        ]
+            items = [row for key, value in items.items() for row in _object_rows(key, value)]
+        rows = [[item] if isinstance(item, str) else item for item in items if item]
+        return [Row(1, list(map(str, row))) for row in rows]
     except (json.JSONDecodeError, TypeError) as error:
         raise CtxembError(f"{path} is not a JSON list of words or of rows ({error}).") from error
+
+
+def _object_rows(key: str, value: str | list[str]) -> list[list[str]]:
+    """A JSON object maps a word to its partner or group, or else a group to its words."""
+    return [[key, value]] if isinstance(value, str) else [[word, key] for word in value]
 
 
 def _number(field: str) -> float | None:
@@ -210,9 +199,8 @@ def read_features(path: Path, encoding: str, *, labelled: bool) -> tuple[Floats,
 
     Those are in the table's one column of text. Without it, a row is named by its line number.
     """
-    rows = list(
-        dropwhile(lambda row: set(map(_number, row.fields)) == {None}, _rows(path, encoding))
-    )
+    rows = _rows(path, encoding)
+    rows = list(dropwhile(lambda row: set(map(_number, row.fields)) == {None}, rows))
     if not rows:
         raise CtxembError(f"{path} has no rows of numbers.")
     numbers = [number for number in map(_number, rows[0].fields) if number is not None]
@@ -225,8 +213,7 @@ def read_features(path: Path, encoding: str, *, labelled: bool) -> tuple[Floats,
     table = [[_number(f) for i, f in enumerate(row.fields) if i != column] for row in rows]
     for row, values in zip(rows, table, strict=True):
         if len(row.fields) != len(rows[0].fields) or None in values:
-            raise CtxembError.at(
-                path, row.line, f"{len(table[0])} numbers and at most one word are needed."
-            )
+            cause = f"{len(table[0])} numbers and at most one word are needed."
+            raise CtxembError.at(path, row.line, cause)
     names = [str(row.line) if column is None else row.fields[column] for row in rows]
     return np.array(table, dtype=np.float32), names

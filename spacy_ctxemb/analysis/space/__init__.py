@@ -1,1 +1,0 @@
-"""Looking into a space of word vectors: neighbours, benchmarks, bias and plots."""
