@@ -2,14 +2,15 @@
 
 import ctypes
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
+
+from . import onnx_file
 
 # ONNX Runtime reads this when it starts up. Its telemetry would report on our users, and its
 # thread would hang the exit of a forked child.
@@ -17,8 +18,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
 
-_OPSETS = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
-_IR_VERSION = 8
+# ONNX Runtime gets larger ones directly. Inside the file, they would be copied three times.
 _LARGEST_INLINE_CONSTANT = 4096
 
 
@@ -64,13 +64,13 @@ class Graph:
     def __init__(self, outer: "Graph | None" = None) -> None:
         self._numbers: count[int] = outer._numbers if outer else count()
         self.constants: dict[str, NDArray[Any]] = outer.constants if outer else {}
-        self.inputs: list[Any] = []
-        self._nodes: list[Any] = []
+        self.inputs: dict[str, bytes] = {}
+        self._nodes: list[bytes] = []
 
     def input(self, rank: int, dtype: type = np.float32) -> Symbol:
         """Add an input with `rank` axes of any sizes. A session takes its inputs in this order."""
-        symbol, kind = self._symbol(), helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        self.inputs.append(helper.make_tensor_value_info(symbol.name, kind, [None] * rank))
+        symbol = self._symbol()
+        self.inputs[symbol.name] = onnx_file.value(symbol.name, dtype, rank)
         return symbol
 
     def constant(self, value: Any, dtype: type = np.float32) -> Symbol:
@@ -89,13 +89,14 @@ class Graph:
         """Add a node for an ONNX operator that has several outputs."""
         results = [self._symbol() for _ in range(outputs)]
         names = [symbol.name for symbol in inputs], [symbol.name for symbol in results]
-        self._nodes.append(helper.make_node(operator, *names, **attributes))
+        self._nodes.append(onnx_file.node(operator, *names, **attributes))
         return results
 
-    def finish(self, outputs: Sequence[Symbol]) -> Any:
-        """Returns ONNX's `GraphProto`, with these float32 outputs and without the constants."""
-        results = [helper.make_tensor_value_info(s.name, TensorProto.FLOAT, None) for s in outputs]
-        return helper.make_graph(self._nodes, self._symbol().name, self.inputs, results)
+    def finish(self, outputs: Sequence[Symbol], constants: Sequence[bytes] = ()) -> bytes:
+        """The graph in ONNX's format, with these float32 outputs."""
+        results = [onnx_file.value(symbol.name, np.float32, None) for symbol in outputs]
+        inputs = list(self.inputs.values())
+        return onnx_file.graph(self._symbol().name, self._nodes, inputs, results, constants)
 
     def _symbol(self) -> Symbol:
         return Symbol(self, f"v{next(self._numbers)}")
@@ -117,14 +118,20 @@ class Session:
         options.enable_mem_pattern = False
         # Its idle threads would otherwise spin, and take the cores from torch's.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        proto = graph.finish(outputs)
-        large = _declare_constants(proto, graph.constants)
+        large = {
+            name: onnxruntime.OrtValue.ortvalue_from_numpy(array)
+            for name, array in graph.constants.items()
+            if array.size > _LARGEST_INLINE_CONSTANT
+        }
         if large:
             options.add_external_initializers(list(large), list(large.values()))
-        model = helper.make_model(proto, opset_imports=_OPSETS, ir_version=_IR_VERSION)
-        self._input_names = [value.name for value in graph.inputs]
+        constants = [
+            onnx_file.constant(name, array, is_inline=name not in large)
+            for name, array in graph.constants.items()
+        ]
+        self._input_names = list(graph.inputs)
         self._session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            onnx_file.model(graph.finish(outputs, constants)), options, ["CPUExecutionProvider"]
         )
         self._handle = ctypes.py_object(self._session)
 
@@ -137,21 +144,3 @@ class Session:
         # the child does not have. The two functions are bound early, to survive Python's exit.
         if self._pid != getpid():
             leak(self._handle)
-
-
-def _declare_constants(proto: Any, constants: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
-    """Add the constants to a graph, and return the large ones, which ONNX Runtime gets directly.
-
-    Inside the protobuf, they would be copied three times.
-    """
-    large = {}
-    for name, array in constants.items():
-        if array.size <= _LARGEST_INLINE_CONSTANT:
-            proto.initializer.append(numpy_helper.from_array(array, name))
-            continue
-        kind = helper.np_dtype_to_tensor_dtype(array.dtype)
-        tensor = proto.initializer.add(name=name, data_type=kind, dims=array.shape)
-        tensor.data_location = TensorProto.EXTERNAL
-        tensor.external_data.add(key="location", value="memory")
-        large[name] = onnxruntime.OrtValue.ortvalue_from_numpy(array)
-    return large
