@@ -23,18 +23,22 @@ from thinc.types import Floats2d
 from ..errors import CtxembError, check_choice, check_rates, warn
 from ..layers.bridge import Embedder
 from ..layers.heads.tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHead, TagTargets
-from ..layers.options import find_options, options_of, reach_of
+from ..layers.options import find_options, options_of
 from ..predict.packing import Floats, Indices, starts_of
 from ..text.lines import item_starts
 from ..text.sentences import DocBatch, Sequences, token_edges
-from ..text.tags import biluo_tags, numbers_of_biluo, span_labels, split_tag, tags_for_label
+from ..text.tags import biluo_tags, numbers_of_biluo, span_labels, tags_for_label
 from .batching import sample_docs
-from .confidence import register_confidence, store_span_confidences, store_token_confidences
+from .confidence import (
+    register_confidence,
+    scored_spans,
+    store_span_confidences,
+    store_token_confidences,
+)
 from .gold import gold_tags
-from .rewriting import with_commas, with_varied_case
-from .scored_spans import scored_spans
 from .soft_tags import get_soft_tags, soft_targets
 from .targets import EntityTarget, Mask, TokenTarget, make_target
+from .text_styles import multiline_labels, tags_within_a_line, with_commas, with_varied_case
 from .trainable import LabellingPipe
 from .word_lists import LEAST_CONFIDENCE, ListVote, get_list_vote
 
@@ -248,53 +252,22 @@ class SequenceTagger(LabellingPipe):
 
     def _training_input(self, examples: list[Example]) -> DocBatch:
         docs = [example.predicted for example in examples]
-        if self.split_lines:
+        if self.split_lines and isinstance(self.target, EntityTarget):
             starts = [item_starts(doc) for doc in docs]
-            self._note_multiline_labels(examples, starts)
-            docs = self._with_commas(docs, starts)
-        if self.vary_case and self._reads_only_words:
-            docs = [with_varied_case(doc, self.vary_case) for doc in docs]
-        return DocBatch(docs)
-
-    @property
-    def _reads_only_words(self) -> bool:
-        """Whether a copy can stand in for a Doc. For a listener, for example, it cannot."""
-        return reach_of(self.model) != "doc"
-
-    def _with_commas(self, docs: list[Doc], starts: list[list[int]]) -> list[Doc]:
-        if not any(starts) or not self._reads_only_words:
-            return docs
-        return DocBatch(map(with_commas, docs, starts))
-
-    def _note_multiline_labels(self, examples: list[Example], starts: list[list[int]]) -> None:
-        """Record the labels whose gold spans hold several items, as a whole address does."""
-        assert isinstance(self.target, EntityTarget)
-        for example, own in zip(examples, starts, strict=True):
-            for first, end, label in self.target.gold(example).spans if own else ():
-                is_known = label in self.cfg.get("multiline_labels", ())
-                if not is_known and any(first < start < end for start in own):
-                    self.cfg.setdefault("multiline_labels", []).append(label)
+            for label in multiline_labels(self.target, examples, starts):
+                if label not in self.cfg.setdefault("multiline_labels", []):
+                    self.cfg["multiline_labels"].append(label)
+            docs = with_commas(self.model, docs, starts)
+        return DocBatch(with_varied_case(self.model, docs, self.vary_case))
 
     def _predict_scores(self, docs: list[Doc]) -> list[Floats2d]:
-        if not self.split_lines:
-            return super()._predict_scores(docs)
-        starts = [item_starts(doc) for doc in docs]
-        scores = super()._predict_scores(self._with_commas(docs, starts))
+        starts = [item_starts(doc) for doc in docs] if self.split_lines else []
+        scores = super()._predict_scores(with_commas(self.model, docs, starts))
         if any(starts):
-            tags = self._tags_within_a_line()
+            tags = tags_within_a_line(self.tags, self.cfg.get("multiline_labels", ()))
             for array, own in zip(scores, starts, strict=True):
                 self._head.forbid(array, own, tags)
         return scores
-
-    def _tags_within_a_line(self) -> list[int]:
-        """The numbers of the tags that continue a span, and so cannot start an item."""
-        multiline = self.cfg.get("multiline_labels", ())
-        parts = (split_tag(tag) or ("O", "") for tag in self.tags)
-        return [
-            number
-            for number, (place, label) in enumerate(parts)
-            if place in "IL" and label not in multiline
-        ]
 
     def _gold(self, examples: Sequence[Example], sequences: Sequences) -> Indices:
         """(words,): the number of each word's gold tag."""

@@ -10,11 +10,11 @@ from spacy.training import Example
 
 from spacy_ctxemb import CtxembError
 from spacy_ctxemb.nn.heads.tag_head import TagHead
-from spacy_ctxemb.pipeline.rewriting import with_commas, with_varied_case
+from spacy_ctxemb.pipeline.text_styles import with_commas, with_varied_case
 from spacy_ctxemb.text.lines import item_starts
 from spacy_ctxemb.text.tags import biluo_tags
 
-from ..helpers import arch, entity_examples, fit, tagger_config
+from ..helpers import arch, build, entity_examples, fit, tagger_config
 
 
 def make(model=None, **settings):
@@ -53,7 +53,7 @@ def test_a_label_that_the_data_has_across_lines_keeps_them():
 
 def test_the_model_reads_a_comma_between_items():
     doc = spacy.blank("en")("Regards,\nAda Byron\n  Acme\n\nOslo")
-    read = with_commas(doc, item_starts(doc))
+    [read] = with_commas(build(arch("CharCNN")), [doc], [item_starts(doc)])
     assert [t.text for t in read] == [
         "Regards",
         ",",
@@ -70,7 +70,7 @@ def test_the_model_reads_a_comma_between_items():
 def test_a_share_of_the_docs_is_read_in_another_case():
     random.seed(0)
     doc = spacy.blank("en")("We met Ada.")
-    seen = [with_varied_case(doc, 0.3).text for _ in range(300)]
+    seen = [copy.text for copy in with_varied_case(build(arch("CharCNN")), [doc] * 300, 0.3)]
     assert set(seen) == {"We met Ada.", "we met ada.", "WE MET ADA.", "We Met Ada."}
     assert seen.count(doc.text) == pytest.approx(210, abs=30)
 
