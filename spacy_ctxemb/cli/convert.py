@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..io.files import DEFAULT_ENCODING
+from ..tasks import get_task
 from .options import (
     Column,
     Encoding,
@@ -42,7 +43,7 @@ def convert(
     summary = conversion.convert(
         source,
         output,
-        task=task,
+        task=get_task(task).annotation.name,
         lang=lang,
         column=column,
         encoding=encoding,

@@ -15,9 +15,7 @@ from ..io.outputs import check_file_output
 from ..text.languages import blank_pipeline
 from .options import Column, ReadOptions
 from .reader import read_docs
-from .summary import Summary, shared_text
-
-__all__ = ["Summary", "convert"]
+from .summary import Summary
 
 
 def convert(
@@ -45,7 +43,7 @@ def convert(
         raise CtxembError(f"The output must be a file whose name ends in .spacy, not {output}.")
     if not 0 <= dev_fraction < 1:
         raise CtxembError(f"--dev-fraction must be at least 0 and below 1, not {dev_fraction}.")
-    own = [output, output.with_suffix(".dev.spacy")]
+    own = [output, dev := output.with_suffix(".dev.spacy")]
     outputs = own if dev_fraction else own[:1]
     inputs = _inputs(source, own)
     for path in outputs:
@@ -65,12 +63,12 @@ def convert(
     held_out: set[str] = set()
     if dev_fraction:
         docs = list(docs)
-        texts = [shared_text(doc, task) for doc in docs]
-        held_out = _choose_dev(source, texts, dev_fraction, seed)
+        held_out = _choose_dev(source, map(options.wanted.shared_text, docs), dev_fraction, seed)
     stores = {path: DocBin() for path in outputs}
     with known_plugins():
         for doc in docs:
-            stores[outputs[bool(held_out) and shared_text(doc, task) in held_out]].add(doc)
+            is_dev = held_out and options.wanted.shared_text(doc) in held_out
+            stores[dev if is_dev else output].add(doc)
     options.summary.files = {path: len(store) for path, store in stores.items()}
     write_all_atomically({path: store.to_bytes() for path, store in stores.items()})
     return options.summary
@@ -84,7 +82,7 @@ def _inputs(source: Path, own: list[Path]) -> list[Path]:
     return files if is_stored or not source.is_dir() else others
 
 
-def _choose_dev(source: Path, texts: list[str], fraction: float, seed: int) -> set[str]:
+def _choose_dev(source: Path, texts: Iterable[str], fraction: float, seed: int) -> set[str]:
     """The dev documents are chosen by their texts, so that a repeated one lies on one side only."""
     texts = list(dict.fromkeys(texts))
     if len(texts) < 2:

@@ -5,15 +5,14 @@ text with spans or classes, and leave it to shared code to merge, check and toke
 """
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from spacy.language import Language
 from spacy.tokens import Doc
 
-from .origin import Origin
-from .tokens import align_words, check_label, check_text, tokenize
+from .origin import Origin, check_label, check_text, tokenize
 
 Located = tuple[Doc, Origin]
 
@@ -69,9 +68,9 @@ class Entry:
         """A Doc without annotation. The tool's own tokens are kept if they spell the text."""
         words, spaces, origin = self.words, self.spaces, self.origin
         if words and not (spaces and _spelled(words, spaces) == self.text):
-            words, spaces = align_words(words, self.text) or (None, None)
+            words, spaces = _align_words(words, self.text) or (None, None)
         if not words:
-            return tokenize(nlp, self.text, origin.path, origin.line, origin.unit)
+            return tokenize(nlp, self.text, origin)
         check_text(self.text, origin)
         starts: list[bool | int | None] = [index == 0 for index in range(len(words))]
         return Doc(nlp.vocab, words, spaces, sent_starts=starts if self.is_sentence else None)
@@ -79,6 +78,27 @@ class Entry:
 
 def _spelled(words: Iterable[str], spaces: Iterable[bool]) -> str:
     return "".join(word + " " * space for word, space in zip(words, spaces, strict=True))
+
+
+def _align_words(words: Sequence[str], text: str) -> tuple[list[str], list[bool]] | None:
+    """The words and spaces of a Doc that has this text, or None if the words are not the text's.
+
+    White space other than one space after a word becomes a token, as spaCy's tokenizer has it.
+    """
+    found: list[str] = []
+    spaces: list[bool] = []
+    place = 0
+    for word in [*filter(None, map(str.strip, words)), ""]:
+        start = text.find(word, place) if word else len(text)
+        if start < 0 or (gap := text[place:start]).strip():
+            return None
+        if found and gap.startswith(" "):
+            spaces[-1], gap = True, gap[1:]
+        for token in filter(None, (gap, word)):
+            found.append(token)
+            spaces.append(False)
+        place = start + len(word)
+    return found, spaces
 
 
 def is_span(value: Any) -> bool:
@@ -101,7 +121,7 @@ def parse_marks(span: Any, origin: Origin) -> list[Mark]:
     elif isinstance(span, list | tuple) and len(span) in (3, 4):
         # doccano can put an id first, and others put the text last.
         has_id = len(span) == 4 and isinstance(span[2], int)
-        start, end, label, quote = [*span, None][has_id : has_id + 4]
+        start, end, label, quote, *_ = [*(span[1:] if has_id else span), None]
     start, end = whole_number(start), whole_number(end)
     labels = label if isinstance(label, list) else [label]
     if start is None or end is None or not all(isinstance(each, str | int) for each in labels):

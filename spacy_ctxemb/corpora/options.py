@@ -8,17 +8,12 @@ from pathlib import Path
 
 from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING
-from .annotations import SPANCAT_KEY, Annotation, get_annotation
+from .annotations import Annotation, get_annotation
 from .origin import Origin
 from .summary import Summary
 
-__all__ = ["SPANCAT_KEY", "Column", "ReadOptions", "split_columns"]
-
 # A column is given by its name, or by its number from 1 as the user sees the file.
 Column = int | str | None
-_IN_WORDS = {"ner": "spans", "chunk": "spans", "pos": "tags", "spancat": "nested spans"}
-_IN_WORDS |= {"textcat": "categories", "pair": "categories", "intent": "intents"}
-_IN_WORDS |= {"srl": "roles", "qa": "answers", "coref": "clusters"}
 
 
 def split_columns(columns: Column) -> list[int | str]:
@@ -31,6 +26,7 @@ def split_columns(columns: Column) -> list[int | str]:
 class ReadOptions:
     """How to read labelled data. Whatever is None is worked out from the data.
 
+    task: the name of what to read, among `annotations.ANNOTATIONS`.
     column: the column or field of the labels.
     multilabel: whether a text may have any number of labels.
     split_documents: make a Doc of each sentence, whatever documents the data marks.
@@ -59,7 +55,7 @@ class ReadOptions:
     summary: Summary = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        if self.annotation == "intents":
+        if self.wanted.has_slots:
             if self.multilabel:
                 raise CtxembError("A text has one intent. For several labels, use --task textcat.")
             object.__setattr__(self, "multilabel", False)
@@ -73,21 +69,6 @@ class ReadOptions:
     def wanted(self) -> Annotation:
         """What the task needs the data to hold."""
         return get_annotation(self.task)
-
-    @property
-    def annotation(self) -> str:
-        """The same, in words."""
-        return _IN_WORDS[self.wanted.name]
-
-    @property
-    def wants_classes(self) -> bool:
-        """Whether the task learns labels on whole texts."""
-        return self.annotation in ("categories", "intents")
-
-    @property
-    def wants_spans(self) -> bool:
-        """Whether the task learns from parts of a text. Intents need both."""
-        return self.annotation != "categories"
 
     @property
     def has_declared_labels(self) -> bool:
@@ -110,6 +91,11 @@ class ReadOptions:
         """Note in the summary that something was mended or left out, unless `number` is 0."""
         if number:
             self.counts[note] += number
+
+    def left_out(self, what: str, number: int = 1) -> None:
+        """Note in the summary that so many things, named in the plural, were not read."""
+        if number:
+            self.counts[f"{what}, which were left out"] += number
 
     def report(self, note: str, place: Origin | str, advice: str) -> None:
         """Count a fault in the data. The count is also a warning, as not all show the summary."""

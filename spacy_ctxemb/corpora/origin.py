@@ -1,8 +1,14 @@
-"""Where in the user's data something was read."""
+"""Where in the user's data something was read, and the checks whose errors say so."""
 
 from typing import NamedTuple
 
+from spacy.language import Language
+from spacy.tokens import Doc
+
 from ..errors import CtxembError
+from ..text.accents import composed, tokenize_as_composed
+
+_NO_CHARACTER = "half of a surrogate pair, or bytes that need another --encoding."
 
 
 class Origin(NamedTuple):
@@ -29,3 +35,32 @@ class Origin(NamedTuple):
     def error(self, cause: str) -> CtxembError:
         """An error that names this place."""
         return CtxembError(f"{self}: {cause}")
+
+
+def tokenize(nlp: Language, text: str, origin: Origin) -> Doc:
+    """Run the pipeline's tokenizer on the text from a place in a file."""
+    if len(text) > nlp.max_length:
+        raise origin.error(
+            f"a text of {len(text):,} characters, where spaCy takes {nlp.max_length:,}."
+        )
+    check_text(text, origin)
+    return tokenize_as_composed(nlp.make_doc, text)
+
+
+def check_text(text: str, origin: Origin) -> None:
+    """Refuse a text that spaCy cannot store."""
+    if not _is_encodable(text):
+        raise origin.error(f"the text holds {_NO_CHARACTER}")
+
+
+def check_label(label: str, origin: Origin) -> str:
+    """The label without padding, and with its accents composed. It must not be empty."""
+    if not label.strip():
+        raise origin.error("the label is missing.")
+    if not _is_encodable(label):
+        raise origin.error(f"the label holds {_NO_CHARACTER}")
+    return composed(label.strip().strip("\0"))
+
+
+def _is_encodable(text: str) -> bool:
+    return text.isascii() or text.encode(errors="replace").decode() == text

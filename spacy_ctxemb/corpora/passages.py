@@ -8,7 +8,7 @@ from spacy.language import Language
 from spacy.tokens import Doc
 
 from ..text.sentences import split_sentences
-from .snapshots import cut_doc
+from .compact_docs import cut_doc
 
 # A batch never cuts a Doc, so a longer one would make every step slow. This about fills one of a
 # transformer's windows.

@@ -8,6 +8,7 @@ from spacy.tokens import Doc
 
 from ..errors import CtxembError, warn
 from ..text.pairs import pair_lengths
+from .annotations import ANSWERS
 from .entries import Located
 from .options import ReadOptions
 from .origin import Origin
@@ -48,7 +49,7 @@ def _check_lengths(doc: Doc, origin: Origin, options: ReadOptions) -> None:
     """Refuse a pair that the model would refuse, while its line is still known."""
     from ..layers.heads import bidaf, text_pair  # They are slow to import, and few tasks need them.
 
-    is_question = options.annotation == "answers"
+    is_question = options.wanted is ANSWERS
     most = bidaf.MOST_QUESTION_WORDS if is_question else text_pair.MOST_WORDS
     if len(doc) > most:
         first, second = pair_lengths([doc])[0]
@@ -77,15 +78,15 @@ def _odd_words(words: Sequence[str], lang: str | None) -> Iterator[str]:
 
 
 def _odd_counts(summary: Summary, options: ReadOptions) -> Iterator[str]:
-    if not options.wants_classes and summary.tokens == summary.documents >= 20:
+    if not options.wanted.has_classes and summary.tokens == summary.documents >= 20:
         yield "every sentence is one token. Is there a blank line after each row?"
-    if options.annotation == "tags":
+    if options.wanted.is_token_tags:
         if len(summary.labels) > max(summary.tokens / 4, 200):
             yield f"it has {len(summary.labels):,} different tags. Choose theirs with --column."
         return
-    for labels in (
-        [] if options.has_declared_labels else [summary.labels - summary.slots, summary.slots]
-    ):
+    if options.has_declared_labels:
+        return
+    for labels in (summary.labels - summary.slots, summary.slots):
         spellings: dict[str, str] = {}
         for label in sorted(labels):
             key = unicodedata.normalize("NFKC", label).casefold().rstrip(".") or label

@@ -1,37 +1,37 @@
 """Reading labelled data of any kind: as Docs, and as `spacy-ctxemb.Corpus.v1` for a config."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from itertools import groupby, islice
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from spacy.language import Language
 from spacy.tokens import Doc, Span
 from spacy.training import Example
 from spacy.vocab import Vocab
+from thinc.api import ConfigValidationError
 from tqdm import tqdm
 
 from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING, list_files, printable, rereadable
-from ..io.spacy_train import lock_output_of_spacy_train
 from ..text.frames import PREDICATE, SRL_KEY
 from ..text.pairs import boundary_of, is_pair, join_pair, mark_pair, texts_of
-from ..training.cats_scorer import mend_spacy_scorers
-from . import training_run
-from .categories import category_docs
+from .annotations import ENTITIES, ROLES, SPANCAT_KEY
+from .classes import category_docs, drop_zero_cats, has_exclusive_classes
+from .compact_docs import CompactDocs, DeferredExample
 from .entries import Entry, Located
 from .formats import Format, find_format, folder_format
-from .offsets import span_docs
-from .options import SPANCAT_KEY, Column, ReadOptions
+from .options import Column, ReadOptions
 from .passages import passages_of
 from .plausibility import summarized
-from .snapshots import DeferredExample, Snapshot
-from .source import CLASS_FILES, IN_MEMORY, Memory, Source
-from .sparse_cats import drop_zero_cats, has_exclusive_classes
+from .sources.source import CLASS_FILES, IN_MEMORY, Memory, Source
+from .spans.offsets import span_docs
 
 Corpus = Callable[[Language], Iterable[Example]]
 # A path, or records, pairs, Docs, Examples, a pandas frame or a `datasets.Dataset`.
@@ -39,11 +39,22 @@ Data = str | PathLike[str] | Iterable[Any]
 
 _NOT_DATA_STEMS = ("readme", "license", "licence", "changelog")
 _NOT_DATA_NAMES = (*CLASS_FILES, "state.json", "dataset_dict.json", "thumbs.db", "desktop.ini")
+_CANNOT_START = "Training cannot start"
 _NO_PATH = "The data has no path. Pass --paths.train and --paths.dev."
 # A corpus with more Docs than this makes each Example's Docs only when it is used.
 _MANY_DOCS = 5000
-# For each pipeline and each way to read a path: the state of the files, and what they held.
-_kept: WeakKeyDictionary[Language, dict[str, tuple[object, Snapshot]]] = WeakKeyDictionary()
+
+
+class _Kept(NamedTuple):
+    """What a path held, and the state of its files and of the pipeline when it was read."""
+
+    state: object
+    docs: CompactDocs
+    summary: str
+
+
+# For each pipeline, each way to read a path.
+_kept: WeakKeyDictionary[Language, dict[str, _Kept]] = WeakKeyDictionary()
 
 
 def read_docs(data: Data, nlp: Language, options: ReadOptions) -> Iterator[Doc]:
@@ -57,7 +68,7 @@ def read_docs(data: Data, nlp: Language, options: ReadOptions) -> Iterator[Doc]:
 def read_docs_with_origins(data: Data, nlp: Language, options: ReadOptions) -> Iterator[Located]:
     """As `read_docs`, with the place that each Doc came from."""
     if not isinstance(data, str | PathLike):
-        found = _read_source(Memory(data, options), nlp)
+        found = _read_source(Memory(data, options, nlp))
         yield from summarized(IN_MEMORY, _as_docs(found, nlp, options), nlp.lang, options)
         return
     with rereadable(path := Path(data)):
@@ -68,26 +79,26 @@ def read_docs_with_origins(data: Data, nlp: Language, options: ReadOptions) -> I
 def _read_path(path: Path, nlp: Language, options: ReadOptions) -> Iterator[Entry | Located]:
     files = list_files(path)
     if not path.is_dir():
-        yield from _read_source(Source(path, options), nlp)
+        yield from _read_source(Source(path, options, nlp))
         return
     ignored = {file.resolve() for file in options.ignored}
     files = [file for file in files if file.resolve() not in ignored]
     stored = [file for file in files if file.suffix.lower() == ".spacy"]
     data = stored or [file for file in files if _may_be_data(file.relative_to(path))]
     reason = "beside .spacy files" if stored else "such as a README"
-    options.count(f"files {reason}, which were left out", len(files) - len(data))
+    options.left_out(f"files {reason}", len(files) - len(data))
     if not data:
         raise CtxembError(f"The folder {path} holds no data.")
-    folder = Source(path, options, files=data)
+    folder = Source(path, options, nlp, files=data)
     if not stored and (whole := folder_format(folder)):
-        yield from _read_source(folder, nlp, whole)
+        yield from _read_source(folder, whole)
         return
     for file in data:
-        source = Source(file, options, is_one_of_many=len(data) > 1)
+        source = Source(file, options, nlp, is_one_of_many=len(data) > 1)
         if source.is_empty:
-            options.count("empty files, which were left out")
+            options.left_out("empty files")
         else:
-            yield from _read_source(source, nlp)
+            yield from _read_source(source)
 
 
 def _may_be_data(file: Path) -> bool:
@@ -97,16 +108,14 @@ def _may_be_data(file: Path) -> bool:
     return not (is_note or name.startswith("~$") or "__MACOSX" in file.parts)
 
 
-def _read_source(
-    source: Source, nlp: Language, form: Format | None = None
-) -> Iterator[Entry | Located]:
+def _read_source(source: Source, form: Format | None = None) -> Iterator[Entry | Located]:
     if source.is_empty and source.path.suffix.lower() != ".ann":
         raise CtxembError(f"{source.name} is empty: it holds no labelled text.")
     form = form or find_format(source)
     source.options.summary.format = form.name
-    lacks_slots = source.options.annotation == "intents" and "spans" not in form.holds
+    lacks_slots = source.wanted.has_slots and ENTITIES not in form.holds
     try:
-        for item in form.read(source, nlp):
+        for item in form.code.read(source):
             # A format of classes alone says nothing about slots.
             if lacks_slots and isinstance(item, Entry):
                 item.is_complete = False
@@ -120,10 +129,33 @@ def _as_docs(
     found: Iterable[Entry | Located], nlp: Language, options: ReadOptions
 ) -> Iterator[Located]:
     """Entries are taken together, since their labels and their annotators span the files."""
-    make_docs = span_docs if options.wants_spans else category_docs
+    make_docs = span_docs if options.wanted.has_spans else category_docs
     for are_entries, group in groupby(found, lambda item: isinstance(item, Entry)):
         items: Iterator[Any] = group
         yield from make_docs(list(items), nlp, options) if are_entries else items
+
+
+class _CorpusError(CtxembError, ConfigValidationError):
+    """Our error, of the kind that spaCy's commands print without a traceback."""
+
+    def __str__(self) -> str:
+        return str(self.desc)
+
+
+class NoPathError(_CorpusError):
+    """A config's corpus was asked for examples, and has no path."""
+
+
+@contextmanager
+def shown_plainly() -> Iterator[None]:
+    """Let spaCy's commands print our errors plainly. From Python they are still `CtxembError`s."""
+    try:
+        yield
+    except _CorpusError:
+        raise
+    except CtxembError as error:
+        message = printable(str(error), keep="\n")
+        raise _CorpusError(title=_CANNOT_START, desc=message) from error
 
 
 def make_corpus(
@@ -163,16 +195,12 @@ def make_corpus(
         sentence_column=sentence_column,
         passages=passages,
     )
-    with training_run.plain_errors():
-        # spaCy resolves the readers before it deletes the earlier models, so these stop it in time.
-        lock_output_of_spacy_train()
-        if isinstance(path, str | Path):
+    if isinstance(path, str | Path):
+        with shown_plainly():
             list_files(Path(path))
-        elif path is None and training_run.is_training():
-            raise CtxembError(_NO_PATH)
 
     def pair(nlp: Language, reference: Doc) -> tuple[Doc, Doc]:
-        is_nested = options.annotation == "nested spans"
+        is_nested = options.wanted.may_overlap
         if key := spans_key or (SPANCAT_KEY if is_nested else None):
             _move_entities(reference, key, keep_gaps=is_nested)
         doc = (
@@ -181,7 +209,7 @@ def make_corpus(
         if gold_parse and gold_tokens:
             parse: Any = reference.to_array(["HEAD", "DEP"])
             doc.from_array(["HEAD", "DEP"], parse)
-        if gold_predicates and options.annotation == "roles":
+        if gold_predicates and options.wanted is ROLES:
             spans = reference.spans.get(SRL_KEY, ())
             doc.spans[SRL_KEY] = _copied(doc, [span for span in spans if span.label_ == PREDICATE])
         if gold_spans and gold_spans in reference.spans:
@@ -189,61 +217,64 @@ def make_corpus(
         return doc, reference
 
     @cache
-    def snapshot_of_docs(nlp: Language) -> Snapshot:
-        return Snapshot(_references(path or (), nlp, _fresh(options), limit))
+    def compact_docs(nlp: Language) -> CompactDocs:
+        return CompactDocs(_references(path or (), nlp, _fresh(options), limit))
 
     def read(nlp: Language) -> Iterator[Example]:
         if path is None:
-            raise CtxembError(_NO_PATH)
-        mend_spacy_scorers(nlp)
+            raise NoPathError(title=_CANNOT_START, desc=_NO_PATH)
         # A run that streams its data must not hold it, and a memory zone would free its strings.
         is_streamed = nlp.config.get("training", {}).get("max_epochs") == -1
         if is_streamed or nlp.vocab.in_memory_zone:  # type: ignore[attr-defined]
             docs = _references(path, nlp, _fresh(options), limit)
             yield from (Example(*pair(nlp, doc)) for doc in docs)
             return
-        with training_run.plain_errors():
+        with shown_plainly():
             if isinstance(path, list):
-                snapshot = snapshot_of_docs(nlp)
+                kept = compact_docs(nlp)
             else:
-                snapshot = _snapshot(Path(path), nlp, options, limit)
+                kept = _kept_docs(Path(path), nlp, options, limit)
 
         def make(index: int) -> tuple[Doc, Doc]:
-            return pair(nlp, snapshot.restore(index, nlp.vocab))
+            return pair(nlp, kept.restore(index, nlp.vocab))
 
-        for index in range(count := len(snapshot)):
+        for index in range(count := len(kept)):
             yield DeferredExample(make, index) if count > _MANY_DOCS else Example(*make(index))
 
     return read
 
 
 def _fresh(options: ReadOptions) -> ReadOptions:
-    return replace(options, counts=type(options.counts)(), word_list=[])
+    return replace(options, counts=Counter(), word_list=[])
 
 
 def _references(data: Data, nlp: Language, options: ReadOptions, limit: int) -> Iterator[Doc]:
     docs: Iterable[Doc] = filter(len, read_docs(data, nlp, options))
-    if options.passages and options.annotation in ("spans", "nested spans", "tags"):
+    if options.passages and options.wanted.can_cut:
         docs = (passage for doc in docs for passage in passages_of(doc))
     return islice(drop_zero_cats(docs) if has_exclusive_classes(nlp) else docs, limit or None)
 
 
-def _snapshot(path: Path, nlp: Language, options: ReadOptions, limit: int) -> Snapshot:
+def _kept_docs(path: Path, nlp: Language, options: ReadOptions, limit: int) -> CompactDocs:
     """The Docs of a path, which is read once for each pipeline unless its files change."""
     stats = [(file, file.stat()) for file in list_files(path) if file.is_file()]
     files = [(file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats]
     state = files, id(nlp.tokenizer), has_exclusive_classes(nlp)
     kept, key = _kept.setdefault(nlp, {}), repr((path.absolute(), options, limit))
-    if key not in kept or kept[key][0] != state:
+    if key not in kept or kept[key].state != state:
         docs = _references(path, nlp, options := _fresh(options), limit)
         progress = tqdm(
             docs, printable(f"Reading {path.name}"), unit=" documents", delay=2, mininterval=0.5
         )
-        kept[key] = state, Snapshot(progress)
-        if training_run.wants_summary():
-            print(f"{printable(str(path))}: {options.summary}", flush=True)
-        training_run.read_dev_data(nlp)
-    return kept[key][1]
+        kept[key] = _Kept(
+            state, CompactDocs(progress), f"{printable(str(path))}: {options.summary}"
+        )
+    return kept[key].docs
+
+
+def summaries_for(nlp: Language) -> list[str]:
+    """How each path was read that a config's corpus has read for this pipeline."""
+    return [each.summary for each in _kept.get(nlp, {}).values()]
 
 
 def make_joint_corpus(*corpora: Corpus, least_share: float = 0.0) -> Corpus:
@@ -251,8 +282,6 @@ def make_joint_corpus(*corpora: Corpus, least_share: float = 0.0) -> Corpus:
 
     least_share: a corpus is repeated until it has this share of the largest one's examples.
     """
-    with training_run.plain_errors():
-        lock_output_of_spacy_train()
 
     def read(nlp: Language) -> Iterator[Example]:
         parts = [list(corpus(nlp)) for corpus in corpora]

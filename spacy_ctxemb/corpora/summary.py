@@ -46,7 +46,8 @@ class Summary:
         labelled = wanted.labelled_parts(doc)
         if not self.documents or (labelled and not self.labels):
             shown = [f"{text} ({label})" if text else label for text, label in labelled[:5]]
-            text = doc.text[:_LONGEST_TEXT] + "..." * (len(doc.text) > _LONGEST_TEXT)
+            if len(text := doc.text) > _LONGEST_TEXT:
+                text = f"{text[:_LONGEST_TEXT]}..."
             self.first = f'{origin}: "{text}" has {", ".join(shown)[:200] or "no label"}'
         self.documents += 1
         marks = doc.to_array("SENT_START").tolist()
@@ -84,8 +85,3 @@ class Summary:
 def labels_of(doc: Doc, task: str) -> list[str]:
     """As `Annotation.labels_of`."""
     return get_annotation(task).labels_of(doc)
-
-
-def shared_text(doc: Doc, task: str) -> str:
-    """As `Annotation.shared_text`."""
-    return get_annotation(task).shared_text(doc)

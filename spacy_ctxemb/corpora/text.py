@@ -1,5 +1,6 @@
 """Raw text, such as a language model learns from, as a stream of passages of bounded length."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,10 +10,12 @@ from ..io.files import DEFAULT_ENCODING, is_pipe, list_files, open_text
 from ..io.tables import find_separator, split_lines
 from ..text.accents import composed
 from ..text.tags import split_tag
-from .jsonl import has_jsonl_suffix, read_records
-from .syntax import MISC, TOKEN_NUMBER
+from .sources.json_files import has_jsonl_suffix, read_records
+from .tables.conllu_columns import MISC, TOKEN_NUMBER
 
 MAX_PASSAGE = 2000
+# JSON and Python can hold half of a surrogate pair, which no file can.
+_HALF_PAIR = re.compile("[\ud800-\udfff]")
 
 
 def read_passages(paths: Iterable[Path], encoding: str = DEFAULT_ENCODING) -> Iterator[str]:
@@ -32,7 +35,7 @@ def read_passages(paths: Iterable[Path], encoding: str = DEFAULT_ENCODING) -> It
 
 def cut_passages(text: str) -> Iterator[str]:
     """The passages of a text in memory, as if it were one line of a file."""
-    return _passages([text.encode(errors="replace").decode()])
+    return _passages([_HALF_PAIR.sub("?", text)])
 
 
 def _passages(chunks: Iterable[str]) -> Iterator[str]:
@@ -86,9 +89,7 @@ def _text_chunks(path: Path, encoding: str) -> Iterator[str]:
 
 def _jsonl_lines(path: Path, encoding: str) -> Iterator[str]:
     for record in read_records(path, encoding):
-        # JSON can hold half of a surrogate pair, which UTF-8 cannot.
-        text = record.text.encode(errors="replace").decode()
-        yield from (f"{part}\n" for part in text.splitlines())
+        yield from (f"{part}\n" for part in _HALF_PAIR.sub("?", record.text).splitlines())
 
 
 def _bounded_pieces(chunks: Iterable[str]) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Reading the classes of `--labels`: a name in each line, or a table of names and descriptions."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from ..errors import CtxembError
 from . import tables
-from .files import DEFAULT_ENCODING, read_all_lines, read_text, rereadable
+from .files import DEFAULT_ENCODING, parse_json, read_all_lines, read_text, rereadable
 from .tables import Row
 
 # A file; or in memory the names, or the descriptions by their names.
@@ -53,10 +52,7 @@ def _read_memory(source: object, name: str) -> list[tuple[str, str, str]]:
 
 def _read_file(path: Path, encoding: str) -> list[tuple[str, str, str]]:
     if tables.has_suffix(path, ".json"):
-        try:
-            return _read_memory(json.loads(read_text(path, encoding)), str(path))
-        except json.JSONDecodeError as error:
-            raise CtxembError.at(path, error.lineno, f"not valid JSON ({error.msg}).") from error
+        return _read_memory(parse_json(path, read_text(path, encoding)), str(path))
     rows = [row for row in _read_rows(path, encoding) if any(map(str.strip, row.fields))]
     columns, width = (0, 1), 2
     for number, row in enumerate(rows[: tables.MOST_TITLE_ROWS]):
@@ -72,8 +68,7 @@ def _read_file(path: Path, encoding: str) -> list[tuple[str, str, str]]:
                 "Quote a description that has commas, or add the header `name,description`."
             )
             raise CtxembError.at(path, row.line, cause)
-        cells = dict(enumerate(row.fields))
-        label, description = (cells.get(column, "") for column in columns)
+        label, description = (tables.cell_at(row.fields, column) for column in columns)
         entries.append((f"{path}, line {row.line}", label, description))
     return entries
 
@@ -91,7 +86,7 @@ def _read_rows(path: Path, encoding: str) -> Iterable[Row]:
         separator = ","
     if separator:
         return tables.split_quoted(path, lines, separator)
-    return [Row(number, [line]) for number, line in enumerate(lines, start=1)]
+    return [Row(number, (line,)) for number, line in enumerate(lines, start=1)]
 
 
 def _is_header(fields: Sequence[str]) -> bool:

@@ -1,16 +1,16 @@
 """Opening the text files that users give us, and showing their contents safely."""
 
+import json
 import lzma
 import re
 import sys
 import tempfile
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import smart_open
 from tqdm import tqdm
@@ -54,23 +54,21 @@ def check_not_lfs_pointer(path: Path) -> None:
 
 @contextmanager
 def open_text(
-    path: Path, encoding: str = DEFAULT_ENCODING, errors: str = "strict", newline: str | None = None
+    path: Path, encoding: str = DEFAULT_ENCODING, newline: str | None = None
 ) -> Iterator[TextIO]:
     """Open a plain or compressed file. Faults while reading become errors that name it."""
     local = local_file(path)
     try:
         with (
             _reading(path),
-            smart_open.open(local, encoding=encoding, errors=errors, newline=newline) as stream,
+            smart_open.open(local, encoding=encoding, newline=newline) as stream,
         ):
             yield stream
     except UnicodeError as error:
-        if local.is_file() and zipfile.is_zipfile(local):
-            advice = "Unpack it, or save the workbook as CSV in UTF-8."
-            raise CtxembError(f"{path} is a zip archive or a workbook. {advice}") from error
         raise CtxembError(
             f"{path} is not {encoding.removesuffix('-sig')} text. Name its encoding with "
-            "--encoding (in a config, the reader's `encoding`), such as latin-1, cp1252 or utf-16."
+            "--encoding (in a config, the reader's `encoding`), such as latin-1, cp1252 or utf-16. "
+            "If it is a zip archive or a workbook, unpack it or save it as CSV."
         ) from error
 
 
@@ -165,6 +163,20 @@ def read_text(path: Path, encoding: str = DEFAULT_ENCODING) -> str:
         raise CtxembError(f"{path} holds over {MAX_CHARACTERS:,} characters. Split it.")
     check_is_text(path, 1, text)
     return text
+
+
+def parse_json(path: Path, text: str, first_line: int = 1, **settings: Any) -> Any:
+    """As `json.loads`, for a text that begins in that line of a file."""
+    try:
+        return json.loads(text, **settings)
+    except (ValueError, RecursionError) as error:
+        raise invalid_json(path, error, first_line) from error
+
+
+def invalid_json(path: Path, error: Exception, first_line: int = 1) -> CtxembError:
+    """Our error for one of the JSON parser's."""
+    cause = f"not valid JSON ({getattr(error, 'msg', 'too deep or too large')})."
+    return CtxembError.at(path, first_line + getattr(error, "lineno", 1) - 1, cause)
 
 
 def check_is_text(path: Path, number: int, line: str) -> None:

@@ -1,6 +1,5 @@
 """Reading a word list: the patterns of spaCy's `entity_ruler`, or a table of names and labels."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
@@ -16,7 +15,7 @@ from ..errors import CtxembError, warn
 from ..text.token_patterns import TokenPattern, counts_of, operator_of
 from ..text.word_list import Pattern
 from . import tables
-from .files import DEFAULT_ENCODING, read_all_lines, rereadable
+from .files import DEFAULT_ENCODING, parse_json, read_all_lines, rereadable
 from .tables import Row
 
 # A file; or in memory `entity_ruler` patterns, (name, label) pairs, or the names by their labels.
@@ -73,15 +72,12 @@ def _read_file(path: Path, encoding: str) -> Iterable[Pattern]:
 def _read_json(path: Path, lines: list[str]) -> Iterator[Pattern]:
     """An entry in each line, or else one array of entries, or one object of labels and names."""
     filled = [(number, line) for number, line in enumerate(lines, start=1) if line.strip()]
-    if (
-        len(filled) > 1
-        and filled[0][1].rstrip().endswith("}")
-        and filled[0][1].lstrip().startswith("{")
-    ):
+    first = filled[0][1].strip() if filled else ""
+    if len(filled) > 1 and first.startswith("{") and first.endswith("}"):
         for number, line in filled:
-            yield _entry(_parse(path, number, line), f"{path}, line {number}")
+            yield _entry(parse_json(path, line, number), f"{path}, line {number}")
     elif filled:
-        value = _parse(path, 1, "\n".join(lines))
+        value = parse_json(path, "\n".join(lines))
         is_entry = isinstance(value, dict) and not _has_lists_of_names(value)
         if is_entry or not isinstance(value, dict | list):
             yield _entry(value, f"{path}, line {filled[0][0]}")
@@ -93,14 +89,6 @@ def _has_lists_of_names(value: dict[str, Any]) -> bool:
     return "pattern" not in value and all(isinstance(names, list) for names in value.values())
 
 
-def _parse(path: Path, first_line: int, text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        cause = f"not valid JSON ({getattr(error, 'msg', 'too large or too deep')})."
-        raise CtxembError.at(path, first_line + getattr(error, "lineno", 1) - 1, cause) from error
-
-
 def _read_memory(items: Any, name: str) -> Iterator[Pattern]:
     if isinstance(items, Mapping):
         items = [pair for key, value in items.items() for pair in _pairs_of(key, value)]
@@ -108,7 +96,7 @@ def _read_memory(items: Any, name: str) -> Iterator[Pattern]:
         table = items.astype(object).where(items.notna(), "").astype(str).to_numpy().tolist()
         columns = list(map(str, items.columns))
         header = [columns] if _columns_in(columns) else []
-        rows = [Row(number, fields) for number, fields in enumerate(header + table, 1)]
+        rows = [Row(number, tuple(row)) for number, row in enumerate(header + table, 1)]
         yield from _read_table(name, rows)
         return
     elif not isinstance(items, Iterable):

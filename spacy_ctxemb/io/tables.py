@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -38,7 +38,7 @@ class Row(NamedTuple):
     """One row, with the number of the line on which it begins. A blank row has no fields."""
 
     line: int
-    fields: Sequence[str]
+    fields: Fields
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,26 @@ class Table:
 
     def __iter__(self) -> Iterator[Row]:
         return map(Row, self.lines, self.rows)
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "Table":
+        """The table that has these rows."""
+        return cls([row.line for row in rows], [row.fields for row in rows])
+
+
+def blocks(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """The runs of rows between blank ones."""
+    return (list(run) for is_filled, run in groupby(rows, lambda r: bool(r.fields)) if is_filled)
+
+
+def cell_at(row: Fields, index: int) -> str:
+    """A row's cell, also one of the empty ones at its end."""
+    return row[index] if index < len(row) else ""
+
+
+def is_hashed(row: Fields) -> bool:
+    """Whether a row begins with #, as a comment does."""
+    return bool(row) and row[0].startswith("#")
 
 
 def plain_name(field: str) -> str:
@@ -119,12 +139,12 @@ def find_separator(
     return max((mark for mark in ",;|" if share(mark) > least), key=regularity, default=None)
 
 
-def first_rows(lines: Sequence[str], separator: str) -> list[Fields]:
+def first_rows(lines: Sequence[str], separator: str | None) -> list[Fields]:
     """The filled rows of a file's first lines, up to any that is broken."""
-    rows: list[tuple[int, Fields]] = []
+    rows: list[Row] = []
     with suppress(csv.Error), _long_fields():
-        rows.extend(_quoted_rows(lines[:_SAMPLE_LINES], separator))
-    return [fields for _, fields in rows]
+        rows.extend(_quoted_rows(lines[:_SAMPLE_LINES], separator) if separator else ())
+    return [row.fields for row in rows]
 
 
 def split_lines(path: str | Path, lines: Sequence[str], separator: str | None) -> Table:
@@ -154,15 +174,13 @@ def split_lines(path: str | Path, lines: Sequence[str], separator: str | None) -
 
 def split_quoted(path: str | Path, lines: Sequence[str], separator: str) -> Table:
     """The filled rows of a CSV or TSV file, in which a quoted cell may run over several lines."""
-    found: list[tuple[int, Fields]] = []
     try:
         with _long_fields():
-            found.extend(_quoted_rows(lines, separator))
+            return Table.of(list(_quoted_rows(lines, separator)))
     except csv.Error as error:
         fault, line = error.args
         cause = f"a quoted field is broken ({fault}). Inside one, write a quote twice."
         raise CtxembError.at(path, line, cause) from error
-    return Table([line for line, _ in found], [fields for _, fields in found])
 
 
 def find_swallowed_rows(table: Table, separator: str) -> range | None:
@@ -197,7 +215,7 @@ def find_swallowed_rows(table: Table, separator: str) -> range | None:
     return None
 
 
-def _quoted_rows(lines: Sequence[str], separator: str) -> Iterator[tuple[int, Fields]]:
+def _quoted_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
     """A `csv.Error` from here has the line as its second argument."""
     quoting: Any = csv.QUOTE_NONE if separator == "\t" and _is_bare(lines) else csv.QUOTE_MINIMAL
     ended = (f"{line}\n" for line in lines)
@@ -208,7 +226,7 @@ def _quoted_rows(lines: Sequence[str], separator: str) -> Iterator[tuple[int, Fi
     try:
         for cells in reader:
             if (fields := _trimmed(cells)) and not (number == 1 and _EXCEL_HINT.match(lines[0])):
-                yield number, fields
+                yield Row(number, fields)
             number = reader.line_num + 1
     except csv.Error as error:
         raise csv.Error(str(error), number) from error
@@ -293,9 +311,8 @@ def read_workbook(
 
     That is the one with a header, or else the one with a table. A formula gives its saved value.
     """
-    openpyxl, escape = (
-        import_extra(name, "xlsx") for name in ("openpyxl", "openpyxl.utils.escape")
-    )
+    openpyxl = import_extra("openpyxl", "xlsx")
+    escape = import_extra("openpyxl.utils.escape", "xlsx")
     local, sheets = files.local_file(path), {}
     # openpyxl warns of the styles that it drops, and fails on a damaged file in many ways.
     with (
@@ -330,11 +347,8 @@ def arrow_kind(path: Path) -> Literal["parquet", "arrow"] | None:
     """Whether a file is Parquet, or the Arrow stream that Hugging Face's `save_to_disk` writes."""
     if path.suffix.lower() == ".arrow":
         return "arrow"
-    return (
-        "parquet"
-        if has_suffix(path, ".parquet") or files.read_start(path, 5) == b"PAR1\x15"
-        else None
-    )
+    is_parquet = has_suffix(path, ".parquet") or files.read_start(path, 5) == b"PAR1\x15"
+    return "parquet" if is_parquet else None
 
 
 def read_arrow(path: Path) -> tuple[list[dict[str, Any]], dict[bytes, bytes]]:

@@ -8,10 +8,10 @@ import pytest
 import spacy
 
 from spacy_ctxemb import CtxembError, CtxembWarning
+from spacy_ctxemb.corpora.annotations import INTENTS
 from spacy_ctxemb.corpora.convert import convert
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import make_corpus, read_docs
-from spacy_ctxemb.corpora.summary import labels_of
 
 from .helpers import NLP, classes, entities, missing, read, write
 
@@ -27,7 +27,7 @@ SPAN = {"start": 3, "end": 7, "label": "city"}
 def test_each_task_takes_its_half(name):
     both, summary = read(CASES / name, "intent")
     assert all(doc.cats.keys() == {"book_trip", "greet"} for doc in both) and not missing(both)
-    assert labels_of(both[1], "intent") == ["book_trip", "city"]
+    assert INTENTS.labels_of(both[1]) == ["book_trip", "city"]
     assert "2  city (slot)" in str(summary)
     spans, texts = read(CASES / name)[0], read(CASES / name, "textcat")[0]
     assert entities(spans) == entities(both) and not any(doc.cats for doc in spans)

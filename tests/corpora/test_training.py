@@ -12,9 +12,12 @@ from spacy.tokens import Doc, DocBin, Span
 from spacy.vocab import Vocab
 from typer.testing import CliRunner
 
+from spacy_ctxemb import CtxembError
 from spacy_ctxemb.corpora import reader
+from spacy_ctxemb.corpora.compact_docs import CompactDocs, DeferredExample, copies_in, cut_doc
 from spacy_ctxemb.corpora.reader import make_corpus
-from spacy_ctxemb.corpora.snapshots import DeferredExample, Snapshot, copies_in, cut_doc
+from spacy_ctxemb.corpora.spacy_train import make_data_check
+from spacy_ctxemb.io.folders import lock_folder
 
 from .helpers import NLP, write
 
@@ -23,13 +26,14 @@ DATA = "Mira B-PER\nran O\n\nOslo B-LOC\nsleeps O\n"
 
 @pytest.fixture(scope="module")
 def config(tmp_path_factory):
-    """spaCy's own small entity recogniser, with our reader."""
+    """spaCy's own small entity recogniser, with our reader and its callback."""
     nlp = spacy.blank("en")
     nlp.add_pipe("ner")
     settings = nlp.config
     for part in ("train", "dev"):
         corpus = {"@readers": "spacy-ctxemb.Corpus.v1", "path": f"${{paths.{part}}}"}
         settings["corpora"][part] = corpus
+    settings["initialize"]["after_init"] = {"@callbacks": "spacy-ctxemb.check_data.v1"}
     settings["training"] |= {"max_steps": 2, "eval_frequency": 1}
     settings.to_disk(path := tmp_path_factory.mktemp("config") / "config.cfg", interpolate=False)
     return path
@@ -62,10 +66,43 @@ def test_a_fault_in_the_dev_data_spares_the_earlier_model(dev, cause, config, tm
     assert cause in result.output and earlier.exists()
 
 
-def test_spacys_other_commands_need_no_dev_data(config, tmp_path):
+def test_a_config_without_the_callback_trains_and_needs_no_dev_data_to_start(config, tmp_path):
     debug_config(config)
     settings = spacy.util.load_config(config, {"paths.train": str(write(tmp_path, "a", DATA))})
+    settings["initialize"]["after_init"] = None
     assert init_nlp(settings).get_pipe("ner").labels == ("LOC", "PER")
+    settings.to_disk(plain := tmp_path / "plain.cfg", interpolate=False)
+    train(plain, tmp_path / "out", overrides={"paths.dev": str(tmp_path / "a")})
+    assert spacy.load(tmp_path / "out" / "model-best").pipe_names == ["ner"]
+
+
+def test_without_any_path_the_data_is_checked_only_if_the_config_requires_it(config):
+    nlp = spacy.util.load_model_from_config(spacy.util.load_config(config), auto_fill=True)
+    nlp.initialize()
+    with pytest.raises(CtxembError, match="has no path"):
+        make_data_check(required=True)(nlp)
+
+
+def test_debug_data_says_how_each_file_was_read(config, tmp_path):
+    paths = [f"--paths.{part}={write(tmp_path, part, DATA)}" for part in ("train", "dev")]
+    result = CliRunner().invoke(app, ["debug", "data", str(config), *paths])
+    assert result.output.count("as columns: tokens from column 1") == 2
+
+
+def test_the_output_is_locked_until_the_process_ends(config, tmp_path, monkeypatch):
+    at_exit, folder = [], tmp_path / "out"
+    monkeypatch.setattr("atexit.register", at_exit.append)
+    nlp = spacy.util.load_model_from_config(spacy.util.load_config(config), auto_fill=True)
+    check = make_data_check(output=str(folder))
+    with lock_folder(folder), pytest.raises(CtxembError, match="Another run"):
+        check(nlp)
+    for _ in range(2):
+        check(nlp)
+    with pytest.raises(CtxembError, match="Another run"), lock_folder(folder):
+        pass
+    at_exit.pop()()
+    with lock_folder(folder):
+        pass
 
 
 def test_each_pass_gets_its_own_docs_and_a_changed_file_is_read_again(tmp_path):
@@ -76,14 +113,14 @@ def test_each_pass_gets_its_own_docs_and_a_changed_file_is_read_again(tmp_path):
     assert [example.text for example in corpus(NLP)] == ["Holt"]
 
 
-def test_a_snapshot_keeps_what_a_docbin_keeps():
+def test_compact_docs_keep_what_a_docbin_keeps():
     rich = {"heads": [1, 1], "deps": ["nsubj", "ROOT"], "tags": ["A", "B"], "pos": ["X", "X"]}
     rich |= {"morphs": ["Case=Nom", ""], "lemmas": ["a", "b"], "ents": ["B-X", None]}
     parsed = Doc(NLP.vocab, ["Mira", "ran"], [True, False], **rich, user_data={"a": 1})
     parsed.spans["sc"], parsed.cats = [Span(parsed, 0, 2, "Y")], {"a": 0.5}
     docs = [parsed, NLP.make_doc("I can't."), Doc(NLP.vocab, ["no", "spaces"])] * 100
-    snapshot = Snapshot(docs)
-    restored = [snapshot.restore(index, NLP.vocab) for index in range(len(snapshot))]
+    kept = CompactDocs(docs)
+    restored = [kept.restore(index, NLP.vocab) for index in range(len(kept))]
     stored = [DocBin(docs=each, store_user_data=True).to_bytes() for each in (docs, restored)]
     assert stored[0] == stored[1]
 

@@ -9,7 +9,6 @@ from spacy_ctxemb import CtxembError
 from spacy_ctxemb.io import folders
 from spacy_ctxemb.io.folders import files_matching
 from spacy_ctxemb.io.outputs import OutputKind, claim_folder
-from spacy_ctxemb.io.spacy_train import lock_output_of_spacy_train
 
 from ..helpers import ROOT, ctxemb
 
@@ -104,22 +103,6 @@ def test_a_second_run_is_refused_until_the_first_ends(run, tmp_path):
         assert "Another run" in run("vectors", "-o", folder, "--force")
     write(folder, {"b.out": "2"})
     assert contents(folder) == {"b.out": b"2"}
-
-
-def test_spacy_train_locks_its_folder_until_it_exits(tmp_path, monkeypatch):
-    at_exit, folder = [], tmp_path / "out"
-    monkeypatch.setattr("atexit.register", at_exit.append)
-    monkeypatch.setattr(
-        "sys.argv", ["spacy/__main__.py", "train", "a.cfg", "--output", str(folder)]
-    )
-    with claim_folder(folder, TEXTS, force=False), pytest.raises(CtxembError, match="Another run"):
-        lock_output_of_spacy_train()
-    for _ in range(2):
-        lock_output_of_spacy_train()
-    with pytest.raises(CtxembError, match="Another run"):
-        write(folder, {})
-    at_exit.pop()()
-    write(folder, {"a.out": "1"})
 
 
 def test_a_failed_run_leaves_no_folder(tmp_path):

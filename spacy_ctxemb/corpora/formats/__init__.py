@@ -1,52 +1,38 @@
 """The table of formats. To add one, write its file here and give it a row.
 
-A format has two functions. `recognises` looks at the start of a source, and says whether it is of
-this format. `read` yields finished Docs with their origins if the file gives tokens and tags, and
-otherwise entries, which shared code merges, checks and tokenises.
+A format's file has two functions. `recognises` looks at the start of a source, and says whether it
+is of this format. `read` yields finished Docs with their origins if the file gives tokens and tags,
+and otherwise entries, which shared code merges, checks and tokenises.
 """
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
-
-from spacy.language import Language
+from collections.abc import Callable, Collection, Iterable
+from importlib import import_module
+from typing import NamedTuple, Protocol
 
 from ...errors import CtxembError, check_choice
-from ..entries import Entry, Located
-from ..source import Source
-from . import (
-    bracketed,
-    brat,
-    clusters,
-    columns,
-    conll2012,
-    conllu,
-    coref_columns,
-    corefud,
-    dataturks,
-    doccano,
-    docs,
-    fasttext,
-    folders,
-    gliner,
-    grouped,
-    intent_columns,
-    label_lines,
-    label_studio,
-    opennlp,
-    pairs,
-    parallel,
-    prodigy,
-    pubtator,
-    rasa,
-    records,
-    roles,
-    snips,
-    squad,
-    table,
-    token_lists,
-    webanno,
-    word_tag,
+from ..annotations import (
+    ANNOTATIONS,
+    ANSWERS,
+    CHUNKS,
+    CLASSES,
+    CLUSTERS,
+    ENTITIES,
+    INTENTS,
+    NESTED_SPANS,
+    PAIR_CLASSES,
+    ROLES,
+    TOKEN_TAGS,
+    Annotation,
 )
+from ..entries import Entry, Located
+from ..sources.source import Source
+
+
+class FormatCode(Protocol):
+    """What a format's file defines."""
+
+    recognises: Callable[[Source], bool]
+    read: Callable[[Source], Iterable[Entry | Located]]
 
 
 class Format(NamedTuple):
@@ -54,20 +40,23 @@ class Format(NamedTuple):
 
     name: its value for `--format`. holds: the annotations that can be read from it.
     takes_folders: it reads a folder as a whole, and not file by file.
-    texts: how many texts its records can have, which is two for pairs and questions.
+    file: the stem of its file, if that is not its name with underscores.
     """
 
     name: str
-    holds: tuple[str, ...]
-    recognises: Callable[[Source], bool]
-    read: Callable[[Source, Language], Iterable[Entry | Located]]
+    holds: Collection[Annotation]
     takes_folders: bool = False
-    texts: tuple[int, ...] = (1,)
+    file: str = ""
+
+    @property
+    def code(self) -> FormatCode:
+        """Its file, which is imported when it is first tried."""
+        return import_module(f".{self.file or self.name.replace('-', '_')}", __name__)
 
 
-_SPANS: tuple[str, ...] = ("spans", "nested spans")
-_ON_WORDS: tuple[str, ...] = (*_SPANS, "tags")
-_CLASSES: tuple[str, ...] = ("categories", "intents")
+_SPANS = (ENTITIES, CHUNKS, NESTED_SPANS)
+_ON_WORDS = (*_SPANS, TOKEN_TAGS)
+_CLASSES = (CLASSES, INTENTS)
 _ON_TEXTS = (*_ON_WORDS, *_CLASSES)
 _INTENTS = (*_SPANS, *_CLASSES)
 
@@ -75,55 +64,50 @@ _INTENTS = (*_SPANS, *_CLASSES)
 FORMATS = {
     row.name: row
     for row in (
-        Format(
-            "spacy",
-            (*_ON_TEXTS, "roles", "answers", "clusters"),
-            docs.recognises,
-            docs.read,
-            texts=(1, 2),
-        ),
-        Format("brat", _ON_WORDS, brat.recognises, brat.read, takes_folders=True),
-        Format("rasa", _INTENTS, rasa.recognises, rasa.read, takes_folders=True),
-        Format("parallel", _INTENTS, parallel.recognises, parallel.read, takes_folders=True),
-        Format("snips", _INTENTS, snips.recognises, snips.read),
-        Format("folders", _CLASSES, folders.recognises, folders.read, takes_folders=True),
-        Format("webanno", _ON_WORDS, webanno.recognises, webanno.read),
-        Format("pubtator", _SPANS, pubtator.recognises, pubtator.read),
-        Format("opennlp", _SPANS, opennlp.recognises, opennlp.read),
-        Format("corefud", (*_SPANS, "clusters"), corefud.recognises, corefud.read),
-        Format("gliner", _SPANS, gliner.recognises, gliner.read),
-        Format("label-studio", _ON_TEXTS, label_studio.recognises, label_studio.read),
-        Format("dataturks", _ON_TEXTS, dataturks.recognises, dataturks.read),
-        Format("prodigy", _ON_TEXTS, prodigy.recognises, prodigy.read),
-        Format("token-lists", _ON_TEXTS, token_lists.recognises, token_lists.read),
-        Format("intent-columns", _INTENTS, intent_columns.recognises, intent_columns.read),
-        Format("bracketed", _INTENTS, bracketed.recognises, bracketed.read),
-        Format("doccano", _ON_TEXTS, doccano.recognises, doccano.read),
-        Format("grouped", _CLASSES, grouped.recognises, grouped.read),
-        Format("records", _ON_TEXTS, records.recognises, records.read),
-        Format("fasttext", _CLASSES, fasttext.recognises, fasttext.read),
-        Format("table", _CLASSES, table.recognises, table.read),
-        Format("label-last", _CLASSES, label_lines.recognises_last, label_lines.read_last),
-        Format("label-first", _CLASSES, label_lines.recognises_first, label_lines.read_first),
-        Format("roles", ("roles",), roles.recognises, roles.read),
-        Format("conll2012", _ON_WORDS, conll2012.recognises, conll2012.read),
-        Format("conllu", _ON_WORDS, conllu.recognises, conllu.read),
-        Format("word-tag", _ON_WORDS, word_tag.recognises, word_tag.read),
-        Format("columns", _ON_WORDS, columns.recognises, columns.read),
-        Format("pairs", _CLASSES, pairs.recognises, pairs.read, texts=(2,)),
-        Format("squad", ("answers",), squad.recognises, squad.read, texts=(2,)),
-        Format("clusters", ("clusters",), clusters.recognises, clusters.read),
-        Format("clusters-exclusive", ("clusters",), clusters.recognises, clusters.read),
-        Format("coref-columns", ("clusters",), coref_columns.recognises, coref_columns.read),
+        Format("spacy", ANNOTATIONS.values(), file="spacy_docs"),
+        Format("brat", _ON_WORDS, takes_folders=True),
+        Format("rasa", _INTENTS, takes_folders=True),
+        Format("parallel", _INTENTS, takes_folders=True),
+        Format("snips", _INTENTS),
+        Format("folders", _CLASSES, takes_folders=True),
+        Format("webanno", _ON_WORDS),
+        Format("pubtator", _SPANS),
+        Format("opennlp", _SPANS),
+        Format("corefud", (*_SPANS, CLUSTERS)),
+        Format("gliner", _SPANS),
+        Format("label-studio", _ON_TEXTS),
+        Format("dataturks", _ON_TEXTS),
+        Format("prodigy", _ON_TEXTS),
+        Format("token-lists", _ON_TEXTS),
+        Format("intent-columns", _INTENTS),
+        Format("bracketed", _INTENTS),
+        Format("doccano", _ON_TEXTS),
+        Format("grouped", _CLASSES),
+        Format("records", _ON_TEXTS),
+        Format("fasttext", _CLASSES),
+        Format("table", _CLASSES),
+        Format("label-last", _CLASSES),
+        Format("label-first", _CLASSES),
+        Format("roles", [ROLES]),
+        Format("conll2012", _ON_WORDS),
+        Format("conllu", _ON_WORDS),
+        Format("word-tag", _ON_WORDS),
+        Format("columns", _ON_WORDS),
+        Format("pairs", [PAIR_CLASSES]),
+        Format("squad", [ANSWERS]),
+        Format("clusters", [CLUSTERS]),
+        Format("clusters-exclusive", [CLUSTERS], file="clusters"),
+        Format("coref-columns", [CLUSTERS]),
     )
 }
 
 
 def folder_format(folder: Source) -> Format | None:
     """The format that reads this folder as a whole, if there is one."""
-    rows = [_given(folder)] if folder.options.format else _holding(folder)
-    wanted = (row for row in rows if row.takes_folders)
-    return next((row for row in wanted if folder.options.format or row.recognises(folder)), None)
+    if folder.options.format:
+        return row if (row := _given(folder)).takes_folders else None
+    rows = (row for row in _holding(folder) if row.takes_folders)
+    return next((row for row in rows if row.code.recognises(folder)), None)
 
 
 def find_format(source: Source) -> Format:
@@ -131,17 +115,15 @@ def find_format(source: Source) -> Format:
     # A config's format describes the user's files, and not what `convert` made of them.
     if source.options.format and source.container != "docs":
         return _given(source)
-    task, holding = source.options.task, _holding(source)
-    found = next((row for row in holding if row.recognises(source)), None)
-    if found is None:
-        names = ", ".join(row.name for row in holding)
-        raise CtxembError(f"{source.name} is in none of the formats for --task {task}: {names}.")
-    return found
+    for row in _holding(source):
+        if row.code.recognises(source):
+            return row
+    task, names = source.options.task, ", ".join(row.name for row in _holding(source))
+    raise CtxembError(f"{source.name} is in none of the formats for --task {task}: {names}.")
 
 
 def _holding(source: Source) -> list[Format]:
-    kind, texts = source.options.annotation, source.options.wanted.texts
-    return [r for r in FORMATS.values() if kind in r.holds and texts in r.texts]
+    return [row for row in FORMATS.values() if source.wanted in row.holds]
 
 
 def _given(source: Source) -> Format:

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 
-from spacy.language import Language
-
 from ...errors import CtxembError
 from ..entries import Entry, parse_cats
-from ..inline import LINK, SLOT, parse_links, parse_slots
-from ..records import LABEL_NAMES, first_named, listing
-from ..source import Source
+from ..sources.field_names import LABEL_NAMES, first_named, listing
+from ..sources.source import Source
+from ..spans.inline_markup import LINK, SLOT, parse_links, parse_slots
 from . import records
 
 _MARKED_NAMES = ("annotutt", "sentenceannotation", "answerannotation", "annotatedutterance")
@@ -16,30 +14,27 @@ _MARKED_NAMES = ("annotutt", "sentenceannotation", "answerannotation", "annotate
 
 def recognises(source: Source) -> bool:
     """Whether a field has such brackets. Under other tasks, only an intent shows they are slots."""
-    if source.options.annotation == "categories" and "intent" not in source.names:
+    if not source.wanted.has_spans and "intent" not in source.names:
         return False
     return _marked_field(source) is not None and not records.span_fields(source)
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each record."""
     options, field, label = source.options, _marked_field(source), None
-    if options.wants_classes:
-        given = source.field("--column", options.column)
-        label = given or first_named(source.names, ("intent", *LABEL_NAMES))
-    if field is None or (options.wants_classes and label is None):
+    if options.wanted.has_classes:
+        label = source.given_labels or source.named(("intent", *LABEL_NAMES))
+    if field is None or (options.wanted.has_classes and label is None):
         raise CtxembError(
             f"{source.name} has {listing(source.names) or 'no header'}. Name the field with the "
             "brackets with --text-column, and that of the intents with --column."
         )
     source.reading = f"texts and spans from {field}" + (f", labels from {label}" if label else "")
     found = list(source.records())
-    has_links = any(_has_link(record.fields.get(field)) for record in found)
+    parse = parse_links if any(_has_link(record.get(field)) for record in found) else parse_slots
     for record in found:
-        if not isinstance(marked := record.fields.get(field), str):
-            raise record.origin.error(f'the record has no string under "{field}".')
-        text, marks = (parse_links if has_links else parse_slots)(marked, record.origin, options)
-        cats = parse_cats(record.fields.get(label or ""), record.origin)
+        text, marks = parse(record.string(field), record.origin, options)
+        cats = parse_cats(record.get(label), record.origin)
         yield Entry(record.origin, text, marks, cats, counts_utf16=False)
 
 
@@ -55,11 +50,11 @@ def _has_link(value: object) -> bool:
 def _marked_field(source: Source) -> str | None:
     if not source.sample:
         return None
-    given = source.field("--text-column", source.options.text_column)
+    given = source.given_texts
     names = [given] if given else source.names
 
     def is_marked(name: str) -> bool:
-        values = [record.fields.get(name) for record in source.sample]
+        values = source.sampled(name)
         found = sum(_has_link(v) or bool(isinstance(v, str) and SLOT.search(v)) for v in values)
         return 20 * found > len(values)
 

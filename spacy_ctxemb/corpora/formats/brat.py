@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from spacy.language import Language
-
 from ...errors import CtxembError
 from ...io.files import read_lines, read_text
 from ..entries import Entry, Mark
 from ..origin import Origin
-from ..source import Source
+from ..sources.source import Source
 
 _SPAN = re.compile(r"T\S*\s+([^\t]+?)\s+(\d{1,9} \d{1,9}(?: ?; ?\d{1,9} \d{1,9})*)(?:\s(.*))?")
 _OTHERS = {"R": "relations", "*": "relations", "E": "events", "A": "attributes", "M": "attributes"}
@@ -26,15 +24,15 @@ def recognises(source: Source) -> bool:
     return source.path.suffix.lower() in (".ann", ".txt") and _annotations_of(source.path).is_file()
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each text. One without an `.ann` file was never opened, and is left out."""
     files = source.files or [_annotations_of(source.path)]
     annotated = [file for file in files if file.suffix.lower() == ".ann"]
     unopened = {f.with_suffix("") for f in files if f.suffix.lower() == ".txt"}
     unopened -= {file.with_suffix("") for file in annotated}
-    source.options.count("texts without an .ann file, which were left out", len(unopened))
+    source.options.left_out("texts without an .ann file", len(unopened))
     others = sum(file.suffix.lower() not in (".ann", ".txt", ".conf") for file in files)
-    source.options.count("files that are not brat's, which were left out", others)
+    source.options.left_out("files that are not brat's", others)
     empty = []
     for path in annotated:
         names = [path.with_suffix(".txt"), path.with_suffix(".TXT"), path.with_suffix("")]
@@ -42,7 +40,8 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
             raise CtxembError(f"{path} needs its text beside it, in {names[0].name}.")
         text = read_text(text_file, source.options.encoding)
         marks = list(_marks(source, path, text))
-        empty += [] if marks else [path]
+        if not marks:
+            empty.append(path)
         yield Entry(Origin(str(path), 1), text, marks, may_be_unlabelled=True)
     source.options.count("texts without a span, read as having none", len(empty))
     if 2 * len(empty) > len(annotated) > len(empty) >= 5:
@@ -73,7 +72,7 @@ def _marks(source: Source, path: Path, text: str) -> Iterator[Mark]:
             else:
                 yield Mark(start, end, label, None if rest else quote or None, number)
         elif _OTHER_ID.match(line):
-            source.options.count(f"{_OTHERS[line[0]]}, which were left out")
+            source.options.left_out(f"{_OTHERS[line[0]]}")
         elif rest:
             rest -= 1
         elif line.strip():

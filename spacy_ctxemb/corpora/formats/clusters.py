@@ -11,14 +11,14 @@ from typing import Any
 from spacy.language import Language
 from spacy.tokens import Doc
 
-from ...errors import CtxembError
 from ..entries import Entry, Located, Mark, whole_number
-from ..mentions import Tokens, with_clusters
-from ..records import CLUSTER_FIELDS, Record, decoded, listing
-from ..rulers import to_code_points
-from ..source import Source
-from ..tagged import sentence_doc
-from ..tokens import check_text, tokenize
+from ..origin import check_text, tokenize
+from ..sources.field_names import CLUSTER_FIELDS, listing
+from ..sources.records import Record, decoded, is_list_of
+from ..sources.source import Source
+from ..spans.mentions import Tokens, with_clusters
+from ..spans.offset_units import to_code_points
+from ..spans.tags import sentence_doc
 from .records import counts_utf16
 
 _TOKEN_FIELDS = ("sentences", "tokens", "words", "document")
@@ -30,26 +30,18 @@ def recognises(source: Source) -> bool:
     return source.container in ("records", "frame")
 
 
-def read(source: Source, nlp: Language) -> Iterator[Located]:
+def read(source: Source) -> Iterator[Located]:
     """A Doc for each record."""
-    field = source.field("--column", source.options.column)
-    records = [_Document(record, field) for record in source.records()]
+    records = [_Document(record, source.given_labels) for record in source.records()]
     is_inclusive = _has_inclusive_ends(source, [each for each in records if each.words])
     _to_code_points(source, [each for each in records if not each.words])
     for each in records:
-        doc = each.make_doc(nlp)
-        clusters = [
-            [
-                tokens
-                for mention in cluster
-                if (tokens := each.tokens_of(doc, mention, is_inclusive))
-            ]
-            for cluster in each.clusters
-        ]
-        lost = sum(map(len, each.clusters)) - sum(map(len, clusters))
-        for _ in range(lost):
+        doc = each.make_doc(source.nlp)
+        clusters = [[each.tokens_of(doc, m, is_inclusive) for m in own] for own in each.clusters]
+        for _ in range(sum(own.count(None) for own in clusters)):
             source.options.report(_CUT, each.origin, "Mend the offsets, or the tokenizer.")
-        yield with_clusters(doc, clusters, source.options), each.origin
+        kept = (filter(None, own) for own in clusters)
+        yield with_clusters(doc, kept, source.options), each.origin
 
 
 class _Document:
@@ -60,11 +52,9 @@ class _Document:
         if "subtoken_map" in record.fields:
             raise self.origin.error("its sentences are a transformer's pieces. Export the words.")
         given = decoded(record.first_of(*_TOKEN_FIELDS)) or []
-        has_sentences = isinstance(given, list) and all(isinstance(each, list) for each in given)
+        has_sentences = is_list_of(given, list)
         sentences = given if has_sentences else [given]
-        if not all(
-            isinstance(s, list) and all(w and isinstance(w, str) for w in s) for s in sentences
-        ):
+        if not all(is_list_of(words, str) and all(words) for words in sentences):
             raise self.origin.error("its tokens must be a list of words, or a list of such lists.")
         self.words: list[str] = [word for sentence in sentences for word in sentence]
         self.lengths = list(map(len, sentences)) if has_sentences else []
@@ -78,10 +68,9 @@ class _Document:
         self.clusters = [[[whole_number(n) or 0 for n in m] for m in each] for each in clusters]
 
     def make_doc(self, nlp: Language) -> Doc:
-        origin = self.origin
         if not self.words:
-            return tokenize(nlp, self.record.text, origin.path, origin.line, origin.unit)
-        check_text("".join(self.words), origin)
+            return tokenize(nlp, self.record.text, self.origin)
+        check_text("".join(self.words), self.origin)
         if not self.lengths:
             return Doc(nlp.vocab, self.words)
         return sentence_doc(nlp.vocab, self.words, [True] * len(self.words), self.lengths)
@@ -141,8 +130,8 @@ def _has_inclusive_ends(source: Source, documents: Sequence[_Document]) -> bool:
         is_inclusive = source.options.format == "clusters"
     # Only an inclusive end can equal its start, and only an exclusive one the number of tokens.
     elif not (is_inclusive := any(size == 0 for size, _ in ends)) and all(left for _, left in ends):
-        raise CtxembError(
-            f"{source.name}: a mention such as [3, 4] could be the tokens 3 and 4, or only token "
+        raise source.error(
+            "a mention such as [3, 4] could be the tokens 3 and 4, or only token "
             "3. Pass --format clusters for the first reading, or --format clusters-exclusive."
         )
     source.reading = f"mentions {'with' if is_inclusive else 'without'} the token at their end"

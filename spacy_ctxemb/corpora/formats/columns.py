@@ -6,18 +6,17 @@ from enum import Enum, auto
 from itertools import chain, groupby, islice
 from typing import NamedTuple
 
-from spacy.language import Language
 from spacy.tokens import Doc
 
 from ...errors import CtxembError
-from ...io.tables import Fields, Table
+from ...io.tables import Fields, Table, cell_at, is_hashed
 from ...text.tags import OUTSIDE, split_tag
-from ..categories import check_first_row
+from ..classes import check_first_row
 from ..entries import Located
-from ..layout import Layout, find_layout, is_document_marker, markup_name
-from ..source import Source
-from ..syntax import MISC, TOKEN_NUMBER, annotate_syntax, conllu_words
-from ..tagged import UNKNOWN_TAG, count_broken_tags, tagged_doc
+from ..sources.source import Source
+from ..spans.tags import UNKNOWN_TAG, count_broken_tags, tagged_doc
+from ..tables.conllu_columns import MISC, TOKEN_NUMBER, annotate_syntax, conllu_words
+from ..tables.token_columns import Layout, find_layout, is_document_marker, markup_name
 
 # If the mean sentence has this many tokens, the file does not mark its sentences.
 _ENDLESS = 500
@@ -39,24 +38,24 @@ class _Sentence(NamedTuple):
 
 def recognises(source: Source) -> bool:
     """Any table may be one, so this format is tried last, and its errors explain the most."""
-    return source.container != "folder"
+    return True
 
 
-def read(source: Source, nlp: Language) -> Iterator[Located]:
+def read(source: Source) -> Iterator[Located]:
     """A Doc for each of several marked documents, or else for each sentence."""
-    return read_table(source, source.token_table(), nlp)
+    return read_table(source, source.token_table())
 
 
-def read_table(source: Source, table: Table, nlp: Language) -> Iterator[Located]:
+def read_table(source: Source, table: Table) -> Iterator[Located]:
     """Read rows that another format has brought into the shape of a column file."""
     options = source.options
-    if table.is_spaced and options.annotation != "tags":
+    if table.is_spaced and not options.wanted.is_token_tags:
         table = _join_spaced_labels(source, table)
     layout = find_layout(source, table)
     sentences = _cut_endless(source, list(_Rows(source, table, layout).sentences()), layout)
     if not sentences:
         raise CtxembError(f"{source.name} is empty: it holds no tokens.")
-    if options.annotation == "tags":
+    if options.wanted.is_token_tags:
         if not layout.header and not layout.is_conllu:
             tags = [tag for each in sentences for tag in _tags(each.rows, layout, layout.tag)]
             check_first_row(tags, source.origin(sentences[0].lines[0]), options)
@@ -74,7 +73,7 @@ def read_table(source: Source, table: Table, nlp: Language) -> Iterator[Located]
             name = "" if layout.document is None else part[0].rows[0][layout.document]
             if is_marked or name:
                 origin = origin._replace(first_line=first_lines.setdefault((number, name), line))
-            yield _make_doc(source, nlp, [sentence.rows for sentence in part], layout), origin
+            yield _make_doc(source, [sentence.rows for sentence in part], layout), origin
 
 
 class _Rows:
@@ -82,20 +81,16 @@ class _Rows:
 
     def __init__(self, source: Source, table: Table, layout: Layout) -> None:
         self.source, self.table, self.layout = source, table, layout
-        self.is_pos = source.options.annotation == "tags"
-        self._plain_tags = {
-            row[layout.tag]
-            for row in set(table.rows)
-            if len(row) == layout.width and not row[0].startswith("#")
-        }
+        self.is_pos = source.wanted.is_token_tags
+        rows = (row for row in set(table.rows) if len(row) == layout.width)
+        self._plain_tags = {row[layout.tag] for row in rows if not is_hashed(row)}
 
     def sentences(self) -> Iterator[_Sentence]:
         layout, kinds = self.layout, dict[Fields, _Kind]()
-        numbered = islice(
-            zip(self.table.lines, self.table.rows, strict=True), layout.first_row, None
-        )
+        table, first = self.table, layout.first_row
+        numbered = islice(zip(table.lines, table.rows, strict=True), first, None)
         # Token numbers that start again mark the sentences, if nothing else does.
-        has_blanks = () in self.table.rows[layout.first_row + 1 : -1]
+        has_blanks = () in table.rows[first + 1 : -1]
         number = None if has_blanks or layout.ids or layout.is_conllu else layout.number
         token, is_plain = _Kind.TOKEN, number is None and not layout.ids
         document, ids = 0, [""] * len(layout.ids)
@@ -112,9 +107,7 @@ class _Rows:
                 continue
             is_break = kind is not _Kind.TOKEN
             if layout.ids and not is_break:
-                own = [
-                    _cell(row, index) or last for index, last in zip(layout.ids, ids, strict=True)
-                ]
+                own = [cell_at(row, i) or last for i, last in zip(layout.ids, ids, strict=True)]
                 is_break, ids = own != ids, own
             elif number is not None and rows and not is_break:
                 is_break = row[number] in ("0", "1") and rows[-1][number] != "0"
@@ -125,7 +118,8 @@ class _Rows:
             if kind is _Kind.TOKEN:
                 lines.append(line)
                 rows.append(row)
-            document += kind is _Kind.DOCUMENT
+            elif kind is _Kind.DOCUMENT:
+                document += 1
         if wide := {row for row in kinds if kinds[row] is token and len(row) > layout.width}:
             count = sum(row in wide for row in self.table.rows)
             self.source.options.count("rows whose extra columns were left out", count)
@@ -141,7 +135,7 @@ class _Rows:
             return _Kind.BREAK if element in _BREAKING_MARKUP else _Kind.COMMENT
         if is_document_marker(row) or is_document_marker(row[self.layout.token :]):
             return _Kind.DOCUMENT
-        if row[0].startswith("#"):
+        if is_hashed(row):
             if " ".join(row).lower().split()[:2] == ["#", "newdoc"]:
                 return _Kind.DOCUMENT
             if self._is_comment(row):
@@ -165,20 +159,18 @@ class _Rows:
 
     def _fault(self, row: Fields) -> str | None:
         layout = self.layout
-        tag = _cell(row, layout.tag) if len(row) > layout.token else ""
-        if layout.number is not None and not TOKEN_NUMBER.fullmatch(_cell(row, layout.number)):
-            found = _cell(row, layout.number)
-            return f"{found!r:.80} is not a token number, which the other lines begin with."
+        tag = cell_at(row, layout.tag) if len(row) > layout.token else ""
+        number = None if layout.number is None else cell_at(row, layout.number)
+        if number is not None and not TOKEN_NUMBER.fullmatch(number):
+            return f"{number!r:.80} is not a token number, which the other lines begin with."
         if layout.is_conllu and len(row) <= MISC:
             return f"{len(row)} columns, where CoNLL-U has 10."
         if layout.is_conllu and not row[0].isdigit():
             return None
         if not tag:
             return f"the tag is missing: column {layout.tag + 1} of {' '.join(row)!r:.80} is empty."
-        is_shifted = (
-            self.is_pos or not self._is_tag(tag) or any(map(split_tag, row[layout.width :]))
-        )
-        if len(row) != layout.width and is_shifted:
+        has_later_tag = any(map(split_tag, row[layout.width :]))
+        if len(row) != layout.width and (self.is_pos or has_later_tag or not self._is_tag(tag)):
             return (
                 f"{len(row)} columns, where the other lines have {layout.width}. If a token "
                 "holds a space, separate the columns with tabs."
@@ -188,13 +180,9 @@ class _Rows:
         return None if row[layout.token] else "the token is empty."
 
 
-def _cell(row: Fields, index: int) -> str:
-    return row[index] if index < len(row) else ""
-
-
 def _join_spaced_labels(source: Source, table: Table) -> Table:
     """Mend `B-Product Name`, which Label Studio writes into a file that spaces separate."""
-    distinct = [row for row in dict.fromkeys(table.rows) if row and not row[0].startswith("#")]
+    distinct = [row for row in dict.fromkeys(table.rows) if row and not is_hashed(row)]
     widths = {len(row) for row in distinct if OUTSIDE in row[1:] and not is_document_marker(row)}
     if len(widths) != 1:
         return table
@@ -240,7 +228,7 @@ def _tags(rows: Sequence[Fields], layout: Layout, column: int) -> list[str]:
     return list(map(scheme.get, values, values))
 
 
-def _make_doc(source: Source, nlp: Language, sentences: list[list[Fields]], layout: Layout) -> Doc:
+def _make_doc(source: Source, sentences: list[list[Fields]], layout: Layout) -> Doc:
     options = source.options
     if layout.is_conllu:
         found = [conllu_words(rows, options) for rows in sentences]
@@ -250,7 +238,7 @@ def _make_doc(source: Source, nlp: Language, sentences: list[list[Fields]], layo
         spaces = [True] * sum(map(len, sentences))
     words = [row[layout.token] for rows in sentences for row in rows]
     columns = [[_tags(rows, layout, column) for rows in sentences] for column in layout.tags]
-    doc = tagged_doc(nlp.vocab, words, spaces, columns, options)
-    if layout.is_conllu and options.annotation == "tags":
+    doc = tagged_doc(source, words, spaces, columns)
+    if layout.is_conllu and options.wanted.is_token_tags:
         annotate_syntax(doc, sentences)
     return doc

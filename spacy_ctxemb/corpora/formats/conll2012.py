@@ -3,13 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from spacy.language import Language
-
-from ...errors import CtxembError
 from ...io.tables import Fields, Table
 from ...text.tags import brackets_as_tags, is_bracket
 from ..entries import Located
-from ..source import Source
+from ..sources.source import Source
 from . import columns
 
 WORD = 3
@@ -26,10 +23,10 @@ def has_layout(rows: Sequence[Sequence[str]]) -> bool:
 
 def recognises(source: Source) -> bool:
     """Whether the first rows have that layout."""
-    return has_layout([line.split() for line in source.head if line.strip() and line[0] != "#"])
+    return has_layout([line.split() for line in source.filled_head if line[0] != "#"])
 
 
-def read(source: Source, nlp: Language) -> Iterator[Located]:
+def read(source: Source) -> Iterator[Located]:
     """Read the file as three columns: the word, its part of speech and its entity tag."""
     table, options = source.token_table(), source.options
     rows: list[Fields] = []
@@ -40,10 +37,9 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
             rows += [(*row[WORD : WORD + 2], tag) for row, tag in zip(found, tags, strict=True)]
         else:
             rows += [("-DOCSTART-",) if row[:1] == ("#begin",) else row for row in found]
-    is_pos = options.annotation == "tags"
-    # Released configs counted the three columns that are kept, so 2 and 3 pass as well.
-    if options.column not in ((None, 2, 5) if is_pos else (None, 3, 11)):
-        raise CtxembError(f"{source.name}: in CoNLL-2012, tags are in column 5 and entities in 11.")
+    is_pos = options.wanted.is_token_tags
+    if options.column not in (None, 5 if is_pos else 11):
+        raise source.error("in CoNLL-2012, tags are in column 5 and entities in 11.")
     source.options = options.but(column=2 if is_pos else 3, text_column=1)
-    yield from columns.read_table(source, Table(table.lines, rows), nlp)
+    yield from columns.read_table(source, Table(table.lines, rows))
     source.reading = f"tokens from column 4, tags from column {5 if is_pos else 11}"

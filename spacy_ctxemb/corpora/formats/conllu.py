@@ -4,14 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from spacy.language import Language
-
-from ...errors import CtxembError
 from ...io.tables import Fields, Table, plain_name
 from ...text.tags import OUTSIDE, split_tag
 from ..entries import Located
-from ..source import Source
-from ..syntax import FORM, MISC, TOKEN_NUMBER
+from ..sources.source import Source
+from ..tables.conllu_columns import FORM, MISC, TOKEN_NUMBER
 from . import columns
 
 _NAMES = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
@@ -19,19 +16,19 @@ _NAMES = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "dep
 
 def recognises(source: Source) -> bool:
     """Whether the first token is numbered and has at least ten columns."""
-    first = next((line for line in source.head if line.strip() and line[0] != "#"), "")
+    first = next((line for line in source.filled_head if line[0] != "#"), "")
     fields = first.split("\t")
     return len(fields) > MISC and fields[0].split("-")[0] == "1" and not fields[FORM].isdigit()
 
 
-def read(source: Source, nlp: Language) -> Iterator[Located]:
+def read(source: Source) -> Iterator[Located]:
     """Read the file as columns, with the entities of MISC as one more."""
     table, options = source.token_table(), source.options
     column = plain_name(options.column) if isinstance(options.column, str) else options.column
     if column in _NAMES:
         column = _NAMES.index(str(column)) + 1
         source.options = options.but(column=column)
-    key = _entity_key(source, table, column) if options.annotation != "tags" else None
+    key = None if source.wanted.is_token_tags else _entity_key(source, table, column)
     if key:
         width = max(map(len, table.rows))
         rows = [
@@ -40,7 +37,7 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
         ]
         table = replace(table, rows=rows)
         source.options = options.but(column=width + 1)
-    yield from columns.read_table(source, table, nlp)
+    yield from columns.read_table(source, table)
     if key:
         source.reading = f"tokens from column 2, tags from {key}= in column 10"
 
@@ -60,8 +57,8 @@ def _entity_key(source: Source, table: Table, column: int | str | None) -> str |
     if isinstance(column, str):
         keys = [key for key in keys if plain_name(key) == column]
     if len(keys) > 1:
-        raise CtxembError(
-            f"{source.name}: both {keys[0]}= and {keys[1]}= hold span tags. Choose one, as with "
+        raise source.error(
+            f"both {keys[0]}= and {keys[1]}= hold span tags. Choose one, as with "
             f"--column {keys[0]}."
         )
     return next(iter(keys), None)

@@ -3,17 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby, takewhile
+from itertools import chain, takewhile
 
-from spacy.language import Language
-
-from ...io.tables import MOST_TITLE_ROWS, Fields, Row, Table, plain_name
+from ...io.tables import MOST_TITLE_ROWS, Fields, Row, Table, blocks, cell_at, is_hashed, plain_name
 from ..entries import Located, whole_number
-from ..layout import DOCUMENT_ID, TokenColumns, is_document_marker
-from ..mentions import Bracket, pair_brackets, with_clusters
-from ..records import TOKEN_NAMES
-from ..source import Source
-from ..tagged import sentence_doc
+from ..sources.field_names import TOKEN_NAMES
+from ..sources.source import Source
+from ..spans.mentions import Bracket, pair_brackets, with_clusters
+from ..spans.tags import sentence_doc
+from ..tables.token_columns import DOCUMENT_ID, TokenColumns, is_document_marker
 from .conll2012 import WORD
 
 _BOUNDARY = re.compile(r"#\s*(begin document|end document|newdoc)", re.IGNORECASE)
@@ -30,18 +28,18 @@ def recognises(source: Source) -> bool:
     return source.container in ("text", "workbook")
 
 
-def read(source: Source, nlp: Language) -> Iterator[Located]:
+def read(source: Source) -> Iterator[Located]:
     """A Doc for each document, or for each of its parts."""
     header, table = _below_header(source, source.token_table())
     # The layout is that of the whole file. A single row misleads if its word is a number, and a
     # single document if it has no mentions.
-    filled = [fields for fields in table.rows if fields and not fields[0].startswith("#")]
+    filled = [fields for fields in table.rows if fields and not is_hashed(fields)]
     if not filled:
         return
     is_full = 2 * sum(map(_is_full, filled)) > len(filled)
     names = list(header or [""] * max(map(len, filled)))
     padded = [(*row, *[""] * len(names))[: len(names)] if row else row for row in table.rows]
-    counts = Counter(row for row in padded if row and row[0][:1] != "#")
+    counts = Counter(row for row in padded if row and not is_hashed(row))
     columns = TokenColumns(source, Table(table.lines, padded), counts, header)
     ids = columns.find_ids()[0] if header or not columns.has_blank_rows else []
     if ids and not is_full:
@@ -56,7 +54,7 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
         rows = [row for sentence in sentences for row in sentence]
         words = [row.fields[word] for row in rows]
         unescaped = [_ESCAPES.get(each, each) for each in words]
-        doc = sentence_doc(nlp.vocab, unescaped, [True] * len(words), map(len, sentences))
+        doc = sentence_doc(source.nlp.vocab, unescaped, [True] * len(words), map(len, sentences))
         cells = [_marks_cell(fields, marks, word, len(names)) for _, fields in rows]
         clusters = pair_brackets(
             (source.origin(row.line), _brackets(source, row.line, cell))
@@ -67,7 +65,7 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
 
 def _below_header(source: Source, table: Table) -> tuple[Fields | None, Table]:
     """The header, if there is one, and the rows that follow it or a title."""
-    filled = [(i, row) for i, row in enumerate(table.rows) if row and row[0][0:1] != "#"]
+    filled = [(i, row) for i, row in enumerate(table.rows) if row and not is_hashed(row)]
     top = list(takewhile(lambda each: not _has_marks(each[1]), filled[:MOST_TITLE_ROWS]))
     wanted = {*TOKEN_NAMES, *map(plain_name, source.options.column_names)}
     headers = [
@@ -83,7 +81,7 @@ def _below_header(source: Source, table: Table) -> tuple[Fields | None, Table]:
         if (below and all(map(_has_marks, below))) or following.startswith("#begin"):
             start = top[-1][0]
     above = sum(index <= start and row != header for index, row in top)
-    source.options.count("rows above the data, which were left out", above)
+    source.options.left_out("rows above the data", above)
     return header, Table(table.lines[start + 1 :], table.rows[start + 1 :])
 
 
@@ -96,13 +94,13 @@ def _with_breaks(table: Table, ids: Sequence[int], document_ids: Sequence[int]) 
     rows: list[Row] = []
     last: dict[int, str] = {}
     for row in table:
-        is_word = row.fields and not row.fields[0].startswith("#")
+        is_word = not is_hashed(row.fields)
         own = {i: cell for i, cell in enumerate(row.fields) if i in ids and cell and is_word}
         if changed := {index for index in own if own[index] != last.get(index)}:
             rows.append(Row(row.line, () if changed.isdisjoint(document_ids) else ("-DOCSTART-",)))
         rows.append(row)
         last |= own
-    return Table([row.line for row in rows], [tuple(row.fields) for row in rows])
+    return Table.of(rows)
 
 
 def _documents(table: Table, is_full: bool) -> Iterator[list[Row]]:
@@ -110,9 +108,10 @@ def _documents(table: Table, is_full: bool) -> Iterator[list[Row]]:
     rows: list[Row] = []
     name = None
     for row in table:
-        fields = tuple(row.fields)
-        is_marker = is_document_marker(fields) or _BOUNDARY.match(" ".join(fields[:3]))
-        former, name = name, fields[:2] if is_full and _is_full(fields) else name
+        is_marker = is_document_marker(row.fields) or _BOUNDARY.match(" ".join(row.fields[:3]))
+        former = name
+        if is_full and _is_full(row.fields):
+            name = row.fields[:2]
         if is_marker or former not in (name, None):
             yield rows
             rows = []
@@ -122,14 +121,12 @@ def _documents(table: Table, is_full: bool) -> Iterator[list[Row]]:
 
 
 def _sentences(rows: Sequence[Row]) -> list[list[Row]]:
-    blocks = groupby(rows, lambda row: bool(row.fields))
-    found = (_without_comments(list(block)) for is_filled, block in blocks if is_filled)
-    return list(filter(None, found))
+    return list(filter(None, map(_without_comments, blocks(rows))))
 
 
-def _is_full(fields: Sequence[str]) -> bool:
+def _is_full(fields: Fields) -> bool:
     """Whether a row begins with its document, its part and the number of its word."""
-    return len(fields) > WORD and _are_numbers(fields[1:3]) and fields[0][:1] != "#"
+    return len(fields) > WORD and _are_numbers(fields[1:3]) and not is_hashed(fields)
 
 
 def _are_numbers(cells: Iterable[str]) -> bool:
@@ -138,7 +135,7 @@ def _are_numbers(cells: Iterable[str]) -> bool:
 
 def _without_comments(block: list[Row]) -> list[Row]:
     """Comments stand above a sentence. The word # is told from one by its marks."""
-    while block and block[0].fields[0].startswith("#"):
+    while block and is_hashed(block[0].fields):
         last = block[0].fields[-1]
         if len(block[0].fields) > 1 and (last in _NO_MARKS or _marks_in(last)):
             break
@@ -176,10 +173,11 @@ def _word_column(
     else:
         # Without those, the word follows the last column that counts words, if there is one.
         leading = range(min(columns.width - 2, 2))
-        counters = [index for index in leading if index in ids or _counts_words(rows, index)]
+        numbers = [i for i in leading if _are_numbers(cell_at(row.fields, i) for row in rows)]
+        counters = [index for index in leading if index in ids or index in numbers]
         column = WORD if is_full else max(counters, default=-1) + 1
     for line, fields in rows:
-        if len(fields) <= column or not fields[column]:
+        if not cell_at(fields, column):
             raise source.origin(line).error(f"the token, in column {column + 1}, is missing.")
     if len(rows) > 3 and len({fields[column] for _, fields in rows}) == 1:
         raise source.origin(rows[0].line).error(
@@ -189,13 +187,9 @@ def _word_column(
     return column
 
 
-def _counts_words(rows: Sequence[Row], column: int) -> bool:
-    return _are_numbers("".join(row.fields[column : column + 1]) for row in rows)
-
-
-def _marks_cell(fields: Sequence[str], column: int | None, word: int, width: int) -> str:
+def _marks_cell(fields: Fields, column: int | None, word: int, width: int) -> str:
     if column is not None:
-        return "".join(fields[column : column + 1])
+        return cell_at(fields, column)
     # A row's empty cells at its end are gone, so its last one may be the word itself.
     return "" if fields[-1] == fields[word] and len(fields) < width else fields[-1]
 

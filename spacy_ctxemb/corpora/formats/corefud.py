@@ -2,19 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
-from spacy.language import Language
 from spacy.tokens import Doc, Span
 from spacy.util import filter_spans
 
-from ...io.tables import Row
+from ...io.tables import Row, blocks, is_hashed
+from ..annotations import CLUSTERS, SPANCAT_KEY
 from ..entries import Located
-from ..mentions import Bracket, Tokens, pair_brackets, with_clusters
-from ..options import SPANCAT_KEY
-from ..source import Source
-from ..syntax import FORM, ID, MISC, TOKEN_NUMBER, conllu_words
-from ..tagged import NAMELESS, sentence_doc
+from ..sources.source import Source
+from ..spans.mentions import Bracket, Tokens, pair_brackets, with_clusters
+from ..spans.tags import NAMELESS, sentence_doc
+from ..tables.conllu_columns import FORM, ID, MISC, TOKEN_NUMBER, conllu_words
 
 _ENTITY = re.compile(r"(?:^|[|\t])Entity=([^|\t]*)")
 _BRACKET = re.compile(r"(\(?)([^()]+)(\)?)")
@@ -25,44 +23,41 @@ _LONGEST_CONTRACTION = 20
 
 def recognises(source: Source) -> bool:
     """Whether the file has such brackets. For entities, a column of tags comes before them."""
-    if source.options.annotation != "clusters" and any(map(_SPAN_TAG.search, source.head)):
+    if source.wanted is not CLUSTERS and any(map(_SPAN_TAG.search, source.head)):
         return False
     return any(_DECLARATION.match(line) or "Entity=(" in line for line in source.head)
 
 
-def read(source: Source, nlp: Language) -> Iterator[Located]:
+def read(source: Source) -> Iterator[Located]:
     """A Doc for each document. As entities, the mentions are labelled by their type."""
     declared = next(filter(None, map(_DECLARATION.match, source.head)), None)
     fields = declared[1].lower().split("-") if declared else ["eid", "etype"]
     for sentences in _documents(source):
-        doc, tokens = _make_doc(source, nlp, sentences)
+        doc, tokens = _make_doc(source, sentences)
         rows = [row for rows in sentences for row in rows if "-" not in row.fields[ID]]
         types: dict[str, str] = {}
-        brackets = pair_brackets(
+        pairs = pair_brackets(
             (source.origin(row.line), _brackets(source, row, fields, types)) for row in rows
         )
-        clusters = {
-            name: list(_mentions(source, name, own, tokens)) for name, own in brackets.items()
-        }
-        if source.options.annotation == "clusters":
+        clusters = {name: list(_mentions(source, name, own, tokens)) for name, own in pairs.items()}
+        if source.wanted is CLUSTERS:
             with_clusters(doc, clusters.values(), source.options)
         else:
             spans = [Span(doc, *m, types[name]) for name, own in clusters.items() for m in own]
             doc.set_ents(entities := filter_spans(spans))
             doc.spans[SPANCAT_KEY] = spans
-            if source.options.annotation == "spans":
+            if not source.wanted.may_overlap:
                 source.options.count("spans that overlap a longer one", len(spans) - len(entities))
         yield doc, source.origin(sentences[0][0].line)
 
 
 def _documents(source: Source) -> Iterator[list[list[Row]]]:
     sentences: list[list[Row]] = []
-    for _, group in groupby(source.token_table(), lambda row: bool(row.fields)):
-        block = [row for row in group if row.fields]
+    for block in blocks(source.token_table()):
         if sentences and any("".join(row.fields).startswith("#newdoc") for row in block):
             yield sentences
             sentences = []
-        if rows := [row for row in block if not row.fields[0].startswith("#")]:
+        if rows := [row for row in block if not is_hashed(row.fields)]:
             sentences.append(rows)
         for line, fields in rows:
             if len(fields) <= MISC or not TOKEN_NUMBER.fullmatch(fields[ID]) or not fields[FORM]:
@@ -71,16 +66,14 @@ def _documents(source: Source) -> Iterator[list[list[Row]]]:
         yield sentences
 
 
-def _make_doc(
-    source: Source, nlp: Language, sentences: Sequence[Sequence[Row]]
-) -> tuple[Doc, list[int | None]]:
+def _make_doc(source: Source, sentences: Sequence[Sequence[Row]]) -> tuple[Doc, list[int | None]]:
     """The Doc, and the token of each row that is no contraction. An empty node has none."""
     words: list[str] = []
     spaces: list[bool] = []
     lengths: list[int] = []
     tokens: list[int | None] = []
     for sentence in sentences:
-        rows = [tuple(row.fields) for row in sentence]
+        rows = [row.fields for row in sentence]
         kept, own_spaces = conllu_words(rows, source.options)
         places: dict[str, int | None] = {row[ID]: len(words) + i for i, row in enumerate(kept)}
         # The words of a contraction that stays whole share its token.
@@ -92,7 +85,7 @@ def _make_doc(
         words += [row[FORM] for row in kept]
         spaces += own_spaces
         lengths.append(len(kept))
-    return sentence_doc(nlp.vocab, words, spaces, lengths), tokens
+    return sentence_doc(source.nlp.vocab, words, spaces, lengths), tokens
 
 
 def _brackets(source: Source, row: Row, fields: list[str], types: dict[str, str]) -> list[Bracket]:
@@ -117,8 +110,8 @@ def _mentions(
     for start, end in mentions:
         own = [token for token in tokens[start:end] if token is not None]
         if "[" in name:  # `e1[1/2]` is the first of two parts.
-            source.options.count("parts of mentions with gaps, which were left out")
+            source.options.left_out("parts of mentions with gaps")
         elif own:
             yield own[0], own[-1] + 1
         else:
-            source.options.count("mentions without a word, which were left out")
+            source.options.left_out("mentions without a word")

@@ -6,23 +6,18 @@ decides how they are read. Where it does not, naming this format chooses UTF-16.
 
 from collections.abc import Iterator
 
-from spacy.language import Language
-
 from ..entries import Entry
-from ..source import Source
+from ..sources.source import Source
 from . import records
 
 
 def recognises(source: Source) -> bool:
     """Whether the records have a field that only doccano adds."""
-    has_own_field = any(
-        "Comments" in record.names or "annotation_approver" in record.names
-        for record in source.sample
-    )
+    has_own_field = any({"Comments", "annotation_approver"} & set(r.names) for r in source.sample)
     return has_own_field and source.container == "records" and records.recognises(source)
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each record. In a folder, each file holds one user's answers."""
     for record, entry in records.read_entries(source, source.records()):
         if source.is_one_of_many and "id" in record.fields:

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from spacy.language import Language
-
 from ...errors import CtxembError
 from ...io.files import read_all_lines
 from ..entries import Entry
 from ..origin import Origin
-from ..source import Source
+from ..sources.source import Source
 from . import fasttext, table
 
 _TEXT_SUFFIXES = ("", ".txt", ".text", ".eml", ".md")
@@ -24,11 +22,11 @@ def recognises(source: Source) -> bool:
     folders = {file.parent for file in files}
     if len(folders) < 2 or not all(map(_is_plain, files)):
         return False
-    tried = [Source(file, source.options) for file in files[:: len(files) // _FILES_TRIED + 1]]
+    tried = [source.within(file) for file in files[:: len(files) // _FILES_TRIED + 1]]
     tried = [each for each in tried if not each.is_empty]
     if all(not each.head or fasttext.recognises(each) or table.has_header(each) for each in tried):
         return False
-    openers = [(line.split()[0], each) for each in tried for line in each.head if line.strip()]
+    openers = [(line.split()[0], each) for each in tried for line in each.filled_head]
     if all(opener == each.path.parent.name for opener, each in openers):
         return False
     if len(openers) < 2 * len(tried):
@@ -37,12 +35,12 @@ def recognises(source: Source) -> bool:
     return not are_labels and 2 * len(folders) <= len(files)
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each file, labelled with the name of its folder."""
     if not (files := _in_subfolders(source)):
         raise CtxembError(f"{source.name} must hold a folder for each class, with its texts.")
     strays = len(source.files) - len(files)
-    source.options.count("files outside the classes' folders, which were left out", strays)
+    source.options.left_out("files outside the classes' folders", strays)
     source.reading = "each file a text, and its folder the label"
     if {file.parent.name.lower() for file in files} <= _SPLITS:
         source.options.doubt(source.name, "its folders could be classes, or parts of a split.")

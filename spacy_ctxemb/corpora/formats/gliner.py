@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from spacy.language import Language
-
 from ..entries import Entry, parse_marks
-from ..records import decoded
-from ..source import Source
-from ..tagged import words_entry
+from ..sources.records import decoded, is_list_of
+from ..sources.source import Source
+from ..spans.tags import words_entry
 
 
 def recognises(source: Source) -> bool:
@@ -15,13 +13,13 @@ def recognises(source: Source) -> bool:
     return {"tokenized_text", "ner"} <= set(source.names)
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each record."""
     source.reading = "tokens from tokenized_text, spans from ner, with the token at their end"
     for record in source.records():
         origin = record.origin
-        words, spans = (decoded(record.fields.get(name)) for name in ("tokenized_text", "ner"))
-        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+        words, spans = (decoded(record.get(name)) for name in ("tokenized_text", "ner"))
+        if not is_list_of(words, str):
             raise origin.error('"tokenized_text" must be a list of words.')
         if not isinstance(spans, list):
             raise origin.error('"ner" must be a list of spans, such as [[0, 1, "person"]].')

@@ -4,13 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from spacy.language import Language
-
-from ...io.tables import MOST_TITLE_ROWS, Fields, Table, plain_name
+from ...io.tables import MOST_TITLE_ROWS, Fields, Table, cell_at, is_hashed, plain_name
 from ...text.tags import OUTSIDE
 from ..entries import Entry, Mark, parse_cats
-from ..records import TOKEN_NAMES, first_named
-from ..source import Source
+from ..sources.field_names import TOKEN_NAMES, first_named
+from ..sources.source import Source
 from . import columns
 
 _COMMENT = re.compile(r"#\s*intent\s*[=:](.*)", re.IGNORECASE)
@@ -18,13 +16,13 @@ _COMMENT = re.compile(r"#\s*intent\s*[=:](.*)", re.IGNORECASE)
 
 def recognises(source: Source) -> bool:
     """Whether a comment gives an intent, or a header names intents beside tokens."""
-    has_column = "intent" in source.names and first_named(source.names, TOKEN_NAMES)
-    if has_column and source.options.wants_classes:
-        return first_named(source.names, ("text", "sentence", "utterance")) is None
+    has_column = "intent" in source.names and source.named(TOKEN_NAMES)
+    if has_column and source.wanted.has_classes:
+        return source.named(("text", "sentence", "utterance")) is None
     return any(map(_COMMENT.match, source.head))
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each sentence."""
     table, options = source.token_table(), source.options
     # The first release of xSID writes NoLabel for O.
@@ -32,7 +30,7 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
     table = replace(table, rows=[rows[row] for row in table.rows])
     intents = _intents_by_line(table)
     source.options = options.but(task="ner", split_documents=True)
-    for doc, origin in columns.read_table(source, table, nlp):
+    for doc, origin in columns.read_table(source, table):
         marks = [Mark(span.start_char, span.end_char, span.label_) for span in doc.ents]
         marks += [Mark(t.idx, t.idx + len(t), "") for t in doc if not t.ent_iob]
         entry = Entry(origin, doc.text, marks, parse_cats(intents.get(origin.line), origin))
@@ -48,10 +46,10 @@ def _intents_by_line(table: Table) -> dict[int, str]:
     above: Fields = ()
     for line, row in zip(table.lines, table.rows, strict=True):
         if header:
-            intent = "".join(row[header.index("intent") :][:1])
+            intent = cell_at(row, header.index("intent"))
         elif comment := _COMMENT.match(" ".join(row)):
             intent = comment[1].strip()
-        elif not row and above and not above[0].startswith("#"):
+        elif not row and above and not is_hashed(above):
             intent = ""
         found[line], above = intent, row
     return found

@@ -9,14 +9,12 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from spacy.language import Language
-
-from ...errors import CtxembError
 from ...io.tables import plain_name
 from ..entries import Entry, is_span, parse_cats, parse_marks
 from ..origin import Origin
-from ..records import LABEL_NAMES, TEXT_NAMES, Record, decoded, first_named, listing
-from ..source import Source
+from ..sources.field_names import LABEL_NAMES, TEXT_NAMES, first_named, listing
+from ..sources.records import Record, decoded, is_list_of
+from ..sources.source import Source
 
 _TASK_FIELDS = {"annotations", "completions", "predictions"}
 _BOOKKEEPING = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"}
@@ -48,7 +46,7 @@ def recognises(source: Source) -> bool:
     return any(_is_value(each) for value in values for each in _listed(value)[:1])
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each annotation. Those of one task are votes, unless one is the ground truth."""
     options, records = source.options, list(source.records())
     if any(map(_is_task, records)):
@@ -56,12 +54,16 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
     else:
         answers = list(_of_flat_records(source, records))
     if not answers:
-        raise CtxembError(
-            f"{source.name}: no task has an annotation. Predictions become annotations when "
+        raise source.error(
+            "no task has an annotation. Predictions become annotations when "
             "someone submits them in Label Studio."
         )
-    classes = _choose_controls(source, answers, True) if options.wants_classes else []
-    spans = _choose_controls(source, answers, False) if options.wants_spans else []
+    classes = (
+        _choose_controls(source, answers, wants_classes=True) if source.wanted.has_classes else []
+    )
+    spans = (
+        _choose_controls(source, answers, wants_classes=False) if source.wanted.has_spans else []
+    )
     controls = [*classes, *spans]
     field = _choose_text(source, answers)
     source.reading = f"texts from {field}, labels from {listing(controls)}"
@@ -77,17 +79,15 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
                 entry.marks += parse_marks({"labels": [], **value}, origin)
             else:
                 what = "relations" if control == "relation" else f"results of {control}"
-                options.count(f"{what}, which were left out")
-        entry.is_complete = bool(spans) or not options.wants_spans
+                options.left_out(f"{what}")
+        entry.is_complete = bool(spans) or not source.wanted.has_spans
         yield entry
 
 
 def _is_task(record: Record) -> bool:
-    if isinstance(record.fields.get("task"), Mapping):
+    if isinstance(record.get("task"), Mapping):
         return "result" in record.fields
-    return isinstance(record.fields.get("data"), Mapping) and not _TASK_FIELDS.isdisjoint(
-        record.fields
-    )
+    return isinstance(record.get("data"), Mapping) and bool(_TASK_FIELDS & record.fields.keys())
 
 
 def _is_value(value: Any) -> bool:
@@ -103,12 +103,12 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _of_task(source: Source, record: Record) -> Iterator[_Answer]:
-    if isinstance(task := record.fields.get("task"), Mapping):
+    if isinstance(task := record.get("task"), Mapping):
         given: list[Any] = [record.fields]
     else:
         task, given = record.fields, _listed(record.first_of("annotations", "completions"))
-    if not isinstance(task.get("data"), Mapping) or not all(isinstance(a, Mapping) for a in given):
-        raise record.origin.error('a task needs its "data", and "annotations" with their results.')
+    if not isinstance(task.get("data"), Mapping) or not is_list_of(given, Mapping):
+        raise record.error('a task needs its "data", and "annotations" with their results.')
     done = [each for each in given if not (each.get("was_cancelled") or each.get("skipped"))]
     source.options.count(_CANCELLED, len(given) - len(done))
     source.options.count(_UNLABELLED, not given)
@@ -122,7 +122,7 @@ def _of_task(source: Source, record: Record) -> Iterator[_Answer]:
             for each in results
         ]
         if not all(isinstance(value, Mapping) for _, value in values):
-            raise record.origin.error('the "value" of a result must be an object.')
+            raise record.error('the "value" of a result must be an object.')
         targets = [str(each.get("to_name")).lower() for each in results]
         # Cloud storage has a file for each annotation, so there the task's id must join them.
         key = str(task.get("id")) if task is not record.fields else record.origin
@@ -130,20 +130,15 @@ def _of_task(source: Source, record: Record) -> Iterator[_Answer]:
 
 
 def _of_flat_records(source: Source, records: Sequence[Record]) -> Iterator[_Answer]:
-    names = [
-        name
-        for name in dict.fromkeys(n for r in records for n in r.fields)
-        if name not in _BOOKKEEPING
-    ]
-    controls = [
-        name
-        for name in names
-        if any(map(_is_value, (v for r in records for v in _listed(decoded(r.fields.get(name))))))
-    ]
-    if source.options.wants_classes:
-        controls = list(
-            dict.fromkeys([*controls, *_plain_choices(source, records, names, controls)])
-        )
+    names = list(dict.fromkeys(n for r in records for n in r.fields if n not in _BOOKKEEPING))
+
+    def holds_results(name: str) -> bool:
+        return any(_is_value(v) for record in records for v in _listed(decoded(record.get(name))))
+
+    controls = list(filter(holds_results, names))
+    if source.wanted.has_classes:
+        choices = _plain_choices(source, records, names, controls)
+        controls += [name for name in choices if name not in controls]
     for record in records:
         fields = record.fields
         values = [
@@ -165,9 +160,9 @@ def _plain_choices(
     source: Source, records: Sequence[Record], names: Sequence[str], controls: Sequence[str]
 ) -> list[str]:
     """A single choice is exported as a bare string, which looks like the task's own data."""
-    if given := source.field("--column", source.options.column):
+    if given := source.given_labels:
         return [given]
-    filled = {name: [str(v) for r in records if (v := r.fields.get(name))] for name in names}
+    filled = {name: [str(v) for r in records if (v := r.get(name))] for name in names}
     longest = max(names, key=lambda name: sum(map(len, filled[name])), default=None)
     taken = {*controls, first_named(names, TEXT_NAMES) or longest}
     others = [name for name in names if name not in taken]
@@ -193,24 +188,23 @@ def _classes(value: Mapping[str, Any]) -> list[Any]:
 def _choose_controls(source: Source, answers: Sequence[_Answer], wants_classes: bool) -> list[str]:
     """Spans come from all the controls that make them, but classes from one."""
     column = source.options.column
-    controls = list(
-        dict.fromkeys(c for a in answers for c, v in a.values if _fits(v, wants_classes))
-    )
-    if source.options.wants_classes and not wants_classes:
+    values = [each for answer in answers for each in answer.values]
+    controls = list(dict.fromkeys(name for name, value in values if _fits(value, wants_classes)))
+    if source.wanted.has_classes and not wants_classes:
         return controls  # Beside intents, slots may be missing, and --column names the intents.
     if isinstance(column, int) and not any(map(_is_task, source.sample)):
-        column = source.field("--column", column)
+        column = source.given_labels
     chosen = [c for c in controls if column is None or plain_name(c) == plain_name(str(column))]
     if not chosen:
         wanted = "Choices" if wants_classes else "Labels on a Text"
-        found = listing(dict.fromkeys(control for a in answers for control, _ in a.values))
-        raise CtxembError(
-            f"{source.name}: no annotation has {wanted}{f' named {column}' if column else ''}. "
+        found = listing(dict.fromkeys(name for name, _ in values))
+        raise source.error(
+            f"no annotation has {wanted}{f' named {column}' if column else ''}. "
             f"Its results come from {found or 'no control'}. Check --task and --column."
         )
     if wants_classes and len(chosen) > 1:
-        raise CtxembError(
-            f"{source.name}: each of {listing(chosen)} could be the labels. Choose one, as with "
+        raise source.error(
+            f"each of {listing(chosen)} could be the labels. Choose one, as with "
             f"--column {chosen[0]}."
         )
     return chosen
@@ -221,10 +215,10 @@ def _choose_text(source: Source, answers: Sequence[_Answer]) -> str:
     names = list(dict.fromkeys(n for a in answers for n, v in a.data.items() if isinstance(v, str)))
     if (column := source.options.text_column) is not None:
         if isinstance(column, int) and not any(map(_is_task, source.sample)):
-            column = source.field("--text-column", column)
+            column = source.given_texts
         if found := first_named(names, [plain_name(str(column))]):
             return found
-        raise CtxembError(f"{source.name}: --text-column {column} is none of {listing(names)}.")
+        raise source.error(f"--text-column {column} is none of {listing(names)}.")
 
     def quotes(name: str) -> int:
         pairs = ((a.data.get(name), v) for a in answers[:200] for _, v in a.values)
@@ -241,13 +235,11 @@ def _choose_text(source: Source, answers: Sequence[_Answer]) -> str:
     targets = [plain_name(target) for answer in answers for target in answer.targets]
     if found := first_named(quoted, [*targets, *TEXT_NAMES]):
         return found
-    sizes = {
-        name: sum(len(str(a.data.get(name) or "").split()) for a in answers) for name in quoted
-    }
+    sizes = {n: sum(len(str(a.data.get(n) or "").split()) for a in answers) for n in quoted}
     prose = [name for name in quoted if 2 * sizes[name] > max(sizes.values())]
     if len(prose) != 1:
-        raise CtxembError(
-            f"{source.name}: which field of a task is its text ({listing(prose or names)})? "
+        raise source.error(
+            f"which field of a task is its text ({listing(prose or names)})? "
             "Name it with --text-column."
         )
     return prose[0]

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from spacy.language import Language
-
 from ...text.tags import LabelledSpan
 from ..entries import Entry
 from ..origin import Origin
-from ..source import Source
-from ..tagged import NAMELESS, words_entry
+from ..sources.source import Source
+from ..spans.tags import NAMELESS, words_entry
 
 _MARKUP = re.compile(r"(<START(?::[^:>\s]*)?>|<END>)")
 _NAME = re.compile(r"<START:|<START> .* <END>")
@@ -20,7 +18,7 @@ def recognises(source: Source) -> bool:
     return not source.is_named_table and any(map(_NAME.search, source.head))
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each line. A blank line ends a document."""
     lines = source.lines()
     has_documents = "" in "\n".join(lines).strip().split("\n")

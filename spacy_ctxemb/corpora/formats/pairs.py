@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from spacy.language import Language
-
 from ...errors import CtxembError
 from ...io.tables import plain_name
 from ..entries import Entry, whole_number
-from ..records import LABEL_NAMES, PAIR_NAMES, listing
-from ..source import Source
-from .table import Columns, header_test
+from ..sources.field_names import LABEL_NAMES, PAIR_NAMES, listing
+from ..sources.source import Source
+from ..tables.text_columns import TextColumns, header_test
 
 _LABEL_NAMES = (
     ("goldlabel", "entailmentjudgment", "entailmentlabel"),
@@ -21,11 +19,11 @@ _LABEL_NAMES = (
 
 
 def recognises(source: Source) -> bool:
-    """Whether it is anything but a folder, since pairs have no other format."""
-    return source.container != "folder"
+    """Pairs have no other format."""
+    return True
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each row that has a label and two texts."""
     options, has_given_names = source.options, header_test(source)
 
@@ -33,22 +31,22 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
         has_pair = any(map(set(map(plain_name, fields)).issuperset, PAIR_NAMES))
         return has_pair or has_given_names(fields)
 
-    table = Columns(source, is_header)
+    table = TextColumns(source, is_header)
     texts = _text_columns(table)
     labels = table.named_labels(_LABEL_NAMES) or table.other_labels(texts)
     table.describe(texts, labels)
     first, second = (table.columns[index] for index in texts)
     labelled = range(len(first)) if len(labels) > 1 else _labelled_rows(table, labels[0])
-    options.count("pairs without a label, which were left out", len(first) - len(labelled))
+    options.left_out("pairs without a label", len(first) - len(labelled))
     kept = [row for row in labelled if first[row].strip() and second[row].strip()]
-    options.count("pairs with an empty text, which were left out", len(labelled) - len(kept))
+    options.left_out("pairs with an empty text", len(labelled) - len(kept))
     if not kept:
-        raise CtxembError(f"{source.name}: no row has two texts and a label ({source.reading}).")
+        raise source.error(f"no row has two texts and a label ({source.reading}).")
     for row, cats in table.classes(labels, kept):
         yield Entry(table.origins[row], first[row], cats=cats, second_text=second[row])
 
 
-def _text_columns(table: Columns) -> list[int]:
+def _text_columns(table: TextColumns) -> list[int]:
     if given := table.given_texts:
         if len(set(given)) != 2 or len(given) != 2:
             raise CtxembError("For pairs, --text-column names two columns, as in a,b.")
@@ -63,7 +61,7 @@ def _text_columns(table: Columns) -> list[int]:
     return list(map(table.plain.index, usual[0]))
 
 
-def _labelled_rows(table: Columns, label: int) -> Sequence[int]:
+def _labelled_rows(table: TextColumns, label: int) -> Sequence[int]:
     """SNLI marks a pair on which its annotators did not agree with a dash, and the Hub with -1."""
     cells = [cell.strip() for cell in table.columns[label]]
     rows = [row for row, cell in enumerate(cells) if cell not in ("", "-")]

@@ -4,15 +4,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from spacy.language import Language
-
 from ...errors import CtxembError
 from ...io.files import read_all_lines
-from ..categories import cats_of_cells
+from ..classes import cats_of_cells
 from ..entries import Entry
 from ..origin import Origin
-from ..source import Source
-from ..tagged import TaggedWords, sentence_entries
+from ..sources.source import Source
+from ..spans.tags import TaggedWords, sentence_entries
 
 # The names may share a beginning and an ending, as in `train.seq.in` or `seq_in.txt`.
 _NAME = re.compile(r"(.*)seq([._])in((?:\.txt)?(?:\.gz|\.xz|\.bz2|\.zst)?)")
@@ -23,7 +21,7 @@ def recognises(source: Source) -> bool:
     return any(_NAME.fullmatch(file.name) for file in source.files or [source.path])
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each line. Without a file of tags, the slots count as missing annotation."""
     options, unread = source.options, set(source.files)
     if not recognises(source):
@@ -34,14 +32,14 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
             labels = path.with_name(f"{name[1]}label{name[3]}")
             unread -= {path, tags, labels}
             yield from _read_part(source, path, tags, labels)
-    options.count("files beside the parallel ones, which were left out", len(unread))
+    options.left_out("files beside the parallel ones", len(unread))
 
 
 def _read_part(source: Source, path: Path, tag_path: Path, label_path: Path) -> Iterator[Entry]:
     options, texts = source.options, _lines(source, path)
-    has_tags = options.wants_spans and (tag_path.exists() or not options.wants_classes)
+    has_tags = options.wanted.has_spans and (tag_path.exists() or not options.wanted.has_classes)
     tags = _beside(source, tag_path, path, len(texts)) if has_tags else None
-    labels = _beside(source, label_path, path, len(texts)) if options.wants_classes else None
+    labels = _beside(source, label_path, path, len(texts)) if options.wanted.has_classes else None
     sentences, cells = [], []
     for index, words in enumerate(map(str.split, texts)):
         origin = Origin(str(tag_path if tags else path), index + 1)

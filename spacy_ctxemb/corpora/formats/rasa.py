@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from spacy.language import Language
-
 from ...io.tables import has_suffix
 from ..entries import Entry, parse_cats, parse_marks
-from ..inline import parse_links
-from ..jsonl import read_objects
-from ..source import Source
+from ..sources.json_files import read_objects
+from ..sources.records import is_list_of
+from ..sources.source import Source
+from ..spans.inline_markup import parse_links
 from .rasa_yaml import Section, listed_examples, read_sections
 
 _YAML_KEY = re.compile(r"""["']?(nlu|stories|rules|responses)["']?\s*:\s*(#.*)?""")
@@ -33,22 +32,22 @@ def recognises(source: Source) -> bool:
     if not _is_project(source.path) and not all(has_suffix(f, ".json") for f in others):
         return False
     tried = (file for file in files if has_suffix(file, ".yml", ".yaml", ".md", ".json"))
-    found = {file for file in tried if _reader_of(Source(file, source.options))}
+    found = {file for file in tried if _reader_of(source.within(file))}
     return bool(found) and (_is_project(source.path) or found.issuperset(others))
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each example of an intent."""
     if not source.files:
         yield from (_reader_of(source) or _read_yaml)(source)
         return
     files = [f for f in _data_files(source) if has_suffix(f, ".yml", ".yaml", ".md", ".json")]
     unread = len(source.files)
-    for file in (Source(file, source.options) for file in files):
+    for file in map(source.within, files):
         if reader := _reader_of(file):
             unread -= 1
             yield from reader(file)
-    source.options.count("files without Rasa's examples, which were left out", unread)
+    source.options.left_out("files without Rasa's examples", unread)
 
 
 def _is_project(folder: Path) -> bool:
@@ -89,7 +88,7 @@ def _entries(source: Source, sections: Iterable[Section]) -> Iterator[Entry]:
     options = source.options
     for origin, kind, name, examples in sections:
         if kind in _LEFT_OUT:
-            options.count(f"{_LEFT_OUT[kind]}, which were left out", len(examples))
+            options.left_out(f"{_LEFT_OUT[kind]}", len(examples))
         elif not name:
             raise origin.error(f"the {kind} has no name.")
         elif not examples:
@@ -104,9 +103,9 @@ def _entries(source: Source, sections: Iterable[Section]) -> Iterator[Entry]:
 
 
 def _add_names(source: Source, names: list[str], label: str) -> None:
-    use = "which `train` takes as a word list" if source.options.wants_spans else "left out"
+    use = "which `train` takes as a word list" if source.wanted.has_spans else "left out"
     source.options.count(f"names in lookup tables, {use}", len(names))
-    if source.options.wants_spans:
+    if source.wanted.has_spans:
         source.options.word_list.extend((name, label) for name in names if name)
 
 
@@ -115,18 +114,18 @@ def _read_json(source: Source) -> Iterator[Entry]:
 
     def objects(parent: Any, key: str) -> list[Any]:
         found = parent.get(key) or [] if isinstance(parent, Mapping) else None
-        if not isinstance(found, list) or not all(isinstance(each, Mapping) for each in found):
+        if not is_list_of(found, Mapping):
             raise origin_of(parent).error(f'"{key}" must be a list of objects.')
         return found
 
     data = document.get("rasa_nlu_data") if isinstance(document, Mapping) else None
     for key, kind in (("entity_synonyms", "synonyms"), ("regex_features", "regexes")):
-        source.options.count(f"{kind}, which were left out", len(objects(data, key)))
+        source.options.left_out(f"{kind}", len(objects(data, key)))
     for table in objects(data, "lookup_tables"):
         if isinstance(names := table.get("elements"), list) and table.get("name"):
             _add_names(source, [str(name).strip() for name in names], str(table["name"]))
         else:
-            source.options.count("lookup tables in other files, which were left out")
+            source.options.left_out("lookup tables in other files")
     for key in ("common_examples", "intent_examples", "entity_examples"):
         for example in objects(data, key):
             origin = origin_of(example)
@@ -135,7 +134,7 @@ def _read_json(source: Source) -> Iterator[Entry]:
             spans = objects(example, "entities")
             marks = [mark for span in spans for mark in parse_marks(span, origin_of(span))]
             entry = Entry(origin, text, marks, parse_cats(example.get("intent"), origin))
-            entry.is_complete = key != "intent_examples" or not source.options.wants_spans
+            entry.is_complete = key != "intent_examples" or not source.wanted.has_spans
             # An example may teach entities alone.
-            entry.may_be_unlabelled = source.options.wants_classes
+            entry.may_be_unlabelled = source.wanted.has_classes
             yield entry

@@ -11,8 +11,9 @@ import yaml  # type: ignore[import-untyped]
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from ..origin import Origin
-from ..source import Source
+from ..sources.source import Source
 
+Example = tuple[Origin, str]
 _KINDS = ("intent", "synonym", "regex", "lookup")
 _PLAIN_TAG = "tag:yaml.org,2002:"
 _SomeNode = TypeVar("_SomeNode", bound=Node)
@@ -24,7 +25,7 @@ class Section(NamedTuple):
     origin: Origin
     kind: str
     name: str
-    examples: list[tuple[Origin, str]]
+    examples: list[Example]
 
 
 def read_sections(source: Source) -> Iterator[Section]:
@@ -34,23 +35,20 @@ def read_sections(source: Source) -> Iterator[Section]:
             continue
         for key, value in _checked(source, root, MappingNode, "keys such as `nlu:`").value:
             if key.value in ("stories", "rules", "responses"):
-                source.options.count(f"{key.value}, which were left out", len(value.value))
+                source.options.left_out(f"{key.value}", len(value.value))
             elif key.value == "nlu" and not _is_empty(value):
                 items = _checked(source, value, SequenceNode, "a list of `- intent:` items").value
                 yield from (_section(source, item) for item in items if not _is_empty(item))
 
 
-def listed_examples(
-    source: Source, number: int, line: str, bullets: str = "-"
-) -> list[tuple[Origin, str]]:
+def listed_examples(source: Source, number: int, line: str, bullets: str = "-") -> list[Example]:
     """The example in a line, if there is one. Rasa passes over a line without a bullet."""
-    if (line := line.strip()) and line[0] in bullets:
-        return [(source.origin(number), line[1:].strip())]
+    origin, line = source.origin(number), line.strip()
+    if line and line[0] in bullets:
+        return [(origin, line[1:].strip())]
     if line and line[0] != "#":
         advice = "Each example needs a line of its own, which begins with a dash."
-        source.options.report(
-            "lines without a dash, which were left out", source.origin(number), advice
-        )
+        source.options.report("lines without a dash, which were left out", origin, advice)
     return []
 
 
@@ -78,16 +76,13 @@ def _section(source: Source, item: Node) -> Section:
     return Section(origin, kind, name, examples)
 
 
-def _examples(source: Source, node: Node) -> Iterator[tuple[Origin, str]]:
+def _examples(source: Source, node: Node) -> Iterator[Example]:
     """Examples are the lines of one text, or a list whose items have a text and metadata."""
     if isinstance(node, SequenceNode):
         wanted = "an example's `text`"
         for item in node.value:
-            text = (
-                item
-                if isinstance(item, ScalarNode)
-                else _fields(source, item, wanted).get("text", item)
-            )
+            is_plain = isinstance(item, ScalarNode)
+            text = item if is_plain else _fields(source, item, wanted).get("text", item)
             yield _origin(source, item), _checked(source, text, ScalarNode, wanted).value.strip()
         return
     block = _checked(source, node, ScalarNode, "`|` and a list of examples")

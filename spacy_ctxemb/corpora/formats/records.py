@@ -10,33 +10,24 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from spacy.language import Language
-
 from ...errors import CtxembError
 from ...io.tables import plain_name
-from ..categories import cats_of_values
+from ..classes import cats_of_values
 from ..entries import Entry, Mark, is_span, parse_marks, whole_number
-from ..records import (
+from ..sources.field_names import (
     LABEL_NAMES,
     TEXT_NAMES,
     TOKEN_NAMES,
-    Record,
-    decoded,
     first_named,
     is_rival,
     listing,
 )
-from ..source import Source
+from ..sources.records import Record, decoded, is_list_of
+from ..sources.source import Source
 
 _SPAN_FIELDS = (
-    "spans",
-    "entities",
-    "ents",
-    "label",
-    "labels",
-    "annotations",
-    "annotation",
-    "slots",
+    *("spans", "entities", "ents", "label", "labels"),
+    *("annotations", "annotation", "slots"),
 )
 _SURE_CLASS_FIELDS = ("accept", "cats", "labels", "label")
 _CLASS_FIELDS = (*_SURE_CLASS_FIELDS, "categories", "category", "class", "intent")
@@ -46,11 +37,11 @@ _OFFSET_UNITS = {"utf-16": True, "code-points": False}
 
 def recognises(source: Source) -> bool:
     """Whether records hold spans, or a text and its classes. Other records are read as a table."""
-    names, options = source.names, source.options
-    if options.wants_classes:
+    names, options, wanted = source.names, source.options, source.wanted
+    if wanted.has_classes:
         has_text = options.text_column or any(name in names for name in _USUAL_TEXT_FIELDS)
         has_label = options.column or any(name in names for name in _CLASS_FIELDS)
-        if options.wants_spans and span_fields(source):
+        if wanted.has_spans and span_fields(source):
             return True
         return source.container == "records" and bool(has_text and has_label)
     if span_fields(source):
@@ -60,38 +51,40 @@ def recognises(source: Source) -> bool:
     return source.container == "records" and not are_words
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each record."""
     return (entry for _, entry in read_entries(source, source.records()))
 
 
 def read_entries(source: Source, records: Iterable[Record]) -> Iterator[tuple[Record, Entry]]:
     """Each of the records with its entry, for a format to add what is its own."""
-    options = source.options
+    wanted = source.wanted
     if "paragraphs" in source.names:
         advice = f"python -m spacy convert {source.name} ."
         raise CtxembError(f"{source.name} is spaCy 2's training format. First run: {advice}")
-    texts, given = _text_fields(source), source.field("--column", options.column)
+    texts, given = _text_fields(source), source.given_labels
     kept, classes, spans = list(records), [], []
-    if options.wants_classes:
+    if wanted.has_classes:
         classes = [given] if given else _class_fields(source, kept)
-    if options.wants_spans:
-        spans = (
-            [given] if given and not options.wants_classes else _span_candidates(source, classes)
-        )
-    values = [(record.origin, _decoded(source, record.first_of(*classes))) for record in kept]
+    if wanted.has_spans:
+        spans = [given] if given and not wanted.has_classes else _span_candidates(source, classes)
+    values = [(record.origin, record.first_of(*classes)) for record in kept]
+    if source.container != "records":  # In a table, a list or an object is spelled out in a cell.
+        values = [(origin, decoded(value)) for origin, value in values]
     for record, (_, value), cats in zip(kept, values, cats_of_values(values), strict=True):
         entry = Entry(record.origin, _text(record, texts), _marks(source, record, spans), cats)
         if spans:
             entry.words, entry.spaces = _tokens(record, entry.text)
             entry.counts_utf16 = counts_utf16(record, entry)
-        if not options.wants_classes:  # Records with ids come from a tool that exports all.
+        if not wanted.has_classes:  # Records with ids come from a tool that exports all.
             entry.may_be_unlabelled = record.fields.keys() & {"id", "answer", "intent"} == {"id"}
         else:
             entry.may_be_unlabelled = value == []
-            has_list = any(isinstance(decoded(record.fields.get(n)), list | tuple) for n in spans)
-            entry.is_complete = has_list or bool(entry.marks) or not options.wants_spans
-        _count_left_out(source, record, "relations", *() if spans else ("spans", "entities"))
+            has_list = any(isinstance(decoded(record.get(n)), list | tuple) for n in spans)
+            entry.is_complete = has_list or bool(entry.marks) or not wanted.has_spans
+        for name in ("relations",) if spans else ("relations", "spans", "entities"):
+            if isinstance(unused := record.get(name), list):
+                source.options.left_out(name, len(unused))
         yield record, entry
     used = [listing(n for n in names if n in source.names) for names in (texts, classes + spans)]
     source.reading = f"texts from {used[0]}, labels from {used[1] or 'no field'}"
@@ -118,18 +111,18 @@ def span_fields(source: Source) -> list[str]:
 
 def _class_fields(source: Source, records: Sequence[Record]) -> list[str]:
     """The fields that hold the classes. Two of them in one record are two readings."""
-    if source.options.annotation == "intents" and "intent" in source.names:
+    if source.wanted.has_slots and "intent" in source.names:
         return ["intent"]
     used, spans = [], span_fields(source)
     for record in records:
-        filled = [n for n in _CLASS_FIELDS if record.fields.get(n) is not None and n not in spans]
+        filled = [n for n in _CLASS_FIELDS if record.get(n) is not None and n not in spans]
         used += filled[:1]
         if filled and filled[0] not in _SURE_CLASS_FIELDS:
-            rivals = [name for name in LABEL_NAMES if record.fields.get(name) not in (None, "", [])]
+            rivals = [name for name in LABEL_NAMES if record.get(name) not in (None, "", [])]
             if len(rivals := [name for name in rivals if name not in spans]) > 1:
                 raise _two_fields(record, *rivals[:2])
     fields = [name for name in _CLASS_FIELDS if name in used]
-    cells = {name: [str(r.fields.get(name) or "") for r in records] for name in source.names}
+    cells = {name: [str(r.get(name) or "") for r in records] for name in source.names}
     for name, other in product(fields[:1], cells):
         if name in cells and is_rival(name, cells[name], plain_name(other), cells[other]):
             raise _two_fields(records[0], name, other)
@@ -137,16 +130,16 @@ def _class_fields(source: Source, records: Sequence[Record]) -> list[str]:
 
 
 def _two_fields(record: Record, first: str, second: str) -> CtxembError:
-    return record.origin.error(
+    return record.error(
         f"the labels could be under {first} or under {second}. Choose one, as with "
         f"--column {second}."
     )
 
 
 def _text_fields(source: Source) -> list[str]:
-    if given := source.field("--text-column", source.options.text_column):
+    if given := source.given_texts:
         return [given]
-    other = first_named(source.names, TEXT_NAMES)
+    other = source.named(TEXT_NAMES)
     return list(dict.fromkeys([*_USUAL_TEXT_FIELDS, other or "text"]))
 
 
@@ -154,16 +147,11 @@ def _text(record: Record, fields: list[str]) -> str:
     if not isinstance(text := record.first_of(*fields), str):
         if text is None and any(name in record.fields for name in fields):
             return ""
-        raise record.origin.error(
+        raise record.error(
             f'the record has no string under "{fields[0]}". Its fields are '
             f"{listing(record.names)}. Name that of the text with --text-column."
         )
     return text
-
-
-def _decoded(source: Source, value: Any) -> Any:
-    """In a table, a list or an object is spelled out in a cell."""
-    return value if source.container == "records" else decoded(value)
 
 
 def _spans_in(value: Any) -> list[Any]:
@@ -180,12 +168,12 @@ def _marks(source: Source, record: Record, fields: Iterable[str]) -> list[Mark]:
     given = {name: decoded(record.fields[name]) for name in fields if name in record.fields}
     for name, value in given.items():
         if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-            raise record.origin.error(f"the list under {name!r} is broken: {value[:60]!r}.")
+            raise record.error(f"the list under {name!r} is broken: {value[:60]!r}.")
     lists = {name: _spans_in(value) for name, value in given.items()}
     filled = {name: found for name, found in lists.items() if found and is_span(found[0])}
     # `Doc.to_json` has the entities, and beside them groups of spans.
     if "ents" in filled and isinstance(given.get("spans"), Mapping):
-        filled.pop("ents" if source.options.annotation == "nested spans" else "spans", None)
+        filled.pop("ents" if source.wanted.may_overlap else "spans", None)
         filled = filled or {"ents": lists["ents"]}
     if len(filled) > 1:
         marks = [{m[:3] for s in v for m in parse_marks(s, record.origin)} for v in filled.values()]
@@ -201,8 +189,8 @@ def _marks(source: Source, record: Record, fields: Iterable[str]) -> list[Mark]:
 
 def _tokens(record: Record, text: str) -> tuple[list[str] | None, list[bool] | None]:
     """The tokens that the annotator saw, as Prodigy and `Doc.to_json` keep them."""
-    tokens = record.fields.get("tokens")
-    if not (isinstance(tokens, list) and all(isinstance(token, Mapping) for token in tokens)):
+    tokens = record.get("tokens")
+    if not is_list_of(tokens, Mapping):
         return None, None
     words = []
     for token in tokens:
@@ -217,7 +205,7 @@ def _tokens(record: Record, text: str) -> tuple[list[str] | None, list[bool] | N
 
 def counts_utf16(record: Record, entry: Entry) -> bool | None:
     """What the record says of its offsets, or what its tokens show if the spans begin with them."""
-    if (declared := str(record.fields.get("offsets")).lower()) in _OFFSET_UNITS:
+    if (declared := str(record.get("offsets")).lower()) in _OFFSET_UNITS:
         return _OFFSET_UNITS[declared]
     if entry.text.isascii() or not entry.words or any(mark.quote for mark in entry.marks):
         return None
@@ -227,9 +215,3 @@ def counts_utf16(record: Record, entry: Entry) -> bool | None:
     before = entry.text[: entry.text.rfind(entry.words[-1])]
     in_units = len(before) + sum(char > "\uffff" for char in before)
     return None if starts[-1] not in (len(before), in_units) else bool(starts[-1] != len(before))
-
-
-def _count_left_out(source: Source, record: Record, *fields: str) -> None:
-    for name in fields:
-        if isinstance(value := record.fields.get(name), list):
-            source.options.count(f"{name}, which were left out", len(value))

@@ -2,20 +2,18 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
-from spacy.language import Language
 from spacy.tokens import Doc, Span
 
 from ...errors import CtxembError
-from ...io.tables import Fields, Row
+from ...io.tables import Fields, Row, blocks, is_hashed
 from ...text.frames import PREDICATE, SRL_KEY
 from ...text.tags import LabelledSpan, brackets_as_tags, is_bracket, spans_from_tags, split_tag
 from ..entries import Located
-from ..records import find_column
-from ..source import Source
-from ..syntax import FILLERS, MISC, TOKEN_NUMBER, annotate_syntax, conllu_words
-from ..tagged import sentence_doc
+from ..sources.field_names import find_column
+from ..sources.source import Source
+from ..spans.tags import sentence_doc
+from ..tables.conllu_columns import FILLERS, MISC, TOKEN_NUMBER, annotate_syntax, conllu_words
 from . import conll2012
 
 _ROLE = re.compile(r"A(RG)?[\dM]")
@@ -26,13 +24,12 @@ def recognises(source: Source) -> bool:
     return source.container in ("text", "workbook")
 
 
-def read(source: Source, nlp: Language) -> Iterator[Located]:
+def read(source: Source) -> Iterator[Located]:
     """A Doc for each sentence. Roles are head words, brackets or IOB tags."""
     has_frames = False
-    for is_filled, group in groupby(source.token_table(), lambda row: bool(row.fields)):
-        block = list(group)
-        if is_filled and (rows := [row for row in block if not _is_comment(row, block[-1])]):
-            doc = _make_doc(source, nlp, rows)
+    for block in blocks(source.token_table()):
+        if rows := [row for row in block if not _is_comment(row, block[-1])]:
+            doc = _make_doc(source, rows)
             has_frames |= bool(doc.spans[SRL_KEY])
             yield doc, source.origin(rows[0].line)
     if not has_frames:
@@ -44,15 +41,15 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
 
 def _is_comment(row: Row, last: Row) -> bool:
     """The word # has the columns of its sentence's last row, some of them empty or tags."""
-    if not row.fields[0].startswith("#"):
+    if not is_hashed(row.fields):
         return False
     has_tags = any(f in FILLERS or split_tag(f) or is_bracket(f) for f in row.fields[1:])
     is_numbered = len(last.fields) > MISC or TOKEN_NUMBER.fullmatch(last.fields[0])
     return not (has_tags and len(row.fields) == len(last.fields) and not is_numbered)
 
 
-def _make_doc(source: Source, nlp: Language, sentence: Sequence[Row]) -> Doc:
-    rows: list[Fields] = [tuple(row.fields) for row in sentence]
+def _make_doc(source: Source, sentence: Sequence[Row]) -> Doc:
+    rows: list[Fields] = [row.fields for row in sentence]
     is_numbered = all(TOKEN_NUMBER.fullmatch(row[0]) for row in rows)
     is_numbered = is_numbered and rows[0][0].split("-")[0] in ("0", "1")
     is_conllu = is_numbered and all(len(row) > MISC for row in rows)
@@ -62,17 +59,16 @@ def _make_doc(source: Source, nlp: Language, sentence: Sequence[Row]) -> Doc:
     if token is None:
         token = conll2012.WORD if conll2012.has_layout(rows) else int(is_numbered)
     for line, fields in filled:
+        origin = source.origin(line)
         if len(fields) < 2:
-            raise source.origin(line).error("only one column.")
+            raise origin.error("only one column.")
         if len(fields) < width:
-            raise source.origin(line).error(
-                f"{len(fields)} columns, where its sentence has {width}."
-            )
+            raise origin.error(f"{len(fields)} columns, where its sentence has {width}.")
         if not fields[token]:
-            raise source.origin(line).error("the token is empty.")
+            raise origin.error("the token is empty.")
     source.reading = f"tokens from column {token + 1}"
     rows, spaces = conllu_words(rows, source.options) if is_conllu else (rows, [True] * len(rows))
-    doc = sentence_doc(nlp.vocab, [row[token] for row in rows], spaces, [len(rows)])
+    doc = sentence_doc(source.nlp.vocab, [row[token] for row in rows], spaces, [len(rows)])
     if is_conllu:
         annotate_syntax(doc, [rows])
     columns = list(zip(*rows, strict=True))[MISC - 1 if is_conllu else token + 1 :]

@@ -7,14 +7,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from spacy.language import Language
-
 from ..entries import Entry, parse_cats
-from ..inline import joined
-from ..jsonl import read_objects
-from ..origin import Origin
-from ..source import Source
-from ..tokens import check_label
+from ..origin import Origin, check_label
+from ..sources.json_files import read_objects
+from ..sources.source import Source
+from ..spans.inline_markup import joined
 
 _SIGNS = re.compile(
     r':\s*\[\s*\{\s*"data"\s*:\s*\[\s*\{\s*"(text|entity|slot_name)"'
@@ -27,14 +24,14 @@ def recognises(source: Source) -> bool:
     return _SIGNS.search(source.json_opening) is not None
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each utterance. A slot is called by its own name, or else by its entity."""
     document, origin_of = read_objects(source.path, source.options.encoding)
     if not isinstance(document, Mapping):
         raise origin_of(document).error("Snips' format is an object with a key for each intent.")
     is_dataset = isinstance(document.get("intents"), Mapping)
     if is_dataset and isinstance(entities := document.get("entities"), Mapping):
-        source.options.count("lists of an entity's values, which were left out", len(entities))
+        source.options.left_out("lists of an entity's values", len(entities))
     intents = document["intents"] if is_dataset else document
     for name, value in intents.items():
         utterances = value.get("utterances") if isinstance(value, Mapping) else value

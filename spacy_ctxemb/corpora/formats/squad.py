@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from spacy.language import Language
 from spacy.tokens import Doc, SpanGroup
 
 from ...errors import CtxembError
@@ -13,10 +12,10 @@ from ...text.answers import ANSWER_KEY, ANSWER_LABEL, EXACT_TEXTS
 from ...text.pairs import join_pair, texts_of
 from ..entries import Located, whole_number
 from ..options import ReadOptions
-from ..origin import Origin
-from ..records import FLAGS, Record, decoded, listing
-from ..source import Source
-from ..tokens import tokenize
+from ..origin import Origin, tokenize
+from ..sources.field_names import FLAGS, listing
+from ..sources.records import Record, decoded, is_list_of
+from ..sources.source import Source
 
 _ANSWER_FIELDS = ("answers", "answer", "answertext", "label")
 # The fields that say whether a question has no answer, and the value that says so.
@@ -30,18 +29,18 @@ _UNLABELLED = "questions without any answer, which were left out"
 
 
 def recognises(source: Source) -> bool:
-    """Whether it is anything but a folder, since questions have no other format."""
-    return source.container != "folder"
+    """Questions have no other format."""
+    return True
 
 
-def read(source: Source, nlp: Language) -> Iterator[Located]:
+def read(source: Source) -> Iterator[Located]:
     """A pair of question and context for each question, with `doc.spans["answer"]`."""
-    options, field = source.options, source.field("--column", source.options.column)
+    options, field = source.options, source.given_labels
     if source.options.text_column is not None:
         raise CtxembError(
             '--text-column is not for questions. Name the texts "question" and "context".'
         )
-    context, spelled = nlp.make_doc(""), ""
+    context, spelled = source.nlp.make_doc(""), ""
     for record in (each for outer in source.records() for each in _questions_in(outer)):
         origin, (question, text) = record.origin, _texts(record)
         name = record.first_of("id", "qid")
@@ -52,8 +51,8 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
         if (answers := _answers(record, field, text, options, place)) is None:
             continue
         if text != spelled:  # The questions on one context follow one another.
-            context, spelled = tokenize(nlp, text, origin.path, origin.line, origin.unit), text
-        asked = tokenize(nlp, question.strip(), origin.path, origin.line, origin.unit)
+            context, spelled = tokenize(source.nlp, text, origin), text
+        asked = tokenize(source.nlp, question.strip(), origin)
         yield _with_answers(join_pair(asked, context), answers), origin
     if not (spelled or options.summary.faults or source.has_header):
         raise CtxembError(
@@ -67,9 +66,8 @@ def _questions_in(record: Record) -> Iterator[Record]:
     if inner is None:
         yield record
         return
-    items = record.fields[inner]
-    if not isinstance(items, list) or not all(isinstance(item, Mapping) for item in items):
-        raise record.origin.error(f'"{inner}" must be a list of objects.')
+    if not is_list_of(items := record.fields[inner], Mapping):
+        raise record.error(f'"{inner}" must be a list of objects.')
     shared = {"context": record.fields["context"]} if "context" in record.fields else {}
     for item in items:
         yield from _questions_in(Record(record.origin, shared | item))
@@ -79,7 +77,7 @@ def _texts(record: Record) -> tuple[str, str]:
     question, context = record.first_of("question", "first"), record.first_of("context", "second")
     has_fields = {"question", "context"} <= record.fields.keys() or None not in (question, context)
     if not has_fields or not all(isinstance(each, str | None) for each in (question, context)):
-        raise record.origin.error(
+        raise record.error(
             f'a question needs the strings "question" and "context". Its fields are '
             f"{listing(record.names)}."
         )

@@ -10,13 +10,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from spacy.language import Language
-
-from ...errors import CtxembError
 from ...io.tables import Row, plain_name
+from ..annotations import CHUNKS
 from ..entries import Entry, Mark
-from ..records import listing
-from ..source import Source
+from ..sources.field_names import listing
+from ..sources.source import Source
 
 _TOKEN = re.compile(r"(\d+)-\d+(\.\d+)?\t(\d{1,9})-(\d{1,9})\t[^\t]")
 _STACKED = re.compile(r"(?:\\.|[^|\\])+")
@@ -39,21 +37,21 @@ class _Feature(NamedTuple):
 
 def recognises(source: Source) -> bool:
     """Whether the first line names the format."""
-    first = next((line for line in source.head if line.strip()), "")
+    first = next(iter(source.filled_head), "")
     return first.lstrip('"').startswith("#FORMAT=WebAnno TSV 3")
 
 
-def read(source: Source, nlp: Language) -> Iterator[Entry]:
+def read(source: Source) -> Iterator[Entry]:
     """An entry for each sentence, with the tool's tokens."""
     # INCEpTION exports each document as it was imported, beside the annotators' versions.
     if source.is_one_of_many and source.path.stem == "INITIAL_CAS":
-        source.options.count("files named INITIAL_CAS, which were left out")
+        source.options.left_out("files named INITIAL_CAS")
         return
     lines, rows = source.lines(), []
     features = _features(lines)
     for number, line in enumerate(lines, start=1):
         if _TOKEN.match(line):
-            rows.append(Row(number, [*line.rstrip().split("\t"), *["_"] * len(features)]))
+            rows.append(Row(number, (*line.rstrip().split("\t"), *["_"] * len(features))))
         elif line.strip() and line[0] != "#":
             raise source.origin(number).error("a row begins like `1-1<tab>0-4<tab>Mira`.")
     used = [f for f in features if any(row.fields[f.column] not in ("_", "") for row in rows)]
@@ -62,9 +60,7 @@ def read(source: Source, nlp: Language) -> Iterator[Entry]:
     source.reading = f"labels from {listing(map(str, chosen)) or 'no layer'}"
     for feature in {f.layer: f for f in used if f.layer not in {c.layer for c in chosen}}.values():
         count = sum(len(_cell(row, feature.column)) for row in rows)
-        source.options.count(
-            f"annotations of the layer {feature.layer}, which were left out", count
-        )
+        source.options.left_out(f"annotations of the layer {feature.layer}", count)
     sentences = [list(group) for _, group in groupby(rows, _sentence_number)]
     # A numbered span that several sentences share cannot be learned from one of them.
     owners: dict[tuple[int, str], set[str]] = {}
@@ -111,19 +107,18 @@ def _choose(
         # An export declares only the layers that its document uses.
         if not found and not source.is_one_of_many:
             names = listing(str(feature) for feature in features)
-            raise CtxembError(f"{source.name}: --column {column} is none of its features: {names}.")
-    elif options.annotation == "tags":
+            raise source.error(f"--column {column} is none of its features: {names}.")
+    elif options.wanted.is_token_tags:
         found = [f for f in valued if f.layer == "POS" and f.name == "PosValue"]
         found = found or [f for f in valued if f.layer == "POS"]
     else:
         found = [f for f in used if f.is_span and f.layer not in _GRAMMAR]
-        found = [
-            f for f in found if f.layer == ("Chunk" if options.task == "chunk" else "NamedEntity")
-        ] or found
+        usual = "Chunk" if source.wanted is CHUNKS else "NamedEntity"
+        found = [f for f in found if f.layer == usual] or found
     named = [feature for feature in found if feature in valued and feature.name != "identifier"]
     if len(named) > 1:
-        raise CtxembError(
-            f"{source.name}: any of {listing(map(str, named))} could hold the labels. Choose one, "
+        raise source.error(
+            f"any of {listing(map(str, named))} could hold the labels. Choose one, "
             f"as with --column {named[0]}."
         )
     bare = {f.layer: f for f in found if f.layer not in {other.layer for other in valued}}
@@ -156,7 +151,8 @@ def _entry(
     for row in rows:
         first, last = map(int, row.fields[1].split("-"))
         if "." not in row.fields[0]:
-            text += " " * (token_end is not None and first > token_end)
+            if token_end is not None and first > token_end:
+                text += " "
             words.append(_unescape(row.fields[2]))
             start, end, token_start, token_end = len(text), len(text) + len(words[-1]), first, last
             text += words[-1]

@@ -3,41 +3,38 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from spacy.language import Language
-
-from ...errors import CtxembError
 from ..entries import Located
-from ..source import Source
-from ..tagged import TaggedWords, sentence_docs
+from ..sources.source import Source
+from ..spans.tags import TaggedWords, sentence_docs
 
 _MARKS = "/|_"
 
 
 def recognises(source: Source) -> bool:
     """Whether nearly every word of the first lines has a tag attached."""
-    lines = [line.split() for line in source.head if line.strip()]
+    lines = [line.split() for line in source.filled_head]
     mark = _find_mark(lines)
     # One `word|TAG` in each line is a column file.
     return mark is not None and (mark != "|" or any(len(line) > 1 for line in lines))
 
 
-def read(source: Source, nlp: Language) -> Iterator[Located]:
+def read(source: Source) -> Iterator[Located]:
     """A Doc for each line. If every line has one word, blank lines part the sentences."""
     options = source.options
     lines = [(number, line.split()) for number, line in enumerate(source.lines(), start=1)]
     if (mark := _find_mark([items for _, items in lines[:1000] if items])) is None:
-        raise CtxembError(f"{source.name}: each word needs its tag attached, as in Mira/NNP.")
+        raise source.error("each word needs its tag attached, as in Mira/NNP.")
     is_vertical = all(len(items) < 2 for _, items in lines)
     groups = groupby(lines, lambda line: bool(line[1]) if is_vertical else line[0])
-    blocks = [[(n, item) for n, items in group for item in items] for _, group in groups]
-    items = [item for block in blocks for _, item in block]
+    runs = [[(n, item) for n, items in group for item in items] for _, group in groups]
+    items = [item for block in runs for _, item in block]
     # spaCy's own samples have `word|POS|entity`.
     fields = 3 if all(item.count(mark) > 1 for item in items) and mark != "_" else 2
-    column = options.column or (2 if options.annotation == "tags" else fields)
+    column = options.column or (2 if options.wanted.is_token_tags else fields)
     if not isinstance(column, int) or not 2 <= column <= fields:
-        raise CtxembError(f"{source.name}: --column {column} is none of a word's {fields} parts.")
+        raise source.error(f"--column {column} is none of a word's {fields} parts.")
     sentences = []
-    for block in filter(None, blocks):
+    for block in filter(None, runs):
         parts = [item.rsplit(mark, fields - 1) for _, item in block]
         for (number, item), found in zip(block, parts, strict=True):
             if len(found) < fields or not all(found):
@@ -46,7 +43,7 @@ def read(source: Source, nlp: Language) -> Iterator[Located]:
         tags = [found[column - 1] for found in parts]
         sentences.append(TaggedWords(source.origin(block[0][0]), words, tags))
     source.reading = f"words and tags joined by {mark}, with the tag in part {column}"
-    yield from sentence_docs(source, sentences, nlp.vocab)
+    yield from sentence_docs(source, sentences)
 
 
 def _find_mark(lines: Sequence[Sequence[str]]) -> str | None:

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from spacy.tokens import Doc
 
-from ..text.clusters import set_clusters
-from .options import ReadOptions
-from .origin import Origin
+from ...text.clusters import set_clusters
+from ..options import ReadOptions
+from ..origin import Origin
 
 # A mention's first token, and the token after its last.
 Tokens = tuple[int, int]

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterator
 
-from spacy.language import Language
 from spacy.tokens import Doc, DocBin
 from spacy.vocab import Vocab
 
@@ -11,10 +10,11 @@ from ...errors import CtxembError
 from ...io.doc_bins import docs_of
 from ...io.files import local_file
 from ...text.pairs import is_pair
+from ..annotations import CLUSTERS
+from ..compact_docs import copies_in, cut_doc
 from ..entries import Located
 from ..origin import Origin
-from ..snapshots import copies_in, cut_doc
-from ..source import Memory, Source
+from ..sources.source import Memory, Source
 
 
 def recognises(source: Source) -> bool:
@@ -22,18 +22,18 @@ def recognises(source: Source) -> bool:
     return source.container == "docs"
 
 
-def read(source: Source, nlp: Language) -> Iterator[Located]:
+def read(source: Source) -> Iterator[Located]:
     """Copies of the Docs, with the pipeline's vocabulary."""
-    for number, doc in enumerate(_docs(source, nlp.vocab), start=1):
+    for number, doc in enumerate(_docs(source, source.nlp.vocab), start=1):
         origin = Origin(source.name, number, "record")
-        if source.options.wanted.texts == 2 and len(doc) and not is_pair(doc):
+        if source.wanted.texts == 2 and len(doc) and not is_pair(doc):
             raise origin.error("the Doc is no pair. Make it with spacy_ctxemb.pair.")
         has_only_slots = not doc.cats and doc.has_annotation("ENT_IOB")
-        is_intent = source.options.annotation == "intents" and not has_only_slots
+        is_intent = source.wanted.has_slots and not has_only_slots
         if is_intent and len(doc) and [value for value in doc.cats.values() if value] != [1]:
             raise origin.error("the Doc needs one intent, with the value 1 in doc.cats.")
         # A document without any mention is still one document.
-        is_cut = source.options.split_documents and source.options.annotation != "clusters"
+        is_cut = source.options.split_documents and source.wanted is not CLUSTERS
         for part in _sentences_of(doc) if is_cut else [doc]:
             yield part, origin
 

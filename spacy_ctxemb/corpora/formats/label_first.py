@@ -1,19 +1,17 @@
-"""A text in each line, with its label first or last, after a space or a mark such as `;`.
+"""A text in each line, with its label before a space or a mark such as `;`.
 
 Nothing in such a file says which word is the label, so each reading is tried on all of its lines.
+`label_last.py` shares this code.
 """
 
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from spacy.language import Language
-
-from ...errors import CtxembError
 from ...io.tables import QUOTED
-from ..categories import cats_of_cells, check_first_row
+from ..classes import cats_of_cells, check_first_row
 from ..entries import Entry
-from ..source import Source
+from ..sources.source import Source
 
 _MARKS = ";,|@"
 # A label has up to three words, and does not end as a sentence does.
@@ -36,47 +34,19 @@ class _Reading(NamedTuple):
             line = line.removesuffix(mark)  # Some writers end every cell with the mark.
         parts = line.rsplit(mark, 1)[::-1] if self.is_last else line.split(mark, 1)
         label, text = [*parts, ""][:2]
-        if mark:  # A bar may be written as |||.
-            text = (text.rstrip("|") if self.is_last else text.lstrip("|")) if mark == "|" else text
+        if mark == "|":  # A bar may be written as |||.
+            text = text.rstrip("|") if self.is_last else text.lstrip("|")
+        if mark:
             label, text = map(_unquoted, (label.strip(), text.strip()))
         return label, text
 
 
-def recognises_last(source: Source) -> bool:
-    """Whether the lines end with their labels. If they may also begin with them, this says so."""
-    if source.container != "text":
-        return False
-    lines = [line for line in source.lines() if line.strip()]
-    fitting = [found for is_last in (False, True) if (found := _find_reading(lines, is_last))]
-    # A mark that no space follows is not prose, so it settles the matter.
-    fitting = [reading for reading in fitting if _is_glued(lines, reading)] or fitting
-    if len(fitting) < 2:
-        return any(reading.is_last for reading in fitting)
-    first, last = ({reading.split(line)[0] for line in lines} for reading in fitting)
-    if len(last) > 3 * len(first):
-        return False
-    raise CtxembError(
-        f"{source.name}: the labels could begin the lines ({_some(first)}) or end them "
-        f"({_some(last)}). Pass --format label-first or --format label-last."
-    )
-
-
-def recognises_first(source: Source) -> bool:
+def recognises(source: Source) -> bool:
     """Any text file may be one, so this format is tried last."""
     return source.container == "text"
 
 
-def read_first(source: Source, nlp: Language) -> Iterator[Entry]:
-    """An entry for each line, whose label comes first."""
-    return _read(source, is_last=False)
-
-
-def read_last(source: Source, nlp: Language) -> Iterator[Entry]:
-    """An entry for each line, whose label comes last."""
-    return _read(source, is_last=True)
-
-
-def _find_reading(lines: Sequence[str], is_last: bool) -> _Reading | None:
+def find_reading(lines: Sequence[str], is_last: bool) -> _Reading | None:
     """Of the readings that give nearly every line a short label, the one with the fewest labels."""
     found = {}
     for mark in f"{_MARKS} ":
@@ -85,16 +55,16 @@ def _find_reading(lines: Sequence[str], is_last: bool) -> _Reading | None:
         reading = _Reading(is_last, mark)
         labels = [label for label, text in map(reading.split, lines) if text]
         distinct = set(labels) - {""}
-        recur = 2 * len(distinct) <= len(labels) and len(distinct) > is_last
-        are_few = len(lines) < _FEW_LINES and _is_glued(lines, reading)
+        recur = 2 * len(distinct) <= len(labels) and len(distinct) >= (2 if is_last else 1)
+        are_few = len(lines) < _FEW_LINES and is_glued(lines, reading)
         # One slip, such as "sad.", must not turn the file over to another reading.
         are_short = sum(bool(_LABEL.fullmatch(label)) for label in labels) >= 0.8 * len(labels)
         if labels and are_short and (recur or are_few):
-            found[reading] = len(distinct), not _is_glued(lines, reading)
+            found[reading] = len(distinct), not is_glued(lines, reading)
     return min(found, key=found.__getitem__, default=None)
 
 
-def _is_glued(lines: Sequence[str], reading: _Reading) -> bool:
+def is_glued(lines: Sequence[str], reading: _Reading) -> bool:
     """Whether one word is joined to each text by the mark alone, as in `so low;sad`."""
     mark = re.escape(reading.mark)
     pattern = rf"{mark}[^\s{mark}]+{mark}?$" if reading.is_last else rf"^[^\s{mark}]+{mark}\S"
@@ -102,9 +72,10 @@ def _is_glued(lines: Sequence[str], reading: _Reading) -> bool:
     return reading.mark != " " and found >= 0.9 * len(lines)
 
 
-def _read(source: Source, is_last: bool) -> Iterator[Entry]:
-    lines = [(source.origin(n), line) for n, line in enumerate(source.lines(), 1) if line.strip()]
-    reading = _find_reading([line for _, line in lines], is_last) or _Reading(is_last, " ")
+def read(source: Source, is_last: bool = False) -> Iterator[Entry]:
+    """An entry for each line."""
+    lines = list(source.filled_lines())
+    reading = find_reading([line for _, line in lines], is_last) or _Reading(is_last, " ")
     where = "after the last" if is_last else "before the first"
     source.reading = f"the label {where} {'space' if reading.mark == ' ' else reading.mark}"
     # A label such as `HUM:ind` has parts, of which `--column` takes one.
@@ -121,8 +92,8 @@ def _read(source: Source, is_last: bool) -> Iterator[Entry]:
         labels.append((origin, label.split(":")[part - 1] if isinstance(part, int) else label))
     distinct = {label for _, label in labels}
     if len(lines) >= _FEW_LINES and len(distinct) > len(lines) / 2 and not source.options.format:
-        raise CtxembError(
-            f"{source.name}: most lines begin with a word of their own, so that is no label. Each "
+        raise source.error(
+            "most lines begin with a word of their own, so that is no label. Each "
             "line must be `label text`, or the file a table whose header names text and label. "
             "If they are labels after all, pass --format label-first."
         )
@@ -137,7 +108,3 @@ def _read(source: Source, is_last: bool) -> Iterator[Entry]:
 
 def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if QUOTED.fullmatch(cell) else cell
-
-
-def _some(labels: set[str]) -> str:
-    return ", ".join(f"{label:.30}" for label in sorted(labels)[:4])

@@ -2,7 +2,7 @@
 
 `spacy train` reads the training data to initialise each component, and then holds all of it as
 Examples. An Example of one sentence takes about 12 KB, however short it is. So the file is parsed
-once into a snapshot, and in a large corpus an Example makes its Docs when it is first used.
+once into arrays, and in a large corpus an Example makes its Docs when it is first used.
 """
 
 from bisect import bisect_right
@@ -22,7 +22,7 @@ _ATTRIBUTES = [attrs.IDS[name] for name in _NAMES.split()]
 _BLOCK_DOCS = 256
 
 
-class Snapshot:
+class CompactDocs:
     """What a `.spacy` file would keep of some Docs, and their user data.
 
     It is many times faster than a `DocBin`, because it leaves the strings in the vocabulary.
@@ -40,7 +40,7 @@ class Snapshot:
 
 
 def copies_in(vocab: Vocab, docs: Iterable[Doc]) -> Iterator[Doc]:
-    """A copy of each Doc in another vocabulary, with what a `Snapshot` keeps of it."""
+    """A copy of each Doc in another vocabulary, with what `CompactDocs` keep of it."""
     for batch in minibatch(docs, _BLOCK_DOCS):  # type: ignore[no-untyped-call]
         block = _Block(batch)
         spans = [span for doc in batch for group in doc.spans.values() for span in group]

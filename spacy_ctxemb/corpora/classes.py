@@ -2,21 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from spacy.language import Language
+from spacy.pipeline import TextCategorizer
+from spacy.tokens import Doc
 
 from ..errors import CtxembError
 from ..text.pairs import join_pair
-from .agreement import merge_entries
 from .entries import Entry, Located, parse_cats
 from .options import ReadOptions
-from .origin import Origin
-from .records import decoded, listing
-from .tokens import tokenize
+from .origin import Origin, tokenize
+from .sources.field_names import listing
+from .sources.records import decoded
+from .spans.votes import merge_entries
 
 MAX_LABELS = 10_000
+# Up to this many labels, a value for each takes less memory than a short Doc does.
+MOST_LISTED_LABELS = 100
 _SEPARATORS = "|;,#"
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 _WHOLE = re.compile(r"[-+]?\d+([.,]0*)?")
@@ -28,12 +32,11 @@ def category_docs(
 ) -> Iterator[Located]:
     """A Doc for each text or pair."""
     for entry, cats in with_all_classes(merge_entries(entries, options), options):
-        origin = entry.origin
         doc = entry.make_doc(nlp)
         if (second := entry.second_text) is not None:
-            doc = join_pair(doc, tokenize(nlp, second, origin.path, origin.line, origin.unit))
+            doc = join_pair(doc, tokenize(nlp, second, entry.origin))
         doc.cats = cats
-        yield doc, origin
+        yield doc, entry.origin
 
 
 def with_all_classes(
@@ -41,17 +44,17 @@ def with_all_classes(
 ) -> Iterator[tuple[Entry, dict[str, float]]]:
     """Each entry that can be learned from, with a value for every label of all the data."""
     absent = dict.fromkeys(sorted({label for entry in entries for label in entry.cats}), 0.0)
-    _check_labels(entries[0].origin.path, entries, list(absent), options)
+    _check_labels(entries, list(absent), options)
     is_multilabel = options.multilabel
     if is_multilabel is None:
         is_multilabel = any(sum(entry.cats.values()) > 1.5 for entry in entries)
-    is_intent = options.annotation == "intents"
+    is_intent = options.wanted.has_slots
     advice = "Each text needs one intent." if is_intent else _MAY_HAVE_NONE
     for entry in entries:
         origin, count = entry.origin, sum(entry.cats.values())
         is_unlabelled = not (count if is_intent else entry.cats)
         if not entry.text.strip():
-            options.count("rows without text, which were left out")
+            options.left_out("rows without text")
         elif is_unlabelled and not is_multilabel and absent and entry.may_be_unlabelled:
             options.report("texts without a label, which were left out", origin, advice)
         elif is_unlabelled and not (is_multilabel and absent):
@@ -62,10 +65,8 @@ def with_all_classes(
             yield entry, (absent if entry.is_complete or is_intent else {}) | entry.cats
 
 
-def _check_labels(
-    path: str, entries: Sequence[Entry], labels: Sequence[str], options: ReadOptions
-) -> None:
-    advice = "Is the right column read? Choose it with --column."
+def _check_labels(entries: Sequence[Entry], labels: Sequence[str], options: ReadOptions) -> None:
+    path, advice = entries[0].origin.path, "Is the right column read? Choose it with --column."
     if len(labels) > MAX_LABELS:
         raise CtxembError(
             f"{path} has {len(labels):,} labels, and {MAX_LABELS:,} are the most. {advice}"
@@ -172,3 +173,20 @@ def check_first_row(labels: Sequence[str], origin: Origin, options: ReadOptions)
 
 def _shape(label: str) -> tuple[bool, ...]:
     return label == label.lower(), label == label.upper(), " " in label, is_number(label)
+
+
+def has_exclusive_classes(nlp: Language) -> bool:
+    """Whether a pipeline has classifiers, and each of them reads a missing label as 0."""
+    pipes = [pipe for _, pipe in nlp.components if isinstance(pipe, TextCategorizer)]
+    return bool(pipes) and not any(pipe.support_missing_values for pipe in pipes)
+
+
+def drop_zero_cats(docs: Iterable[Doc]) -> Iterator[Doc]:
+    """Remove the zeros from the `cats` of Docs that list very many exclusive classes.
+
+    The first Doc keeps them, so that a classifier still finds every label, and in their order.
+    """
+    for number, doc in enumerate(docs):
+        if number and len(doc.cats) > MOST_LISTED_LABELS:
+            doc.cats = {label: value for label, value in doc.cats.items() if value}
+        yield doc

@@ -8,33 +8,27 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.training import Example
 
-from ..errors import CtxembError
-from ..io import tables
-from ..io.files import read_all_lines, read_lines, read_text
-from ..io.tables import Row, Table, plain_name
-from ..text.pairs import boundary_of, is_pair, mark_pair
-from . import jsonl
-from .options import Column, ReadOptions
-from .origin import Origin
-from .records import (
-    TEXT_NAMES,
-    TOKEN_NAMES,
-    Record,
-    class_names,
-    find_column,
-    make_record,
-    unwrap,
-    with_class_names,
-)
-from .tokens import check_text
+from ...errors import CtxembError
+from ...io import tables
+from ...io.files import read_all_lines, read_lines, read_text
+from ...io.tables import Row, Table, plain_name
+from ...text.pairs import boundary_of, is_pair, mark_pair
+from ..annotations import Annotation
+from ..options import Column, ReadOptions
+from ..origin import Origin, check_text
+from .field_names import TEXT_NAMES, TOKEN_NAMES, find_column, first_named
+from .json_files import is_json, read_items
+from .records import Record, feature_classes, make_record, unwrap, with_class_names
 
 # "records" may each have their own fields, while the rows of a "frame" share their columns.
 Container = Literal["text", "workbook", "records", "frame", "docs", "folder"]
@@ -43,25 +37,38 @@ CLASS_FILES = ("dataset_info.json", "label.json")
 _SAMPLE = 200
 
 
+@dataclass(eq=False)
 class Source:
     """Something to read.
 
     name: what messages call it. path: its file or folder. In memory, it is only the name.
+    nlp: the pipeline whose vocabulary and tokenizer make the Docs.
     files: those of a folder. is_one_of_many: it lies in a folder of data, beside others.
     reading: a format says here which column served as what, for the summary.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        options: ReadOptions,
-        *,
-        files: Sequence[Path] = (),
-        is_one_of_many: bool = False,
-    ) -> None:
-        self.path, self.name, self.options = path, str(path), options
-        self.files, self.is_one_of_many = files, is_one_of_many
-        self.reading = ""
+    path: Path
+    options: ReadOptions
+    nlp: Language
+    files: Sequence[Path] = ()
+    is_one_of_many: bool = False
+    reading: str = ""
+
+    def __post_init__(self) -> None:
+        self.name = str(self.path)
+
+    @property
+    def wanted(self) -> Annotation:
+        """What is to be read from it."""
+        return self.options.wanted
+
+    def within(self, file: Path) -> "Source":
+        """One of a folder's files."""
+        return Source(file, self.options, self.nlp)
+
+    def error(self, cause: str) -> CtxembError:
+        """An error that names the source."""
+        return CtxembError(f"{self.name}: {cause}")
 
     @cached_property
     def container(self) -> Container:
@@ -74,7 +81,7 @@ class Source:
             return "workbook"
         if tables.arrow_kind(self.path):
             return "frame"
-        return "records" if jsonl.is_json(self.path, self._first_lines) else "text"
+        return "records" if is_json(self.path, self._first_lines) else "text"
 
     @property
     def is_empty(self) -> bool:
@@ -85,6 +92,11 @@ class Source:
     def head(self) -> list[str]:
         """The first lines of a text file, by which a format is known. Other sources have none."""
         return self._first_lines if self.container == "text" else []
+
+    @property
+    def filled_head(self) -> list[str]:
+        """Those of the first lines that are not blank."""
+        return [line for line in self.head if line.strip()]
 
     @property
     def json_opening(self) -> str:
@@ -107,6 +119,10 @@ class Source:
         if self.container not in ("text", "records") or self.name == IN_MEMORY:
             raise CtxembError(f"{self.name} is not a text file, which that --format needs.")
         return read_all_lines(self.path, self.options.encoding)
+
+    def filled_lines(self) -> Iterator[tuple[Origin, str]]:
+        """The lines that are not blank, with their places."""
+        return ((self.origin(n), line) for n, line in enumerate(self.lines(), 1) if line.strip())
 
     def origin(self, line: int) -> Origin:
         """The place of one of its lines or rows."""
@@ -135,8 +151,7 @@ class Source:
     def text_table(self, is_header: Callable[[Sequence[str]], bool]) -> Table:
         """The filled rows of a table whose cells hold texts."""
         if self.container != "text":
-            rows = [row for row in self._typed_table if row.fields]
-            return Table([row.line for row in rows], [tuple(row.fields) for row in rows])
+            return Table.of([row for row in self._typed_table if row.fields])
         lines = self.lines()
         separator = tables.find_separator(lines, is_table=True, is_header=is_header) or "\t"
         table = tables.split_quoted(self.name, lines, separator)
@@ -159,14 +174,16 @@ class Source:
     def _typed_table(self) -> Table:
         if self.container == "workbook":
             table, others = tables.read_workbook(self.path, self._names_texts)
-            self.options.count("other sheets, which were left out", others)
+            self.options.left_out("other sheets", others)
             return table
         records = list(self.records())
         names = {name.strip().lower(): name for record in records for name in record.names}
-        rows = [tables.as_fields(map(record.fields.get, names)) for record in records]
+        rows = [tables.as_fields(map(record.get, names)) for record in records]
         for record, row in zip(records, rows, strict=True):
             check_text("".join(row), record.origin)
-        return Table([1, *(record.line for record in records)], [tuple(names.values()), *rows])
+        return Table(
+            [1, *(record.origin.line for record in records)], [tuple(names.values()), *rows]
+        )
 
     @cached_property
     def sample(self) -> list[Record]:
@@ -175,9 +192,8 @@ class Source:
             return list(islice(self._filled_records(), _SAMPLE))
         if self.container == "workbook":
             return list(islice(self._below_header(self._typed_table, is_sample=True), _SAMPLE))
-        names_texts = self._names_texts
-        separator = tables.find_separator(self.head, is_table=False, is_header=names_texts)
-        rows = tables.first_rows(self.head, separator) if separator else []
+        separator = tables.find_separator(self.head, is_table=False, is_header=self._names_texts)
+        rows = tables.first_rows(self.head, separator)
         top = Table(range(1, len(rows) + 1), rows)
         return list(islice(self._below_header(top, is_sample=True), _SAMPLE))
 
@@ -186,8 +202,25 @@ class Source:
         """The fields of the first records, in lower case."""
         return list(dict.fromkeys(name for record in self.sample for name in record.fields))
 
-    def field(self, option: str, column: Column) -> str | None:
-        """The field that an option asks for, by its name or its number."""
+    def named(self, wanted: Iterable[str]) -> str | None:
+        """The field whose plain name comes first among the wanted ones."""
+        return first_named(self.names, wanted)
+
+    def sampled(self, name: str | None) -> list[Any]:
+        """The values that the first records have in a field."""
+        return [record.get(name) for record in self.sample]
+
+    @cached_property
+    def given_labels(self) -> str | None:
+        """The field that `--column` asks for."""
+        return self._given("--column", self.options.column)
+
+    @cached_property
+    def given_texts(self) -> str | None:
+        """The field that `--text-column` asks for."""
+        return self._given("--text-column", self.options.text_column)
+
+    def _given(self, option: str, column: Column) -> str | None:
         if isinstance(column, str) and plain_name(column) not in map(plain_name, self.names):
             # Records leave out the fields that are empty, so it may first occur further down.
             key = column.strip().lower()
@@ -207,11 +240,11 @@ class Source:
             if item not in (None, {}, []):
                 yield with_class_names(make_record(origin, item), self._class_names)
             elif count:
-                self.options.count("empty records, which were left out")
+                self.options.left_out("empty records")
 
     def _items(self) -> Iterable[tuple[Origin, Any]]:
         if self.container == "records":
-            return jsonl.read_items(self.path, self.options.encoding, self._first_lines)
+            return read_items(self.path, self.options.encoding, self._first_lines)
         rows = self._arrow[0] if self.container == "frame" else []
         return ((self.origin(number), _plain(row)) for number, row in enumerate(rows, start=1))
 
@@ -225,9 +258,11 @@ class Source:
         info, numbers = (self.path.parent / name for name in CLASS_FILES)
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             if self.container == "frame" and b"huggingface" in self._arrow[1]:
-                return class_names(json.loads(self._arrow[1][b"huggingface"])["info"]["features"])
+                return feature_classes(
+                    json.loads(self._arrow[1][b"huggingface"])["info"]["features"]
+                )
             if info.is_file():
-                return class_names(json.loads(read_text(info))["features"])
+                return feature_classes(json.loads(read_text(info))["features"])
             if numbers.is_file():
                 names = json.loads(read_text(numbers))
                 if isinstance(names, dict):
@@ -258,8 +293,8 @@ class Source:
 class Memory(Source):
     """Records, pairs, Docs, Examples, a pandas frame or a `datasets.Dataset`."""
 
-    def __init__(self, data: Any, options: ReadOptions) -> None:
-        super().__init__(Path(IN_MEMORY), options)
+    def __init__(self, data: Any, options: ReadOptions, nlp: Language) -> None:
+        super().__init__(Path(IN_MEMORY), options, nlp)
         self._is_frame = hasattr(data, "iloc") and hasattr(data, "columns")
         features: Any = getattr(data, "features", None)
         self._features = features.to_dict() if hasattr(features, "to_dict") else None
@@ -296,7 +331,7 @@ class Memory(Source):
 
     @cached_property
     def _class_names(self) -> dict[str, list[str]]:
-        return class_names(self._features)
+        return feature_classes(self._features)
 
 
 def _gold_of(example: Example) -> Doc:

@@ -4,10 +4,12 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from .entries import Mark
-from .options import ReadOptions
-from .origin import Origin
-from .tokens import check_label
+from ..entries import Mark
+from ..options import ReadOptions
+from ..origin import Origin, check_label
+
+# A stretch of a text, and its labels.
+_Part = tuple[str, Sequence[str]]
 
 # Rasa writes a label, perhaps with a value, or else an object, or a list of objects.
 LINK = re.compile(r"\[([^][]+)\](?:\(([^][():]+)(?::[^()]*)?\)|(\{[^{}]*\}|\[\{[^][]*\}\s*\]))")
@@ -18,7 +20,7 @@ _HALF_SLOT = re.compile(r"\[\s*[\w./-]+\s+:")
 _SLIP = re.compile(r"\[[^][]+\]")
 
 
-def joined(parts: Iterable[tuple[str, Sequence[str]]]) -> tuple[str, list[Mark]]:
+def joined(parts: Iterable[_Part]) -> tuple[str, list[Mark]]:
     """The text that some parts make, and a mark for each label that a part has."""
     texts, marks, start = [], [], 0
     for text, labels in parts:
@@ -30,7 +32,7 @@ def joined(parts: Iterable[tuple[str, Sequence[str]]]) -> tuple[str, list[Mark]]
 
 def parse_links(marked: str, origin: Origin, options: ReadOptions) -> tuple[str, list[Mark]]:
     """The text and the spans of an example like `to [Oslo](city)`."""
-    parts: list[tuple[str, Sequence[str]]] = []
+    parts: list[_Part] = []
     place = 0
     for link in LINK.finditer(marked):
         labels = [link[2]] if link[2] else _entities(link[3], origin, options)
@@ -40,7 +42,7 @@ def parse_links(marked: str, origin: Origin, options: ReadOptions) -> tuple[str,
     return joined(parts + _between(marked[place:], origin, options))
 
 
-def _between(text: str, origin: Origin, options: ReadOptions) -> list[tuple[str, Sequence[str]]]:
+def _between(text: str, origin: Origin, options: ReadOptions) -> list[_Part]:
     if _HALF_LINK.search(text):
         options.doubt(origin, f"{text.strip()!r:.60} has half of a span, such as [Oslo](city).")
     elif not _SLIP.search(text):
@@ -59,13 +61,13 @@ def _entities(source: str, origin: Origin, options: ReadOptions) -> list[str]:
     if not all(isinstance(each, Mapping) and isinstance(each.get("entity"), str) for each in found):
         raise origin.error(f'{source:.60} must be JSON like {{"entity": "city"}}.')
     with_roles = sum("role" in each or "group" in each for each in found)
-    options.count("roles and groups of spans, which were left out", with_roles)
+    options.left_out("roles and groups of spans", with_roles)
     return [each["entity"] for each in found]
 
 
 def parse_slots(marked: str, origin: Origin, options: ReadOptions) -> tuple[str, list[Mark]]:
     """The text and the spans of an example like `to [city : Oslo]`."""
-    parts: list[tuple[str, Sequence[str]]] = []
+    parts: list[_Part] = []
     place = 0
     for slot in SLOT.finditer(marked):
         label, text = filter(None, slot.groups())

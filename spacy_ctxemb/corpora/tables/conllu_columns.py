@@ -8,8 +8,8 @@ from typing import Any
 from spacy.parts_of_speech import IDS as UNIVERSAL_TAGS
 from spacy.tokens import Doc
 
-from ..io.tables import Fields
-from .options import ReadOptions
+from ...io.tables import Fields
+from ..options import ReadOptions
 
 ID, FORM, LEMMA, UPOS, XPOS, FEATURES, HEAD, RELATION, GRAPH, MISC = range(10)
 TOKEN_NUMBER = re.compile(r"[0-9]{1,9}([-.][0-9]{1,9})?")
@@ -22,7 +22,7 @@ def conllu_words(rows: Sequence[Fields], options: ReadOptions) -> tuple[list[Fie
     The words of a contraction stay apart if they spell it, as in `can't`. Otherwise they become
     one token, so that `zum` is not read as `zudem`.
     """
-    options.count("empty nodes, which were left out", sum("." in row[ID] for row in rows))
+    options.left_out("empty nodes", sum("." in row[ID] for row in rows))
     rows = [row for row in rows if "." not in row[ID]]
     words: list[Fields] = []
     spaces: list[bool] = []

@@ -4,24 +4,26 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, islice, pairwise, takewhile
 
-from ..errors import CtxembError
-from ..io.tables import MARKUP, MOST_TITLE_ROWS, Fields, Table, plain_name
-from ..text.tags import MISSING, OUTSIDE, LabelledSpan, span_labels, spans_from_tags, split_tag
-from .records import TOKEN_NAMES, find_column, listing, name_column
-from .source import Source
-from .syntax import FILLERS, FORM, MISC, TOKEN_NUMBER, UPOS, XPOS
-from .tagged import describe_scheme, span_scheme
+from ...errors import CtxembError
+from ...io.tables import MARKUP, MOST_TITLE_ROWS, Fields, Table, is_hashed, plain_name
+from ...text.tags import MISSING, OUTSIDE, LabelledSpan, span_labels, spans_from_tags, split_tag
+from ..annotations import CHUNKS
+from ..sources.field_names import (
+    SPECIFIC_TAG_NAMES,
+    TAG_NAMES,
+    TOKEN_NAMES,
+    find_column,
+    listing,
+    name_column,
+)
+from ..sources.source import Source
+from ..spans.tags import describe_scheme, span_scheme
+from .conllu_columns import FILLERS, FORM, MISC, TOKEN_NUMBER, UPOS, XPOS
 
-# The names of the columns of tags that belong to one task, as `plain_name` writes them.
-TASK_COLUMNS = {
-    "pos": ("pos", "xpos", "upos", "postag", "postags"),
-    "chunk": ("chunk", "chunktag", "chunktags"),
-    "ner": ("ner", "ne", "nertag", "nertags", "entity"),
-}
-TAG_NAMES = ("tag", "tags", "label", "labels", "bio", "iob", "slot", "slots", "slotlabels")
-_ALL_TAG_NAMES = {*TAG_NAMES, *(name for names in TASK_COLUMNS.values() for name in names)}
+_ALL_TAG_NAMES = {*TAG_NAMES, *SPECIFIC_TAG_NAMES}
 _SENTENCE_ID = re.compile(r"sentence#?|sent(ence)?(id|idx|no|nr|num|number)")
 _OTHER_ID = re.compile(r".*(id|idx|#)|sent|doc(ument)?|file(name)?|text")
 DOCUMENT_ID = re.compile(r"(doc|file|article).*")
@@ -54,7 +56,7 @@ class Layout:
     @property
     def tag(self) -> int:
         """The main column of tags."""
-        return next(reversed(list(self.tags)))
+        return list(self.tags)[-1]
 
     @property
     def is_conllu(self) -> bool:
@@ -83,7 +85,7 @@ def find_layout(source: Source, table: Table) -> Layout:
         for row, count in distinct.items()
         if row and row != header and not is_document_marker(row) and not markup_name(row)
     }
-    sample = {row: count for row, count in filled.items() if not row[0].startswith("#")} or filled
+    sample = {row: count for row, count in filled.items() if not is_hashed(row)} or filled
     if not sample:
         raise CtxembError(f"{source.name} is empty: it holds no tokens.")
     first = next(iter(sample))
@@ -94,9 +96,8 @@ def find_layout(source: Source, table: Table) -> Layout:
     width = max(widths, key=lambda size: (widths[size], size))
     if width == 1:
         raise origin.error("only one column. Each token needs a tag beside it.")
-    columns = TokenColumns(
-        source, table, {r: n for r, n in sample.items() if len(r) == width}, header
-    )
+    usual = {row: count for row, count in sample.items() if len(row) == width}
+    columns = TokenColumns(source, table, usual, header)
     ids, has_sentence_ids = columns.find_ids()
     free = [index for index in range(width) if index not in ids]
     number = free[0] if len(free) > 2 and columns.share(free[0], _is_number) > 0.9 else None
@@ -105,7 +106,7 @@ def find_layout(source: Source, table: Table) -> Layout:
     is_conllu = (number, token) == (0, FORM) and width > MISC
     tags = columns.find_tags([i for i in free if i != token], token, is_conllu)
     if not tags:
-        is_pos = options.annotation == "tags"
+        is_pos = options.wanted.is_token_tags
         wanted = "part-of-speech tags" if is_pos else "tags such as O, B-PER and I-PER"
         raise origin.error(
             f"no column holds {wanted} (this line: {' '.join(first)[:80]!r}). Check --task and "
@@ -128,7 +129,7 @@ def _find_header(source: Source, table: Table) -> tuple[int, Fields | None]:
     if rows and (declared := _COLUMNS_COMMENT.fullmatch(" ".join(rows[0]))):
         return 1, tuple(declared[1].split())
     given = set(map(plain_name, options.column_names))
-    filled = ((i, row) for i, row in enumerate(rows) if row and not row[0].startswith("#"))
+    filled = ((i, row) for i, row in enumerate(rows) if row and not is_hashed(row))
     top = list(islice(filled, MOST_TITLE_ROWS + 1))
     for place, (index, row) in enumerate(top[:MOST_TITLE_ROWS]):
         names = set(map(plain_name, row))
@@ -142,7 +143,7 @@ def _find_header(source: Source, table: Table) -> tuple[int, Fields | None]:
             if not any(other[1:] == row[1:] and other != row for other in rows):
                 return index + 1, row
         elif (
-            options.annotation != "tags"
+            not options.wanted.is_token_tags
             and (place == 0 or has_token)
             and place + 1 < len(top)
             and _heads_span_tags(row, top[place + 1][1], rows)
@@ -173,7 +174,7 @@ class TokenColumns:
         self, source: Source, table: Table, rows: Mapping[Fields, int], header: Fields | None
     ) -> None:
         self.source, self.options, self.table, self.rows = source, source.options, table, rows
-        self.width = len(next(iter(rows)))
+        self.wanted, self.width = source.wanted, len(next(iter(rows)))
         self.names = [*(header or ()), *[""] * self.width][: self.width]
         self.plain_names = list(map(plain_name, self.names))
         self.values: list[Counter[str]] = [Counter() for _ in range(self.width)]
@@ -186,17 +187,11 @@ class TokenColumns:
             if (scheme := span_scheme(values)) is not None
         }
         self._first_rows = [row for row in table.rows[:100_000] if row in rows or not row]
-        self.has_blank_rows = (
-            len([key for key, _ in groupby(map(bool, self._first_rows)) if key]) > 1
-        )
-        self.given_tag, self.given_token, self.given_id = (
-            find_column(source.name, option, column, self.names)
-            for option, column in (
-                ("--column", self.options.column),
-                ("--text-column", self.options.text_column),
-                ("--sentence-column", self.options.sentence_column),
-            )
-        )
+        self.has_blank_rows = sum(is_filled for is_filled, _ in groupby(self._first_rows, bool)) > 1
+        given = partial(find_column, source.name, names=self.names)
+        self.given_tag = given("--column", self.options.column)
+        self.given_token = given("--text-column", self.options.text_column)
+        self.given_id = given("--sentence-column", self.options.sentence_column)
 
     def name(self, index: int) -> str:
         """A column as the user sees it."""
@@ -214,7 +209,7 @@ class TokenColumns:
 
     def scheme(self, index: int) -> Mapping[str, str]:
         """A column's values as span tags with a prefix, if the task wants such."""
-        return {} if self.options.annotation == "tags" else self.span_schemes.get(index, {})
+        return {} if self.wanted.is_token_tags else self.span_schemes.get(index, {})
 
     def _runs(self, index: int) -> list[str]:
         """The value of each run in a column where half of the rows repeat the one above."""
@@ -240,9 +235,8 @@ class TokenColumns:
             ids = list(filter(self._groups_words, ids))
         else:
             ids = list(takewhile(lambda i: i in free and self._runs(i), range(self.width - 2)))
-            ids = (
-                ids if len(self.values[len(ids)]) > 2 and len(ids) not in self.span_schemes else []
-            )
+            if len(self.values[len(ids)]) <= 2 or len(ids) in self.span_schemes:
+                ids = []  # The words must follow them.
         ids = ids or self._unnamed_ids(free)
         return (ids, bool(sentences)) if self.width - len(ids) > 1 else ([], False)
 
@@ -251,7 +245,7 @@ class TokenColumns:
         known = {*TOKEN_NAMES, *_ALL_TAG_NAMES}
         free = [i for i in free if 2 < self.width <= MISC and self.plain_names[i] not in known]
         # Parts of speech and features can come in runs too.
-        needs_digits = self.has_blank_rows or self.options.annotation == "tags"
+        needs_digits = self.has_blank_rows or self.wanted.is_token_tags
         free = [i for i in free if self.share(i, _may_be_id if needs_digits else _is_no_tag) > 0.5]
         runs = {i: self._runs(i) for i in free if self._groups_words(i) and len(self.values[i]) > 1}
         ids = [index for index, values in runs.items() if len(set(values)) == len(values)]
@@ -284,7 +278,7 @@ class TokenColumns:
         varied = [i for i in varied if self.share(i, str.isalpha) > 0.5 and i != self.given_tag]
         if varied and {words[0], varied[0]}.isdisjoint(self.span_schemes):
             self.only([words[0], varied[0]], "tokens", "--text-column")
-        if self.options.annotation == "tags":
+        if self.wanted.is_token_tags:
             return words[0] if len(words) > 1 or (words and any(self.names)) else free[0]
         # A file of few words may have a word such as "O" in half of its rows.
         tagged = [i for i in words if i in self.span_schemes]
@@ -295,17 +289,16 @@ class TokenColumns:
     def find_tags(self, free: Sequence[int], token: int, is_conllu: bool) -> list[int]:
         """The columns of tags to read. Only `spancat` reads more than one."""
         if self.given_tag == token:
-            raise CtxembError(
-                f"{self.source.name}: --column {self.options.column} cannot hold tags. The file "
+            raise self.source.error(
+                f"--column {self.options.column} cannot hold tags. The file "
                 f"has columns 1 to {self.width}, with the tokens in {token + 1}."
             )
         if self.given_tag is not None:
             return [self.given_tag]
-        if self.options.annotation == "tags" and is_conllu:
+        if self.wanted.is_token_tags and is_conllu:
             return [UPOS if set(self.values[XPOS]) == {"_"} else XPOS]
-        own = TASK_COLUMNS.get(self.options.task, ())
-        named = [i for i in free if self.plain_names[i] in own]
-        if self.options.annotation == "tags":
+        named = [i for i in free if self.plain_names[i] in self.wanted.column_names]
+        if self.wanted.is_token_tags:
             named = [i for i in named if self.plain_names[i] == "xpos"] or named
             fitting = named or [i for i in free if i > token and self._may_be_pos(i, token)]
         else:
@@ -314,16 +307,16 @@ class TokenColumns:
             fitting = [i for i in fitting if set(self.values[i]) - {OUTSIDE, MISSING}] or fitting
             fitting = [i for i in fitting if not describe_scheme(self.span_schemes[i])] or fitting
         fitting = [i for i in fitting if "pred" not in self.plain_names[i]] or fitting
-        if self.options.annotation == "nested spans" or len(fitting) < 2:
+        if self.wanted.may_overlap or len(fitting) < 2:
             return fitting
-        if self.options.annotation != "tags":
+        if not self.wanted.is_token_tags:
             fitting = self._outer([i for i in named if i in fitting] or self._suited(fitting))
         return [self.only(fitting, "tags", "--column")]
 
     def _suited(self, fitting: Sequence[int]) -> Sequence[int]:
         """The columns of the task's kind, as CoNLL-2003 has chunks beside its entities."""
         labels = {i: set(span_labels(self.span_schemes[i].values())) for i in fitting}
-        wants_chunks = self.options.task == "chunk"
+        wants_chunks = self.wanted is CHUNKS
         return [i for i in fitting if bool(labels[i] & _CHUNK_LABELS) == wants_chunks] or fitting
 
     def _outer(self, fitting: Sequence[int]) -> list[int]:
@@ -346,9 +339,8 @@ class TokenColumns:
         """The one column that fits. Copies of it are no choice to make."""
         if any(row[index] != row[fitting[0]] for index in fitting[1:] for row in self.rows):
             choices = "; or ".join(map(self.shown, fitting))
-            raise CtxembError(
-                f"{self.source.name}: the {what} could be {choices}. Choose one, as with {option} "
-                f"{fitting[0] + 1}."
+            raise self.source.error(
+                f"the {what} could be {choices}. Choose one, as with {option} {fitting[0] + 1}."
             )
         return fitting[0]
 

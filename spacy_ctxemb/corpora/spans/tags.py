@@ -12,7 +12,7 @@ from spacy.tokens import Doc, Span
 from spacy.util import filter_spans
 from spacy.vocab import Vocab
 
-from ..text.tags import (
+from ...text.tags import (
     MISSING,
     OUTSIDE,
     LabelledSpan,
@@ -21,10 +21,14 @@ from ..text.tags import (
     spans_from_tags,
     split_tag,
 )
-from .entries import Entry, Located, Mark
-from .options import SPANCAT_KEY, ReadOptions
-from .origin import Origin
-from .source import Source
+from ..annotations import SPANCAT_KEY
+from ..entries import Entry, Located, Mark
+from ..options import ReadOptions
+from ..origin import Origin
+from ..sources.source import Source
+
+# The tags of each sentence.
+Sentences = Sequence[Sequence[str]]
 
 UNKNOWN_TAG = "A tag is O, or a label with the prefix B-, I-, E-, S-, L- or U-."
 NAMELESS = "ENTITY"
@@ -74,7 +78,7 @@ def describe_scheme(scheme: Mapping[str, str]) -> str:
     return ", where neighbours with one label are one span" if is_bare else ""
 
 
-def count_broken_tags(sentences: Sequence[Sequence[str]], options: ReadOptions) -> None:
+def count_broken_tags(sentences: Sentences, options: ReadOptions) -> None:
     """Count the span tags that break their scheme."""
     sentences = [tags for tags in sentences if tags.count(OUTSIDE) < len(tags)]
     tags = set(chain.from_iterable(sentences))
@@ -82,14 +86,12 @@ def count_broken_tags(sentences: Sequence[Sequence[str]], options: ReadOptions) 
         options.counts["tags repaired"] += count_repairs(sentences)
 
 
-def sentence_docs(
-    source: Source, sentences: Sequence[TaggedWords], vocab: Vocab
-) -> Iterator[Located]:
+def sentence_docs(source: Source, sentences: Sequence[TaggedWords]) -> Iterator[Located]:
     """A Doc for each sentence, once all the tags are known to suit the task."""
-    if source.options.annotation != "tags":
+    if not source.wanted.is_token_tags:
         _to_prefixed_tags(source, sentences)
     for origin, words, tags in sentences:
-        yield tagged_doc(vocab, words, [True] * len(words), [[tags]], source.options), origin
+        yield tagged_doc(source, words, [True] * len(words), [[tags]]), origin
 
 
 def sentence_entries(source: Source, sentences: Sequence[TaggedWords]) -> Iterator[Entry]:
@@ -99,7 +101,7 @@ def sentence_entries(source: Source, sentences: Sequence[TaggedWords]) -> Iterat
         is_complete = set(tags) != {MISSING}
         unknown = [(i, i + 1, "") for i, tag in enumerate(tags) if tag == MISSING and is_complete]
         entry = words_entry(origin, words, [*_spans([tags]), *unknown])
-        entry.is_sentence, entry.is_complete = True, is_complete or not source.options.wants_spans
+        entry.is_sentence, entry.is_complete = True, is_complete or not source.wanted.has_spans
         yield entry
 
 
@@ -136,26 +138,22 @@ def sentence_doc(
 
 
 def tagged_doc(
-    vocab: Vocab,
-    words: Sequence[str],
-    spaces: Sequence[bool],
-    columns: Sequence[Sequence[Sequence[str]]],
-    options: ReadOptions,
+    source: Source, words: Sequence[str], spaces: Sequence[bool], columns: Sequence[Sentences]
 ) -> Doc:
     """A Doc with the annotation of the task.
 
-    columns: for each column of tags, the tags of each sentence. Only `spancat` has several.
+    columns: each column of tags. Only spans that may overlap come from several.
     """
-    sentences = columns[-1]
-    doc = sentence_doc(vocab, words, spaces, map(len, sentences))
+    options, sentences = source.options, columns[-1]
+    doc = sentence_doc(source.nlp.vocab, words, spaces, map(len, sentences))
     tags = list(chain.from_iterable(sentences))
-    if options.annotation == "tags":
+    if options.wanted.is_token_tags:
         for token, tag in zip(doc, tags, strict=True):
             token.tag_ = "" if tag == "_" else tag
         return doc
     found = dict.fromkeys(span for column in columns for span in _spans(column))
     spans = [Span(doc, *span) for span in found]
-    if options.annotation == "nested spans":
+    if options.wanted.may_overlap:
         doc.spans[SPANCAT_KEY] = spans
         # A span group cannot say that a word's annotation is missing, so `doc.ents` does.
         by_word = zip(*map(chain.from_iterable, columns), strict=True)
@@ -164,9 +162,7 @@ def tagged_doc(
         return doc
     entities = filter_spans(spans) if len(spans) > 1 else spans
     options.count("spans that overlap a longer one", len(spans) - len(entities))
-    missing = (
-        [doc[i : i + 1] for i, t in enumerate(tags) if t == MISSING] if MISSING in tags else []
-    )
+    missing = [doc[i : i + 1] for i, tag in enumerate(tags) if tag == MISSING]
     doc.set_ents(entities, missing=missing)
     return doc
 
@@ -190,7 +186,7 @@ def _outer_first(tag: str) -> int:
     return "IBELSU".find(tag[0])
 
 
-def _spans(sentences: Sequence[Sequence[str]]) -> Iterator[LabelledSpan]:
+def _spans(sentences: Sentences) -> Iterator[LabelledSpan]:
     offset = 0
     for tags in sentences:
         distinct = set(tags) - {OUTSIDE}

@@ -7,12 +7,13 @@ from spacy.language import Language
 from spacy.tokens import Doc, Span
 from spacy.util import filter_spans
 
-from ..errors import CtxembError
-from .agreement import merge_entries
-from .categories import with_all_classes
-from .entries import Entry, Located, Mark
-from .options import SPANCAT_KEY, ReadOptions
-from .rulers import matches_quote, to_code_points
+from ...errors import CtxembError
+from ..annotations import SPANCAT_KEY
+from ..classes import with_all_classes
+from ..entries import Entry, Located, Mark
+from ..options import ReadOptions
+from .offset_units import matches_quote, to_code_points
+from .votes import merge_entries
 
 _CUT = "spans that cut a token, which count as missing annotation"
 _OVERLAPPING = "spans that overlap a longer one, which were left out"
@@ -31,20 +32,20 @@ def span_docs(entries: Sequence[Entry], nlp: Language, options: ReadOptions) -> 
     for entry in entries:
         entry.marks = [_checked(entry, mark, options) for mark in entry.marks]
     has_marks = any(entry.marks for entry in entries)
-    if not has_marks and not options.wants_classes:
+    if not has_marks and not options.wanted.has_classes:
         raise CtxembError(
             f"{path}: no accepted record has spans. Check --task, or name the field of the spans "
             "with --column."
         )
     entries = merge_entries(entries, options)
     labelled: Iterable[tuple[Entry, dict[str, float]]] = ((entry, {}) for entry in entries)
-    if options.wants_classes:
+    if options.wanted.has_classes:
         labelled = with_all_classes(entries, options)
     else:
         _check_finished([entry for entry in entries if entry.may_be_unlabelled], options)
     for entry, cats in labelled:
         if not entry.text.strip():
-            options.count("records without text, which were left out")
+            options.left_out("records without text")
             continue
         # Where no text has a slot, nobody has looked for them.
         entry.is_complete &= has_marks
@@ -106,7 +107,8 @@ def _annotate(doc: Doc, entry: Entry, options: ReadOptions) -> None:
         if label:
             options.report(_CUT, entry.origin, "Mend the offsets, or the tokenizer.")
         doubtful.update(t.i for t in doc.char_span(start, end, alignment_mode="expand") or ())
-    if options.annotation == "tags":
+    wanted = options.wanted
+    if wanted.is_token_tags:
         for span in spans:
             if len(span) == 1:
                 span[0].tag_ = span.label_
@@ -117,8 +119,8 @@ def _annotate(doc: Doc, entry: Entry, options: ReadOptions) -> None:
     doubtful -= {token.i for span in entities for token in span}
     default = "outside" if entry.is_complete else "missing"
     doc.set_ents(entities, missing=[doc[i : i + 1] for i in doubtful], default=default)
-    if options.annotation == "nested spans" or (entry.is_complete and not options.wants_classes):
+    if wanted.may_overlap or (entry.is_complete and not wanted.has_classes):
         doc.spans[SPANCAT_KEY] = spans
-    if options.annotation != "nested spans":
+    if not wanted.may_overlap:
         for _ in range(len(spans) - len(entities)):
             options.report(_OVERLAPPING, entry.origin, "To learn them, use --task spancat.")

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 
-from .entries import Entry, Mark
-from .options import ReadOptions
+from ..entries import Entry, Mark
+from ..options import ReadOptions
 
 # Returns the entries that take a group's place, and whether its members contradict each other.
 _Merge = Callable[[Sequence[Entry], ReadOptions], tuple[list[Entry], bool]]
@@ -25,15 +25,14 @@ def _merge(
     groups: dict[Hashable, list[Entry]] = defaultdict(list)
     for index, entry in enumerate(entries):
         groups[index if key(entry) is None else (key(entry), entry.text)].append(entry)
-    merged, advice = [], _FOR_CLASSES if options.wants_classes else _FOR_SPANS
+    merged, advice = [], _FOR_CLASSES if options.wanted.has_classes else _FOR_SPANS
     for group in groups.values():
         found, is_disputed = merge(group, options) if len(group) > 1 else (group, False)
         merged += found
         if is_disputed:
             options.report("texts whose annotations disagree", group[0].origin, advice)
-    options.count(
-        "annotations that were merged with another of their text", len(entries) - len(merged)
-    )
+    fewer = len(entries) - len(merged)
+    options.count("annotations that were merged with another of their text", fewer)
     return merged
 
 
@@ -41,10 +40,10 @@ def _vote(group: Sequence[Entry], options: ReadOptions) -> tuple[list[Entry], bo
     """Keep what more than half say. Where half or more marked something else, nothing is known."""
     group = [e for e in group if e.marks or e.cats or not e.may_be_unlabelled] or group
     first, is_disputed = group[0], False
-    if options.wants_spans and (voters := [e for e in group if e.is_complete or e.marks]):
+    if options.wanted.has_spans and (voters := [e for e in group if e.is_complete or e.marks]):
         marks, is_disputed = _vote_on_marks(voters)
         first = replace(voters[0], marks=marks)
-    if not options.wants_classes:
+    if not options.wanted.has_classes:
         return [first], is_disputed
     answers = [frozenset(entry.cats.items()) for entry in group]
     best, count = Counter(answers).most_common(1)[0]
@@ -75,7 +74,7 @@ def _join(group: Sequence[Entry], options: ReadOptions) -> tuple[list[Entry], bo
     passes = [dict.fromkeys(_bare(entry.marks)) for entry in group]
     votes = Counter(mark for marks in passes for mark in marks)
     # A span group holds spans that overlap, so there they are no rivals.
-    covers = [(own, _by_character(own)) for own in passes if options.annotation != "nested spans"]
+    covers = [(own, _by_character(own)) for own in passes if not options.wanted.may_overlap]
     marks = []
     for mark, count in votes.items():
         rivals = [

@@ -9,16 +9,17 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 
-from .entries import Entry, Mark
-from .options import ReadOptions
+from ..entries import Entry, Mark
+from ..options import ReadOptions
 
-Ruler = Callable[[str, Sequence[Mark]], list[Mark]]
+# Turns a text's marks from one way of counting into code points.
+Unit = Callable[[str, Sequence[Mark]], list[Mark]]
 _WIDE = re.compile("[\U00010000-\U0010ffff]")
 _UTF16 = "in UTF-16 units"
 
 
-def _by_widths(widths: Callable[[str], Iterable[int]]) -> Ruler:
-    """A ruler on which each character takes the given number of places."""
+def _by_widths(widths: Callable[[str], Iterable[int]]) -> Unit:
+    """A way of counting in which each character takes the given number of places."""
 
     def measure(text: str, marks: Sequence[Mark]) -> list[Mark]:
         edges = list(accumulate(widths(text), initial=0))
@@ -31,11 +32,11 @@ def _by_widths(widths: Callable[[str], Iterable[int]]) -> Ruler:
     return measure
 
 
-def _shifted(start: int, end: int) -> Ruler:
+def _shifted(start: int, end: int) -> Unit:
     return lambda _, marks: [m._replace(start=m.start + start, end=m.end + end) for m in marks]
 
 
-_RULERS: dict[str, Ruler] = {
+_UNITS: dict[str, Unit] = {
     _UTF16: _by_widths(lambda text: (1 + (char > "\uffff") for char in text)),
     "in UTF-8 bytes": _by_widths(lambda text: (len(c.encode(errors="replace")) for c in text)),
     "without carriage returns": _by_widths(lambda text: (int(char != "\r") for char in text)),
@@ -51,22 +52,23 @@ def to_code_points(entries: Sequence[Entry], options: ReadOptions) -> None:
     undecided: list[tuple[Entry, list[Mark]]] = []
     lead = 0  # By how much UTF-16 fits the file better than code points do.
 
-    def apply(entry: Entry, ruler: str, marks: list[Mark]) -> None:
-        options.count(f"texts whose offsets were counted {ruler}", marks != entry.marks)
+    def apply(entry: Entry, unit: str, marks: list[Mark]) -> None:
+        options.count(f"texts whose offsets were counted {unit}", marks != entry.marks)
         entry.marks = marks
 
     for entry in entries:
         text, marks = entry.text, entry.marks
-        in_units = _RULERS[_UTF16](text, marks) if marks and _WIDE.search(text) else marks
+        in_units = _UNITS[_UTF16](text, marks) if marks and _WIDE.search(text) else marks
         if entry.counts_utf16 is not None:
             apply(entry, _UTF16, in_units if entry.counts_utf16 else marks)
         elif quoted := sum(mark.quote is not None for mark in marks):
             if (best := _agreement(text, marks)) < 2 * quoted:
-                readings = {name: ruler(text, marks) for name, ruler in _RULERS.items()}
+                readings = {name: unit(text, marks) for name, unit in _UNITS.items()}
                 name = max(readings, key=lambda name: _agreement(text, readings[name]))
                 if _agreement(text, readings[name]) > best:
                     apply(entry, name, readings[name])
-            lead += (in_units != marks) * ((entry.marks == in_units) - (entry.marks == marks))
+            if in_units != marks and entry.marks in (in_units, marks):
+                lead += 1 if entry.marks == in_units else -1
         elif in_units != marks:
             undecided.append((entry, in_units))
             lead += _fit(text, in_units) - _fit(text, marks)
@@ -98,13 +100,12 @@ def _letters(text: str) -> str:
 
 def _agreement(text: str, marks: Sequence[Mark]) -> int:
     """Two points for each quote that is met exactly, and one for each that nearly is."""
-    return sum(
-        2
-        if text[mark.start : mark.end].strip() == mark.quote.strip()
-        else matches_quote(text, mark)
-        for mark in marks
-        if mark.quote is not None and 0 <= mark.start <= mark.end <= len(text)
-    )
+    points = 0
+    for mark in marks:
+        if mark.quote is not None and 0 <= mark.start <= mark.end <= len(text):
+            is_exact = text[mark.start : mark.end].strip() == mark.quote.strip()
+            points += 2 if is_exact else matches_quote(text, mark)
+    return points
 
 
 def _fit(text: str, marks: Sequence[Mark]) -> int:

@@ -4,57 +4,15 @@ import json
 import re
 import warnings
 from ast import literal_eval
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from types import UnionType
+from typing import Any, TypeGuard
 
-from ..errors import CtxembError
-from ..io.tables import plain_name
-from .options import Column
-from .origin import Origin
-
-# What people call their columns, as `plain_name` writes it, the likeliest first.
-TEXT_NAMES: tuple[str, ...] = (
-    "text",
-    "texts",
-    "sentence",
-    "content",
-    "review",
-    "comment",
-    "commenttext",
-    "message",
-)
-TEXT_NAMES += ("body", "document", "question", "tweet", "utterance", "data")
-TEXT_NAMES += ("texto", "texte", "testo", "tekst")
-LABEL_NAMES: tuple[str, ...] = (
-    "label",
-    "labels",
-    "category",
-    "categories",
-    "class",
-    "classes",
-    "cats",
-    "tag",
-)
-LABEL_NAMES += ("tags", "target", "intent", "topic", "topics", "sentiment", "y")
-LABEL_NAMES += ("etiqueta", "categoria", "kategorie", "categorie", "classe", "klasse")
-TOKEN_NAMES = ("token", "tokens", "word", "words", "form")
-PAIR_NAMES = (
-    ("sentence1", "sentence2"),
-    ("premise", "hypothesis"),
-    ("sentencea", "sentenceb"),
-    ("question1", "question2"),
-    ("question", "sentence"),
-    ("#1string", "#2string"),
-    ("text1", "text2"),
-    ("texta", "textb"),
-    ("text", "textpair"),
-    ("first", "second"),
-)
-CLUSTER_FIELDS = ("clusters", "mention_clusters", "coref_clusters")
-# How tables write yes and no, in lower case.
-FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), True)
-FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", ""), False)
+from ...errors import CtxembError
+from ...io.tables import plain_name
+from ..origin import Origin
+from .field_names import CLUSTER_FIELDS, PAIR_NAMES, TEXT_NAMES, TOKEN_NAMES
 
 _WRAPPERS = ("annotations", "examples", "commonexamples", "records", "data")
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -84,9 +42,21 @@ class Record:
     @property
     def text(self) -> str:
         """The text under its usual name. Older doccano exports call it "data"."""
-        if not isinstance(text := self.first_of("text", "data", "sentence"), str):
-            raise self.origin.error('the record has no string under "text".')
+        return self.string("text", "data", "sentence")
+
+    def get(self, name: str | None) -> Any:
+        """The value of a field, or None."""
+        return self.fields.get(name or "")
+
+    def string(self, *names: str) -> str:
+        """As `first_of`, where that must be a string."""
+        if not isinstance(text := self.first_of(*names), str):
+            raise self.error(f'the record has no string under "{names[0]}".')
         return text
+
+    def error(self, cause: str) -> CtxembError:
+        """An error that names its place."""
+        return self.origin.error(cause)
 
     def first_of(self, *names: str) -> Any:
         """The value of the first of these fields that has one."""
@@ -159,6 +129,11 @@ def _holds_items(value: Any) -> bool:
     return isinstance(value, list) and any(isinstance(v, Mapping | list | tuple) for v in value)
 
 
+def is_list_of(value: Any, kind: type | UnionType) -> TypeGuard[list[Any]]:
+    """Whether a value is a list, and all of its items are of that type."""
+    return isinstance(value, list) and all(isinstance(each, kind) for each in value)
+
+
 def decoded(value: Any) -> Any:
     """The list or dict that a cell spells out as JSON, Python or NumPy would. Others stay."""
     if not isinstance(value, str) or (cell := value.strip())[:1] not in ("[", "(", "{"):
@@ -183,52 +158,7 @@ def parse_literal(source: str) -> Any:
     return None
 
 
-def find_column(path: str, option: str, column: Column, names: Sequence[str]) -> int | None:
-    """The index of the column that an option asks for.
-
-    names: one for each column, and empty where the file has no header.
-    """
-    if column is None:
-        return None
-    if isinstance(column, int):
-        if 1 <= column <= len(names):
-            return column - 1
-    else:
-        for spell in (str, plain_name):
-            if spell(column) in (spelled := list(map(spell, names))):
-                return spelled.index(spell(column))
-    listed = f": {listing(names)}" if any(names) else ", and no header"
-    raise CtxembError(
-        f"{path}: {option} {column} is not one of its columns. It has columns 1 to "
-        f"{len(names)}{listed}."
-    )
-
-
-def is_rival(name: str, values: Sequence[str], other_name: str, others: Sequence[str]) -> bool:
-    """Whether a column is another opinion on the labels, such as a correction. Names are plain."""
-    if name == "goldlabel" or "pred" in other_name:
-        return False
-    found = set(others) - {""}
-    are_alike = 2 * len(found & set(values)) > len(found)
-    # Numbers and flags are alike whatever they stand for.
-    are_words = any(value.lower() not in FLAGS and not value[-1].isdigit() for value in found)
-    is_named = re.search("label|gold|true|correct|final", other_name)
-    differ = any(other not in ("", value) for value, other in zip(values, others, strict=True))
-    return are_alike and differ and bool(are_words or is_named)
-
-
-def name_column(index: int, names: Sequence[str]) -> str:
-    """A column as the user sees it, such as `column 2 (Tag)`."""
-    return f"column {index + 1}" + (f" ({names[index]:.40})" if names[index] else "")
-
-
-def listing(names: Iterable[str], most: int = 12) -> str:
-    """Names for a message, cut short if there are many."""
-    shown = [f"{name:.40}" for name in names if name]
-    return ", ".join(shown[:most]) + ", ..." * (len(shown) > most)
-
-
-def class_names(features: Any) -> dict[str, list[str]]:
+def feature_classes(features: Any) -> dict[str, list[str]]:
     """For each column of numbered classes, their names, from Hugging Face's `features`."""
     found = {}
     for column, feature in features.items() if isinstance(features, Mapping) else ():
@@ -248,16 +178,10 @@ def with_class_names(record: Record, names: Mapping[str, Sequence[str]]) -> Reco
         if not isinstance(value, int):
             return value
         if value >= len(classes):
-            raise record.origin.error(f"class {value}, where {len(classes)} classes have names.")
+            raise record.error(f"class {value}, where {len(classes)} classes have names.")
         return classes[value] if value >= 0 else None
 
     for column, classes in names.items():
         if (key := column.lower()) in record.fields:
             record.fields[key] = named(record.fields[key], classes)
     return record
-
-
-def first_named(names: Collection[str], wanted: Iterable[str]) -> str | None:
-    """The field whose plain name comes first among the wanted ones."""
-    plain = {plain_name(name): name for name in names}
-    return next((plain[name] for name in wanted if name in plain), None)

@@ -1,0 +1,1 @@
+"""What holds the data: text files, JSON, workbooks, frames and objects in memory."""

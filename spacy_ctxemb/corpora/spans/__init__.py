@@ -1,0 +1,1 @@
+"""From offsets, tags and brackets to the spans of a Doc, and votes among annotators."""
