@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..predict.packing import Indices, alike_groups, gather_runs, starts_of
+from .pooling import pool
 
 _GROUP_ROWS = 4096
 
@@ -55,8 +56,7 @@ def _padded(vectors: Tensor, lengths: Indices, chosen: Indices) -> tuple[Tensor,
 def weighted_means(vectors: Tensor, scores: Tensor, lengths: Indices) -> Tensor:
     """(sequences, width): each sequence's rows, weighted by the softmax of `scores`, (rows,)."""
     owners = torch.as_tensor(np.repeat(np.arange(len(lengths)), lengths), device=vectors.device)
-    tops = scores.new_zeros(len(lengths))
-    tops = tops.scatter_reduce(0, owners, scores.detach(), "amax", include_self=False)
-    weights = (scores - tops[owners]).exp()[:, None]
-    sums = vectors.new_zeros(len(lengths), vectors.shape[1]).index_add(0, owners, vectors * weights)
-    return sums / weights.new_zeros(len(lengths), 1).index_add(0, owners, weights)
+    tops = pool(scores.detach()[:, None], owners, len(lengths), "amax")
+    weights = (scores[:, None] - tops[owners]).exp()
+    sums = pool(vectors * weights, owners, len(lengths), "sum")
+    return sums / pool(weights, owners, len(lengths), "sum")

@@ -7,16 +7,18 @@ of `TextPrototypes` start. The names and the surest raw texts then join the batc
 import math
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
+from spacy.language import Language
 from spacy.pipeline.tok2vec import Tok2VecListener
 from spacy.tokens import Doc
 from spacy.util import minibatch
+from spacy.vocab import Vocab
 from tqdm import tqdm
 
-from ..errors import CtxembError
+from ..errors import CtxembError, warn
 from ..io.extras import Tensor, torch
 from ..layers.bridge import concatenate, gradients, on_host
 from ..layers.heads.classifier import Classifier, ClassifierOptions, word_readers
@@ -24,6 +26,7 @@ from ..layers.options import options_of
 from ..layers.shim import network_of
 from ..predict.classifiers import SCALE
 from ..text.class_phrases import class_phrases
+from ..training.calibration import familiarity_percentiles
 from ..training.prototypes import (
     cluster,
     common_part,
@@ -40,7 +43,7 @@ _COMPARED_SHARE, _COMPARED_WORDS = 0.25, (15_000, 80_000)
 _LEAST_TO_COMPARE = 20
 # The first model gains from fine-tuning, so the other must explain more by this factor.
 _CLEARLY_MORE = 1.08
-_PLACING_WORDS, _RAW_WORDS = 30_000, 200_000
+_SAMPLE_WORDS, _PLACING_WORDS, _RAW_WORDS = 3000, 30_000, 200_000
 # The share of the raw texts that training uses.
 _SURE_SHARE = 0.8
 # A text is nearer to a class's examples than to its name. A class that has only a name is given
@@ -65,6 +68,20 @@ class ClassEvidence:
     descriptions: Mapping[str, str] = field(default_factory=dict)
     raw_docs: Sequence[Doc] = ()
     progress: bool = False
+
+    def check_needs_no_prototypes(self, labels: Sequence[str], data: "Labelled") -> None:
+        """Say what a model without prototypes cannot use."""
+        for label, has_text in zip(labels, data.truths.any(dim=0).tolist(), strict=True):
+            if label in self.descriptions and not has_text:
+                raise CtxembError(
+                    f"The class {label!r} has no examples, and this model cannot learn from a "
+                    "name. Choose --preset balanced or accurate."
+                )
+        if self.raw_docs:
+            warn(
+                "The raw text is not used, since only a model over a sentence encoder learns "
+                "from it."
+            )
 
 
 @dataclass
@@ -116,31 +133,43 @@ class Extras:
 
 @dataclass
 class Reading:
-    """How to get the vectors of Docs.
+    """How a component reads Docs outside of an update. nlp: its pipeline, if that is known."""
 
-    prepare: runs the components whose output the model reads. progress: whether to show a bar.
-    """
-
-    prepare: Callable[[Iterable[Doc]], Iterable[Doc]]
+    vocab: Vocab
+    nlp: Language | None
+    component: str
     progress: bool = False
+
+    def make_doc(self, text: str) -> Doc:
+        """Tokenise a text."""
+        return self.nlp.make_doc(text) if self.nlp else Doc(self.vocab, text.split())
+
+    def batches(self, docs: Sequence[Doc]) -> Iterable[list[Doc]]:
+        """The Docs as the components before this one leave them."""
+        stream: Iterable[Doc] = tqdm(
+            docs, "Embedding", unit=" texts", delay=2, disable=not self.progress
+        )
+        if self.nlp and self.component in (names := self.nlp.pipe_names)[1:]:
+            later = names[names.index(self.component) :]
+            stream = self.nlp.pipe((doc.copy() for doc in stream), disable=later)
+        yield from minibatch(stream, 256)  # type: ignore[no-untyped-call]
 
     def means(self, model: Classifier, docs: Sequence[Doc]) -> Tensor:
         """The mean of each Doc's word vectors, as (Docs, width) on the CPU."""
-        shown = tqdm(docs, "Embedding", unit=" texts", delay=2, disable=not self.progress)
-        batches = minibatch(self.prepare(shown), 256)  # type: ignore[no-untyped-call]
-        readers = chain.from_iterable(word_readers(model, batch) for batch in batches)
+        readers = (reader for batch in self.batches(docs) for reader in word_readers(model, batch))
         with gradients(False):
             return torch.from_numpy(on_host(concatenate([each.means() for each in readers], 0)))
 
 
-def can_compare(data: Labelled) -> bool:
-    """Whether there are enough texts for a model that learns from nothing else."""
-    sizes = data.truths.sum(dim=0)
-    return bool(sizes.min() > 0 and sizes.max() >= _LEAST_TO_COMPARE)
-
-
 def is_clearly_better(model: Classifier, usual: Classifier, data: Labelled, how: Reading) -> bool:
-    """Whether a model's vectors tell the classes apart better than the usual model's."""
+    """Whether a new model's vectors tell the classes apart better than the usual model's.
+
+    It is initialised, unless there are too few texts for a model that learns from nothing else.
+    """
+    sizes = data.truths.sum(dim=0)
+    if sizes.min() == 0 or sizes.max() < _LEAST_TO_COMPARE:
+        return False
+    model.initialize(X=data.even_sample(_SAMPLE_WORDS).docs, Y=model.ops.alloc2f(1, len(sizes)))
     least, most = _COMPARED_WORDS
     sample = data.even_sample(min(max(_COMPARED_SHARE * sum(map(len, data.docs)), least), most))
     own, others = (
@@ -150,21 +179,15 @@ def is_clearly_better(model: Classifier, usual: Classifier, data: Labelled, how:
 
 
 def place_classes(
-    model: Classifier,
-    labels: Sequence[str],
-    data: Labelled,
-    evidence: ClassEvidence,
-    make_doc: Callable[[str], Doc],
-    how: Reading,
-) -> tuple[list[Extras], Tensor]:
+    model: Classifier, labels: Sequence[str], data: Labelled, evidence: ClassEvidence, how: Reading
+) -> tuple[list[Extras], list[float]]:
     """Set the prototypes of a new model.
 
-    Returns what is to join the batches, and the familiarity of texts that placed no class.
+    Returns what is to join the batches, and the percentiles of the familiarity of unseen texts.
     """
     module, sample = network_of(model, is_train=True), data.even_sample(_PLACING_WORDS)
     is_exclusive = options_of(model, ClassifierOptions).exclusive_classes
-    names, raw_docs = _names(labels, evidence, make_doc), _first_words(evidence.raw_docs)
-    _check_each_is_known(labels, data, names, evidence)
+    names, raw_docs = _names(labels, data, evidence, how), _first_words(evidence.raw_docs)
     groups = sample.docs, names.docs, raw_docs
     means = how.means(model, list(chain(*groups)))
     # Names alone are too few, and too unlike the texts, to show what those have in common.
@@ -205,7 +228,9 @@ def place_classes(
     module.centre.copy_(centre)
     module.prototypes.data.copy_(prototypes)
     module.bias.data.copy_(SCALE * bias)
-    return extras, (cosines + bias).amax(dim=1)
+    familiarity = (cosines + bias).amax(dim=1).sort().values.numpy()
+    # Below what few texts can show, the least familiar of them is the guess.
+    return extras, familiarity_percentiles(familiarity, familiarity[:1].tolist())
 
 
 def move_classes(
@@ -234,12 +259,6 @@ def move_classes(
     module.ngrams.output.bias.data[is_new] = 0.0
 
 
-def _names(labels: Sequence[str], evidence: ClassEvidence, make: Callable[[str], Doc]) -> Labelled:
-    phrases = class_phrases(labels, evidence.descriptions)
-    truths = torch.eye(len(labels))[[number for number, _ in phrases]]
-    return Labelled([make(phrase) for _, phrase in phrases], truths)
-
-
 def _first_words(docs: Sequence[Doc]) -> list[Doc]:
     kept, words = [], 0
     for doc in docs:
@@ -249,16 +268,20 @@ def _first_words(docs: Sequence[Doc]) -> list[Doc]:
     return kept
 
 
-def _check_each_is_known(
-    labels: Sequence[str], data: Labelled, names: Labelled, evidence: ClassEvidence
-) -> None:
-    is_known = (data.truths.any(dim=0) | names.truths.any(dim=0)).tolist()
+def _names(
+    labels: Sequence[str], data: Labelled, evidence: ClassEvidence, how: Reading
+) -> Labelled:
+    """The classes' names and descriptions as texts. A class needs one of them, or examples."""
+    phrases = class_phrases(labels, evidence.descriptions)
+    truths = torch.eye(len(labels))[[number for number, _ in phrases]]
+    is_known = (data.truths.any(dim=0) | truths.any(dim=0)).tolist()
     unknown = [label for label, known in zip(labels, is_known, strict=True) if not known]
     if len(unknown) == len(labels) or set(unknown) & set(evidence.descriptions):
         raise CtxembError(
             f"The class {unknown[0]!r} has no examples, and its name does not say what it is. "
             "Give it a description, or label some texts of it."
         )
+    return Labelled([how.make_doc(phrase) for _, phrase in phrases], truths)
 
 
 def _boundaries(cosines: Tensor, truths: Tensor, of_raw: Tensor) -> Tensor:

@@ -7,7 +7,6 @@ back as much of that frequency as gives the best macro-F1.
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -16,7 +15,7 @@ from spacy.language import Language
 from spacy.pipeline import TextCategorizer
 from spacy.tokens import Doc
 from spacy.training import Example
-from spacy.util import dot_to_object, minibatch, resolve_dot_names
+from spacy.util import dot_to_object, resolve_dot_names
 from spacy.vocab import Vocab
 from thinc.types import Floats2d
 
@@ -46,7 +45,6 @@ from .class_evidence import (
     Extras,
     Labelled,
     Reading,
-    can_compare,
     is_clearly_better,
     move_classes,
     place_classes,
@@ -57,11 +55,10 @@ from .trainable import LabellingPipe
 # Without dev data, half of the log frequencies is added back. With none the rare classes get the
 # best recall, and with all the accuracy is best; the best macro-F1 lies between.
 _UNFITTED_PRIOR = 0.5
-_CALIBRATION_BATCH = 256
+_SAMPLE_DOCS = 256
 # Fine-tuning lowers the cosines of doubtful texts by up to a quarter. Until dev data shows by how
 # much, the threshold for declining falls that far.
 _FAMILIARITY_KEPT = 0.75
-_SAMPLE_WORDS = 3000
 _LABEL = "ctxemb_label"
 
 
@@ -197,7 +194,7 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
             warn(f"{self.name}: no label is 0 in any doc.cats, so it can only learn to say yes.")
         self.cfg["positive_label"] = positive_label
         is_new = not shim_of(self.model).is_built
-        sample = sample_docs(get_examples()) or list(evidence.raw_docs[:_CALIBRATION_BATCH])
+        sample = sample_docs(get_examples()) or list(evidence.raw_docs[:_SAMPLE_DOCS])
         sample = sample or [Doc(self.vocab, words=list(self.labels))]
         self.model.initialize(X=sample, Y=self.model.ops.alloc2f(1, len(self.labels)))
         if is_new:
@@ -208,40 +205,20 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
     ) -> None:
         """Choose between the model and its alternative, and place the classes' prototypes."""
         data = Labelled([example.predicted for example in examples], self._targets(examples)[0])
-        how = Reading(partial(self._prepared, nlp=nlp), evidence.progress)
+        how = Reading(self.vocab, nlp, self.name, evidence.progress)
         if self.alternative is not None:
-            self._choose_model(self.alternative, data, how, nlp)
+            # The config changes too, so the pipeline is saved as if it had had only one model.
+            has_config = nlp is not None and self.name in nlp.component_names
+            config = nlp.get_pipe_config(self.name) if nlp and has_config else {}
+            if is_clearly_better(self.alternative, self.model, data, how):
+                self.model, config["model"] = self.alternative, config.get("alternative")
+            self.alternative = config["alternative"] = None
         if self.has_prototypes:
-            make_doc = nlp.make_doc if nlp else lambda text: Doc(self.vocab, text.split())
-            self._extras, familiarity = place_classes(
-                self.model, self.labels, data, evidence, make_doc, how
-            )
-            # Below what few texts can show, the least familiar of them is the guess.
-            lowest = familiarity.sort().values[:1].tolist()
-            self.cfg["familiarity"] = familiarity_percentiles(familiarity.numpy(), lowest)
+            placed = place_classes(self.model, self.labels, data, evidence, how)
+            self._extras, self.cfg["familiarity"] = placed
         else:
-            _check_needs_no_prototypes(self.labels, data, evidence)
+            evidence.check_needs_no_prototypes(self.labels, data)
         self._forget_calibration(is_trained=False)
-
-    def _choose_model(
-        self, alternative: Classifier, data: Labelled, how: Reading, nlp: Language | None
-    ) -> None:
-        """The config changes too, so the pipeline is saved as if it had had only that model."""
-        has_config = nlp is not None and self.name in nlp.component_names
-        config = nlp.get_pipe_config(self.name) if nlp and has_config else {}
-        if can_compare(data):
-            shape = self.model.ops.alloc2f(1, len(self.labels))
-            alternative.initialize(X=data.even_sample(_SAMPLE_WORDS).docs, Y=shape)
-            if is_clearly_better(alternative, self.model, data, how):
-                self.model, config["model"] = alternative, config.get("alternative")
-        self.alternative = config["alternative"] = None
-
-    def _prepared(self, docs: Iterable[Doc], nlp: Language | None) -> Iterable[Doc]:
-        """The Docs as the components before this one leave them."""
-        names = [] if nlp is None else nlp.pipe_names
-        if nlp is None or self.name not in names[1:]:
-            return docs
-        return nlp.pipe((doc.copy() for doc in docs), disable=names[names.index(self.name) :])
 
     def move_classes(
         self, examples: Sequence[Example], labels: Collection[str], nlp: Language | None = None
@@ -254,7 +231,7 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         is_new = torch.tensor([label in new for label in self.labels])
         # The old guess was made before fine-tuning, and only dev data gives the real median.
         typical = calibration.least_familiarity(0.5) if calibration.is_fitted else None
-        move_classes(self.model, data, is_new, typical, Reading(partial(self._prepared, nlp=nlp)))
+        move_classes(self.model, data, is_new, typical, Reading(self.vocab, nlp, self.name))
         self.calibration = calibration
 
     def draw_extras(self, batch_size: int) -> list[Labelled]:
@@ -342,14 +319,13 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         nlp: the pipeline, if the model reads what the components before it set.
         """
         examples = [example for example in examples if example.reference.cats]
-        docs = self._prepared((example.predicted for example in examples), nlp)
         truths, is_known = self._targets(examples)
         if not is_known.any():
             warn(f"{self.name} is not calibrated, as no dev text has any of its labels.")
             return
         if not self.is_exclusive and lists_every_label([eg.reference for eg in examples]):
             is_known[:] = True
-        batches = minibatch(docs, _CALIBRATION_BATCH)  # type: ignore[no-untyped-call]
+        batches = Reading(self.vocab, nlp, self.name).batches([eg.predicted for eg in examples])
         is_used = is_known.any(dim=1)
         logits = np.concatenate(list(map(self._logits, batches)), axis=1)[:, is_used.numpy()]
         fitted = fit_calibration(
@@ -412,20 +388,6 @@ def _check_models(name: str, models: Sequence[Classifier]) -> None:
             )
     if len({options_of(model, ClassifierOptions).exclusive_classes for model in models}) > 1:
         raise CtxembError(f"The model of {name} and its alternative differ in exclusive_classes.")
-
-
-def _check_needs_no_prototypes(
-    labels: Sequence[str], data: Labelled, evidence: ClassEvidence
-) -> None:
-    has_texts = data.truths.any(dim=0).tolist()
-    for label, has_text in zip(labels, has_texts, strict=True):
-        if label in evidence.descriptions and not has_text:
-            raise CtxembError(
-                f"The class {label!r} has no examples, and this model cannot learn from a name. "
-                "Choose --preset balanced or accurate."
-            )
-    if evidence.raw_docs:
-        warn("The raw text is not used, since only a model over a sentence encoder learns from it.")
 
 
 def calibrate_classifiers(nlp: Language, examples: Iterable[Example]) -> None:
