@@ -66,8 +66,8 @@ def import_(
     """Convert vectors to a spaCy pipeline."""
     from ..vectors.exchange import import_vectors
 
-    space = import_vectors(**ctx.params | {"vocab_from": vocab_from or []})
-    _report(output, space.matrix.shape)
+    ctx.params["vocab_from"] = vocab_from or []
+    _report(output, import_vectors(**ctx.params).matrix.shape)
 
 
 def _report(output: Path, shape: tuple[int, ...]) -> None:

@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
@@ -109,26 +109,20 @@ def train(task: Task[Any], schedule: Schedule, stop_at: int | None, save_minutes
 @contextmanager
 def _deferred_interrupt() -> Iterator[threading.Event]:
     """In the block, a first Ctrl-C or SIGTERM only sets the event. A second interrupts at once."""
-    interrupt, numbers = threading.Event(), list[int]()
-    if threading.current_thread() is threading.main_thread():
-        # A program that handles or ignores a signal itself is left alone.
-        stops = signal.SIGINT, signal.SIGTERM
-        numbers = [n for n in stops if signal.getsignal(n) is signal.default_int_handler]
-
-    def restore() -> None:
-        for number in numbers:
-            signal.signal(number, signal.default_int_handler)
+    interrupt, is_main = threading.Event(), threading.current_thread() is threading.main_thread()
 
     def defer(*_: object) -> None:
-        restore()
+        if interrupt.is_set():
+            raise KeyboardInterrupt
         interrupt.set()
 
-    for number in numbers:
-        signal.signal(number, defer)
-    try:
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            # A program that handles or ignores a signal itself is left alone.
+            if is_main and signal.getsignal(number) is signal.default_int_handler:
+                former = signal.signal(number, defer)
+                stack.callback(signal.signal, number, former)
         yield interrupt
-    finally:
-        restore()
 
 
 def _score_and_save(task: Task[Any], progress: Progress) -> Scores:

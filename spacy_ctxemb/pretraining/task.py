@@ -151,7 +151,7 @@ class Task(ABC, Generic[KindSettings]):
 
     def tensors(self) -> dict[str, Tensor]:
         """All that the next step depends on, but the place in the text. They are no copies."""
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for prefix, optimizer in self._optimizers.items():
             tensors |= optimizer.module.state_dict(prefix=prefix)
             tensors |= {f"optimizer.{prefix}{key}": each for key, each in optimizer.state.items()}

@@ -62,7 +62,7 @@ def train_vectors(
 
 
 def _with_capitals(space: WordSpace) -> WordSpace:
-    aliases = {}
+    aliases: dict[str, int] = {}
     for row, word in enumerate(space.words):
         aliases |= {other: row for other in (word.title(), word.upper()) if other not in space.rows}
     return WordSpace(space.words, space.matrix, aliases)
