@@ -73,7 +73,7 @@ def test_commands_work_or_stop_with_one_line(tmp_path):
     tagger = str(EXAMPLES.parent / "pipeline")
     working = [
         ["--help"],
-        ["convert", data, "--task", "ner", "--output", str(tmp_path / "dev.spacy")],
+        ["convert", data, str(tmp_path / "dev.spacy"), "--task", "ner"],
         ["errors", tagger, data],
     ]
     stopping = [

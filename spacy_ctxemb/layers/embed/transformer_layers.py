@@ -9,15 +9,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
 import numpy as np
-import torch
 from spacy.tokens import Doc
 from thinc.api import Model
-from torch import Tensor
 
 from ...errors import CtxembError, check_sizes
-from ...io.extras import import_extra
+from ...io.extras import Tensor, import_extra, torch
 from ...io.hub import read_config
-from ...nn.matmul import has_bfloat16
 from ...predict.packing import Sentence, alike_groups, starts_of
 from ...text.sentences import Context, Splitter, word_texts
 from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
@@ -49,6 +46,8 @@ class TransformerOptions(PrecisionOptions, ContextOptions):
 
     def fastest_on_cpu(self) -> str:
         """bfloat16 is faster only on a processor that has instructions for it."""
+        from ...nn.matmul import has_bfloat16
+
         return "bfloat16" if has_bfloat16() else "float32"
 
 
@@ -92,12 +91,11 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     sentences = group_words([word[:_LONGEST_WORD] for word in words], sequences.lengths)
     device, precision = device_of(model), precision_of(model)
     narrow = torch.float16 if precision == "float16" else torch.bfloat16
-    with torch.autocast(device.type, narrow, enabled=precision != "float32"):
+    with torch.no_grad(), torch.autocast(device.type, narrow, enabled=precision != "float32"):
         vectors = _embed(model, sentences)
     return to_output(model, docs, spread_rows(vectors, sequences.rows, docs))
 
 
-@torch.no_grad()
 def _embed(model: Embedder, sentences: Sequence[Sentence]) -> Tensor:
     child: Any = model.layers[0]
     device, network = device_of(model), child.transformer.eval()
