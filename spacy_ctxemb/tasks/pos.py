@@ -26,6 +26,7 @@ class Tags(Tagging):
     fast = Tuning(recipe.for_student(locked_dropout=0.15, depth=1))
 
     def __init__(self, attribute: str | None = None) -> None:
+        super().__init__()
         self._attribute = attribute
 
     def settings(self, *, beside_entities: bool) -> Block:

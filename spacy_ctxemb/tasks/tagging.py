@@ -37,7 +37,7 @@ class Tagging(Task):
             pipe
             for _, pipe in reversed(all_parts(nlp))
             if isinstance(pipe, SequenceTagger)
-            and isinstance(pipe.target, TokenTarget) == self.annotation.is_token_tags
+            and isinstance(pipe.target, TokenTarget) == self.has_tags
             and (not labels or labels.intersection(pipe.labels))
         ]
         return max(ours, key=lambda pipe: len(labels.intersection(pipe.labels)), default=None)

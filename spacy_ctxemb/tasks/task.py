@@ -1,6 +1,6 @@
 """What the rest of the library asks of a task, with the answers that suit most tasks."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from spacy.language import Language
@@ -8,6 +8,7 @@ from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
 from ..corpora.annotations import Annotation
+from ..corpora.passages import passages_of
 from ..corpora.reader import unannotated
 from ..errors import CtxembError
 from . import TASKS, get_task
@@ -31,6 +32,21 @@ class Task:
     annotation: Annotation
     # Whether it learns flat spans in `doc.ents`, which a word list or a first model can also mark.
     has_entities = False
+
+    def __init__(self) -> None:
+        # What the rest of the library needs to know of the annotation. `reads` is its name, which
+        # is the `task` of a reader.
+        kind = self.annotation
+        self.reads, self.labels_of, self.can_cut = kind.name, kind.labels_of, kind.can_cut
+        self.has_classes, self.has_spans = kind.has_classes, kind.has_spans
+        self.has_tags, self.reads_pairs = kind.is_token_tags, kind.texts == 2
+
+    def divide(self, documents: Sequence[Doc]) -> Iterator[tuple[Doc, Hashable]]:
+        """The Docs to learn from, each with a key. Those with one key are held out together."""
+        for number, doc in enumerate(documents):
+            key = self.annotation.shared_text(doc) if self.reads_pairs else number
+            for passage in passages_of(doc) if self.can_cut else [doc]:
+                yield passage, key
 
     def for_data(self, docs: Sequence[Doc], say: Callable[[str], None]) -> "Task":
         """The task that these Docs can teach. It may be a simpler one, or else an error."""

@@ -60,7 +60,7 @@ class Classes(Task):
     def is_done_by(self, block: Block) -> bool:
         """A classifier's model says whether it reads one text or two."""
         reads_pairs = ".TextPair." in str(block.get("model"))
-        return super().is_done_by(block) and reads_pairs == (self.annotation.texts == 2)
+        return super().is_done_by(block) and reads_pairs == self.reads_pairs
 
     def gold(self, doc: Doc) -> Answers:
         """The labels that apply."""

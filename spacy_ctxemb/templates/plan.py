@@ -78,7 +78,7 @@ class Plan:
             raise CtxembError(
                 f"--lang is {self.lang}, but {base.name} is a pipeline for {base.nlp.lang}."
             )
-        if self.task.annotation.texts == 1 and any(reads_pairs(p) for _, p in base.nlp.pipeline):
+        if not self.task.reads_pairs and any(reads_pairs(p) for _, p in base.nlp.pipeline):
             raise CtxembError(
                 f"{base.name} reads pairs of texts, and --task {self.task.name} has only single "
                 "texts."
@@ -92,7 +92,7 @@ class Plan:
         """The config as a file, with comments."""
         task, base = self.task, self.base
         if self.multilabel:
-            task.require("--multilabel is for", lambda each: not each.annotation.has_spans)
+            task.require("--multilabel is for", lambda each: not each.has_spans)
         if base:
             task.check_base(base.nlp, base.name)
         start = base.nlp if base else blank_pipeline(self.language)
@@ -211,7 +211,7 @@ class Plan:
         sentence_encoder, reads_passages = None, False
         if "transformer" in stack:
             transformer = self._chosen(transformer or FROZEN_BASE_MODEL)
-            reads_passages = self.task.annotation.can_cut and transformer.context == "doc"
+            reads_passages = self.task.can_cut and transformer.context == "doc"
             # A stack of the user's own must not be passed over for a sentence encoder.
             is_usual = set(stack) <= {*usual, "vectors"} and not self.lm
             if tuning.sentence_encoder and is_usual and self.prototypes is not False:

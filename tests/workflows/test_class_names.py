@@ -34,6 +34,19 @@ def test_descriptions_alone_are_enough():
     assert nlp.meta["report"]["dev"] is None
 
 
+def test_accurate_matches_names_with_its_own_encoder(tmp_path, monkeypatch):
+    asked = []
+
+    def name_for(transformer, lang):
+        asked.append(transformer.english)
+        return str(tmp_path / "bert")
+
+    monkeypatch.setattr(presets.Transformer, "name_for", name_for)
+    nlp = train(labels={"0": "soup bread", "1": "goal match"}, preset="accurate")
+    assert [nlp(text)._.ctxemb_label for text in ("soup bread", "goal match")] == ["0", "1"]
+    assert "mpnet" in str(asked) and "MiniLM" not in str(asked)
+
+
 def test_names_and_raw_text_join_the_data_and_no_text_is_saved(tmp_path):
     texts = [f"zebra {record['text']}" for record in topic_records(12, list(CLASSES))]
     nlp = train(topic_records(10), labels=CLASSES, texts=texts, max_steps=2, output=tmp_path / "a")

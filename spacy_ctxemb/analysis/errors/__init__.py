@@ -16,7 +16,7 @@ from ...errors import CtxembError
 from ...io.files import DEFAULT_ENCODING
 from ...pipeline.switches import set_precision
 from ...tasks import get_task, tasks_of
-from ...tasks.answers import Answer, Answers, Record
+from ...tasks.answers import Answer, Record
 from ...tasks.task import Task
 from ...text.languages import load_pipeline
 from ...text.pairs import texts_of
@@ -28,7 +28,6 @@ from .terminal import render_scores
 
 __all__ = [
     "Answer",
-    "Answers",
     "ErrorReport",
     "Record",
     "Scores",
@@ -78,7 +77,7 @@ def analyse_errors(
     nlp = load_pipeline(pipeline)
     tasks = tasks or tasks_of(nlp)
     options = ReadOptions(
-        tasks[0].annotation.name,
+        tasks[0].reads,
         column,
         encoding,
         split_documents=not learned_from_passages(nlp),
@@ -101,7 +100,7 @@ def analyse_errors(
     first = run(pipeline, precision)
     other = run(against or pipeline, against_precision) if against or against_precision else None
     report = make_report(judged, first, other, seen)
-    if judged.annotation.texts == 2:
+    if judged.reads_pairs:
         return replace(report, first_texts=[texts_of(doc)[0].text for doc in docs])
     return report
 
@@ -112,7 +111,7 @@ def _read_gold(
     """The first of the tasks for which a file has labels, and the file's Docs."""
     first_error = None
     for task in tasks:
-        own = replace(options, task=task.annotation.name, counts=Counter())
+        own = replace(options, task=task.reads, counts=Counter())
         try:
             docs = _without_zeros(read_docs(path, nlp, own))
         except CtxembError as error:

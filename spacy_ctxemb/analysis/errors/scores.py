@@ -149,9 +149,9 @@ def _counted(records: Sequence[Record], task: Task) -> Scores:
     answers = int(counts[:, 2].sum())
     is_accuracy, baseline = False, None
     # Only where the places of the answers are given can one label be put on all of them.
-    if answers and (task.annotation.is_token_tags or not task.annotation.has_spans):
+    if answers and (task.has_tags or not task.has_spans):
         is_accuracy = all(map(_has_one_answer_each, records))
-        baseline = _baseline(labels, answers if task.annotation.has_spans else len(records))
+        baseline = _baseline(labels, answers if task.has_spans else len(records))
     return Scores(
         task.name,
         len(records),

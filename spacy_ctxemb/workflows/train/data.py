@@ -1,7 +1,7 @@
 """Labelled data: reading it, checking that it can be learned, and dividing it."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,6 @@ from spacy.tokens import Doc
 from tqdm import tqdm
 
 from ...corpora.options import ReadOptions
-from ...corpora.passages import passages_of
 from ...corpora.reader import Data, read_docs
 from ...corpora.sparse_cats import drop_zero_cats
 from ...errors import CtxembError, warn
@@ -32,13 +31,13 @@ Fold = tuple["LabelledData", "LabelledData"]
 class LabelledData:
     """The annotated Docs of a task.
 
-    documents: for each Doc, the number of its source document.
+    documents: for each Doc, the key of its source document.
     is_multilabel: whether a text may have several categories, or none.
     """
 
     task: Task
     docs: list[Doc]
-    documents: list[int]
+    documents: Sequence[Hashable]
     is_multilabel: bool = False
 
     @classmethod
@@ -51,17 +50,12 @@ class LabelledData:
         whole = [doc for doc in found if len(doc)]
         if not whole:
             raise CtxembError("The data holds no text.")
-        pieces = [list(passages_of(doc)) if task.annotation.can_cut else [doc] for doc in whole]
-        docs = [piece for own in pieces for piece in own]
-        documents = [number for number, own in enumerate(pieces) for _ in own]
-        if task.annotation.texts == 2:
-            numbers: dict[str, int] = {}
-            shared = map(task.annotation.shared_text, docs)
-            documents = [numbers.setdefault(text, len(numbers)) for text in shared]
+        parts = list(task.divide(whole))
+        docs, documents = [doc for doc, _ in parts], [key for _, key in parts]
         is_multilabel = options.multilabel
         if is_multilabel is None:
             sums = (sum(doc.cats.values()) for doc in docs if doc.cats)
-            is_multilabel = task.annotation.has_classes and any(total != 1 for total in sums)
+            is_multilabel = task.has_classes and any(total != 1 for total in sums)
         if not is_multilabel:
             docs = list(drop_zero_cats(docs))
         return cls(task, docs, documents, is_multilabel)
@@ -69,7 +63,7 @@ class LabelledData:
     @property
     def counts(self) -> Counter[str]:
         """How often each label is annotated."""
-        return Counter(x for doc in self.docs for x in self.task.annotation.labels_of(doc))
+        return Counter(x for doc in self.docs for x in self.task.labels_of(doc))
 
     @property
     def words(self) -> int:
@@ -78,7 +72,7 @@ class LabelledData:
 
     def with_docs(self, docs: list[Doc]) -> "LabelledData":
         """Other Docs for the same task, each of them a document."""
-        return replace(self, docs=docs, documents=list(range(len(docs))))
+        return replace(self, docs=docs, documents=range(len(docs)))
 
     def sized_plan(self, plan: Plan) -> Plan:
         """The plan, for this data's task and size."""
@@ -114,7 +108,7 @@ class LabelledData:
         docs, documents = [self.docs[i] for i in positions], [self.documents[i] for i in positions]
         return replace(self, docs=docs, documents=documents)
 
-    def _kept_together(self, least: int) -> list[int] | None:
+    def _kept_together(self, least: int) -> Sequence[Hashable] | None:
         count = len(set(self.documents))
         if count >= least or count == len(self.docs):
             return self.documents

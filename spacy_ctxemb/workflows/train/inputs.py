@@ -60,8 +60,8 @@ class Inputs:
             task.require("--labels names the classes of", _classifies_texts)
         if self.texts:
             task.require("--texts is for", lambda t: _classifies_texts(t) or t.has_entities)
-        can_classify = self.labels is not None and not task.annotation.has_spans
-        can_tag = self.texts and self.patterns is not None and not task.annotation.has_classes
+        can_classify = self.labels is not None and not task.has_spans
+        can_tag = self.texts and self.patterns is not None and not task.has_classes
         if self.data is None and not (can_classify or can_tag):
             raise CtxembError(
                 "Give labelled DATA. Without any, a classifier (--task textcat) needs --labels, "
@@ -71,7 +71,7 @@ class Inputs:
     def read(self, plan: Plan, say: Callable[[object], None], *, progress: bool) -> Material:
         """Read everything with the tokenizer that the pipeline will have."""
         nlp, options, task = plan.load_start(), self.options, plan.task
-        old = last_classifier(nlp) if plan.continues and task.annotation.has_classes else None
+        old = last_classifier(nlp) if plan.continues and task.has_classes else None
         if old and options.multilabel is None:
             options = replace(options, multilabel=not old.is_exclusive)
         classes = {} if self.labels is None else read_class_names(self.labels, options.encoding)
@@ -88,7 +88,7 @@ class Inputs:
         if not (plan.lang or plan.base):
             check_is_english(train.docs or raw_docs or [nlp.make_doc(" ".join(classes.values()))])
         plan = train.sized_plan(plan)
-        names = options.word_list if train.task.annotation.has_spans else []
+        names = options.word_list if train.task.has_spans else []
         if (word_list := self._read_word_list(plan, nlp, names)) is not None:
             say(f"The word list has the labels {', '.join(word_list.labels)}.")
             plan = replace(plan, gazetteer=not plan.continues)
@@ -121,12 +121,12 @@ class Inputs:
 
 
 def _classifies_texts(task: Task) -> bool:
-    return task.annotation.has_classes and task.annotation.texts == 1
+    return task.has_classes and not task.reads_pairs
 
 
 def _read_dev(dev: Data, nlp: Language, options: ReadOptions, train: LabelledData) -> LabelledData:
     """Read the dev data as the training data was read."""
-    name, multilabel = train.task.annotation.name, train.is_multilabel or options.multilabel
+    name, multilabel = train.task.reads, train.is_multilabel or options.multilabel
     options = replace(options, task=name, multilabel=multilabel, counts=Counter(), word_list=[])
     data = LabelledData.read(train.task, dev, nlp, options)
     if data.is_multilabel and not train.is_multilabel:

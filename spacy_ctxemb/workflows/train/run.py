@@ -99,7 +99,7 @@ def train(
     """
     row = get_task(task)
     options = ReadOptions(
-        row.annotation.name,
+        row.reads,
         column,
         encoding,
         multilabel,
@@ -131,7 +131,7 @@ def train(
             stack.enter_context(_named(each))
             for each in (vectors, base or from_pipeline, transformer)
         )
-        if existing and from_pipeline and row.annotation.has_classes:
+        if existing and from_pipeline and row.has_classes:
             existing = stack.enter_context(_named(with_our_classifier(existing)))
         plan = Plan(
             row,

@@ -81,7 +81,7 @@ class HeldOutEvidence:
         """The predictions for each half of the data, under a calibration on the other half."""
         if len(held.docs) < 2:
             return self._predict(nlp, held)
-        labels = list(map(held.task.annotation.labels_of, held.docs))
+        labels = list(map(held.task.labels_of, held.docs))
         order = sorted(range(len(labels)), key=labels.__getitem__)
         halves = order[::2], order[1::2]
         untuned = pipe.calibration

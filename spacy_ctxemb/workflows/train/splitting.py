@@ -86,7 +86,7 @@ def _units(docs: Sequence[Doc], task: Task, documents: Sequence[Hashable] | None
 
     def labels(members: list[int]) -> Counter[str]:
         # Text without a label is shared out as if that were one more label.
-        return Counter(x for i in members for x in task.annotation.labels_of(docs[i]) or [""])
+        return Counter(x for i in members for x in task.labels_of(docs[i]) or [""])
 
     return [_Unit(members, labels(members)) for members in by_text.values()]
 
