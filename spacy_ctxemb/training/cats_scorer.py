@@ -11,15 +11,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from spacy.language import Language
-from spacy.pipeline import TextCategorizer
-from spacy.pipeline.textcat import textcat_score
-from spacy.pipeline.textcat_multilabel import textcat_multilabel_score
 from spacy.tokens import Doc
 from spacy.training import Example
 
-from ..layers.heads.classifier import ClassifierOptions
-from ..layers.options import find_options
 from .calibration import expected_calibration_error
 
 Matrix = NDArray[np.float32]
@@ -87,26 +81,6 @@ def score_cats(
         "cats_f_per_type": by_label,
         "cats_auc_per_type": areas,
     }
-
-
-def mend_spacy_scorers(nlp: Language) -> None:
-    """Give this scorer to each of spaCy's own classifiers that has our model and spaCy's scorer.
-
-    Configs from earlier releases name those components, and would otherwise report scores that
-    are too high. A scorer that the user has chosen stays.
-    """
-    for _, pipe in nlp.pipeline:
-        if isinstance(pipe, TextCategorizer) and find_options(pipe.model, ClassifierOptions):
-            if pipe.scorer is textcat_score:
-                pipe.scorer = score_cats
-            elif pipe.scorer is textcat_multilabel_score:
-                pipe.scorer = _score_as_spacy_multilabel
-
-
-def _score_as_spacy_multilabel(examples: Iterable[Example], **settings: Any) -> dict[str, Any]:
-    """spaCy's `textcat_multilabel` chooses its model by the area under the ROC curve."""
-    scores = score_cats(examples, **{**settings, "multilabel": True})
-    return scores | {"cats_score": scores.get("cats_macro_auc"), "cats_score_desc": "macro AUC"}
 
 
 def cats_matrix(docs: Sequence[Doc], labels: Sequence[str]) -> tuple[Matrix, Mask]:

@@ -9,7 +9,7 @@ from spacy.training import Example
 from spacy.vocab import Vocab
 
 from spacy_ctxemb.corpora.reader import make_corpus
-from spacy_ctxemb.training.cats_scorer import mend_spacy_scorers, score_cats
+from spacy_ctxemb.training.cats_scorer import score_cats
 
 from ..helpers import arch
 
@@ -50,11 +50,12 @@ def test_labels_on_one_side_only_are_not_counted_as_right(factory, pairs):
     model = arch("TextMean", tok2vec=arch("WordLookup"), exclusive_classes=factory == "textcat")
     spacys = nlp.add_pipe(factory, config={"model": model})
     ours = nlp.add_pipe("ctxemb_textcat", config={"model": model})
-    for pipe in (spacys, ours):
+    scorer = {"@scorers": "spacy-ctxemb.textcat_scorer.v1", "multilabel": factory != "textcat"}
+    given_ours = nlp.add_pipe(factory, "other", config={"model": model, "scorer": scorer})
+    for pipe in (spacys, given_ours, ours):
         pipe.add_label("a"), pipe.add_label("b")
     assert spacys.score(examples_of(*pairs))["cats_micro_f"] == pytest.approx(1)
-    mend_spacy_scorers(nlp)
-    for pipe in (spacys, ours):
+    for pipe in (given_ours, ours):
         assert pipe.score(examples_of(*pairs))["cats_micro_f"] == 0.5
 
 
@@ -62,7 +63,7 @@ def test_texts_without_labels_are_not_scored():
     assert score_cats(examples_of(({"a": 1.0}, {})), labels="a")["cats_score"] is None
 
 
-def test_the_corpus_reader_mends_the_scorer_and_drops_the_zeros_of_many_classes(tmp_path):
+def test_the_corpus_reader_drops_the_zeros_of_many_classes(tmp_path):
     labels = [f"class{number:03}" for number in range(120)]
     (path := tmp_path / "a.csv").write_text(
         "text,label\n" + "".join(f"the cat,{x}\n" * 3 for x in labels)
@@ -70,7 +71,6 @@ def test_the_corpus_reader_mends_the_scorer_and_drops_the_zeros_of_many_classes(
     nlp = spacy.blank("en")
     pipe = nlp.add_pipe("textcat", config={"model": arch("TextMean", tok2vec=arch("WordLookup"))})
     examples = list(make_corpus(path, task="textcat")(nlp))
-    assert pipe.scorer is score_cats
     assert sum(len(example.reference.cats) for example in examples) < 2 * len(examples)
     nlp.initialize(lambda: examples)
     assert list(pipe.labels) == labels

@@ -9,6 +9,7 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.training import Example
 
+from ...corpora.classes import MOST_LISTED_LABELS
 from ...corpora.options import Column, ReadOptions
 from ...corpora.passages import learned_from_passages
 from ...corpora.reader import read_docs
@@ -39,8 +40,6 @@ __all__ = [
     "score_records",
     "seen_names",
 ]
-
-_MOST_LISTED_LABELS = 100
 
 
 def score_pipeline(nlp: Language, gold: Iterable[Doc | Example], task: str) -> Scores:
@@ -133,7 +132,7 @@ def _without_zeros(docs: Iterable[Doc]) -> list[Doc]:
         zeros = zeros or dict.fromkeys(doc.cats, 0.0)
         if doc.cats and doc.cats.keys() != zeros.keys():
             is_uniform = False
-        elif len(doc.cats) > _MOST_LISTED_LABELS:
+        elif len(doc.cats) > MOST_LISTED_LABELS:
             doc.cats = {label: value for label, value in doc.cats.items() if value}
             shortened.append(doc)
     if not is_uniform:
