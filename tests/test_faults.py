@@ -17,12 +17,12 @@ import spacy
 import torch
 from tqdm import tqdm
 
-from project.benchmark.plain_elmo import write_random_elmo
 from spacy_ctxemb.io.checkpoint import read_checkpoint
 
 from .helpers import DEMO, ctxemb
 from .interop.flair_models import flair_lm, trained_tagger
 from .interop.test_stanza import stanza_pair
+from .plain_elmo import write_random_elmo
 from .pretraining.tiny import KINDS, LINES, command, weights
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Needs fork, and Linux's rename.")
