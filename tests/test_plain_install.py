@@ -45,7 +45,8 @@ for arguments in json.loads(sys.argv[1]):
         try:
             main()
         except SystemExit as stop:
-            results.append([stop.code, printed.getvalue()])
+            message = stop.code if isinstance(stop.code, str) else ""
+            results.append([stop.code, printed.getvalue() + message])
 print(json.dumps(results))
 """
 
