@@ -120,7 +120,7 @@ def without_paths(config: Config) -> Config:
     The names of bundled models, installed pipelines and Hugging Face models stay.
     """
     config = config.copy()
-    loaded = [block for section in _LOADED for block in _blocks(config.get(section, {}))]
+    loaded = [block for section in _LOADED for block in blocks_in(config.get(section, {}))]
     # Each place is a block, the key of a path in it, and what stands for no path there.
     places: list[tuple[Block, str, str | None]] = []
     needed_variables = set()
@@ -132,7 +132,7 @@ def without_paths(config: Config) -> Config:
             elif not isinstance(value, dict):
                 needed_variables.update(_VARIABLE.findall(str(value)))
     for section, content in config.items():
-        for block in () if section in _LOADED else _blocks(content):
+        for block in () if section in _LOADED else blocks_in(content):
             for key, value in block.items():
                 is_path = (
                     section == "paths" or key in _TRAINING_PATHS or Path(str(value)).is_absolute()
@@ -149,12 +149,12 @@ def without_paths(config: Config) -> Config:
     return config
 
 
-def _blocks(block: Block) -> Iterator[Block]:
+def blocks_in(block: Block) -> Iterator[Block]:
     """A block of a config, and all those inside it."""
     yield block
     for inner in block.values():
         if isinstance(inner, dict):
-            yield from _blocks(inner)
+            yield from blocks_in(inner)
 
 
 def _is_public(name: str, may_be_on_hub: bool) -> bool:

@@ -54,7 +54,9 @@ def review(
     plan = Plan(
         get_task(task), preset, lang, vectors=vectors, transformer=transformer, max_steps=max_steps
     )
-    plan.task.require("`review` is for", lambda t: is_teachable(t) and not t.annotation.has_slots)
+    plan.task.require(
+        "`review` is for", lambda t: is_teachable(t) and not (t.has_classes and t.has_spans)
+    )
     writers = [(Path(p), w) for p, w in [(output, render_lines), (html, render_page)] if p]
     source = Path(data) if isinstance(data, str | PathLike) else None
     for path, _ in writers:

@@ -192,7 +192,7 @@ def _read_gold(data: Data | None, teacher: Teacher, column: Column, encoding: st
     if data is None:
         return []
     multilabel = teacher.is_multilabel if teacher.classes else None
-    options = ReadOptions(teacher.task.annotation.name, column, encoding, multilabel)
+    options = ReadOptions(teacher.task.reads, column, encoding, multilabel)
     return LabelledData.read(teacher.task, data, teacher.nlp, options).docs
 
 

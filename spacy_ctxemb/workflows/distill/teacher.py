@@ -72,7 +72,7 @@ class Teacher:
 
     def labels_in(self, doc: Doc) -> list[str]:
         """The labels for its task that a gold or labelled Doc has."""
-        return self.task.annotation.labels_of(doc)
+        return self.task.labels_of(doc)
 
     def new_name(self, label: str) -> str:
         """The student's name for a label, or "" if it is dropped."""
@@ -155,8 +155,7 @@ class Teacher:
 
 def is_teachable(task: Task) -> bool:
     """Whether a task's answers are classes, flat spans or tags, on a single text."""
-    kind = task.annotation
-    return kind.texts == 1 and (kind.has_classes or task.has_entities or kind.is_token_tags)
+    return not task.reads_pairs and (task.has_classes or task.has_entities or task.has_tags)
 
 
 def is_pipeline(name: str) -> bool:

@@ -55,7 +55,7 @@ def render_lines(review: Review) -> str:
     task = get_task(review.task)
 
     def listed(text: str, own: Iterable[AnyAnswer], rival: Iterable[AnyAnswer]) -> list[Any]:
-        if task.annotation.has_classes:
+        if task.has_classes:
             return sorted(answer.label for answer in own)
         return [
             {"start": a.start, "end": a.end, "text": text[a.start : a.end], "label": a.label}
@@ -106,7 +106,7 @@ def render_summary(review: Review, top: int = 5) -> str:
 
 
 def _described(finding: Finding, task: str) -> list[str]:
-    record, is_class = finding.record, get_task(task).annotation.has_classes
+    record, is_class = finding.record, get_task(task).has_classes
 
     def named(answers: Iterable[AnyAnswer]) -> str:
         parts = [

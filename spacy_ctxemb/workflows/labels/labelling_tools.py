@@ -53,7 +53,7 @@ class Suggestions:
     @property
     def are_classes(self) -> bool:
         """Whether the labels are on whole texts."""
-        return get_task(self.task).annotation.has_classes
+        return get_task(self.task).has_classes
 
 
 def _prodigy(suggestions: Suggestions) -> str:
