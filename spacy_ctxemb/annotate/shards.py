@@ -13,8 +13,8 @@ import srsly
 from spacy.language import Language
 from spacy.tokens import Doc, DocBin
 
-from ..corpora.jsonl import has_jsonl_suffix, parse_record
-from ..corpora.tokens import tokenize
+from ..corpora.origin import Origin, tokenize
+from ..corpora.sources.json_files import has_jsonl_suffix, parse_record
 from ..errors import CtxembError
 from ..io.files import MAX_LINE, check_is_text, open_text
 from ..pipeline.switches import check_reads_single_texts, set_precision
@@ -149,7 +149,7 @@ def _make_doc(nlp: Language, path: Path, number: int, line: str | None) -> Doc:
             for name, value in json.loads(line).items()
             if (name.lower(), value) != ("text", text)
         }
-    doc = tokenize(nlp, text, path, number)
+    doc = tokenize(nlp, text, Origin(str(path), number))
     try:
         if fields:
             srsly.msgpack_dumps(fields)

@@ -191,7 +191,7 @@ def check_file_output(path: Path, *, force: bool, inputs: Inputs = ()) -> None:
         raise CtxembError(f"{path} exists already. Choose another output, or pass --force.")
 
 
-def pipeline_kind(command: str, *extra_files: str, unmarked: object = None) -> OutputKind:
+def pipeline_kind(command: str, *extra_files: str) -> OutputKind:
     """The kind of output of a command that writes a spaCy pipeline with `save_pipeline`.
 
     extra_files: glob patterns for what the command writes beside the pipeline.

@@ -9,11 +9,11 @@ from spacy.language import Language
 from spacy.training.batchers import minibatch_by_words
 from tqdm import tqdm
 
-from ..corpora.jsonl import has_jsonl_suffix, read_records
 from ..corpora.options import ReadOptions
+from ..corpora.origin import Origin, tokenize
 from ..corpora.reader import read_docs
+from ..corpora.sources.json_files import has_jsonl_suffix, read_records
 from ..corpora.text import check_is_prose
-from ..corpora.tokens import tokenize
 from ..errors import CtxembError, check_choice, check_sizes, warn
 from ..io.atomic import write_atomically
 from ..io.files import DEFAULT_ENCODING, list_files, read_lines
@@ -41,8 +41,7 @@ _TABLES = {".csv", ".tsv"}
 
 class _Line(NamedTuple):
     text: str
-    path: Path
-    number: int
+    origin: Origin
 
 
 def suggest(
@@ -131,7 +130,7 @@ def _choose(guesser: Guesser, lines: Iterable[_Line], top: int, known: set[str])
             for line, guess in zip(batch, guesses, strict=True):
                 labels |= dict.fromkeys(mark.label for mark in guess.marks)
                 tokens = [(token.idx, token.idx + len(token)) for token in guess.doc]
-                source = f"{line.path}:{line.number}"
+                source = f"{line.origin.path}:{line.origin.line}"
                 item = Suggestion(guess.doc.text, tokens, guess.marks, guess.uncertainty, source)
                 shortlist.add(
                     text_key(line.text), item, guess.uncertainty, weighted_words(guess.doc)
@@ -152,7 +151,7 @@ def _lines(texts: Iterable[str | Path], encoding: str) -> Iterator[_Line]:
         if isinstance(each, Path):
             lines = (line for file in _text_files(each, encoding) for line in _read(file, encoding))
         elif isinstance(each, str):
-            lines = [_Line(each, Path("texts"), number)]
+            lines = [_Line(each, Origin("texts", number))]
         else:
             raise CtxembError(f"Text {number} is a {type(each).__name__}, not a str or a Path.")
         yield from (line for line in lines if line.text.strip())
@@ -171,5 +170,5 @@ def _text_files(path: Path, encoding: str) -> list[Path]:
 
 def _read(file: Path, encoding: str) -> Iterator[_Line]:
     if has_jsonl_suffix(file):
-        return (_Line(record.text, file, record.line) for record in read_records(file, encoding))
-    return (_Line(text, file, number) for number, text in read_lines(file, encoding))
+        return (_Line(record.text, record.origin) for record in read_records(file, encoding))
+    return (_Line(text, Origin(str(file), n)) for n, text in read_lines(file, encoding))
