@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from ..errors import CtxembError
 from .atomic import cannot_write
 
@@ -36,6 +34,8 @@ def lock_folder(folder: Path) -> Iterator[bool]:
     The lock lies inside the folder, whose parent may be read-only or differ between containers.
     The system releases it when a process dies, so a killed run blocks nothing.
     """
+    from filelock import FileLock, Timeout  # It is slow to import, and no prediction needs it.
+
     is_new, lock = not folder.exists(), FileLock(folder.resolve() / _LOCK)
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """Loading Hugging Face models, with a word before a download and clear errors.
 
 A model's name is a folder, or an id with `@revision` if wanted. Code that comes with a model is
-never run. The libraries are imported late: they take seconds, and a saved pipeline needs neither.
+never run. The libraries are imported late: they take seconds, and a saved pipeline needs none.
 """
 
 import re
@@ -9,8 +9,6 @@ import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
-
-from tokenizers.pre_tokenizers import ByteLevel
 
 from ..errors import CtxembError
 from .extras import import_extra
@@ -51,8 +49,9 @@ def load_tokenizer(name: str, advice: str = "", *, add_prefix_space: bool = True
             "words. Choose a model whose files include tokenizer.json."
         )
     # transformers 5 ignores that setting where a tokenizer has no class of its own.
-    if add_prefix_space and isinstance(tokenizer.backend_tokenizer.pre_tokenizer, ByteLevel):
-        tokenizer.backend_tokenizer.pre_tokenizer.add_prefix_space = True
+    splitter = tokenizer.backend_tokenizer.pre_tokenizer
+    if add_prefix_space and type(splitter).__name__ == "ByteLevel":
+        splitter.add_prefix_space = True
     return tokenizer
 
 

@@ -22,6 +22,7 @@ from thinc.api import Config, Model
 from .checkpoint import bundled_names
 from .folders import files_matching
 from .hub import HUB_ID
+from .requirements import record_requirements
 
 Block = dict[str, Any]
 
@@ -39,6 +40,7 @@ def save_without_private_data(
 ) -> None:
     """As `nlp.to_disk`, but with no word of the data and no path. `nlp` can go on training."""
     folder = Path(path)
+    record_requirements(nlp)  # The pipeline may have our layers in none but spaCy's components.
     _forget_transformer_folders(nlp)
     # The class's own method is called, since `saving_privately` replaces that of the object.
     type(nlp).to_disk(nlp, folder, exclude=["strings", "config.cfg", *exclude])

@@ -16,9 +16,8 @@ from ..io.files import DEFAULT_ENCODING
 from ..io.outputs import check_file_output
 from ..tasks import get_task
 from ..templates.plan import Plan
-from .distill.teacher import is_teachable
 from .labels.findings import Review, render_lines, render_page
-from .labels.suspicion import cross_predict, rank
+from .labels.suspicion import can_review, cross_predict, rank
 from .train.data import LabelledData
 from .train.language import check_is_english
 
@@ -54,9 +53,7 @@ def review(
     plan = Plan(
         get_task(task), preset, lang, vectors=vectors, transformer=transformer, max_steps=max_steps
     )
-    plan.task.require(
-        "`review` is for", lambda t: is_teachable(t) and not (t.has_classes and t.has_spans)
-    )
+    plan.task.require("`review` is for", can_review)
     writers = [(Path(p), w) for p, w in [(output, render_lines), (html, render_page)] if p]
     source = Path(data) if isinstance(data, str | PathLike) else None
     for path, _ in writers:

@@ -21,6 +21,7 @@ from ...corpora.origin import Origin
 from ...pipeline.tagger import SequenceTagger
 from ...predict.packing import Floats, Indices
 from ...tasks.answers import Record, text_key
+from ...tasks.task import Task
 from ..train.data import LabelledData
 from ..train.fitting import FrozenVectors, fit, read_examples
 from ..train.splitting import k_folds
@@ -43,6 +44,11 @@ class Decisions:
 
     probabilities: Floats
     gold: Indices
+
+
+def can_review(task: Task) -> bool:
+    """Whether a task makes one kind of decision on a single text."""
+    return not task.reads_pairs and task.has_classes + task.has_entities + task.has_tags == 1
 
 
 def cross_predict(
