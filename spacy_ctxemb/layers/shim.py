@@ -21,6 +21,7 @@ from ..io.checkpoint import FORMAT_VERSION, as_array, assign_weights, tensors_to
 from ..io.extras import import_extra, torch
 from ..io.files import check_not_lfs_pointer
 from ..io.model_file import Region, StoredArrays, unpack
+from ..io.requirements import record_saved_requirements
 from ..predict.threads import thread_count
 from ..predict.weights import Weights
 
@@ -337,6 +338,7 @@ def require_weights(model: Model[Any, Any]) -> None:
 def save_model_file(model: Model[Any, Any], path: Path) -> None:
     """As `model.to_disk`, which would empty the file before the weights left in it are read."""
     write_atomically(path, model.to_bytes())
+    record_saved_requirements(path.parent.parent, model)
 
 
 def load_model_file(model: Model[Any, Any], path: Path) -> None:

@@ -6,6 +6,8 @@ from typing import Any
 from spacy.language import Language
 from thinc.api import Model
 
+from ..io.requirements import record_requirements
+
 _FLAIR = {"@architectures": "spacy-ctxemb.Flair.v1", "source": "en-small"}
 # Dropout drowns the raw columns in noise. None standardises them whenever there are examples.
 _FLAIR_TO_LEARN_FROM = {**_FLAIR, "standardize": None}
@@ -21,6 +23,7 @@ def make_embedder(nlp: Language, name: str, model: Model[Any, Any], attr: str) -
     """Make the `ctxemb` component, which stores token vectors on each Doc."""
     from .embedder import ContextualEmbedder
 
+    record_requirements(nlp, model)
     return ContextualEmbedder(nlp.vocab, model, name, attr=attr)
 
 
@@ -62,6 +65,7 @@ def make_tagger(
     """Make the `ctxemb_tagger` component, which labels spans or tokens."""
     from .tagger import SequenceTagger
 
+    record_requirements(nlp, model)
     return SequenceTagger(
         nlp.vocab,
         model,
@@ -99,6 +103,7 @@ def make_srl(
     """Make the `ctxemb_srl` component, which labels semantic roles."""
     from .srl import RoleLabeller
 
+    record_requirements(nlp, model)
     return RoleLabeller(nlp.vocab, model, name, predicate_pos=predicate_pos, scorer=scorer)
 
 
@@ -126,6 +131,7 @@ def make_spancat(
     """Make the `ctxemb_spancat` component, which finds nested spans."""
     from .spancat import NestedSpanTagger
 
+    record_requirements(nlp, model)
     return NestedSpanTagger(
         nlp.vocab,
         model,
@@ -159,6 +165,7 @@ def make_qa(
     """Make the `ctxemb_qa` component, which answers a question from its context."""
     from .qa import QuestionAnswerer
 
+    record_requirements(nlp, model)
     return QuestionAnswerer(nlp.vocab, model, name, top=top, score_attr=score_attr, scorer=scorer)
 
 
@@ -187,6 +194,7 @@ def make_coref(
     """Make the `ctxemb_coref` component, which resolves coreference."""
     from .coref import CoreferenceResolver
 
+    record_requirements(nlp, model)
     return CoreferenceResolver(
         nlp.vocab, model, name, threshold=threshold, score_attr=score_attr, scorer=scorer
     )
