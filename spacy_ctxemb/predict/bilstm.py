@@ -1,114 +1,97 @@
 """The BiLSTM encoders on a CPU. Their networks are described in `nn/encode/bilstm.py`."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .cells import Cell
-from .engine import RecurrentEngine
-from .packing import Floats, Indices, bounded_groups, reversal
-from .products import PackedLinear
+from .cells import Cell, scan
+from .onnx_graph import Graph, Session, Symbol
+from .packing import Floats, Indices, alike_groups, gather_runs, positions_within, starts_of
+from .products import PackedLinear, product
 from .threads import side_by_side, thread_share
 from .weights import Weights
 from .word_cache import Keys, WordCache
 
-_SIDES = ("forwards", "backwards")
-_GROUP_TOKENS = 4096
+# With more tokens than this, a group's input terms would leave the processor's cache.
+_GROUP_TOKENS = 1024
 
 
 class BiLSTM:
-    """Reads each sentence in both directions, through all layers.
+    """Reads each sentence in both directions. precision: "float32" or "int8".
 
-    precision: "float32", or "int8", which is faster and rounds the weights and the states.
+    Its steps are so short that a call to ONNX Runtime costs as much as several. So sentences of
+    like length are padded into a group, and one call reads that through all layers.
     """
 
     def __init__(self, weights: Weights, spec: dict[str, Any], precision: str = "float32") -> None:
-        threads, kind = thread_share(2), spec.get("cell", "lstm")
-        layers = [
-            [Cell.of(weights.under(f"{side}.{depth}"), kind) for side in _SIDES]
-            for depth in range(spec["depth"])
-        ]
-        self._width, self._reprojection = 2 * spec["hidden_size"], None
-        if spec["reproject"]:
-            weight, bias = weights["reprojection.weight"], weights["reprojection.bias"]
-            if _folding_pays(*weight.shape, gates=4 * self._width):
-                layers[0] = [_fold(cell, weight, bias) for cell in layers[0]]
-            else:
-                self._reprojection = PackedLinear(weight, bias, precision, threads)
-        self._products = [[c.input_product(precision, threads) for c in pair] for pair in layers]
-        self._engines = [[RecurrentEngine(c, precision, threads) for c in pair] for pair in layers]
+        self._size, kind, graph = spec["hidden_size"], spec.get("cell", "lstm"), Graph()
+        vectors, zeros = graph.input(2), graph.input(2)
+        # For each direction: the terms that each step reads, and where each token's state ends up.
+        ids = [graph.input(2, np.int64), graph.input(2, np.int64)]
+        places = [graph.input(1, np.int64), graph.input(1, np.int64)]
+        for depth in range(spec["depth"]):
+            cells = [
+                Cell.of(weights.under(f"{d}.{depth}"), kind) for d in ("forwards", "backwards")
+            ]
+            weight = np.vstack([cell.input_weight for cell in cells])
+            bias = np.hstack([cell.input_bias for cell in cells])
+            if depth == 0 and spec["reproject"]:
+                inner, inner_bias = weights["reprojection.weight"], weights["reprojection.bias"]
+                # The two maps are multiplied into one if that is less arithmetic.
+                if len(weight) * inner.shape[1] <= inner.size + weight.size:
+                    bias += (weight * inner_bias).sum(axis=1)
+                    weight = PackedLinear(inner.T)(weight)
+                else:
+                    vectors = product(vectors, inner, inner_bias, precision)
+            # A token's forward terms are one row of this table, and its backward terms the next.
+            terms = _as_rows(product(vectors, weight, bias, precision), len(weight) // 2)
+            hiddens = scan(cells, precision, terms, ids, [zeros] * 4)[4:]
+            tables = [_as_rows(hidden, self._size) for hidden in hiddens]
+            halves = map(partial(graph.apply, "Gather"), tables, places)
+            vectors = graph.apply("Concat", *halves, axis=1)
+        self._session = Session(graph, [vectors], thread_share(2))
 
     def __call__(self, vectors: Floats, lengths: Indices) -> Floats:
         """(tokens, input_size), sentences end to end, to (tokens, 2 x hidden_size)."""
-        return self.read(lambda tokens: (self.input_terms(vectors[tokens]), None), lengths)
+        outputs = np.empty((len(vectors), 2 * self._size), np.float32)
+        order = np.argsort(-lengths, kind="stable")
+        starts, lengths = starts_of(lengths)[order], lengths[order]
 
-    def input_terms(self, vectors: Floats) -> list[Floats]:
-        """(words, input_size) to what each direction's first layer adds, (words, gates).
+        def fill(group: slice) -> None:
+            tokens = gather_runs(starts[group], lengths[group])
+            outputs[tokens] = self._read(vectors[tokens], lengths[group])
 
-        The terms of a word do not depend on its sentence, so a caller can keep them in a table.
-        """
-        if self._reprojection:
-            halves = np.array_split(vectors, 2 if len(vectors) > 256 else 1)
-            vectors = np.concatenate(side_by_side([partial(self._reprojection, h) for h in halves]))
-        return side_by_side([partial(times, vectors) for times in self._products[0]])
-
-    def read(self, look_up: Callable[[slice], tuple[Any, Any]], lengths: Indices) -> Floats:
-        """Encode sentences, a group at a time, as (tokens, 2 x hidden_size).
-
-        look_up: for a run of tokens, gives a table of `input_terms` and each token's row in it,
-            or None where each has its own.
-        """
-        outputs, done = np.empty((lengths.sum(), self._width), np.float32), 0
-        for group in bounded_groups(lengths.tolist(), _GROUP_TOKENS):
-            tokens = slice(done, done := done + int(lengths[group].sum()))
-            self._read_group(*look_up(tokens), lengths[group], outputs[tokens])
+        side_by_side([partial(fill, group) for group in alike_groups(lengths, _GROUP_TOKENS)])
         return outputs
 
-    def _read_group(self, terms: Any, ids: Indices | None, lengths: Indices, out: Floats) -> None:
-        orders, halves = (np.arange(len(out)), reversal(lengths)), np.hsplit(out, 2)
-
-        def read(side: int, engine: RecurrentEngine) -> None:
-            order = orders[side]
-            entries = order if ids is None else ids[order]
-            engine.run(terms[side], entries, lengths, wanted=order, out=halves[side])
-
-        for depth, pair in enumerate(self._engines):
-            if depth:
-                terms = side_by_side([partial(times, out) for times in self._products[depth]])
-                ids = None
-            side_by_side([partial(read, side, engine) for side, engine in enumerate(pair)])
+    def _read(self, vectors: Floats, lengths: Indices) -> Floats:
+        # A sentence that has ended reads its last token again, and those states are not used.
+        steps = np.minimum(np.arange(lengths[0])[:, None], lengths - 1)
+        firsts, rows = starts_of(lengths), len(lengths)
+        ids = 2 * (firsts + steps), 2 * (firsts + lengths - 1 - steps) + 1
+        row, step = np.repeat(np.arange(rows), lengths), positions_within(lengths)
+        places = step * rows + row, (lengths[row] - 1 - step) * rows + row
+        return self._session(vectors, np.zeros((rows, self._size), np.float32), *ids, *places)[0]
 
 
-def _folding_pays(outputs: int, inputs: int, gates: int) -> bool:
-    """Whether one product with the folded matrix is less arithmetic than the two apart."""
-    return inputs * gates <= outputs * (inputs + gates)
-
-
-def _fold(cell: Cell, weight: Floats, bias: Floats) -> Cell:
-    """The same cell with the linear map before it multiplied into its input matrix."""
-    return replace(
-        cell,
-        input_weight=PackedLinear(weight.T)(cell.input_weight),
-        input_bias=(cell.input_weight * bias).sum(axis=1) + cell.input_bias,
-    )
+def _as_rows(values: Symbol, width: int) -> Symbol:
+    return values.graph.apply("Reshape", values, values.graph.constant([-1, width], np.int64))
 
 
 class WordBiLSTM:
-    """Keeps everything up to the LSTM's input terms for each word, in at most `cache_mb`.
-
-    A word that was seen before then costs only the recurrent step.
-    """
+    """Keeps the LSTM's input for each word, in at most `cache_mb`."""
 
     def __init__(
         self, weights: Weights, spec: dict[str, Any], precision: str, cache_mb: int
     ) -> None:
-        self._mlp = PackedLinear(weights["mlp.weight"], weights["mlp.bias"], precision)
-        self._bilstm = BiLSTM(weights.under("bilstm"), spec, precision)
-        # A word has an input term for each of the two directions, with four gates in each.
-        self._cache = WordCache((2, 4 * spec["hidden_size"]), cache_mb * 10**6)
+        self._mlp, self._reprojection = (
+            PackedLinear(weights[f"{part}.weight"], weights[f"{part}.bias"], precision)
+            for part in ("mlp", "bilstm.reprojection")
+        )
+        self._bilstm = BiLSTM(weights.under("bilstm"), spec | {"reproject": None}, precision)
+        self._cache = WordCache(spec["reproject"], cache_mb * 10**6)
 
     def __call__(self, keys: Keys, lengths: Indices, embed: Callable[[Keys], Floats]) -> Floats:
         """Encode sentences that lie end to end, as (tokens, 2 x hidden_size).
@@ -116,12 +99,8 @@ class WordBiLSTM:
         keys: (tokens,), the hash of each word. embed: gives (words, input_size) for new words.
         """
 
-        def input_terms(new: Keys) -> Floats:
-            hidden = self._mlp(embed(new))
-            return np.stack(self._bilstm.input_terms(np.maximum(hidden, 0, out=hidden)))
+        def compute(new: Keys) -> Floats:
+            return self._reprojection(np.maximum(self._mlp(embed(new)), 0))
 
-        def look_up(tokens: slice) -> tuple[Floats, Indices]:
-            distinct, which = np.unique(keys[tokens], return_inverse=True)
-            return self._cache.look_up(distinct, input_terms), which
-
-        return self._bilstm.read(look_up, lengths)
+        distinct, which = np.unique(keys, return_inverse=True)
+        return self._bilstm(self._cache.look_up(distinct, compute)[which], lengths)

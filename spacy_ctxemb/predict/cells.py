@@ -3,7 +3,7 @@
 The formula is written once. On ONNX symbols it builds a graph, and it also runs on torch's tensors.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 from thinc.compat import has_torch
 
 from ..io.extras import torch
-from .onnx_graph import Graph, Session
+from .onnx_graph import Graph, Session, Symbol
 from .packing import Floats, Indices
 from .products import PackedLinear, product
 from .weights import Weights
@@ -120,24 +120,35 @@ def make_steps(cell: Cell, precision: str, threads: int) -> Steps:
     is_large = cell.recurrent_weight.size >= _LEAST_FOR_HALF_KERNEL
     if precision == "float16" and is_large and _has_half_kernel():
         return partial(_torch_steps, cell.formula(_half_product))
+    graph = Graph()
+    terms, ids = graph.input(2), graph.input(2, np.int64)
+    states = [graph.input(2), graph.input(2)]
+    return Session(graph, scan([cell], precision, terms, [ids], states), threads)
+
+
+def scan(
+    cells: Sequence[Cell], precision: str, terms: Symbol, ids: list[Symbol], states: list[Symbol]
+) -> list[Symbol]:
+    """Add the `Steps` of some cells to a graph, as one loop, which holds no Python lock.
+
+    Each cell has one of `ids` and two of `states`. Returns the new `states`, and then each cell's
+    hidden states of all steps.
+    """
 
     def multiplier(weight: Floats, bias: Floats | None, bounded: bool) -> Callable[[Value], Value]:
         weight = weight.astype(np.float16) if precision == "float16" else weight
         return lambda inputs: product(inputs, weight, bias, precision, bounded=bounded)
 
-    # ONNX's Scan runs all the steps of a call, so Python and its lock are not involved in them.
-    graph = Graph()
-    terms, ids = graph.input(2), graph.input(2, np.int64)
-    states = [graph.input(2), graph.input(2)]
-    body = Graph(graph)
-    old_hidden, old_cell, step_ids = body.input(2), body.input(2), body.input(1, np.int64)
-    inputs = body.apply("Gather", terms, step_ids)
-    new_hidden, new_cell = cell.formula(multiplier)(inputs, old_hidden, old_cell)
-    if new_cell is old_cell:
-        new_cell = body.apply("Identity", old_cell)
-    step = body.finish([new_hidden, new_cell, body.apply("Identity", new_hidden)])
-    outputs = graph.apply_many("Scan", [*states, ids], 3, body=step, num_scan_inputs=1)
-    return Session(graph, outputs, threads)
+    body, new_states = Graph(terms.graph), list[Symbol]()
+    old_states = [(body.input(2), body.input(2)) for _ in cells]
+    for cell, old in zip(cells, old_states, strict=True):
+        inputs = body.apply("Gather", terms, body.input(1, np.int64))
+        new_states += cell.formula(multiplier)(inputs, *old)
+        if cell.recurrent_bias is not None:  # ONNX lets no input be an output as it is.
+            new_states[-1] = body.apply("Identity", new_states[-1])
+    outputs = [*new_states, *(body.apply("Identity", hidden) for hidden in new_states[::2])]
+    loop = {"body": body.finish(outputs), "num_scan_inputs": len(ids)}
+    return terms.graph.apply_many("Scan", states + ids, len(outputs), **loop)
 
 
 @cache

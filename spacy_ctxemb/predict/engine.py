@@ -1,4 +1,4 @@
-"""The engine that runs a recurrent layer on a CPU at prediction.
+"""The engine that runs a language model's recurrent layer on a CPU at prediction.
 
 It decides which sequence each row of the batch reads at each step. The arithmetic of the steps
 is in `cells`.
@@ -18,9 +18,6 @@ _POSITIONS_PER_CALL = 1024
 # Shared prefixes are looked for in batches of at least this many sequences, and only for as
 # long as at most this share of them is distinct.
 _LEAST_TO_SHARE, _MOST_DISTINCT = 8, 0.85
-# For a layer with few weights, a call to the kernel costs as much as several steps. So each call
-# takes up to this many steps, even if some rows then run past the end of their sequence.
-_WEIGHTS_PER_CALL, _LONGEST_STRIDE = 2**19, 4
 _UNWANTED = -1
 
 States = list[Floats]  # The hidden states, then the cell states.
@@ -38,8 +35,6 @@ class RecurrentEngine:
     def __init__(self, cell: Cell, precision: str, threads: int) -> None:
         self._steps, self._width = make_steps(cell, precision, threads), cell.width
         self._zeros = [np.zeros((1, size), np.float32) for size in (cell.width, cell.size)]
-        weights = 4 * cell.width * cell.size
-        self._stride = min(max(_WEIGHTS_PER_CALL // weights, 1), _LONGEST_STRIDE)
 
     def run(
         self,
@@ -69,7 +64,7 @@ class RecurrentEngine:
         if len(terms) < len(ids) and len(lengths) >= _LEAST_TO_SHARE:
             begins, ends, states, which = run.read_prefixes(begins, ends, states)
         if len(begins):
-            run.read_to_the_end(begins, ends, states, which, self._stride)
+            run.read_to_the_end(begins, ends, states, which)
         return out
 
 
@@ -112,9 +107,9 @@ class _Run:
         return begins, ends, states, which
 
     def read_to_the_end(
-        self, begins: Indices, ends: Indices, states: States, which: Indices, stride: int
+        self, begins: Indices, ends: Indices, states: States, which: Indices
     ) -> None:
-        """Read each sequence from the state that `which` picks, `stride` steps or more a call."""
+        """Read each sequence from the state that `which` picks. A call ends when a row does."""
         lengths = ends - begins
         order = np.argsort(-lengths, kind="stable")
         begins, ends, which = begins[order], ends[order], which[order]
@@ -123,17 +118,15 @@ class _Run:
         position, end = begins[:started].copy(), ends[:started].copy()
         hidden, cell = (state[which[:started]] for state in states)
         while len(position):
-            left = (end - position).tolist()
-            steps = min(max(min(left), stride), max(left), _POSITIONS_PER_CALL // len(left))
+            steps = min((end - position).min(), _POSITIONS_PER_CALL // len(position))
             read = position + np.arange(steps)[:, None]
-            ids = self._ids.take(read, mode="clip")
-            hidden, cell, hiddens = self._steps(self._terms, ids, hidden, cell)
-            targets = self._destinations.take(read, mode="clip")
-            kept = (targets != _UNWANTED) & (read < end)
+            hidden, cell, hiddens = self._steps(self._terms, self._ids[read], hidden, cell)
+            targets = self._destinations[read]
+            kept = targets != _UNWANTED
             self._out[targets[kept]] = hiddens[kept]
             position += steps
 
-            finished = np.flatnonzero(position >= end)
+            finished = np.flatnonzero(position == end)
             refilled = finished[: len(lengths) - started]
             if len(refilled):
                 waiting = slice(started, started := started + len(refilled))

@@ -20,15 +20,13 @@ class WordCache:
 
     A hash, unlike a string's place in a vocabulary, stays valid after `nlp.memory_zone` ends.
 
-    shape: (parts, width) of one word's numbers. Once `max_bytes` are in use, the words that have
-    gone unused the longest make room.
+    Once `max_bytes` are in use, the words that have gone unused the longest make room.
     """
 
-    def __init__(self, shape: tuple[int, int], max_bytes: int) -> None:
-        parts, width = shape
-        capacity = max_bytes // (parts * width * np.float32().itemsize)
+    def __init__(self, width: int, max_bytes: int) -> None:
+        capacity = max_bytes // (width * np.float32().itemsize)
         # The system gives this array memory only as its rows are written.
-        self._table = np.empty((parts, capacity, width), np.float32)
+        self._table = np.empty((capacity, width), np.float32)
         self._keys = np.zeros(capacity, np.uint64)
         self._last_used = np.zeros(capacity, np.int64)
         self._rows: dict[int, int] = {}
@@ -38,20 +36,20 @@ class WordCache:
         return len(self._rows)
 
     def look_up(self, keys: Keys, compute: Callable[[Keys], Floats]) -> Floats:
-        """(parts, keys, width) for distinct keys. `compute` gives the same for the unknown ones."""
-        found = np.empty((len(self._table), len(keys), self._table.shape[2]), np.float32)
+        """(keys, width) for distinct keys. `compute` gives the same for the unknown ones."""
+        found = np.empty((len(keys), self._table.shape[1]), np.float32)
         with self._lock:
             self._calls += 1
             rows = self._find(keys)
             is_known = rows >= 0
             self._last_used[rows[is_known]] = self._calls
             if is_known.any():
-                self._table.take(rows, axis=1, out=found, mode="clip")
+                self._table.take(rows, axis=0, out=found, mode="clip")
         unknown = np.flatnonzero(~is_known)
         for start in range(0, len(unknown), _WORDS_AT_ONCE):
             new = unknown[start : start + _WORDS_AT_ONCE]
             # Outside the lock, so that other threads need not wait for the arithmetic.
-            found[:, new] = computed = compute(keys[new])
+            found[new] = computed = compute(keys[new])
             with self._lock:
                 self._store(keys[new], computed)
         return found
@@ -69,6 +67,6 @@ class WordCache:
             for key in self._keys[stalest].tolist():
                 del self._rows[key]
             rows = np.concatenate([rows, stalest])
-        self._table[:, rows], self._keys[rows] = values[:, new], keys[new]
+        self._table[rows], self._keys[rows] = values[new], keys[new]
         self._last_used[rows] = self._calls
         self._rows.update(zip(keys[new].tolist(), rows.tolist(), strict=True))

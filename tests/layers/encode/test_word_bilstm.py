@@ -25,7 +25,7 @@ def encoder(**settings):
 
 
 def values_of(keys):
-    return np.broadcast_to(keys.astype(np.float32)[:, None], (2, len(keys), 3))
+    return np.broadcast_to(keys.astype(np.float32)[:, None], (len(keys), 6))
 
 
 @pytest.mark.parametrize("depth", [1, 2])
@@ -70,7 +70,7 @@ def test_an_embedder_that_reads_context_is_refused(lm_path):
 
 @given(st.lists(st.sets(st.integers(0, 20), min_size=1)), st.integers(0, 8))
 def test_the_cache_is_right_and_bounded(batches, capacity):
-    cache = WordCache((2, 3), capacity * 24)
+    cache = WordCache(6, capacity * 24)
     for batch in batches:
         keys = np.array(list(batch), np.uint64)
         np.testing.assert_array_equal(cache.look_up(keys, values_of), values_of(keys))
@@ -78,7 +78,7 @@ def test_the_cache_is_right_and_bounded(batches, capacity):
 
 
 def test_a_word_in_steady_use_stays_in_the_cache():
-    cache, computed = WordCache((2, 3), 3 * 24), []
+    cache, computed = WordCache(6, 3 * 24), []
     for rare in range(1, 10):
         keys = np.array([0, rare], np.uint64)
         cache.look_up(keys, lambda new: computed.extend(new.tolist()) or values_of(new))
@@ -86,7 +86,7 @@ def test_a_word_in_steady_use_stays_in_the_cache():
 
 
 def test_threads_share_a_cache_that_is_too_small():
-    cache, generator = WordCache((2, 3), 10 * 24), np.random.default_rng(0)
+    cache, generator = WordCache(6, 10 * 24), np.random.default_rng(0)
     batches = [generator.permutation(30)[:8].astype(np.uint64) for _ in range(400)]
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda keys: cache.look_up(keys, values_of), batches))
