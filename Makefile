@@ -1,14 +1,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 CTXEMB_DATA ?= data
+TORCH ?= 2.13.0
 BIN = $(VENV)/bin
+# A second environment, as an application has it: the library without the extra `train`.
+PLAIN = $(VENV)/plain
 
 .PHONY: check-behaviour check-style demo docs test test-gpu test-packaging
 
 demo: $(VENV)/installed
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m spacy project run demo project
 
-test: $(VENV)/installed-dev
+test: $(VENV)/installed-dev $(PLAIN)/installed
 	$(MAKE) --no-print-directory --jobs 2 check-style check-behaviour
 
 # These two run side by side, since mypy alone would leave a core idle.
@@ -19,7 +22,8 @@ check-style:
 	$(BIN)/mypy
 
 check-behaviour:
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	CTXEMB_PLAIN_PYTHON="$(abspath $(PLAIN))/bin/python" OMP_WAIT_POLICY=PASSIVE \
+		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 docs: $(VENV)/installed-docs
 	$(BIN)/mkdocs build
@@ -32,20 +36,24 @@ GPU_TESTS = tests/test_contract.py tests/nn/test_devices.py tests/pretraining/te
 	tests/interop/test_flair_lm.py tests/interop/test_flair_tagger.py tests/interop/test_elmo.py
 test-gpu:
 	$(PYTHON) -m pytest --device cuda $(GPU_TESTS)
-	$(PYTHON) -m spacy train configs/ner.cfg -o out/gpu --gpu-id 0 --training.max_steps 300 \
-		--paths.train project/demo/train.conll --paths.dev project/demo/dev.conll \
-		--training.eval_frequency 100
-	$(PYTHON) -m project.benchmark $(CTXEMB_DATA)/ewt/en_ewt-ud-train.conllu --gpu-id 0 \
-		--cases embed2048,tagger,pretraining --sentences 1024 --precisions float32,float16,bfloat16
+	$(PYTHON) -m benchmarks gpu
 
-# torch goes first, so that no other package chooses its version.
+# torch goes first, so that no other package chooses its build. On Linux the usual build brings
+# gigabytes of CUDA, so a machine without a GPU gets the CPU build: from pip's own sources if they
+# have it, and otherwise from PyTorch's index.
 $(VENV)/installed-torch:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet torch==2.13.0
+	if [ "$$(uname)" != Linux ] || nvidia-smi > /dev/null 2>&1; then \
+		$(BIN)/pip install --quiet torch==$(TORCH); \
+	else \
+		$(BIN)/pip install --quiet --no-deps torch==$(TORCH)+cpu 2> /dev/null || \
+		$(BIN)/pip install --quiet --no-deps torch==$(TORCH) \
+			--index-url https://download.pytorch.org/whl/cpu; \
+	fi
 	touch $@
 
 $(VENV)/installed: setup.cfg $(VENV)/installed-torch
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable ".[train]"
 	touch $@
 
 # Flair needs older versions than the library alone would get, so all is installed at once.
@@ -55,4 +63,9 @@ $(VENV)/installed-dev: setup.cfg $(VENV)/installed-torch
 
 $(VENV)/installed-docs: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable ".[docs]"
+	touch $@
+
+$(PLAIN)/installed: setup.cfg
+	$(PYTHON) -m venv $(PLAIN)
+	$(PLAIN)/bin/pip install --quiet --editable .
 	touch $@
