@@ -71,5 +71,6 @@ def init_config(
     write_atomically(output, config.encode())
     unset = [key for key, path in Config().from_str(config)["paths"].items() if path is None]
     needed = [key for key in unset if key != "vectors" or "optional = false" in config]
-    paths = " ".join(f"--paths.{key} {key.upper()}" for key in needed)
+    values = {key: key.upper() for key in needed} | {"output": "out"}
+    paths = " ".join(f"--paths.{key} {value}" for key, value in values.items())
     print(f"Wrote {output}. Train with\n    python -m spacy train {output} -o out {paths}")

@@ -9,9 +9,9 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from tqdm import tqdm
 
+from ...corpora.classes import drop_zero_cats
 from ...corpora.options import ReadOptions
 from ...corpora.reader import Data, read_docs
-from ...corpora.sparse_cats import drop_zero_cats
 from ...errors import CtxembError, warn
 from ...io.tables import plain_name
 from ...tasks.task import Task

@@ -38,6 +38,7 @@ OnBest = Callable[[int, dict[str, bytes]], None]
 _STREAM_SAMPLE = 100
 _EVALUATIONS = 6
 _OUR_READER = "spacy-ctxemb.Corpus.v1"
+_DATA_CHECK = "spacy-ctxemb.check_data.v1"
 # The keys of `[training]` that spaCy's loop takes under their own names.
 _LOOP_SETTINGS = (
     "accumulate_gradient",
@@ -205,8 +206,13 @@ def _initialize(nlp: Language, config: Config, settings: dict[str, Any], corpus:
     """As in `spacy train`, frozen components and those with a `source` keep their weights."""
     limit = _STREAM_SAMPLE if settings["max_epochs"] == -1 else None
     kept = {*settings["frozen_components"], *get_sourced_components(config.interpolate())}
+    section = nlp.config["initialize"]
+    # The data does not come by the config's paths here. The saved config keeps their check.
+    if (after_init := section["after_init"]) and after_init.get("@callbacks") == _DATA_CHECK:
+        section["after_init"] = None
     with nlp.select_pipes(disable=[name for name in nlp.pipe_names if name in kept]):
         nlp.initialize(lambda: islice(corpus(nlp), limit), sgd=settings["optimizer"])
+    section["after_init"] = after_init
 
 
 class _BestWeights:
