@@ -73,7 +73,8 @@ def train(
     force: Force = False,
 ) -> None:
     """Train a pipeline on labelled data, and report how good it is."""
-    arguments = dict(locals(), texts=texts or None)  # The function takes the same ones.
+    # The function takes the same arguments.
+    arguments: dict[str, Any] = locals() | {"texts": texts or None}
     from ..workflows.train import run
 
     nlp = run.train(**arguments)

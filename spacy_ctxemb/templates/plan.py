@@ -185,7 +185,7 @@ class Plan:
             pipeline.append(name)
         # Only the first task's score chooses the best model.
         own, *others = (each.score_weights(settings) for each, settings in trained.values())
-        weights: dict[str, float | None] = own | {score: 0.0 for each in others for score in each}
+        weights: dict[str, float | None] = {**own, **{s: 0.0 for each in others for s in each}}
         for score in (*task.hidden_scores, *(base.scores if base else ())):
             weights.setdefault(score, None)
         return {

@@ -8,9 +8,9 @@ import spacy
 import spacy_ctxemb
 from spacy_ctxemb import CtxembError
 from spacy_ctxemb.pipeline.word_lists import blend
-from spacy_ctxemb.workflows.train import trainer
+from spacy_ctxemb.workflows.train import trainer, weak_labels
 
-from ..helpers import labelled
+from ..helpers import intent_examples, labelled
 from .corpora import shrink_presets
 
 NAMES = [f"zy{number}" for number in range(100, 400)]
@@ -75,3 +75,14 @@ def test_raw_text_beside_labelled_data_is_labelled_by_a_first_model(monkeypatch)
     records, texts = records_of(NAMES[:9], NAMES), ["take zy901 now", "take zy100 now"]
     spacy_ctxemb.train(records, dev=records, texts=texts, max_steps=30, quiet=True)
     assert runs[1] == runs[0] | {"take zy901 now": [("zy901", "DRUG")]}
+
+
+@pytest.mark.filterwarnings("ignore:The raw text is not used")
+def test_a_raw_sentence_that_is_all_in_doubt_does_not_stop_an_intent_model(monkeypatch):
+    shrink_presets(monkeypatch)
+    monkeypatch.setattr(weak_labels, "_spans_of", lambda *_: [{(0, 1, "city"): 0.2}])
+    docs = [example.reference for example in intent_examples(spacy.blank("en"))]
+    nlp = spacy_ctxemb.train(
+        docs, task="intent", dev=docs, texts=["Rome"], preset="small", max_steps=1
+    )
+    assert set(nlp("Rome").cats) == {"music", "travel"}

@@ -46,6 +46,9 @@ class Trainer:
             return first
         added = label_by_model(first.nlp, self.plan.component, data.docs, raw_docs)
         del first
+        if data.task.has_classes:
+            # Raw text has no class, so a sentence whose words are all in doubt has no annotation.
+            added = [doc for doc in added if doc.has_annotation("ENT_IOB")]
         both = data.with_docs([*data.docs, *added])
         # A plan for another size of data may have other layers, so it shares no vectors.
         return self._fit(both.sized_plan(self.plan), both, title, FrozenVectors())
