@@ -7,6 +7,7 @@ from spacy.language import Language
 from thinc.api import Model
 
 from ..errors import CtxembError
+from ..io.requirements import record_requirements
 from .factories import make_tagger
 from .textcat_factory import make_textcat
 
@@ -33,6 +34,8 @@ def make_intent(
 ) -> Any:
     """Make an `IntentParser`. intent, slots: the settings of a classifier and of a tagger."""
     from .intent import IntentParser
+
+    record_requirements(nlp, embed)
 
     def make_half(make: Callable[..., Any], factory: str, settings: dict[str, Any]) -> Any:
         defaults = nlp.get_factory_meta(factory).default_config or {}

@@ -6,6 +6,8 @@ from typing import Any
 from spacy.language import Language
 from thinc.api import Model
 
+from ..io.requirements import record_requirements
+
 
 @Language.factory(
     "ctxemb_textcat",
@@ -42,6 +44,7 @@ def make_textcat(
     """Make a `TextClassifier`."""
     from .textcat import TextClassifier
 
+    record_requirements(nlp, model, alternative)
     return TextClassifier(
         nlp.vocab,
         model,
