@@ -1,12 +1,13 @@
 import gc
 import os
+from contextlib import nullcontext
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 import catalogue
 import pytest
 import torch
-from hypothesis import settings
 from spacy.lang.en import EnglishDefaults
 from thinc.api import fix_random_seed
 
@@ -15,9 +16,15 @@ from spacy_ctxemb.nn.devices import select_device
 from spacy_ctxemb.nn.pretrained import pack_bilm, pack_char_lms
 
 from .helpers import ROOT, random_bilm, random_lms
+from .simulated_gpu import simulated_gpu
 
-settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
-settings.load_profile("quick")
+if find_spec("hypothesis"):  # `make test-gpu` does without it.
+    from hypothesis import settings
+
+    settings.register_profile(
+        "quick", max_examples=30, deadline=None, derandomize=True, database=None
+    )
+    settings.load_profile("quick")
 
 # These are about what layers compute, which must not depend on threads. The other tests train tiny
 # models, on which a second thread costs more than it gives.
@@ -58,18 +65,21 @@ def pytest_runtest_setup(item):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--device", choices=["cpu", "cuda"], default="cpu", help="Where layers run.")
+    devices = ["cpu", "cuda", "simulated"]
+    parser.addoption("--device", choices=devices, default="cpu", help="Where layers run.")
+    parser.addoption("--real-size", action="store_true", help="Full-size models in tests/gpu.")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def device(request):
-    """With --device cuda, every layer that a test builds is on the GPU."""
-    if (name := request.config.getoption("--device")) == "cuda":
+    """With --device cuda or simulated, every layer that a test builds is on that GPU."""
+    name = request.config.getoption("--device")
+    with simulated_gpu() if name == "simulated" else nullcontext():
         try:
-            select_device(0)
+            select_device(-1 if name == "cpu" else 0)
         except CtxembError as error:
-            pytest.skip(str(error))
-    return name
+            pytest.exit(str(error), returncode=1)
+        yield "cpu" if name == "cpu" else "cuda"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -97,11 +107,15 @@ def elmo_path(lm_path):
     return f"{lm_path}-elmo"
 
 
+def give_up(reason):
+    """Skip a test that lacks its corpus or download, unless all of them are required."""
+    (pytest.fail if os.environ.get("CTXEMB_REQUIRE_DATA") else pytest.skip)(reason)
+
+
 @pytest.fixture(scope="session")
 def data():
     path = Path(os.environ.get("CTXEMB_DATA", ROOT.parent / "shared" / "data"))
     if not path.is_dir():
-        give_up = pytest.fail if os.environ.get("CTXEMB_REQUIRE_DATA") else pytest.skip
         give_up(f"No corpora at {path}. Set CTXEMB_DATA.")
     return path
 

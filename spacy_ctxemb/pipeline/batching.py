@@ -6,7 +6,10 @@ from typing import Any
 from spacy.tokens import Doc
 from spacy.training import Example
 
-# This keeps the language model's steps wide, and its vectors within tens of megabytes.
+from ..layers.shim import device_name, is_on_gpu
+from ..predict.gpu_memory import batch_scale, in_halves
+
+# On a CPU, this keeps the language model's steps wide, and its vectors within tens of megabytes.
 _BATCH_CHARACTERS = 40_000
 _SAMPLE_TOKENS = 3000
 
@@ -15,26 +18,29 @@ def process_in_batches(
     component: Any, docs: Iterable[Doc], batch_size: int, process: Callable[[list[Doc]], None]
 ) -> Iterator[Doc]:
     """The body of a component's `pipe`, with spaCy's error handling."""
-    for batch in _batches(docs, batch_size):
+    stream, characters = iter(docs), _BATCH_CHARACTERS * batch_scale(device_name(component.model))
+    while batch := _next_batch(stream, batch_size, characters):
         try:
-            process(batch)
+            if is_on_gpu(component.model):
+                parts = in_halves(lambda part: process(batch[part]), slice(0, len(batch)))
+                if len(parts) > 1:  # The next batches are of the size that has fitted.
+                    characters = sum(map(characters_in, batch)) // len(parts)
+            else:
+                process(batch)
         except Exception as error:
             component.get_error_handler()(component.name, component, batch, error)
         else:
             yield from batch
 
 
-def _batches(docs: Iterable[Doc], batch_size: int) -> Iterator[list[Doc]]:
-    batch: list[Doc] = []
-    characters = 0
+def _next_batch(docs: Iterator[Doc], size: int, characters: int) -> list[Doc]:
+    batch = []
     for doc in docs:
         batch.append(doc)
-        characters += characters_in(doc)
-        if len(batch) >= batch_size or characters >= _BATCH_CHARACTERS:
-            yield batch
-            batch, characters = [], 0
-    if batch:
-        yield batch
+        characters -= characters_in(doc)
+        if len(batch) >= size or characters <= 0:
+            break
+    return batch
 
 
 def characters_in(doc: Doc) -> int:

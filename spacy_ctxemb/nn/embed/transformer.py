@@ -4,6 +4,7 @@ Hugging Face's classes pad a batch to its longest text. Here the linear layers, 
 all of the arithmetic, see only real pieces.
 """
 
+import copy
 from collections.abc import Sequence
 from contextlib import ExitStack
 
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 from ...predict.packing import Indices, positions_within
 from ...predict.transformer import UNSEEN, in_second_text
-from .transformer_blocks import BertBlock, ModernBertBlock, SmoothedLinear
+from .transformer_blocks import BertBlock, Layout, ModernBertBlock, SmoothedLinear
 
 _INT8_LEVELS = 127
 # oneDNN compiles and keeps megabytes of kernels for each shape. So in training, one more window
@@ -124,13 +125,21 @@ class Transformer(nn.Module):
         pieces = len(states)
         if states.is_cpu and torch.is_grad_enabled() and (spare := -pieces % _ROW_STEP):
             states, lengths = nn.functional.pad(states, (0, 0, 0, spare)), np.append(lengths, spare)
-        total = torch.zeros_like(states)
+        total, layout = torch.zeros_like(states), Layout(lengths, states.device)
         for number in blocks:
             block, bias = self.block(number), self.attention_bias(number, int(lengths.max()))
-            states = block(states, lengths, bias, dropout)
+            states = block(states, layout, bias, dropout)
             if number in summed:
                 total = total + block.output(states)
         return states[:pieces], total[:pieces]
+
+    def narrowed(self, blocks: range, dtype: torch.dtype) -> "Transformer":
+        """A copy with these blocks' linear layers in `dtype`. It shares all other weights."""
+        copies = {id(tensor): tensor for tensor in (*self.parameters(), *self.buffers())}
+        for layer in self.blocks[blocks.start : blocks.stop].modules():
+            if isinstance(layer, nn.Linear):
+                copies |= {id(own): nn.Parameter(own.data.to(dtype)) for own in layer.parameters()}
+        return copy.deepcopy(self, copies)
 
     @torch.no_grad()
     def calibrate(self) -> None:

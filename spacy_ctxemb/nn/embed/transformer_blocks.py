@@ -1,9 +1,12 @@
 """A transformer's layers, on windows laid end to end: those of BERT, and those of ModernBERT."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ...predict.packing import Indices, positions_within
 from ...predict.transformer import UNSEEN, rotary_angles
@@ -12,6 +15,31 @@ from ..matmul import Linear
 # In shorter windows, attention is faster in float32 than in bfloat16.
 _LONG_WINDOW = 64
 _INT16_VALUES = 2**16
+# These take any shape. cuDNN's kernel is left out, because it is compiled for each new one.
+_GPU_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+class Layout:
+    """Where a batch's pieces lie. All blocks share it, as each copy to a GPU waits for the GPU."""
+
+    def __init__(self, lengths: Indices, device: torch.device) -> None:
+        self.lengths, self._device = lengths, device
+        self._angles: dict[float, Tensor] = {}
+
+    @cached_property
+    def padding(self) -> tuple[Tensor, Tensor]:
+        """In padded windows, whether each place has a piece, (windows, longest), and their rows."""
+        is_piece = np.arange(self.lengths.max()) < self.lengths[:, None]
+        rows = torch.as_tensor(np.flatnonzero(is_piece), device=self._device)
+        return torch.as_tensor(is_piece, device=self._device), rows
+
+    def angles(self, base: float, head_width: int) -> Tensor:
+        """(pieces, 1, head_width / 2): how far ModernBERT turns each piece's queries and keys."""
+        if base not in self._angles:
+            by_place = rotary_angles(base, head_width, int(self.lengths.max()))
+            by_piece = by_place[positions_within(self.lengths), None]
+            self._angles[base] = torch.as_tensor(by_piece, device=self._device)
+        return self._angles[base]
 
 
 class SmoothedLinear(Linear):
@@ -53,10 +81,10 @@ class BertBlock(nn.Module):
         self.output_norm = nn.LayerNorm(width, epsilon)
 
     def forward(
-        self, states: Tensor, lengths: Indices, bias: Tensor | None, dropout: float
+        self, states: Tensor, layout: Layout, bias: Tensor | None, dropout: float
     ) -> Tensor:
-        """From (pieces, width) to the same. lengths, bias: as for `attend_by_length`."""
-        attended = attend(self.query_key_value(states), lengths, self.heads, bias)
+        """From (pieces, width) to the same. bias: as for `attend_by_length`."""
+        attended = attend(self.query_key_value(states), layout, self.heads, bias)
         states = self.attention_norm(states + drop(self.attention_output(attended), dropout))
         change = self.contraction(functional.gelu(self.expansion(states)))
         result: Tensor = self.output_norm(states + drop(change, dropout))
@@ -94,12 +122,12 @@ class ModernBertBlock(nn.Module):
         self.output_norm = nn.LayerNorm(width, epsilon)
 
     def forward(
-        self, states: Tensor, lengths: Indices, bias: Tensor | None, dropout: float
+        self, states: Tensor, layout: Layout, bias: Tensor | None, dropout: float
     ) -> Tensor:
-        """From (pieces, width) to the same. lengths, bias: as for `attend_by_length`."""
+        """From (pieces, width) to the same. bias: as for `attend_by_length`."""
         inputs = states if self.attention_norm is None else self.attention_norm(states)
-        projected = self._rotate(self.query_key_value(inputs), lengths)
-        attended = attend(projected, lengths, self.heads, bias)
+        projected = self._rotate(self.query_key_value(inputs), layout)
+        attended = attend(projected, layout, self.heads, bias)
         states = states + drop(self.attention_output(attended), dropout)
         values, gates = self.expansion(self.expansion_norm(states)).chunk(2, dim=1)
         return states + drop(self.contraction(functional.gelu(values) * gates), dropout)
@@ -112,11 +140,9 @@ class ModernBertBlock(nn.Module):
         result: Tensor = self.output_norm(states)
         return result
 
-    def _rotate(self, projected: Tensor, lengths: Indices) -> Tensor:
+    def _rotate(self, projected: Tensor, layout: Layout) -> Tensor:
         """Turn the queries and keys of (pieces, 3 x width) by their places."""
-        head_width = self.query_key_value.in_features // self.heads
-        by_place = rotary_angles(self.rotary_base, head_width, int(lengths.max()))
-        angles = torch.as_tensor(by_place[positions_within(lengths), None], device=projected.device)
+        angles = layout.angles(self.rotary_base, self.query_key_value.in_features // self.heads)
         cosines, sines = angles.cos(), angles.sin()
         by_head = torch.unflatten(projected, 1, (3 * self.heads, -1))
         turning, values = torch.split(by_head, 2 * self.heads, dim=1)
@@ -135,11 +161,11 @@ def drop(values: Tensor, rate: float) -> Tensor:
     return values * is_kept.to(values.dtype).div_(1 - rate)
 
 
-def attend(projected: Tensor, lengths: Indices, heads: int, bias: Tensor | None) -> Tensor:
+def attend(projected: Tensor, layout: Layout, heads: int, bias: Tensor | None) -> Tensor:
     """Attention within each window, in the way that suits the device."""
     if projected.is_cuda:
-        return attend_padded(projected, lengths, heads, bias)
-    return attend_by_length(projected, lengths, heads, bias)
+        return attend_padded(projected, layout, heads, bias)
+    return attend_by_length(projected, layout.lengths, heads, bias)
 
 
 def attend_by_length(
@@ -159,17 +185,16 @@ def attend_by_length(
     return torch.cat(results)
 
 
-def attend_padded(
-    projected: Tensor, lengths: Indices, heads: int, bias: Tensor | None = None
-) -> Tensor:
+def attend_padded(projected: Tensor, layout: Layout, heads: int, bias: Tensor | None) -> Tensor:
     """The same in one padded call, because a GPU pays for each call rather than for arithmetic."""
-    is_piece = np.arange(lengths.max()) < lengths[:, None]
-    rows = torch.as_tensor(np.flatnonzero(is_piece), device=projected.device)
-    mask = torch.as_tensor(is_piece[:, None, None], device=projected.device)
+    is_piece, rows = layout.padding
+    mask = is_piece[:, None, None]
     if bias is not None:
         mask = torch.where(mask, bias, UNSEEN)
-    padded = projected.new_zeros(is_piece.size, projected.shape[1]).index_copy(0, rows, projected)
-    return _attend(padded.view(*is_piece.shape, -1), heads, mask).index_select(0, rows)
+    padded = projected.new_zeros(is_piece.numel(), projected.shape[1])
+    padded.index_copy_(0, rows, projected)
+    with sdpa_kernel(_GPU_KERNELS):
+        return _attend(padded.view(*is_piece.shape, -1), heads, mask).index_select(0, rows)
 
 
 def _attend(projected: Tensor, heads: int, mask: Tensor | None) -> Tensor:

@@ -17,6 +17,7 @@ from spacy_ctxemb.io.hub import load_tokenizer
 from spacy_ctxemb.layers.shim import module_of
 from spacy_ctxemb.nn.embed.transformer import Transformer
 from spacy_ctxemb.nn.embed.transformer_blocks import (
+    Layout,
     SmoothedLinear,
     attend_by_length,
     attend_padded,
@@ -130,7 +131,8 @@ def test_attention_is_the_same_padded_and_in_bfloat16(has_bias):
     projected = torch.randn(lengths.sum(), 24, requires_grad=True)
     bias = torch.randn(2, 70, 70) if has_bias else None
     exact = attend_by_length(projected, lengths, 2, bias)
-    torch.testing.assert_close(attend_padded(projected, lengths, 2, bias), exact)
+    padded = attend_padded(projected, Layout(lengths, projected.device), 2, bias)
+    torch.testing.assert_close(padded, exact)
     with torch.autocast("cpu"):
         narrow = attend_by_length(projected.bfloat16(), lengths, 2, bias).float()
     torch.testing.assert_close(narrow, exact, atol=0.05, rtol=0)
