@@ -6,12 +6,16 @@ from typing import Any
 from spacy.language import Language
 from thinc.api import Model
 
+from ..errors import CtxembError
 from ..io.requirements import record_requirements
 
 _FLAIR = {"@architectures": "spacy-ctxemb.Flair.v1", "source": "en-small"}
 # Dropout drowns the raw columns in noise. None standardises them whenever there are examples.
 _FLAIR_TO_LEARN_FROM = {**_FLAIR, "standardize": None}
 _ENCODER = {"@architectures": "spacy-ctxemb.BiLSTM.v1", "embed": _FLAIR_TO_LEARN_FROM}
+_SHARED = {"@architectures": "spacy-ctxemb.Shared.v1"}
+_TAGGER = {"@architectures": "spacy-ctxemb.CRFTagger.v1", "tok2vec": _ENCODER}
+_ENSEMBLE = {"@architectures": "spacy-ctxemb.TextEnsemble.v1", "tok2vec": _FLAIR}
 
 
 @Language.factory(
@@ -32,7 +36,7 @@ def make_embedder(nlp: Language, name: str, model: Model[Any, Any], attr: str) -
     # spaCy takes one list for a factory, so this one covers every `target`.
     assigns=["doc.ents", "token.ent_iob", "token.ent_type", "doc.spans", "token.tag", "token.pos"],
     default_config={
-        "model": {"@architectures": "spacy-ctxemb.CRFTagger.v1", "tok2vec": _ENCODER},
+        "model": _TAGGER,
         "target": "ents",
         "spans_key": "sc",
         "overwrite": None,
@@ -81,6 +85,80 @@ def make_tagger(
         vary_case=vary_case,
         split_lines=split_lines,
     )
+
+
+@Language.factory(
+    "ctxemb_textcat",
+    assigns=["doc.cats", "doc._.ctxemb_label"],
+    default_config={
+        "model": _ENSEMBLE,
+        "alternative": None,
+        "balance": True,
+        "coverage": 0.95,
+        "threshold": 0.5,
+        "scorer": None,
+    },
+    default_score_weights={
+        "cats_score": 1.0,
+        "cats_micro_f": 0.0,
+        "cats_ece": 0.0,
+        **dict.fromkeys(("cats_score_desc", "cats_micro_p", "cats_micro_r", "cats_macro_p")),
+        **dict.fromkeys(("cats_macro_r", "cats_macro_f", "cats_macro_auc", "cats_f_per_type")),
+    },
+)
+def make_textcat(
+    nlp: Language,
+    name: str,
+    model: Model[Any, Any],
+    alternative: Model[Any, Any] | None,
+    balance: bool,
+    coverage: float,
+    threshold: float,
+    scorer: Callable[..., dict[str, Any]] | None,
+) -> Any:
+    """Make the `ctxemb_textcat` component, which classifies texts."""
+    from .textcat import TextClassifier
+
+    record_requirements(nlp, model, alternative)
+    return TextClassifier(
+        nlp.vocab,
+        model,
+        name,
+        alternative=alternative,
+        balance=balance,
+        coverage=coverage,
+        threshold=threshold,
+        scorer=scorer,
+    )
+
+
+@Language.factory(
+    "ctxemb_intent",
+    assigns=["doc.cats", "doc._.ctxemb_label", "doc.ents", "token.ent_iob", "token.ent_type"],
+    default_config={
+        "embed": _FLAIR_TO_LEARN_FROM,
+        "intent": {"model": {**_ENSEMBLE, "tok2vec": _SHARED}},
+        "slots": {"model": {**_TAGGER, "tok2vec": {**_ENCODER, "embed": _SHARED}}},
+    },
+    default_score_weights={"utterance_acc": 1.0, "cats_micro_f": 0.0, "ents_f": 0.0},
+)
+def make_intent(
+    nlp: Language, name: str, embed: Model[Any, Any], intent: dict[str, Any], slots: dict[str, Any]
+) -> Any:
+    """Make the `ctxemb_intent` component. intent, slots: a classifier's and a tagger's settings."""
+    from .intent import IntentParser
+
+    record_requirements(nlp, embed)
+
+    def make_half(make: Callable[..., Any], factory: str, settings: dict[str, Any]) -> Any:
+        defaults = nlp.get_factory_meta(factory).default_config or {}
+        if unknown := sorted(settings.keys() - defaults.keys() - {"factory"}):
+            raise CtxembError(f"{name}: {factory} has no setting {unknown[0]!r}.")
+        return make(nlp, name, **{key: settings.get(key, value) for key, value in defaults.items()})
+
+    classifier = make_half(make_textcat, "ctxemb_textcat", intent)
+    tagger = make_half(make_tagger, "ctxemb_tagger", slots)
+    return IntentParser(nlp.vocab, embed, classifier, tagger, name)
 
 
 @Language.factory(

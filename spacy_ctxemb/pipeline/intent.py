@@ -5,6 +5,7 @@ own work, so it has all the settings and methods that it has alone.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -95,23 +96,25 @@ class IntentParser(LabellingPipe):
         )
         self.model.initialize()
 
-    def _backpropagate(self, examples: list[Example]) -> float:
+    def _training_input(self, examples: list[Example]) -> DocBatch:
+        """Both halves read what the tagger would, which may be a copy in another letter case."""
+        return self.slots._training_input(examples)
+
+    def _backpropagate(self, examples: list[Example], docs: DocBatch) -> float:
         """Each half learns only from the texts that were annotated for it."""
-        # Both halves read what the tagger would, which may be a copy in another letter case.
-        pairs = list(zip(self.slots._training_input(examples), examples, strict=True))
-        classified = [Example(doc, eg.reference) for doc, eg in pairs if eg.reference.cats]
-        marked = [(doc, example) for doc, example in pairs if _has_slots_marked(example)]
-        extras = self.intent.draw_extras(len(classified))
-        docs = [*(doc for doc, _ in pairs), *(doc for extra in extras for doc in extra.docs)]
-        loss = 0.0
-        with one_pass(self.model, docs, is_train=True):
-            if classified:
-                loss += self.intent._backpropagate(classified, extras)
-            if marked:
-                scores, backprop = self.slots.model.begin_update(DocBatch(doc for doc, _ in marked))
-                own_loss, d_scores = self.slots.get_loss([eg for _, eg in marked], scores)
-                backprop(d_scores)
-                loss += own_loss
+
+        def where(is_chosen: list[bool]) -> tuple[list[Example], DocBatch]:
+            return list(compress(examples, is_chosen)), DocBatch(compress(docs, is_chosen))
+
+        has_class = [bool(example.reference.cats) for example in examples]
+        has_slots = list(map(_has_slots_marked, examples))
+        extras, loss = self.intent.draw_extras(sum(has_class)), 0.0
+        extra_docs = [doc for extra in extras for doc in extra.docs]
+        with one_pass(self.model, docs + extra_docs, is_train=True):
+            if any(has_class):
+                loss += self.intent._backpropagate(*where(has_class), extras)
+            if any(has_slots):
+                loss += self.slots._backpropagate(*where(has_slots))
         return loss
 
     def predict(self, docs: Iterable[Doc]) -> tuple[Any, Prediction]:

@@ -239,13 +239,12 @@ class TextClassifier(LabellingPipe, TextCategorizer):  # type: ignore[misc]
         return [extras.draw(batch_size) for extras in self._extras]
 
     def _backpropagate(
-        self, examples: list[Example], extras: list[Labelled] | None = None
+        self, examples: list[Example], docs: list[Doc], extras: list[Labelled] | None = None
     ) -> float:
         """A gold value may be any probability, such as a teacher's."""
         truths, is_known = self._targets(examples)
         self._check_labels_are_known(examples, truths)
         self._count(truths, is_known)
-        docs = [example.predicted for example in examples]
         if extras is None:
             extras = self.draw_extras(int(is_known.any(dim=1).sum()))
         for extra in extras:

@@ -96,14 +96,14 @@ class LabellingPipe(TrainablePipe):  # type: ignore[misc]
         if examples := list(examples):
             validate_examples(examples, f"{self.name}.update")
             set_dropout_rate(self.model, drop)
-            losses[self.name] += self._backpropagate(examples)
+            losses[self.name] += self._backpropagate(examples, self._training_input(examples))
             if sgd:
                 self.finish_update(sgd)
         return losses
 
-    def _backpropagate(self, examples: list[Example]) -> float:
-        """Add a batch's gradients to the model's, and return its loss."""
-        scores, backprop = self.model.begin_update(self._training_input(examples))
+    def _backpropagate(self, examples: list[Example], docs: DocBatch) -> float:
+        """Add a batch's gradients to the model's, and return its loss. docs: what it reads."""
+        scores, backprop = self.model.begin_update(docs)
         loss, d_scores = self.get_loss(examples, scores)
         backprop(d_scores)
         return float(loss)

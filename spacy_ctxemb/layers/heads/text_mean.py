@@ -1,5 +1,0 @@
-"""The place that the entry point names."""
-
-from .text_classifiers import build_text_mean
-
-__all__ = ["build_text_mean"]
