@@ -143,7 +143,7 @@ class QuestionAnswerer(LabellingPipe):
         filled = (piece for piece in map(pieces.doc, range(len(pieces))) if len(word_rows([piece])))
         parts = [self._read([join_pair(question, piece)])[0] for piece in filled]
         starts, ends, none = zip(*parts, strict=True)
-        return parts[0]._make([torch.cat(starts), torch.cat(ends), torch.stack(none).min()])
+        return type(parts[0])(torch.cat(starts), torch.cat(ends), torch.stack(none).min())
 
     def _best_answers(self, doc: Doc, scores: "AnswerScores") -> dict[Span, float]:
         if NO_ANSWER not in self.labels:

@@ -88,7 +88,7 @@ class MeanMember(nn.Module):
             self.centre.lerp_(means.mean(dim=0), share)
             self.variance.lerp_((before * (means - self.centre)).mean(dim=0).clamp(min=0), share)
 
-    def standardize(self, means: Tensor) -> Tensor:
+    def standardize(self, means: Tensor) -> Any:
         """From (Docs, inputs) to what `output` takes."""
         return (means - self.centre) * column_scales(self.variance)
 
