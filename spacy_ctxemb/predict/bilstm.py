@@ -27,7 +27,7 @@ class BiLSTM:
 
     def __init__(self, weights: Weights, spec: dict[str, Any], precision: str = "float32") -> None:
         self._size, kind, graph = spec["hidden_size"], spec.get("cell", "lstm"), Graph()
-        vectors, zeros = graph.input(2), graph.input(2)
+        vectors, first_rows, zeros = graph.input(2), graph.input(1, np.int64), graph.input(2)
         # For each direction: the terms that each step reads, and where each token's state ends up.
         ids = [graph.input(2, np.int64), graph.input(2, np.int64)]
         places = [graph.input(1, np.int64), graph.input(1, np.int64)]
@@ -47,33 +47,41 @@ class BiLSTM:
                     vectors = product(vectors, inner, inner_bias, precision)
             # A token's forward terms are one row of this table, and its backward terms the next.
             terms = _as_rows(product(vectors, weight, bias, precision), len(weight) // 2)
-            hiddens = scan(cells, precision, terms, ids, [zeros] * 4)[4:]
+            rows = ids if depth else [graph.apply("Gather", first_rows, each) for each in ids]
+            hiddens = scan(cells, precision, terms, rows, [zeros] * 4)[4:]
             tables = [_as_rows(hidden, self._size) for hidden in hiddens]
             halves = map(partial(graph.apply, "Gather"), tables, places)
             vectors = graph.apply("Concat", *halves, axis=1)
         self._session = Session(graph, [vectors], thread_share(2))
 
-    def __call__(self, vectors: Floats, lengths: Indices) -> Floats:
-        """(tokens, input_size), sentences end to end, to (tokens, 2 x hidden_size)."""
-        outputs = np.empty((len(vectors), 2 * self._size), np.float32)
+    def __call__(self, vectors: Floats, lengths: Indices, which: Indices | None = None) -> Floats:
+        """(tokens, input_size), sentences end to end, to (tokens, 2 x hidden_size).
+
+        which: (tokens,), the row of `vectors` for each token, where tokens share theirs.
+        """
+        rows = np.arange(len(vectors)) if which is None else which
+        outputs = np.empty((len(rows), 2 * self._size), np.float32)
         order = np.argsort(-lengths, kind="stable")
         starts, lengths = starts_of(lengths)[order], lengths[order]
 
         def fill(group: slice) -> None:
             tokens = gather_runs(starts[group], lengths[group])
-            outputs[tokens] = self._read(vectors[tokens], lengths[group])
+            distinct, numbers = np.unique(rows[tokens], return_inverse=True)
+            outputs[tokens] = self._read(vectors[distinct], lengths[group], numbers)
 
         side_by_side([partial(fill, group) for group in alike_groups(lengths, _GROUP_TOKENS)])
         return outputs
 
-    def _read(self, vectors: Floats, lengths: Indices) -> Floats:
+    def _read(self, vectors: Floats, lengths: Indices, which: Indices) -> Floats:
         # A sentence that has ended reads its last token again, and those states are not used.
         steps = np.minimum(np.arange(lengths[0])[:, None], lengths - 1)
         firsts, rows = starts_of(lengths), len(lengths)
         ids = 2 * (firsts + steps), 2 * (firsts + lengths - 1 - steps) + 1
         row, step = np.repeat(np.arange(rows), lengths), positions_within(lengths)
         places = step * rows + row, (lengths[row] - 1 - step) * rows + row
-        return self._session(vectors, np.zeros((rows, self._size), np.float32), *ids, *places)[0]
+        first_rows = (2 * which[:, None] + (0, 1)).ravel()
+        zeros = np.zeros((rows, self._size), np.float32)
+        return self._session(vectors, first_rows, zeros, *ids, *places)[0]
 
 
 def _as_rows(values: Symbol, width: int) -> Symbol:
@@ -103,4 +111,4 @@ class WordBiLSTM:
             return self._reprojection(np.maximum(self._mlp(embed(new)), 0))
 
         distinct, which = np.unique(keys, return_inverse=True)
-        return self._bilstm(self._cache.look_up(distinct, compute)[which], lengths)
+        return self._bilstm(self._cache.look_up(distinct, compute), lengths, which)
