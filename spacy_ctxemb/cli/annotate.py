@@ -23,21 +23,10 @@ def annotate(
     force: Force = False,
 ) -> None:
     """Run a pipeline over a large corpus. Run it again to go on after an interruption."""
+    arguments = dict(locals())  # The function takes the same ones.
     from .. import annotate as annotation
 
-    totals = annotation.annotate(
-        pipeline,
-        inputs,
-        output,
-        scheduler=scheduler,
-        workers=workers,
-        format=format,
-        shard_size=shard_size,
-        precision=precision,
-        gpu_id=gpu_id,
-        encoding=encoding,
-        force=force,
-    )
+    totals = annotation.annotate(**arguments)
     print(
         f"Wrote {totals.documents:,} documents to {output}, in {totals.shards:,} shards. "
         f"{totals.skipped:,} shards were there already. {totals.bad_records:,} bad records."

@@ -36,29 +36,13 @@ def distill(
     gpu_id: GpuId = -1,
 ) -> None:
     """Train a fast student on the labels that a teacher gives to raw text."""
+    arguments = dict(locals())  # The function takes the same ones.
     from ..workflows.distill import run
 
     for pair in rename or ():
         if "=" not in pair:
             raise CtxembError(f"--rename takes OLD=NEW, not {pair!r}.")
-    nlp = run.distill(
-        teacher,
-        text,
-        train=train,
-        dev=dev,
-        output=output,
-        config=config,
-        task=task,
-        rename=dict(pair.split("=", 1) for pair in rename or ()),
-        lang=lang,
-        vectors=vectors,
-        max_steps=max_steps,
-        seed=seed,
-        column=column,
-        encoding=encoding,
-        resume=resume,
-        force=force,
-        gpu_id=gpu_id,
-    )
+    arguments["rename"] = dict(pair.split("=", 1) for pair in rename or ())
+    nlp = run.distill(texts=arguments.pop("text"), **arguments)
     if nlp.meta["report"]["interrupted"]:
         raise Exit(INTERRUPTED)

@@ -42,28 +42,10 @@ def review(
     transformer: Transformer = None,
 ) -> None:
     """Rank labelled data by how likely its labels are to be wrong."""
+    arguments = dict(locals())  # The function takes the same ones.
     from ..workflows import review as workflow
     from ..workflows.labels.findings import render_summary
 
-    found = workflow.review(
-        data,
-        task=task,
-        output=output,
-        html=html,
-        folds=folds,
-        preset=preset,
-        lang=lang,
-        vectors=vectors,
-        max_steps=max_steps,
-        multilabel=multilabel,
-        format=format,
-        column=column,
-        text_column=text_column,
-        sentence_column=sentence_column,
-        encoding=encoding,
-        gpu_id=gpu_id,
-        force=force,
-        transformer=transformer,
-    )
+    found = workflow.review(**arguments)
     print(render_summary(found))
-    print(f"\nWrote {output}{f' and {html}' if html else ''}")
+    print(f"\nWrote {output} and {html}" if html else f"\nWrote {output}")

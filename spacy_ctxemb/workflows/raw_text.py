@@ -9,9 +9,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
+from ..corpora.sources.json_files import has_jsonl_suffix
 from ..corpora.text import cut_passages, read_passages
 from ..errors import CtxembError
 from ..io.files import is_pipe, list_files, read_lines
+from ..io.tables import has_suffix
 
 Texts = str | PathLike[str] | Iterable[str | PathLike[str]]
 
@@ -47,12 +49,8 @@ class RawText:
             for file in list_files(path):
                 if _is_annotated(file):
                     found.annotated.append(file)
-                elif file.suffix.lower() in (".csv", ".tsv"):
-                    raise CtxembError(
-                        f"{file} is a table. Give its texts one to a line, or as JSONL with a "
-                        '"text" field. From Python, pass the column itself.'
-                    )
                 elif not (file.name.endswith(".errors.txt") and path.is_dir()):
+                    check_is_no_table(file)
                     found.plain.append(file)
         return found
 
@@ -72,6 +70,15 @@ class RawText:
         if isinstance(self.strings, Iterator) or any(map(is_pipe, self.plain)):
             return None
         return sum(len(passage) + 1 for passage in self.passages(encoding))
+
+
+def check_is_no_table(file: Path) -> None:
+    """Read line by line, a table would give whole rows where texts are expected."""
+    if has_suffix(file, ".csv", ".tsv") and not has_jsonl_suffix(file):
+        raise CtxembError(
+            f"{file} is a table, not raw text. Save one text in each line of a .txt file, or as "
+            'the "text" of each record in a .jsonl file. From Python, pass the column itself.'
+        )
 
 
 def _is_path(item: object) -> bool:

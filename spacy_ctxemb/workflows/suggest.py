@@ -31,12 +31,11 @@ from .labels.uncertainty import (
     guesser_of_word_list,
 )
 from .labels.varied_texts import Shortlist, weighted_words
+from .raw_text import check_is_no_table
 
 # Choosing takes time in the square of this number, and nobody labels more in one round.
 MOST_SUGGESTIONS = 10_000
 _BATCH_CHARACTERS = 40_000
-# Read line by line, these would give whole rows where texts are expected.
-_TABLES = {".csv", ".tsv"}
 
 
 class _Line(NamedTuple):
@@ -159,11 +158,7 @@ def _lines(texts: Iterable[str | Path], encoding: str) -> Iterator[_Line]:
 
 def _text_files(path: Path, encoding: str) -> list[Path]:
     for file in (files := list_files(path)):
-        if _TABLES.intersection(map(str.lower, file.suffixes)):
-            raise CtxembError(
-                f"{file} is a table, not raw text. Save one text in each line of a .txt "
-                'file, or as the "text" of each record in a .jsonl file.'
-            )
+        check_is_no_table(file)
         check_is_prose(file, encoding)
     return files
 

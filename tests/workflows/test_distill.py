@@ -1,5 +1,6 @@
 """`distill`, with teachers whose labels are known: rules, and tiny models of each kind."""
 
+import gzip
 import json
 import random
 import signal
@@ -442,6 +443,7 @@ def test_a_gold_label_that_the_teacher_lacks_is_reported(rules):
 def test_bad_input_is_refused_before_anything_is_labelled(rules, tmp_path, seen):
     DocBin(docs=[rules.make_doc("No labels")]).to_disk(bare := tmp_path / "bare.spacy")
     (table := tmp_path / "texts.csv").write_text("id,text")
+    (packed := tmp_path / "texts.csv.gz").write_bytes(gzip.compress(b"id,text"))
     for teacher, texts, settings, message in [
         (spacy.blank("en"), TEXTS, {}, "no component for entities, tags or classes"),
         (rules, TEXTS, {"task": "textcat"}, "It can teach --task ner"),
@@ -454,6 +456,7 @@ def test_bad_input_is_refused_before_anything_is_labelled(rules, tmp_path, seen)
         (rules, [" ", ""], {}, "too little raw text"),
         (rules, ["A text", None], {}, "Text 2 is of type NoneType"),
         (rules, table, {}, "is a table"),
+        (rules, packed, {}, "is a table"),
         (rules, TEXTS, {"config": small_config("pos")}, "--task pos, and the teacher gives ner"),
         (rules, bare, {}, "holds no labels for --task ner"),
         (bare, TEXTS, {}, "import flair-tagger"),
