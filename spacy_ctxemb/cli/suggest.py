@@ -32,10 +32,11 @@ def suggest(
     force: Force = False,
 ) -> None:
     """Pick the raw texts that are most worth labelling, with the predictions filled in."""
-    arguments = dict(locals(), exclude=exclude or ())  # The function takes the same ones.
+    arguments = dict(locals())  # The function takes the same ones.
     from ..workflows import suggest as workflow
     from ..workflows.labels.labelling_tools import label_studio_config
 
+    arguments["exclude"] = exclude or ()
     found = workflow.suggest(**arguments)
     said = f"Wrote {output}: {len(found.items):,} of {found.read:,} texts, for {found.component}."
     print(printable(said))

@@ -6,6 +6,7 @@ the meta either. So a component records its needs when it is made, which include
 """
 
 from collections.abc import Iterable
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ import srsly
 from spacy.language import Language
 from thinc.api import Model
 
-from .. import __version__
 from .atomic import write_atomically
 from .saved_pipelines import read_meta
 
@@ -42,7 +42,7 @@ def _requirements_of(models: Iterable[object]) -> list[str]:
             extras.add("transformers")
         elif any(getattr(shim, "needs_torch", False) for shim in layer.shims):
             extras.add("train")
-    return [f"spacy-ctxemb[{extra}]>={__version__}" for extra in sorted(extras)]
+    return [f"spacy-ctxemb[{extra}]>={version('spacy-ctxemb')}" for extra in sorted(extras)]
 
 
 def _add(meta: dict[str, Any], needed: list[str]) -> bool:
