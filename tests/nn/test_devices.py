@@ -17,7 +17,6 @@ from spacy_ctxemb import CtxembError, CtxembWarning, set_precision
 from spacy_ctxemb.layers.heads.pooling import Pool, k_max_pooling, region_pooling
 from spacy_ctxemb.layers.shim import device_of
 from spacy_ctxemb.nn import devices
-from spacy_ctxemb.nn.convolution import sliding_windows
 from spacy_ctxemb.nn.cudnn import exact_float32
 from spacy_ctxemb.nn.embed.char_cnn import CharCNN
 from spacy_ctxemb.nn.embed.flair import CharLMs, ReadingRule
@@ -27,11 +26,12 @@ from spacy_ctxemb.nn.encode.bilstm import BiLSTM, Dropouts
 from spacy_ctxemb.nn.encode.window import WindowEncoder
 from spacy_ctxemb.nn.heads.antecedents import AntecedentRanker, Mentions
 from spacy_ctxemb.nn.heads.bidaf import BiDAF
+from spacy_ctxemb.nn.heads.classifiers import NgramMember, TextCNN
 from spacy_ctxemb.nn.heads.esim import ESIM
 from spacy_ctxemb.nn.heads.sentence_network import Scopes, SentenceNetwork
 from spacy_ctxemb.nn.heads.tag_head import TagHead
-from spacy_ctxemb.nn.heads.text_cnn import TextCNN
 from spacy_ctxemb.nn.recurrent import RecurrentLayer
+from spacy_ctxemb.predict.convolution import sliding_windows
 from spacy_ctxemb.text.tags import biluo_tags
 
 from ..helpers import arch, ctxemb, entity_examples, fit, random_bilm, random_lms, tagger_config
@@ -52,7 +52,7 @@ class OneDevice(TorchDispatchMode):
 def text_cnn(module, x):
     windows = sliding_windows(LENGTHS, 2, "wide")
     pool = Pool(region_pooling(2, k_max_pooling(2)), SENTENCES, windows.counts, windows.centres)
-    pool.add(module(x, 0, [windows]), 0)
+    pool.add(module.convolutions[0](x, windows), 0)
     return pool.result()
 
 
@@ -87,6 +87,7 @@ MODULES = {
     "lookup": (lambda: WordTable(list(WORDS), 3, 9, 0.1), lambda m, _: m(m.find(WORDS))),
     "window": (lambda: WindowEncoder(4, 3, 3, 2, 5, "tanh"), lambda m, x: m(x, LENGTHS, 0.1)),
     "text-cnn": (lambda: TextCNN(4, [2], [3], 1, "relu", 4, 2), text_cnn),
+    "ngrams": (lambda: NgramMember(5, 2), lambda m, _: m(np.arange(3), np.array([0, 1, 1]), 2)),
     "srl": (lambda: SentenceNetwork(4, TAGS, 4, 3, 3, 2, 2), roles),
     "esim": (lambda: ESIM(4, 2, 6, 4), lambda m, x: m(x, x, LENGTHS[None], 0.1)),
     "bidaf": (lambda: BiDAF(4, 6, 4), answers),
