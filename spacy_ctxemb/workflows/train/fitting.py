@@ -26,7 +26,7 @@ from ...errors import CtxembError
 from ...io.interrupts import uninterrupted
 from ...layers.shim import TorchShim
 from ...nn.devices import select_device
-from ...pipeline.textcat import calibrate_classifiers
+from ...pipeline.calibrating import calibrate_classifiers
 
 Corpus = Callable[[Language], Iterable[Example]]
 # A file or a folder, annotated Docs, or a function that makes the examples.
