@@ -38,21 +38,8 @@ def convert(
     sentence_column: SentenceColumn = None,
 ) -> None:
     """Convert labelled data to spaCy's format, and show how it was read."""
+    options = dict(locals())  # The function takes the same ones.
     from ..corpora import convert as conversion
 
-    summary = conversion.convert(
-        source,
-        output,
-        task=get_task(task).annotation.name,
-        lang=lang,
-        column=column,
-        encoding=encoding,
-        multilabel=multilabel,
-        dev_fraction=dev_fraction,
-        seed=seed,
-        force=force,
-        format=format,
-        text_column=text_column,
-        sentence_column=sentence_column,
-    )
+    summary = conversion.convert(**options | {"task": get_task(task).annotation.name})
     print(f"Wrote {' and '.join(map(str, summary.files))}: {summary}")

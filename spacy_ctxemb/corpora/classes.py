@@ -77,7 +77,7 @@ def _check_labels(entries: Sequence[Entry], labels: Sequence[str], options: Read
             f"{path} has a tag for each token, and no labelled texts. Use --task ner, or a "
             "tagger's config."
         )
-    if options.has_declared_labels:
+    if options.summary.has_declared_labels:
         return
     if all(map(is_number, labels)) and not all(map(_WHOLE.fullmatch, labels)):
         options.doubt(

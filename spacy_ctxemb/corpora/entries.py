@@ -121,7 +121,8 @@ def parse_marks(span: Any, origin: Origin) -> list[Mark]:
     elif isinstance(span, list | tuple) and len(span) in (3, 4):
         # doccano can put an id first, and others put the text last.
         has_id = len(span) == 4 and isinstance(span[2], int)
-        start, end, label, quote, *_ = [*(span[1:] if has_id else span), None]
+        start, end, label = span[1:] if has_id else span[:3]
+        quote = span[3] if len(span) == 4 and not has_id else None
     start, end = whole_number(start), whole_number(end)
     labels = label if isinstance(label, list) else [label]
     if start is None or end is None or not all(isinstance(each, str | int) for each in labels):

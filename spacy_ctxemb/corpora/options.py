@@ -71,11 +71,6 @@ class ReadOptions:
         return get_annotation(self.task)
 
     @property
-    def has_declared_labels(self) -> bool:
-        """Whether the format has a place for its labels, so that even odd ones are meant."""
-        return self.summary.format in ("rasa", "snips", "grouped", "folders", "spacy")
-
-    @property
     def column_names(self) -> list[str]:
         """The columns that were given by name, which the file's header must therefore hold."""
         columns = self.column, self.text_column, self.sentence_column

@@ -84,7 +84,7 @@ def _odd_counts(summary: Summary, options: ReadOptions) -> Iterator[str]:
         if len(summary.labels) > max(summary.tokens / 4, 200):
             yield f"it has {len(summary.labels):,} different tags. Choose theirs with --column."
         return
-    if options.has_declared_labels:
+    if summary.has_declared_labels:
         return
     for labels in (summary.labels - summary.slots, summary.slots):
         spellings: dict[str, str] = {}

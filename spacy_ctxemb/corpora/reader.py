@@ -112,7 +112,8 @@ def _read_source(source: Source, form: Format | None = None) -> Iterator[Entry |
     if source.is_empty and source.path.suffix.lower() != ".ann":
         raise CtxembError(f"{source.name} is empty: it holds no labelled text.")
     form = form or find_format(source)
-    source.options.summary.format = form.name
+    summary = source.options.summary
+    summary.format, summary.has_declared_labels = form.name, form.has_declared_labels
     lacks_slots = source.wanted.has_slots and ENTITIES not in form.holds
     try:
         for item in form.code.read(source):
@@ -122,7 +123,7 @@ def _read_source(source: Source, form: Format | None = None) -> Iterator[Entry |
             yield item
     finally:
         reading = f"{form.name}: {source.reading}" if source.reading else form.name
-        source.options.summary.readings.setdefault(reading, []).append(source.name)
+        summary.readings.setdefault(reading, []).append(source.name)
 
 
 def _as_docs(
@@ -140,6 +141,9 @@ class _CorpusError(CtxembError, ConfigValidationError):
 
     def __str__(self) -> str:
         return str(self.desc)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CtxembError, (str(self),)
 
 
 class NoPathError(_CorpusError):
@@ -203,9 +207,10 @@ def make_corpus(
         is_nested = options.wanted.may_overlap
         if key := spans_key or (SPANCAT_KEY if is_nested else None):
             _move_entities(reference, key, keep_gaps=is_nested)
-        doc = (
-            unannotated(reference, gold_sentences) if gold_tokens else _retokenized(nlp, reference)
-        )
+        if gold_tokens:
+            doc = unannotated(reference, gold_sentences)
+        else:
+            doc = _retokenized(nlp, reference)
         if gold_parse and gold_tokens:
             parse: Any = reference.to_array(["HEAD", "DEP"])
             doc.from_array(["HEAD", "DEP"], parse)
@@ -266,9 +271,8 @@ def _kept_docs(path: Path, nlp: Language, options: ReadOptions, limit: int) -> C
         progress = tqdm(
             docs, printable(f"Reading {path.name}"), unit=" documents", delay=2, mininterval=0.5
         )
-        kept[key] = _Kept(
-            state, CompactDocs(progress), f"{printable(str(path))}: {options.summary}"
-        )
+        compact = CompactDocs(progress)
+        kept[key] = _Kept(state, compact, f"{printable(str(path))}: {options.summary}")
     return kept[key].docs
 
 

@@ -9,7 +9,7 @@ from spacy.tokens import Doc
 
 from ..io.files import printable
 from ..text.sentences import split_sentences
-from .annotations import Annotation, get_annotation
+from .annotations import Annotation
 from .origin import Origin
 
 _MOST_LABELS, _MOST_READINGS, _LONGEST_TEXT = 50, 5, 100
@@ -22,7 +22,8 @@ class Summary:
     notes: what was mended or left out, by its description.
     files: the number of documents in each file that `convert` wrote.
     readings: for each way of reading, such as "columns: tokens from column 1", the files so read.
-    first: the first record that has a label. format: the one that is being read.
+    first: the first record that has a label.
+    format, has_declared_labels: the name of the format that is being read, and what its row says.
     slots: those of the labels that are on spans of a text that also has a class.
     faults: for each note on a fault and its advice, the places that have it.
     doubts: what would have stopped the reading, had the format not been named.
@@ -38,6 +39,7 @@ class Summary:
     first: str = ""
     slots: Counter[str] = field(default_factory=Counter)
     format: str = ""
+    has_declared_labels: bool = False
     faults: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
 
@@ -80,8 +82,3 @@ class Summary:
         if len(self.files) > 1:
             lines += [f"{n:,} documents in {path}" for path, n in self.files.items()]
         return "\n".join(map(printable, lines))
-
-
-def labels_of(doc: Doc, task: str) -> list[str]:
-    """As `Annotation.labels_of`."""
-    return get_annotation(task).labels_of(doc)

@@ -72,14 +72,6 @@ def open_text(
         ) from error
 
 
-def read_start(path: Path, size: int) -> bytes:
-    """The first bytes of a file, decompressed."""
-    if is_pipe(local := local_file(path)):
-        raise CtxembError(f"{path} is a pipe, and must be read twice. Save it as a file.")
-    with _reading(path), smart_open.open(local, "rb") as stream:
-        return bytes(stream.read(size))
-
-
 def local_file(path: Path) -> Path:
     """The path to hand to a library that opens the file itself.
 

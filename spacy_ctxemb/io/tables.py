@@ -347,8 +347,11 @@ def arrow_kind(path: Path) -> Literal["parquet", "arrow"] | None:
     """Whether a file is Parquet, or the Arrow stream that Hugging Face's `save_to_disk` writes."""
     if path.suffix.lower() == ".arrow":
         return "arrow"
-    is_parquet = has_suffix(path, ".parquet") or files.read_start(path, 5) == b"PAR1\x15"
-    return "parquet" if is_parquet else None
+    if has_suffix(path, ".parquet"):
+        return "parquet"
+    with suppress(OSError), files.local_file(path).open("rb") as file:
+        return "parquet" if file.read(5) == b"PAR1\x15" else None
+    return None
 
 
 def read_arrow(path: Path) -> tuple[list[dict[str, Any]], dict[bytes, bytes]]:

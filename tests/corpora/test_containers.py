@@ -4,6 +4,7 @@ import csv
 import io
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -13,6 +14,7 @@ from spacy.training import Example
 from spacy.vocab import Vocab
 
 from spacy_ctxemb import CtxembError
+from spacy_ctxemb.corpora import formats
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs_with_origins
 from spacy_ctxemb.corpora.text import read_passages
@@ -187,3 +189,17 @@ def test_a_column_file_is_not_raw_text(content, tmp_path):
     assert (
         len(list(read_passages([write(tmp_path, "b.txt", "Hello there\nGOOD DAY\n" * 20)]))) == 40
     )
+
+
+@pytest.mark.parametrize("content", ["Zo\u00eb B-PER\n".encode("latin-1"), b"PK\x03\x04\xff"])
+def test_bytes_that_do_not_decode_name_the_file_and_the_option(content, tmp_path):
+    (path := tmp_path / "a.txt").write_bytes(content)
+    with pytest.raises(CtxembError, match=r"a\.txt is not utf-8 text.*--encoding.*zip archive"):
+        read(path)
+
+
+def test_each_file_of_a_format_has_a_row_and_both_functions():
+    modules = {row.code for row in formats.FORMATS.values()}
+    files = set(Path(formats.__file__).parent.glob("[!_]*.py"))
+    assert {Path(module.__file__) for module in modules} == files
+    assert all(callable(module.recognises) and callable(module.read) for module in modules)

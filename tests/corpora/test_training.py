@@ -152,3 +152,10 @@ def test_a_cut_doc_keeps_its_parse_entities_and_groups():
     pieces = cut_doc(doc, [0, 2])
     assert [[span.text for span in piece.spans.pop("sc")] for piece in pieces] == [[], ["d"]]
     assert [piece.to_json() for piece in pieces] == [s.as_doc().to_json() for s in doc.sents]
+
+
+def test_a_fault_in_a_corpus_is_our_error_also_in_another_process(tmp_path):
+    with pytest.raises(CtxembError, match="does not exist") as caught:
+        make_corpus(tmp_path / "absent")
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert isinstance(copy, CtxembError) and str(copy) == str(caught.value)

@@ -40,12 +40,14 @@ class Format(NamedTuple):
 
     name: its value for `--format`. holds: the annotations that can be read from it.
     takes_folders: it reads a folder as a whole, and not file by file.
+    has_declared_labels: it has a place for its labels, so that even odd ones are meant.
     file: the stem of its file, if that is not its name with underscores.
     """
 
     name: str
     holds: Collection[Annotation]
     takes_folders: bool = False
+    has_declared_labels: bool = False
     file: str = ""
 
     @property
@@ -64,12 +66,12 @@ _INTENTS = (*_SPANS, *_CLASSES)
 FORMATS = {
     row.name: row
     for row in (
-        Format("spacy", ANNOTATIONS.values(), file="spacy_docs"),
+        Format("spacy", ANNOTATIONS.values(), has_declared_labels=True, file="spacy_docs"),
         Format("brat", _ON_WORDS, takes_folders=True),
-        Format("rasa", _INTENTS, takes_folders=True),
+        Format("rasa", _INTENTS, takes_folders=True, has_declared_labels=True),
         Format("parallel", _INTENTS, takes_folders=True),
-        Format("snips", _INTENTS),
-        Format("folders", _CLASSES, takes_folders=True),
+        Format("snips", _INTENTS, has_declared_labels=True),
+        Format("folders", _CLASSES, takes_folders=True, has_declared_labels=True),
         Format("webanno", _ON_WORDS),
         Format("pubtator", _SPANS),
         Format("opennlp", _SPANS),
@@ -82,7 +84,7 @@ FORMATS = {
         Format("intent-columns", _INTENTS),
         Format("bracketed", _INTENTS),
         Format("doccano", _ON_TEXTS),
-        Format("grouped", _CLASSES),
+        Format("grouped", _CLASSES, has_declared_labels=True),
         Format("records", _ON_TEXTS),
         Format("fasttext", _CLASSES),
         Format("table", _CLASSES),

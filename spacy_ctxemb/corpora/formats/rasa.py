@@ -6,21 +6,37 @@ Lookup tables become the word list. Nothing else that a bot keeps there is an ex
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
+
+import yaml  # type: ignore[import-untyped]
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from ...io.tables import has_suffix
 from ..entries import Entry, parse_cats, parse_marks
+from ..origin import Origin
 from ..sources.json_files import read_objects
 from ..sources.records import is_list_of
 from ..sources.source import Source
 from ..spans.inline_markup import parse_links
-from .rasa_yaml import Section, listed_examples, read_sections
 
 _YAML_KEY = re.compile(r"""["']?(nlu|stories|rules|responses)["']?\s*:\s*(#.*)?""")
 _HEADING = re.compile(r"##\s*(intent|synonym|regex|lookup)\s*:(.*)")
 _COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
 _LEFT_OUT = {"synonym": "synonyms", "regex": "regexes"}
 _BESIDE_A_BOT = (".yml", ".yaml", ".md", ".txt", ".py")
+_Example = tuple[Origin, str]
+_KINDS = ("intent", "synonym", "regex", "lookup")
+_PLAIN_TAG = "tag:yaml.org,2002:"
+_SomeNode = TypeVar("_SomeNode", bound=Node)
+
+
+class _Section(NamedTuple):
+    """kind: intent, synonym, regex or lookup."""
+
+    origin: Origin
+    kind: str
+    name: str
+    examples: list[_Example]
 
 
 def recognises(source: Source) -> bool:
@@ -69,22 +85,18 @@ def _reader_of(source: Source) -> Callable[[Source], Iterator[Entry]] | None:
     return _read_json if '"rasa_nlu_data"' in source.json_opening[:1000] else None
 
 
-def _read_yaml(source: Source) -> Iterator[Entry]:
-    return _entries(source, read_sections(source))
-
-
 def _read_markdown(source: Source) -> Iterator[Entry]:
     text = _COMMENT.sub(lambda found: "\n" * found[0].count("\n"), "\n".join(source.lines()))
-    sections: list[Section] = []
+    sections: list[_Section] = []
     for number, line in enumerate(text.split("\n"), start=1):
         if heading := _HEADING.match(line.strip()):
-            sections.append(Section(source.origin(number), heading[1], heading[2].strip(), []))
+            sections.append(_Section(source.origin(number), heading[1], heading[2].strip(), []))
         elif sections:
-            sections[-1].examples.extend(listed_examples(source, number, line, "-*+"))
+            sections[-1].examples.extend(_listed_examples(source, number, line, "-*+"))
     return _entries(source, sections)
 
 
-def _entries(source: Source, sections: Iterable[Section]) -> Iterator[Entry]:
+def _entries(source: Source, sections: Iterable[_Section]) -> Iterator[Entry]:
     options = source.options
     for origin, kind, name, examples in sections:
         if kind in _LEFT_OUT:
@@ -138,3 +150,96 @@ def _read_json(source: Source) -> Iterator[Entry]:
             # An example may teach entities alone.
             entry.may_be_unlabelled = source.wanted.has_classes
             yield entry
+
+
+def _read_yaml(source: Source) -> Iterator[Entry]:
+    return _entries(source, _yaml_sections(source))
+
+
+def _yaml_sections(source: Source) -> Iterator[_Section]:
+    """The items under `nlu`. Stories, rules and responses are counted."""
+    for root in _compose(source):
+        if _is_empty(root):
+            continue
+        for key, value in _checked(source, root, MappingNode, "keys such as `nlu:`").value:
+            if key.value in ("stories", "rules", "responses"):
+                source.options.left_out(f"{key.value}", len(value.value))
+            elif key.value == "nlu" and not _is_empty(value):
+                items = _checked(source, value, SequenceNode, "a list of `- intent:` items").value
+                yield from (_section(source, item) for item in items if not _is_empty(item))
+
+
+def _listed_examples(source: Source, number: int, line: str, bullets: str = "-") -> list[_Example]:
+    """The example in a line, if there is one. Rasa passes over a line without a bullet."""
+    origin, line = source.origin(number), line.strip()
+    if line and line[0] in bullets:
+        return [(origin, line[1:].strip())]
+    if line and line[0] != "#":
+        advice = "Each example needs a line of its own, which begins with a dash."
+        source.options.report("lines without a dash, which were left out", origin, advice)
+    return []
+
+
+def _compose(source: Source) -> list[Node]:
+    """Nodes know their lines, and an intent named `yes` or `007` stays that text."""
+    text = "\n".join(source.lines()) + "\n"
+    try:
+        return list(yaml.compose_all(text, yaml.SafeLoader))
+    except yaml.MarkedYAMLError as error:
+        # At the file's end, the fault is where the unfinished part began.
+        marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
+        mark = next((mark for mark in marks if mark.index < len(text)), marks[0])
+        raise source.origin(mark.line + 1).error(f"not valid YAML ({error.problem}).") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        line = text.count("\n", 0, getattr(error, "position", 0)) + 1
+        cause = getattr(error, "reason", "it is nested too deeply")
+        raise source.origin(line).error(f"not valid YAML ({cause}).") from error
+
+
+def _section(source: Source, item: Node) -> _Section:
+    origin, fields = _origin(source, item), _fields(source, item, "an item like `- intent: greet`")
+    if (kind := next((kind for kind in _KINDS if kind in fields), None)) is None:
+        raise origin.error(f"an item under nlu needs one of the keys {', '.join(_KINDS)}.")
+    name = _checked(source, fields[kind], ScalarNode, f"the name of the {kind}").value.strip()
+    examples = list(_examples(source, fields["examples"])) if "examples" in fields else []
+    return _Section(origin, kind, name, examples)
+
+
+def _examples(source: Source, node: Node) -> Iterator[_Example]:
+    """Examples are the lines of one text, or a list whose items have a text and metadata."""
+    if isinstance(node, SequenceNode):
+        wanted = "an example's `text`"
+        for item in node.value:
+            is_plain = isinstance(item, ScalarNode)
+            text = item if is_plain else _fields(source, item, wanted).get("text", item)
+            yield _origin(source, item), _checked(source, text, ScalarNode, wanted).value.strip()
+        return
+    block = _checked(source, node, ScalarNode, "`|` and a list of examples")
+    if block.style == ">":
+        raise _origin(source, node).error("`>` joins the examples into one. Write `examples: |`.")
+    first = _origin(source, node).line + (block.style == "|")
+    for number, line in enumerate(block.value.split("\n"), start=first):
+        yield from _listed_examples(source, number, line)
+
+
+def _fields(source: Source, node: Node, wanted: str) -> dict[str, Node]:
+    fields: dict[str, Node] = {}
+    for key, value in _checked(source, node, MappingNode, wanted).value:
+        if (name := _checked(source, key, ScalarNode, "a key").value) in fields:
+            raise _origin(source, key).error(f"a second `{name}` in one item. Is a dash missing?")
+        fields[name] = value
+    return fields
+
+
+def _checked(source: Source, node: Node, kind: type[_SomeNode], wanted: str) -> _SomeNode:
+    if not isinstance(node, kind) or not node.tag.removeprefix(_PLAIN_TAG).isalpha():
+        raise _origin(source, node).error(f"Rasa's format has {wanted} here.")
+    return node
+
+
+def _is_empty(node: Node) -> bool:
+    return bool(node.tag == f"{_PLAIN_TAG}null")
+
+
+def _origin(source: Source, node: Node) -> Origin:
+    return source.origin(node.start_mark.line + 1)

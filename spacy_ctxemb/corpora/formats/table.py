@@ -14,9 +14,7 @@ _LABEL_NAMES = (("goldlabel",), ("label", "labels"), LABEL_NAMES)
 
 def recognises(source: Source) -> bool:
     """Whether its name or container says so, or it has a header, tabs, or three even columns."""
-    if source.is_named_table or has_header(source):
-        return True
-    if find_separator(source.head, is_table=False):
+    if source.is_named_table or has_header(source) or find_separator(source.head, is_table=False):
         return True
     separator = find_separator(source.head, is_table=True)
     widths = {len(row) for row in first_rows(source.head, separator)}
@@ -27,8 +25,7 @@ def recognises(source: Source) -> bool:
 def has_header(source: Source) -> bool:
     """Whether one of the first lines of a text file names the columns."""
     is_header = header_test(source)
-    separator = find_separator(source.head, is_table=False, is_header=is_header)
-    return any(map(is_header, first_rows(source.head, separator)[:MOST_TITLE_ROWS]))
+    return any(map(is_header, source.top_rows(is_header)[:MOST_TITLE_ROWS]))
 
 
 def read(source: Source) -> Iterator[Entry]:

@@ -35,11 +35,6 @@ class Record:
         self.fields = {str(name).strip().lower(): value for name, value in values.items()}
 
     @property
-    def line(self) -> int:
-        """Its line in the file, counted from 1."""
-        return self.origin.line
-
-    @property
     def text(self) -> str:
         """The text under its usual name. Older doccano exports call it "data"."""
         return self.string("text", "data", "sentence")

@@ -163,6 +163,11 @@ class Source:
             )
         return table
 
+    def top_rows(self, is_header: Callable[[Sequence[str]], bool]) -> list[tables.Fields]:
+        """The first rows of a text file, if it has a separator."""
+        separator = tables.find_separator(self.head, is_table=False, is_header=is_header)
+        return tables.first_rows(self.head, separator)
+
     def cells(self, row: Row, width: int) -> list[str]:
         """A cell for each column of a row's table."""
         if len(row.fields) > width:
@@ -192,8 +197,7 @@ class Source:
             return list(islice(self._filled_records(), _SAMPLE))
         if self.container == "workbook":
             return list(islice(self._below_header(self._typed_table, is_sample=True), _SAMPLE))
-        separator = tables.find_separator(self.head, is_table=False, is_header=self._names_texts)
-        rows = tables.first_rows(self.head, separator)
+        rows = self.top_rows(self._names_texts)
         top = Table(range(1, len(rows) + 1), rows)
         return list(islice(self._below_header(top, is_sample=True), _SAMPLE))
 
