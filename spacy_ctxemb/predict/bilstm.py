@@ -15,7 +15,7 @@ from .weights import Weights
 from .word_cache import Keys, WordCache
 
 # With more tokens than this, a group's input terms would leave the processor's cache.
-_GROUP_TOKENS = 1024
+_GROUP_TOKENS = 1536
 
 
 class BiLSTM:

@@ -14,7 +14,7 @@ from thinc.compat import has_torch
 from ..io.extras import torch
 from .onnx_graph import Graph, Session, Symbol
 from .packing import Floats, Indices
-from .products import PackedLinear, product
+from .products import product
 from .weights import Weights
 
 GATES = {"lstm": 4, "gru": 3}
@@ -48,6 +48,7 @@ class Cell:
     recurrent_bias: a GRU's other bias, which its reset gate multiplies. An LSTM has none.
     bottleneck: narrows the hidden state before `recurrent_weight` reads it.
     projection: narrows the hidden state itself, as in ELMo.
+    start: the hidden and the cell state before a sequence, one row each. The default is zeros.
     """
 
     input_weight: Floats
@@ -57,6 +58,7 @@ class Cell:
     bottleneck: Floats | None = None
     projection: Floats | None = None
     clips: Clips = Clips()  # noqa: RUF009
+    start: tuple[Floats, Floats] | None = None
 
     @classmethod
     def of(cls, weights: Weights, kind: str = "lstm") -> "Cell":
@@ -76,10 +78,6 @@ class Cell:
     def width(self) -> int:
         """The size of the hidden state."""
         return self.size if self.projection is None else len(self.projection)
-
-    def input_product(self, precision: str, threads: int) -> PackedLinear:
-        """The function from inputs to their input terms, (rows, gates)."""
-        return PackedLinear(self.input_weight, self.input_bias, precision, threads)
 
     def formula(self, multiplier: Multiplier) -> Step:
         """The function for one step, with `multiplier` for its matrix products."""

@@ -4,12 +4,13 @@ It decides which sequence each row of the batch reads at each step. The arithmet
 is in `cells`.
 """
 
-from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from .cells import Cell, Steps, make_steps
 from .packing import Floats, Indices
+from .products import PackedLinear
 
 # With more rows than this, a product gets no faster, and a step's arrays leave the cache.
 _MOST_ROWS = 128
@@ -33,8 +34,15 @@ class RecurrentEngine:
     """
 
     def __init__(self, cell: Cell, precision: str, threads: int) -> None:
-        self._steps, self._width = make_steps(cell, precision, threads), cell.width
-        self._zeros = [np.zeros((1, size), np.float32) for size in (cell.width, cell.size)]
+        self._cell, self._precision, self._threads = cell, precision, threads
+        self._steps = make_steps(cell, precision, threads)
+        self._start = cell.start or [np.zeros((1, n), np.float32) for n in (cell.width, cell.size)]
+
+    @cached_property
+    def input_terms(self) -> PackedLinear:
+        """The function from the layer's inputs to their terms, (rows, gates)."""
+        cell = self._cell
+        return PackedLinear(cell.input_weight, cell.input_bias, self._precision, self._threads)
 
     def run(
         self,
@@ -43,22 +51,19 @@ class RecurrentEngine:
         lengths: Indices,
         *,
         wanted: Indices | None = None,
-        initial: Sequence[Floats] | Floats | None = None,
         out: Floats | None = None,
     ) -> Floats:
         """Returns the hidden states at the `wanted` positions, as (wanted, width).
 
-        terms: (entries, gates), a table of inputs times the input matrix, with the bias added.
+        terms: (entries, gates), a table of `input_terms`.
         ids: (positions,), the entry for each position of the sequences, laid end to end.
         lengths: (sequences,), none of them zero.
         wanted: distinct positions, in any order. The default is all of them.
-        initial: one row of hidden state and one of cell state. The default is zeros.
         out: where to write the result.
         """
         wanted = np.arange(len(ids)) if wanted is None else wanted
-        out = np.empty((len(wanted), self._width), np.float32) if out is None else out
-        states = list(self._zeros if initial is None else initial)
-        run = _Run(self._steps, terms, ids, wanted, out)
+        out = np.empty((len(wanted), self._cell.width), np.float32) if out is None else out
+        run, states = _Run(self._steps, terms, ids, wanted, out), list(self._start)
         ends = np.cumsum(lengths)
         begins, which = ends - lengths, np.zeros(len(lengths), np.int64)
         if len(terms) < len(ids) and len(lengths) >= _LEAST_TO_SHARE:

@@ -7,9 +7,9 @@ one more space. A token's vector is the state after the space that follows it in
 import math
 import threading
 from collections.abc import Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -210,41 +210,37 @@ class _Reader:
         weights, shape = weights.under(f"{direction}_lm"), shapes_of(config)[direction]
         self._shape, self._spell = shape, partial(rule.spell, direction=direction)
         self._encode = CharacterIds(config["vocabulary"][direction], shape.unknown_id, shape.lower)
-        cells = [Cell.of(weights.under(f"layers.{n}"), shape.cell) for n in range(shape.layers)]
-        self._table = cells[0].input_product("float32", threads)(weights["encoder.weight"])
-        self._starts = self._read_delimiter(cells, weights)
-        self._engines = [RecurrentEngine(cell, precision, threads) for cell in cells]
-        self._links = [cell.input_product(precision, threads) for cell in cells[1:]]
+        characters, self._engines = weights["encoder.weight"], []
+        # Every sentence begins with the delimiter, so it is read once, here. That also brings a
+        # learned initial state into the range of -1 to 1, which int8 needs.
+        inputs = characters[self._encode(shape.delimiter)]
+        for depth, start in enumerate(weights["initial_state"]):
+            cell = Cell.of(weights.under(f"layers.{depth}"), shape.cell)
+            input_terms = PackedLinear(cell.input_weight, cell.input_bias, threads=1)
+            if depth == 0:
+                self._table = input_terms(characters)
+            if len(inputs):
+                steps, ids = make_steps(cell, "float32", 1), np.arange(len(inputs))[:, None]
+                *start, hiddens = steps(input_terms(inputs), ids, *start)
+                inputs = hiddens[:, 0]
+            self._engines.append(
+                RecurrentEngine(replace(cell, start=(*start,)), precision, threads)
+            )
         self._projection = None
         if shape.projection_size:
             linear = weights["proj.weight"], weights["proj.bias"]
             self._projection = PackedLinear(*linear, threads=threads)
 
-    def _read_delimiter(self, cells: Sequence[Cell], weights: Weights) -> Floats:
-        """The state of each layer after the delimiter, with which every sentence begins.
-
-        That also brings a learned initial state into the range of -1 to 1, which int8 needs.
-        """
-        states: Floats = weights["initial_state"].copy()
-        inputs = weights["encoder.weight"][self._encode(self._shape.delimiter)]
-        for cell, state in zip(cells, states, strict=True) if len(inputs) else ():
-            terms, ids = cell.input_product("float32", 1)(inputs), np.arange(len(inputs))[:, None]
-            state[0], state[1], hiddens = make_steps(cell, "float32", 1)(terms, ids, *state)
-            inputs = hiddens[:, 0]
-        return states
-
     def fill(self, sentences: Sequence[Sentence], out: Floats) -> None:
         """Write the tokens' vectors into `out`, (tokens, the model's width)."""
-        done = 0
-        for group in self._shape.groups(sentences, GROUP_BYTES) if self._links else [sentences]:
+        done, top, is_deep = 0, self._engines[-1], len(self._engines) > 1
+        for group in self._shape.groups(sentences, GROUP_BYTES) if is_deep else [sentences]:
             text, lengths, wanted = self._spell(group)
             terms, ids = self._table, self._encode(text).astype(np.int64)
-            for engine, link, start in zip(self._engines, self._links, self._starts, strict=False):
-                terms = link(engine.run(terms, ids, lengths, initial=start))
-                ids = np.arange(len(ids))
+            for below, above in pairwise(self._engines):
+                terms, ids = above.input_terms(below.run(terms, ids, lengths)), np.arange(len(ids))
             rows = out[done : (done := done + len(wanted))]
-            read = partial(self._engines[-1].run, terms, ids, lengths, initial=self._starts[-1])
             if self._projection:
-                rows[:] = self._projection(read(wanted=wanted))
+                rows[:] = self._projection(top.run(terms, ids, lengths, wanted=wanted))
             else:
-                read(wanted=wanted, out=rows)
+                top.run(terms, ids, lengths, wanted=wanted, out=rows)

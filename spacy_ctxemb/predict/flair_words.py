@@ -55,9 +55,9 @@ class FlairCharLSTM:
 
     def __init__(self, weights: Weights, spec: dict[str, Any]) -> None:
         self.width, self.encode = 2 * spec["hidden_size"], CharacterIds(spec["characters"])
-        cells = [Cell.of(weights.under(side)) for side in ("forwards", "backwards")]
-        self._tables = [c.input_product("float32", 1)(weights["embedding.weight"]) for c in cells]
+        cells = Cell.of(weights.under("forwards")), Cell.of(weights.under("backwards"))
         self._engines = [RecurrentEngine(cell, "float32", threads=1) for cell in cells]
+        self._tables = [engine.input_terms(weights["embedding.weight"]) for engine in self._engines]
 
     def __call__(self, words: Sequence[str]) -> Floats:
         """Each word's vector. The backward LSTM reads only its last character."""

@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
-from spacy_ctxemb.nn.embed.projected_lstm import ProjectedLSTM
 from spacy_ctxemb.nn.encode.bilstm import BiLSTM, Dropouts
-from spacy_ctxemb.nn.recurrent import RecurrentLayer
+from spacy_ctxemb.nn.recurrent import ProjectedLSTM, RecurrentLayer
 from spacy_ctxemb.predict.cells import Cell, Clips
 from spacy_ctxemb.predict.packing import Packing
 

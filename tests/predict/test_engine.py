@@ -1,5 +1,6 @@
 """The prediction engine and its kernels against torch's own operators."""
 
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -31,9 +32,10 @@ def engine_and_reference(layer, precision, lengths):
     with torch.no_grad():
         parts = table[ids].split(lengths.tolist())
         expected = torch.cat([layer.run_native(x, [1] * len(x), initial)[0] for x in parts])
-    terms = cell_of(layer).input_product("float32", 1)(table.numpy())
-    engine = RecurrentEngine(cell_of(layer), precision, threads=1)
-    found = engine.run(terms, ids, lengths, wanted=wanted, initial=initial.numpy())
+    cell = replace(cell_of(layer), start=tuple(initial.numpy()))
+    terms = table.numpy() @ cell.input_weight.T + cell.input_bias
+    engine = RecurrentEngine(cell, precision, threads=1)
+    found = engine.run(terms, ids, lengths, wanted=wanted)
     return found, expected.numpy()[wanted]
 
 

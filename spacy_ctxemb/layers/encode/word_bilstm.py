@@ -52,7 +52,7 @@ def build_word_bilstm(
     depth: int = 1,
     word_dropout: float = 0.05,
     locked_dropout: float = 0.3,
-    cache_mb: int = 50,
+    cache_mb: int = 20,
     precision: str = "float32",
     context: str = "sentences",
     splitter: Splitter | None = None,

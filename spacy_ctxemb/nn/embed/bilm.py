@@ -23,13 +23,14 @@ from ...predict.packing import (
 )
 from ...predict.products import PackedLinear
 from ...predict.threads import side_by_side, thread_share
+from ..recurrent import ProjectedLSTM
 from .elmo_cnn import ElmoCNN
-from .projected_lstm import ProjectedLSTM
 
 START, END = "<S>", "</S>"
 # The input terms of one group of sentences may take up this much, in each direction.
 _GROUP_BYTES = 2**26
-_WORDS_PER_CALL = 1024
+# The words in one call of the CNN. For fewer, a second thread would only wait for the weights.
+_LEAST_WORDS, _MOST_WORDS = 64, 1024
 
 
 @dataclass(frozen=True)
@@ -204,16 +205,11 @@ class BiLMEngine:
             times = PackedLinear(*arrays, precision, threads)
             return lambda inputs: torch.from_numpy(times(inputs.numpy()))
 
-        def pack_lstm(layer: ProjectedLSTM) -> tuple[PackedLinear, RecurrentEngine, list[Floats]]:
-            cell, start = (
-                layer.as_cell(),
-                [layer.initial_hidden.numpy(), layer.initial_cell.numpy()],
-            )
-            engine = RecurrentEngine(cell, precision, threads)
-            return cell.input_product(precision, threads), engine, start
-
         self._highways = list(map(pack_highway, bilm.cnn.highways))
-        self._stacks = [list(map(pack_lstm, bilm.stack(side))) for side in (0, 1)]
+        self._stacks = [
+            [RecurrentEngine(layer.as_cell(), precision, threads) for layer in bilm.stack(side)]
+            for side in (0, 1)
+        ]
 
     def __call__(self, sentences: Sequence[Sentence]) -> Floats:
         """Returns (tokens, width)."""
@@ -231,16 +227,13 @@ class BiLMEngine:
 
     def _token_layer(self, words: Sequence[str]) -> Floats:
         @torch.no_grad()
-        def encode(share: Sequence[str]) -> list[Floats]:
-            return [
-                self._bilm.cnn(share[start : start + _WORDS_PER_CALL], self._highways).numpy()
-                for start in range(0, len(share), _WORDS_PER_CALL)
-            ]
+        def encode(share: Sequence[str]) -> Floats:
+            vectors: Floats = self._bilm.cnn(share, self._highways).numpy()
+            return vectors
 
-        # For a few words the time goes into loading the weights, so a second thread would not help.
-        cut = len(words) // 2 if len(words) > 64 else len(words)
-        shares = side_by_side([partial(encode, s) for s in (words[:cut], words[cut:]) if s])
-        return np.concatenate([part for share in shares for part in share])
+        size = min(max(len(words) // 2 + 1, _LEAST_WORDS), _MOST_WORDS)
+        shares = [words[start : start + size] for start in range(0, len(words), size)]
+        return np.concatenate(side_by_side([partial(encode, share) for share in shares]))
 
     def _fill(self, side: int, table: Floats, ids: Indices, lengths: Indices, out: Floats) -> None:
         """Write one direction's states into `out`, (tokens, layers, 2, shape.width).
@@ -254,8 +247,8 @@ class BiLMEngine:
         inputs, lengths = table[distinct], lengths - 1
         wanted = np.delete(np.arange(len(ids)), starts_of(lengths))
         wanted = wanted[reversal(lengths - 1)] if side else wanted
-        for depth, (linear, engine, initial) in enumerate(self._stacks[side]):
-            hiddens = engine.run(linear(inputs), ids, lengths, initial=initial)
+        for depth, engine in enumerate(self._stacks[side]):
+            hiddens = engine.run(engine.input_terms(inputs), ids, lengths)
             inputs = hiddens + inputs if depth and self._bilm.shape.residual else hiddens
             ids = np.arange(len(ids))
             out[:, depth, side] = inputs[wanted]
