@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from spacy.tokens import Doc
 
@@ -11,6 +12,7 @@ from ...errors import CtxembError
 from ...io.checkpoint import check_kind, read_config
 from ...io.extras import Tensor, torch
 from ...predict.combining import Embed
+from ...predict.gpu_memory import in_halves
 from ...predict.packing import Indices, Sentence
 from ...text.languages import warn_of_other_language
 from ..bridge import Embedder, on_host
@@ -75,8 +77,10 @@ def run_model(
         narrow = torch.float16 if precision == "float16" and not learns else torch.bfloat16
         mixed = torch.autocast(device_of(model).type, narrow, on_gpu and precision != "float32")
         with torch.set_grad_enabled(learns), mixed:
-            vectors: Tensor = network_of(model, learns).embed(part, **settings)
-            return vectors.float()
+            read = partial(network_of(model, learns).embed, **settings)
+            if learns:
+                return cast(Tensor, read(part)).float()
+            return torch.cat(in_halves(lambda own: read(part[own]), slice(0, len(part)))).float()
 
     # Evaluation uses the cache too, but a pipeline that never trains never fills one.
     is_cached = options.cache_mb > 0 and (is_train or shim.has_derived("cache"))

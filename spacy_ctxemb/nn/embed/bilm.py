@@ -11,13 +11,13 @@ from torch import Tensor, nn
 
 from ...predict.cells import Clips
 from ...predict.engine import RecurrentEngine
+from ...predict.gpu_memory import batch_scale
 from ...predict.packing import (
     Floats,
     Indices,
     Packing,
     Sentence,
     bounded_groups,
-    group_bytes,
     reversal,
     starts_of,
 )
@@ -155,7 +155,7 @@ class BiLM(nn.Module):
     def groups(self, sentences: Sequence[Sentence]) -> list[slice]:
         """Cut sentences into runs that can each be read in bounded memory."""
         bytes_per_word = 4 * 4 * self.shape.hidden_size  # Four gates in float32.
-        budget = group_bytes(_GROUP_BYTES, self.cnn.embedding.weight) // bytes_per_word
+        budget = _GROUP_BYTES * batch_scale(self.cnn.embedding.weight.device) // bytes_per_word
         return list(bounded_groups([len(sentence) + 2 for sentence in sentences], budget))
 
     @torch.no_grad()

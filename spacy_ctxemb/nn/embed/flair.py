@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ...predict.flair import GROUP_BYTES, ReadingRule, shapes_of
-from ...predict.packing import Packing, Sentence, group_bytes
+from ...predict.gpu_memory import batch_scale
+from ...predict.packing import Packing, Sentence
 from .char_lm import CharLM
 
 __all__ = ["CharLMs", "ReadingRule", "build_char_lms"]
@@ -30,7 +31,7 @@ class CharLMs(nn.Module):
         columns = []
         for direction, lm in self.by_direction.items():
             device, parts = lm.initial_state.device, []
-            for group in lm.shape.groups(sentences, group_bytes(GROUP_BYTES, lm.initial_state)):
+            for group in lm.shape.groups(sentences, GROUP_BYTES * batch_scale(device)):
                 text, lengths, positions = rule.spell(group, direction, lm.shape.delimiter)
                 packing = Packing(lengths)
                 ids = torch.as_tensor(lm.encode(text)[packing.pack[0]], device=device).long()
