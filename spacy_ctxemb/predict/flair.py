@@ -16,11 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .cells import GATES, Cell, make_steps
-from .combining import Combiner
 from .engine import RecurrentEngine
 from .packing import Floats, Indices, Sentence, bounded_groups, starts_of
 from .products import PackedLinear
-from .threads import side_by_side, thread_share
+from .threads import Combiner, side_by_side, thread_share
 from .weights import Weights
 
 DIRECTIONS = ("forward", "backward")

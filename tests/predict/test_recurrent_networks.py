@@ -130,3 +130,14 @@ def test_a_checkpoint_whose_config_does_not_fit_its_weights_is_refused(change, t
     path.write_text(json.dumps(config))
     with pytest.raises(CtxembError, match="do not fit"):
         read_char_lms(tmp_path / "lm")
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_a_bilstms_result_does_not_depend_on_its_groups(precision, monkeypatch):
+    spec = {"input_size": 9, "hidden_size": 4, "depth": 2, "reproject": None}
+    network = bilstm.BiLSTM(weights_of(torch_bilstm.BiLSTM(**spec)), spec, precision)
+    lengths = np.append(np.random.randint(1, 12, size=30), 50)
+    vectors = np.random.randn(lengths.sum(), 9).astype("f")
+    alone = [network(x, np.array([len(x)])) for x in np.split(vectors, lengths.cumsum()[:-1])]
+    monkeypatch.setattr(bilstm, "_GROUP_TOKENS", 40)
+    np.testing.assert_allclose(network(vectors, lengths), np.concatenate(alone), atol=1e-6)

@@ -1,5 +1,6 @@
 """Sharing cores between tasks, and batches between threads."""
 
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +11,9 @@ import pytest
 import torch
 
 from spacy_ctxemb.predict import threads
-from spacy_ctxemb.predict.combining import Combiner
-from spacy_ctxemb.predict.threads import side_by_side
+from spacy_ctxemb.predict.threads import Combiner, side_by_side
+
+from ..plain import run_without_torch
 
 
 def test_tasks_share_the_threads_and_leave_the_callers_alone():
@@ -49,6 +51,34 @@ def test_threads_follow_the_containers_quota(groups, files, expected, tmp_path, 
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)
     assert threads._limit_threads() == torch.get_num_threads() == expected
+
+
+FORKING = """
+import os
+os.environ["OMP_NUM_THREADS"] = "4,2"
+import numpy, spacy
+from spacy.language import Language
+from spacy_ctxemb.predict.threads import thread_count
+
+@Language.component("count_threads")
+def count_threads(doc):
+    doc.cats["threads"] = thread_count()
+    return doc
+
+nlp, texts = spacy.blank("en"), ["We met in Oslo.", "It rained.", "So we left"] * 2
+nlp.add_pipe("ctxemb")
+nlp.add_pipe("count_threads")
+here = list(nlp.pipe(texts))
+forked = list(nlp.pipe(texts, n_process=2, batch_size=2))
+for first, second in zip(here, forked, strict=True):
+    numpy.testing.assert_allclose(first._.ctxemb, second._.ctxemb, atol=1e-5)
+print(here[0].cats["threads"], forked[0].cats["threads"])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="spaCy's workers are forked only on Linux.")
+def test_without_torch_a_child_forked_beside_running_threads_predicts_on_one():
+    assert run_without_torch(FORKING).split() == ["4", "1"]
 
 
 def share_a_batch(fault):

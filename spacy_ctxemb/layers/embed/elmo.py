@@ -9,7 +9,7 @@ from thinc.types import Floats2d
 
 from ...errors import CtxembError, check_choice
 from ...io.extras import torch
-from ...predict.combining import Embed
+from ...predict.threads import Embed
 from ...text.sentences import Context, Splitter, word_texts
 from ..bridge import Embedder, Output, gradients, no_backprop, words_to_output, zeros_for
 from ..options import declare, layers_with, options_of

@@ -11,9 +11,9 @@ from spacy.tokens import Doc
 from ...errors import CtxembError
 from ...io.checkpoint import check_kind, read_config
 from ...io.extras import Tensor, torch
-from ...predict.combining import Embed
 from ...predict.gpu_memory import in_halves
 from ...predict.packing import Indices, Sentence
+from ...predict.threads import Embed
 from ...text.languages import warn_of_other_language
 from ..bridge import Embedder, on_host
 from ..options import ContextOptions, PrecisionOptions, options_of, precision_of
