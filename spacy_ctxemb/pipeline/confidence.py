@@ -1,7 +1,8 @@
 """A tagger's confidences: those of its spans, and storing them on a Doc by component and label."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,29 +22,32 @@ def scored_spans(
     tag_set: Sequence[str],
     decode: SpanDecoder,
     confidence: str,
-) -> list[dict[Span, float]]:
+) -> Iterator[dict[Span, float]]:
     """For each Doc, its spans with their confidences.
+
+    A whole batch's spans would live long enough to set off Python's full garbage collection.
 
     confidence: "marginal" is the probability of a span's whole run of tags, and "flair" is the
         mean of its words' confidences.
     """
-    found: list[dict[Span, float]] = [{} for _ in docs]
     edges, firsts = token_edges(docs), starts_of(sequences.lengths)
     owners = edges.searchsorted(sequences.rows[firsts], side="right") - 1
     # The loop takes single items, for which lists are far quicker than arrays.
     tags = [tag_set[number] for number in best.tags.tolist()]
     tokens = (sequences.rows - edges[owners].repeat(sequences.lengths)).tolist()
     probabilities, conditionals = best.probabilities.tolist(), best.conditionals.tolist()
-    sentences = zip(firsts.tolist(), sequences.lengths.tolist(), owners.tolist(), strict=True)
-    for first, length, owner in sentences:
-        for start, end, label in decode(tags[first : first + length]):
-            start, end = first + start, first + end
-            if confidence == "flair":
-                score = sum(probabilities[start:end]) / (end - start)
-            else:
-                score = probabilities[start] * math.prod(conditionals[start + 1 : end])
-            found[owner][Span(docs[owner], tokens[start], tokens[end - 1] + 1, label)] = score
-    return found
+    sentences = zip(firsts.tolist(), sequences.lengths.tolist(), strict=True)
+    for doc, count in zip(docs, np.bincount(owners, minlength=len(docs)).tolist(), strict=True):
+        found = {}
+        for first, length in islice(sentences, count):
+            for start, end, label in decode(tags[first : first + length]):
+                start, end = first + start, first + end
+                if confidence == "flair":
+                    score = sum(probabilities[start:end]) / (end - start)
+                else:
+                    score = probabilities[start] * math.prod(conditionals[start + 1 : end])
+                found[Span(doc, tokens[start], tokens[end - 1] + 1, label)] = score
+        yield found
 
 
 def register_confidence(attr: str) -> None:
@@ -69,8 +73,10 @@ def store_token_confidences(
 
 def _store_last(doc: Doc, key: StorageKey, component: str, value: object) -> None:
     """The getters read the last entry, so this component's goes to the end."""
-    others = {name: v for name, v in doc.user_data.get(key, {}).items() if name != component}
-    doc.user_data[key] = {**others, component: value}
+    # This is a new dict, because a copy of the Doc may share the old one.
+    entries = doc.user_data[key] = dict(doc.user_data.get(key, ()))
+    entries.pop(component, None)
+    entries[component] = value
 
 
 def _span_confidence(attr: str, span: Span) -> float | None:

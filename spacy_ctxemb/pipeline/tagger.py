@@ -26,7 +26,7 @@ from ..layers.heads.tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHe
 from ..layers.options import find_options, options_of
 from ..predict.packing import Floats, Indices, starts_of
 from ..text.lines import item_starts
-from ..text.sentences import DocBatch, Sequences, token_edges
+from ..text.sentences import DocBatch, Sequences, token_edges, word_rows
 from ..text.tags import biluo_tags, numbers_of_biluo, span_labels, tags_for_label
 from .batching import sample_docs
 from .confidence import (
@@ -261,7 +261,8 @@ class SequenceTagger(LabellingPipe):
         return DocBatch(with_varied_case(self.model, docs, self.vary_case))
 
     def _predict_scores(self, docs: list[Doc]) -> list[Floats2d]:
-        starts = [item_starts(doc) for doc in docs] if self.split_lines else []
+        has_lines = self.split_lines and len(word_rows(docs)) < sum(map(len, docs))
+        starts = [item_starts(doc) for doc in docs] if has_lines else []
         scores = super()._predict_scores(with_commas(self.model, docs, starts))
         if any(starts):
             tags = tags_within_a_line(self.tags, self.cfg.get("multiline_labels", ()))
@@ -373,7 +374,7 @@ class SequenceTagger(LabellingPipe):
 
     def _write_spans(self, target: EntityTarget, docs: list[Doc], found: Prediction) -> list[Mask]:
         """The same for spans, whose confidences are stored here."""
-        by_doc: list[dict[Span, float]] = [{} for _ in docs]
+        by_doc: Iterable[dict[Span, float]] = [{} for _ in docs]
         if found.best is not None:
             decode = self._head.span_decoder
             by_doc = scored_spans(
@@ -384,7 +385,8 @@ class SequenceTagger(LabellingPipe):
         written = []
         for doc, scores in zip(docs, by_doc, strict=True):
             spans, ours = target.write(doc, list(scores), overwrite=self.overwrite)
-            store_span_confidences(self.score_attr, self.name, [(s, scores[s]) for s in spans])
+            kept = scores if len(spans) == len(scores) else {span: scores[span] for span in spans}
+            store_span_confidences(self.score_attr, self.name, kept.items())
             written.append(ours)
         return written
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from spacy.attrs import IDS, IS_PUNCT, IS_SPACE, ORTH, SENT_START
+from spacy.attrs import IDS, IS_ASCII, IS_PUNCT, IS_SPACE, ORTH, SENT_START
 from spacy.strings import get_string_id
 from spacy.tokens import Doc, Token
 
@@ -28,6 +28,8 @@ _LONGEST_ABBREVIATION = 4
 _MOST_MARKS = 4
 _SPELLINGS = ("ORTH", "LOWER", "NORM", "PREFIX", "SUFFIX", "SHAPE")
 _SPELLING_ATTRIBUTES = {*_SPELLINGS, *(IDS[name] for name in _SPELLINGS)}
+# Nearly every batch needs these, and `Doc.to_array` takes hardly longer for all than for one.
+_USUAL_ATTRIBUTES = [SENT_START, IS_SPACE, IS_PUNCT, ORTH, IS_ASCII]
 
 
 class DocBatch(list[Doc]):
@@ -59,8 +61,21 @@ def _once(docs: Sequence[Doc], key: Hashable, find: Callable[[], Found]) -> Foun
     return found
 
 
-def _composed(docs: Sequence[Doc]) -> list[Doc]:
-    return _once(docs, "composed", lambda: [with_composed_words(doc) for doc in docs if len(doc)])
+def _composed(docs: Sequence[Doc]) -> tuple[list[Doc], NDArray[np.uint64]]:
+    """The Docs that have tokens, with composed words, and their (tokens, `_USUAL_ATTRIBUTES`)."""
+
+    def find() -> tuple[list[Doc], NDArray[np.uint64]]:
+        found = [doc for doc in docs if len(doc)]
+        arrays = [doc.to_array(_USUAL_ATTRIBUTES) for doc in found]
+        values = np.concatenate([np.empty((0, len(_USUAL_ATTRIBUTES)), np.uint64), *arrays])
+        edges = token_edges(found)
+        owners = edges.searchsorted(np.flatnonzero(values[:, -1] == 0), side="right") - 1
+        for owner in set(owners.tolist()):
+            found[owner] = with_composed_words(found[owner])
+            values[edges[owner] : edges[owner + 1]] = found[owner].to_array(_USUAL_ATTRIBUTES)
+        return found, values
+
+    return _once(docs, "composed", find)
 
 
 def split_sentences(doc: Doc) -> list[int]:
@@ -73,16 +88,15 @@ def split_sentences(doc: Doc) -> list[int]:
 
 def _sentence_starts(docs: Sequence[Doc]) -> list[int]:
     """The same for a batch, as places among all its tokens, in any order and perhaps repeated."""
-    docs = _composed(docs)
-    attributes, edges = [SENT_START, IS_SPACE, IS_PUNCT, ORTH], token_edges(docs)
-    values = np.concatenate([np.empty((0, 4), np.uint64), *(d.to_array(attributes) for d in docs)])
-    marks, is_space, is_punct, keys = values.T
+    docs, values = _composed(docs)
+    (marks, is_space, is_punct, keys, _), edges = values.T, token_edges(docs)
     starts: list[int] = np.flatnonzero(marks == 1).tolist()
     if marks.all():
         return starts
     # The rules are slow, so they see only the tokens that could end a sentence within a Doc.
-    places = np.flatnonzero(is_space | (is_punct & np.isin(keys, _END_KEYS)))
-    places = places[~np.isin(places + 1, edges)]
+    may_end = is_space | (is_punct & (keys[:, None] == _END_KEYS).any(axis=1))
+    may_end[edges[1:] - 1] = False
+    places = np.flatnonzero(may_end)
     owners = edges.searchsorted(places, side="right") - 1
     for place, owner, offset in np.stack([places, owners, edges[owners]], axis=1).tolist():
         start = _start_after(docs[owner][place - offset])
@@ -182,8 +196,10 @@ def token_edges(docs: Sequence[Doc]) -> NDArray[np.int64]:
 
 def token_attribute(docs: Sequence[Doc], attribute: int | str) -> NDArray[np.uint64]:
     """(tokens,): an attribute of each token of the batch."""
+    if isinstance(docs, DocBatch) and attribute in (IS_SPACE, ORTH):
+        return _composed(docs)[1][:, _USUAL_ATTRIBUTES.index(attribute)].copy()
     if attribute in _SPELLING_ATTRIBUTES:
-        docs = _composed(docs)
+        docs = _composed(docs)[0]
     return np.concatenate([np.empty(0, np.uint64), *(doc.to_array(attribute) for doc in docs)])
 
 

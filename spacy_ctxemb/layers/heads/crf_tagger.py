@@ -19,7 +19,7 @@ from thinc.types import Floats2d
 from ...errors import CtxembError
 from ...io.extras import torch
 from ...predict.lattice import Doubles, Lattice, lattices
-from ...predict.packing import Floats, Indices, starts_of
+from ...predict.packing import Floats, Indices, gather_runs, starts_of
 from ...predict.posterior import Posterior
 from ...predict.tag_head import TagScorer
 from ...text.sentences import Context, Sequences, Splitter
@@ -48,6 +48,7 @@ from .tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHead, TagTargets
 MOST_TAGS = 5000
 # A lower threshold counts as this one, which lets at most 100 spans begin at one token.
 _LEAST_THRESHOLD = 0.01
+_SURE = 0.501  # A half, with room for rounding.
 # A label with fewer spans than this is rare.
 _FEW_EXAMPLES = 20
 
@@ -262,14 +263,20 @@ def _tags_of_likely_spans(
 ) -> Indices:
     """(words,): the tags of the spans above the threshold. In an overlap, the likelier wins."""
     outside, kinds = _biluo_numbers(tag_set)
-    spans, _ = posterior.likely_spans(kinds, max(threshold, _LEAST_THRESHOLD))
-    tags, by_label = [outside] * len(posterior.marginals), kinds.T.tolist()
-    for first, last, label in spans.tolist():
-        if tags[first : last + 1].count(outside) == last + 1 - first:
-            begin, inside, end, unit = by_label[label]
-            middle = [inside] * (last - first - 1)
-            tags[first : last + 1] = [unit] if first == last else [begin, *middle, end]
-    return np.array(tags, dtype=np.int64)
+    spans, chances = posterior.likely_spans(kinds, max(threshold, _LEAST_THRESHOLD))
+    # Two spans that overlap cannot both be likelier than not, so those need no check.
+    is_kept, tags = chances > _SURE, np.full(len(posterior.marginals), outside)
+    is_taken = np.zeros(len(tags), bool)
+    is_taken[gather_runs(spans[is_kept, 0], spans[is_kept, 1] - spans[is_kept, 0] + 1)] = True
+    for number in np.flatnonzero(~is_kept).tolist():
+        words = is_taken[spans[number, 0] : spans[number, 1] + 1]
+        if not words.any():
+            is_kept[number] = words[:] = True
+    firsts, lasts, labels = spans[is_kept].T
+    begin, inside, end, unit = kinds[:, labels]
+    tags[gather_runs(firsts, lasts - firsts + 1)] = inside.repeat(lasts - firsts + 1)
+    tags[lasts], tags[firsts] = end, np.where(firsts == lasts, unit, begin)
+    return tags
 
 
 @lru_cache(maxsize=8)
