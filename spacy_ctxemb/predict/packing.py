@@ -19,22 +19,24 @@ Sentence = tuple[str, ...]  # The words of a sentence.
 
 def starts_of(lengths: Indices) -> Indices:
     """(sequences,): the position at which each sequence starts."""
-    return np.cumsum(lengths) - lengths
+    return lengths.cumsum() - lengths
 
 
 def positions_within(lengths: Indices) -> Indices:
     """(positions,): each position's place in its own sequence, counted from 0."""
-    return np.arange(lengths.sum()) - np.repeat(starts_of(lengths), lengths)
+    starts = starts_of(lengths).repeat(lengths)
+    return np.arange(len(starts)) - starts
 
 
 def gather_runs(starts: Indices, lengths: Indices) -> Indices:
     """The positions of the runs that begin at `starts`, end to end."""
-    return np.repeat(starts, lengths) + positions_within(lengths)
+    shifts = (starts - starts_of(lengths)).repeat(lengths)
+    return np.arange(len(shifts)) + shifts
 
 
 def add_rows(sums: Floats, owners: Indices, values: Floats) -> None:
     """Add each row of `values` to the row of `sums` that owns it. `np.add.at` is far slower."""
-    order = np.argsort(owners, kind="stable")
+    order = owners.argsort(kind="stable")
     ranks = positions_within(np.bincount(owners))
     for rank in range(ranks.max(initial=-1) + 1):
         rows = order[ranks == rank]
@@ -60,7 +62,7 @@ def overlapping_windows(lengths: Indices, size: int | Indices) -> tuple[Indices,
 
 def reversal(lengths: Indices) -> Indices:
     """(positions,): the index that reverses each sequence in its place."""
-    return np.repeat(np.cumsum(lengths) - 1, lengths) - positions_within(lengths)
+    return (lengths.cumsum() - 1).repeat(lengths) - positions_within(lengths)
 
 
 def bounded_groups(sizes: Sequence[int], budget: int) -> Iterator[slice]:
@@ -104,9 +106,9 @@ class Packing:
     def __init__(self, lengths: Indices) -> None:
         steps = positions_within(lengths)
         sizes = np.bincount(steps)
-        rows = np.argsort(np.argsort(-lengths, kind="stable"))
-        forward = starts_of(sizes)[steps] + np.repeat(rows, lengths)
+        rows = (-lengths).argsort(kind="stable").argsort()
+        forward = starts_of(sizes)[steps] + rows.repeat(lengths)
         self.sizes: list[int] = sizes.tolist()
-        self.unpack = np.stack([forward, forward[reversal(lengths)]])
+        self.unpack = np.array([forward, forward[reversal(lengths)]])
         self.pack = np.empty_like(self.unpack)
-        np.put_along_axis(self.pack, self.unpack, np.arange(len(steps))[None], axis=1)
+        self.pack[0, forward] = self.pack[1, self.unpack[1]] = np.arange(len(steps))

@@ -66,6 +66,8 @@ class Transformer:
         self._weights, self._spec, self._precision = weights, spec, precision
         self._sessions: dict[tuple[range, range], Session] = {}
         self._lock = threading.Lock()
+        self._table, self._scales = weights["table"], weights.get("table_scales")
+        self._positions, self._segment = weights["positions"], weights.get("second_segment")
         graph = Graph()
         self._input_norm = Session(
             graph, [self._norm(weights.under("input_norm"), graph.input(2))], 1
@@ -73,16 +75,16 @@ class Transformer:
 
     def look_up(self, ids: Indices) -> Floats:
         """The table's rows for these pieces, as (pieces, width)."""
-        vectors, scales = self._weights["table"].take(ids, 0), self._weights.get("table_scales")
-        return vectors if scales is None else vectors * scales.take(ids, 0)
+        vectors = self._table.take(ids, 0)
+        return vectors if self._scales is None else vectors * self._scales.take(ids, 0)
 
     def embed(self, ids: Indices, lengths: Indices) -> Floats:
         """The input of the first block, as (pieces, width). lengths: (windows,)."""
         inputs = self.look_up(ids)
-        if len(positions := self._weights["positions"]):
-            inputs += positions.take(positions_within(lengths), 0)
-        if (segment := self._weights.get("second_segment")) is not None:
-            inputs[in_second_text(ids, lengths, self._spec["markers"][1])[:, 0]] += segment
+        if len(self._positions):
+            inputs += self._positions.take(positions_within(lengths), 0)
+        if self._segment is not None:
+            inputs[in_second_text(ids, lengths, self._spec["markers"][1])[:, 0]] += self._segment
         return self._input_norm(inputs)[0]
 
     def run(

@@ -72,8 +72,9 @@ class WordPieces:
         ids = np.array(encoded.ids, dtype=np.int64)
         counts = np.bincount(np.array(encoded.word_ids, dtype=np.int64), minlength=len(words))
         # BERT's tokenizer drops control characters, and with them a word made of nothing else.
-        ids = np.insert(ids, starts_of(counts)[counts == 0], self._unknown)
-        return ids, counts.clip(min=1)
+        if not counts.all():
+            ids = np.insert(ids, starts_of(counts)[counts == 0], self._unknown)
+        return ids, np.maximum(counts, 1)
 
     def in_usual_case(self, words: Sequence[str]) -> list[str]:
         """Each word in the letter case that was commonest in the text that the model learned from.
@@ -105,25 +106,21 @@ class WordPieces:
         """
         ids, counts = self.split(distinct)
         ids, counts = ids[gather_runs(starts_of(counts)[which], counts[which])], counts[which]
-        owners = np.repeat(np.arange(len(which)), counts)
+        owners = np.arange(len(which)).repeat(counts)
         starts = starts_of(lengths)
         middles = starts if first_lengths is None else starts + first_lengths
-        edges = np.append(0, counts.cumsum())[np.stack([starts, middles, starts + lengths])]
-        starts, sizes = self._runs(edges[:2], np.diff(edges, axis=0), size)
+        edges = np.append(0, counts.cumsum())[np.array([starts, middles, starts + lengths])]
+        starts, sizes = self._runs(edges[:2], edges[1:] - edges[:2], size)
         rows = gather_runs(starts.ravel(), sizes.ravel())
 
-        # Markers go before each window's first piece, between its two texts, and after its last.
-        totals, once = sizes.sum(axis=1), np.ones(len(sizes), np.int64)
-        places = starts_of(totals)[:, None] + np.stack([0 * totals, sizes[:, 0], totals], axis=1)
-        repeats = np.stack([once, self._separators * (sizes[:, 0] > 0), once], axis=1)
-        opening, closing = self._markers
-        markers = np.tile([opening, closing, closing], len(sizes)).repeat(repeats.ravel())
-        places = places.ravel().repeat(repeats.ravel())
-        return Windows(
-            np.insert(ids[rows], places, markers),
-            totals + repeats.sum(axis=1),
-            np.insert(owners[rows], places, -1),
-        )
+        # A window has five parts: a marker, the first text, separators, the second, and a marker.
+        parts = np.ones((len(sizes), 5), np.int64)
+        parts[:, 1::2], parts[:, 2] = sizes, self._separators * (sizes[:, 0] > 0)
+        kinds = (np.arange(parts.size) % 5).repeat(parts.ravel())
+        all_ids, all_owners = np.where(kinds == 0, *self._markers), np.full(len(kinds), -1)
+        is_piece = kinds % 2 == 1
+        all_ids[is_piece], all_owners[is_piece] = ids[rows], owners[rows]
+        return Windows(all_ids, parts.sum(axis=1), all_owners)
 
     def _runs(self, starts: Indices, sizes: Indices, size: int) -> tuple[Indices, Indices]:
         """From the (2, sequences) starts and sizes of the texts, to those of (windows, 2) runs.
@@ -131,6 +128,8 @@ class WordPieces:
         A sequence that is no pair has an empty first text.
         """
         room = size - len(self._markers) - self._separators * (sizes[0] > 0)
+        if (sizes.sum(axis=0) <= room).all():
+            return starts.T, sizes.T
         # A text may take half of the room, and whatever the other one leaves.
         first_room = np.minimum(sizes[0], np.maximum(room // 2, room - sizes[1]))
         cuts = list(map(overlapping_windows, sizes, (first_room.clip(min=1), room - first_room)))
