@@ -22,7 +22,7 @@ import torch
 from spacy.cli.package import package
 from spacy.tokens import Doc, DocBin, Span
 from spacy.training import Example
-from thinc.api import Adam, fix_random_seed, set_dropout_rate
+from thinc.api import Adam, fix_random_seed, get_current_ops, set_dropout_rate
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from spacy_ctxemb import pair
@@ -141,6 +141,8 @@ CLASSIFIERS = {
     "prototypes": arch("TextPrototypes", buckets=64),
 }
 COMPONENTS = [*EMBEDDERS, *TAGGERS, "srl", *CLASSIFIERS, "intent", *HEADS]
+FLOAT16_ON_A_GPU = ["flair-int8", "flair-float16", "elmo-top", "layers-int8", "layers-tuned"]
+FLOAT16_ON_A_GPU += ["word-bilstm-int8"]
 READ_PAIRS = ("pair", "qa")
 NEED_TORCH = {"elmo", "elmo-top", "elmo-tuned", "transformer", "srl", "pair", "qa", "coref"}
 
@@ -239,6 +241,13 @@ def result(doc):
     return labels, np.array([item._.ctxemb_score or 0.0 for item in scored])
 
 
+def tolerance(name):
+    """On a GPU, the rounding depends on the shape of the batch."""
+    if get_current_ops().device_type == "cpu":
+        return 1e-5
+    return 0.03 if name in FLOAT16_ON_A_GPU else 1e-4
+
+
 def assert_same(docs, expected, error=1e-5):
     for doc, other in zip(docs, expected, strict=True):
         (labels, numbers), (other_labels, other_numbers) = result(doc), result(other)
@@ -256,16 +265,16 @@ class TestEveryComponent:
     def test_1_result_ignores_batch_history_and_threads(self, name, pipelines):
         nlp = pipelines[name]
         alone = list(map(nlp, inputs(name, nlp, TEXTS)))
-        assert_same(run(name, nlp), alone)
+        assert_same(run(name, nlp), alone, tolerance(name))
         crowd = [f"Filler {'x' * n} number {n}." for n in range(40)]
-        assert_same(run(name, nlp, crowd + TEXTS[::-1])[40:], alone[::-1])
+        assert_same(run(name, nlp, crowd + TEXTS[::-1])[40:], alone[::-1], tolerance(name))
         with ThreadPoolExecutor(8) as pool:
-            assert_same(pool.map(nlp, inputs(name, nlp, TEXTS * 4)), alone * 4)
+            assert_same(pool.map(nlp, inputs(name, nlp, TEXTS * 4)), alone * 4, tolerance(name))
 
     def test_2_empty_docs_disturb_no_output(self, name, pipelines):
         nlp = pipelines[name]
         docs = run(name, nlp, ["", TEXTS[0], "", TEXTS[2], ""])
-        assert_same(docs[1::2], map(nlp, inputs(name, nlp, [TEXTS[0], TEXTS[2]])))
+        assert_same(docs[1::2], map(nlp, inputs(name, nlp, [TEXTS[0], TEXTS[2]])), tolerance(name))
         model = nlp.pipeline[0][1].model
         if name in (*CLASSIFIERS, "pair"):
             model = model.get_ref("tok2vec")
@@ -277,8 +286,8 @@ class TestEveryComponent:
         nlp = pipelines[name]
         expected = run(name, nlp)
         rebuilt = spacy.util.load_model_from_config(nlp.config).from_bytes(nlp.to_bytes())
-        assert_same(run(name, rebuilt), expected)
-        assert_same(run(name, pickle.loads(pickle.dumps(nlp))), expected)
+        assert_same(run(name, rebuilt), expected, tolerance(name))
+        assert_same(run(name, pickle.loads(pickle.dumps(nlp))), expected, tolerance(name))
 
     def test_4_text_is_untouched_and_numbers_are_finite(self, name, pipelines):
         nlp = pipelines[name]
@@ -345,7 +354,7 @@ def test_white_space_gets_zeros_and_is_not_read(name, pipelines):
     nlp = pipelines[name]
     plain = nlp(Doc(nlp.vocab, words=["the", "cat"]))._.ctxemb
     spaced = nlp(Doc(nlp.vocab, words=["\n", "the", "  ", "cat", "\t"]))._.ctxemb
-    np.testing.assert_allclose(spaced[1::2], plain, atol=1e-5)
+    np.testing.assert_allclose(spaced[1::2], plain, atol=tolerance(name))
     assert plain.any()
     assert not spaced[::2].any()
 
@@ -431,9 +440,7 @@ def test_3_without_torch_the_answers_are_the_same(pipelines, tmp_path, device):
         assert_same(docs, run(name, pipelines[name]))
 
 
-def test_3_disk_and_package_in_a_fresh_process_without_the_source(
-    pipelines, source, tmp_path, device
-):
+def test_3_disk_and_package_in_a_fresh_process_without_the_source(pipelines, source, tmp_path):
     """That process is on the CPU, whichever device saved the pipeline."""
     (tmp_path / "saved").mkdir()
     for name in COMPONENTS:
@@ -458,8 +465,7 @@ def test_3_disk_and_package_in_a_fresh_process_without_the_source(
             DocBin(store_user_data=True).from_disk(tmp_path / f"{name}.spacy").get_docs(nlp.vocab)
         )
         expected = run(name, nlp) * (2 if name in ("flair", "ents") else 1)
-        is_rounded = name in ("flair-int8", "flair-float16", "elmo-top")
-        assert_same(docs, expected, 1e-5 if device == "cpu" else 0.03 if is_rounded else 1e-4)
+        assert_same(docs, expected, tolerance(name))
 
 
 def test_3_saving_and_loading_use_no_pickle(pipelines, tmp_path, monkeypatch):
@@ -483,5 +489,7 @@ def test_6_frozen_models_never_change(name, source):
     train_steps(model, docs)
     assert frozen.to_bytes() == before
     set_dropout_rate(model, 0.5)
-    np.testing.assert_allclose(on_host(frozen.begin_update(docs)[0]), expected, atol=1e-5)
-    np.testing.assert_allclose(on_host(frozen.predict(docs)), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        on_host(frozen.begin_update(docs)[0]), expected, atol=tolerance(name)
+    )
+    np.testing.assert_allclose(on_host(frozen.predict(docs)), expected, atol=tolerance(name))

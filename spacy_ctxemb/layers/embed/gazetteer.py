@@ -8,7 +8,7 @@ above learns how far to trust them.
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from spacy.strings import get_string_id
@@ -21,7 +21,7 @@ from ...io.patterns import read_patterns
 from ...predict.packing import Floats
 from ...text.languages import blank_pipeline
 from ...text.word_list import WordList
-from ..bridge import Embedder, Output, no_backprop
+from ..bridge import Embedder, Output, to_output
 from ..options import LayerOptions, declare, options_of
 
 _FIRST, _INNER, _LAST, _ONLY = _PLACES = range(4)
@@ -80,15 +80,14 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     dropout = options_of(model, GazetteerOptions).dropout if is_train else 0.0
     places = _place_vectors(model)
     numbers = {label: number for number, label in enumerate(model.attrs["labels"])}
-    outputs = []
+    vectors, start = np.zeros((sum(map(len, docs)), model.get_dim("nO")), np.float32), 0
     for doc in docs:
-        vectors = np.zeros((len(doc), model.get_dim("nO")), dtype=np.float32)
+        own, start = vectors[start : start + len(doc)], start + len(doc)
         found = _places_in(doc, model.attrs["word_list"], dropout)
         for (label, place), tokens in sorted(found.items()):
             # A token that is listed twice still gets the vector once.
-            vectors[tokens] += places[numbers[label], place]
-        outputs.append(model.ops.asarray2f(cast(Any, vectors)))
-    return outputs, no_backprop
+            own[tokens] += places[numbers[label], place]
+    return to_output(model, docs, vectors)
 
 
 def _places_in(doc: Doc, word_list: WordList, dropout: float) -> dict[tuple[str, int], list[int]]:

@@ -18,9 +18,18 @@ from ...predict.word_pieces import WordPieces
 from ...text.letter_case import has_idle_case, in_other_case
 from ...text.pairs import is_pair, pair_lengths
 from ...text.sentences import Context, Splitter, distinct_words
-from ..bridge import Embedder, Output, gradients, no_backprop, words_to_output, zeros_for
+from ..bridge import (
+    Embedder,
+    Output,
+    as_tensor,
+    gradients,
+    no_backprop,
+    take_rows,
+    words_to_output,
+    zeros_for,
+)
 from ..options import ContextOptions, PrecisionOptions, declare, layers_with, options_of
-from ..shim import TorchShim, shim_of
+from ..shim import TorchShim, is_on_gpu, shim_of
 from .standardizing import measure_columns, standardize
 from .transformer_reader import FROZEN, Reader, frozen_network
 
@@ -143,7 +152,10 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
         else:
             spellings = [words, list(map(in_other_case, words))] if options.other_case else [words]
             means = [_mean_of_pieces(model, pieces, each) for each in spellings]
-            vectors = np.concatenate(means, axis=1).take(which, axis=0)
+            vectors = np.concatenate(means, axis=1)
+            if is_on_gpu(model):
+                vectors = as_tensor(model.ops.asarray(vectors))
+            vectors = take_rows(vectors, which)
         return words_to_output(model, docs, standardize(model, vectors))
 
 
