@@ -193,11 +193,12 @@ def test_a_dash_prints_the_config_as_in_spacy(tmp_path, monkeypatch, capsys):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_wrong_dev_path_costs_no_earlier_model(tmp_path):
+def test_a_wrong_dev_path_costs_no_earlier_model(tmp_path, capsys):
     (earlier := tmp_path / "model-best").mkdir()
     paths = {"paths.train": str(DEMO / "dev.conll"), "paths.dev": str(tmp_path / "dve.conll")}
-    with pytest.raises(CtxembError, match=r"dve\.conll does not exist"):
+    with pytest.raises(SystemExit):
         train(ROOT / "configs" / "ner.cfg", tmp_path, overrides=paths)
+    assert "dve.conll does not exist" in " ".join(capsys.readouterr().out.split())
     assert list(tmp_path.iterdir()) == [earlier]
 
 
