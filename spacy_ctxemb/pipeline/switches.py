@@ -7,6 +7,7 @@ from spacy.language import Language
 from thinc.api import Model
 
 from ..errors import CtxembError
+from ..io.privacy import blocks_in
 from ..layers.embed.elmo import Mix, mixes_in
 from ..layers.embed.pooled_flair import PooledFlairOptions
 from ..layers.heads.bidaf import BiDAFOptions
@@ -74,9 +75,7 @@ def _switch(nlp: Language, kind: type[LayerOptions], setting: str, value: object
 
 def _blocks_of(config: dict[str, Any], architecture: str) -> Iterator[dict[str, Any]]:
     """The blocks of a config that name any version of an architecture."""
-    name = str(config.get("@architectures"))
-    if architecture in (name, name.rpartition(".")[0]):
-        yield config
-    for inner in config.values():
-        if isinstance(inner, dict):
-            yield from _blocks_of(inner, architecture)
+    for block in blocks_in(config):
+        name = str(block.get("@architectures"))
+        if architecture in (name, name.rpartition(".")[0]):
+            yield block
