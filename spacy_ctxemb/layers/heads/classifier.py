@@ -19,11 +19,12 @@ from thinc.types import Floats2d
 from ...errors import CtxembError, check_sizes
 from ...io.extras import Tensor, torch
 from ...predict.convolution import ACTIVATIONS
+from ...predict.gpu_memory import batch_scale
 from ...predict.packing import Floats, bounded_groups
 from ...text.pieces import PIECE_CHARACTERS
 from ..bridge import Embedder, check_loss, concatenate, gradients, initialize_child, on_host
 from ..options import LayerOptions, declare, options_of
-from ..shim import TorchShim, network_of, require_weights, shim_of
+from ..shim import TorchShim, device_name, network_of, require_weights, shim_of
 from .word_reader import LongDocReader, WordReader
 
 Classifier = Model[list[Doc], Floats2d]
@@ -158,7 +159,8 @@ def word_readers(model: Classifier, docs: Sequence[Doc]) -> Iterator[WordReader]
         if is_long and can_cut:
             yield from (LongDocReader(model, doc) for doc in alike)
         else:
-            groups = bounded_groups(list(map(len, alike)), _GROUP_TOKENS)
+            budget = _GROUP_TOKENS * batch_scale(device_name(model))
+            groups = bounded_groups(list(map(len, alike)), budget)
             yield from (WordReader(model, alike[group], False) for group in groups)
 
 
