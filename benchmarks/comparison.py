@@ -23,7 +23,7 @@ from .settings import Benchmark, Settings
 
 # spaCy's configs stop only after 1,600 steps without a gain, so the passes are capped.
 _SPACY_PASSES = {"crossner-ai": 40, "wnut17": 12, "conll2000": 6}
-_SPACY_TEXTCAT_PASSES = 20
+_SPACY_TEXTCAT_PASSES = 15
 _SPACY_DEV_TEXTS = 400
 
 

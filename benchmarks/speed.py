@@ -103,17 +103,11 @@ def measure(
     figures = {
         "words_per_second": round(_words_per_second(run)),
         "worker_megabytes": round(answer["peak_bytes"] / 1e6),
-        "installed_megabytes": round(answer["installed_bytes"] / 1e6) + _megabytes(model),
+        "installed_megabytes": round((answer["installed_bytes"] + answer["model_bytes"]) / 1e6),
     }
     if run["batch_size"]:
         figures["batch_size"] = run["batch_size"]
     return figures
-
-
-def _megabytes(model: Path | str) -> int:
-    folder = Path(model) if Path(model).exists() else spacy.util.get_package_path(str(model))
-    size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-    return round(size / 1e6)
 
 
 def _news(settings: Settings) -> list[str]:
@@ -176,7 +170,7 @@ def deployment(settings: Settings) -> Figures:
         for _ in range(1 if settings.rehearse else _STARTS)
     ]
 
-    figures: Figures = {"model_megabytes": _megabytes(tagger)}
+    figures: Figures = {"model_megabytes": round(rounds[0][0]["model_bytes"] / 1e6)}
     costs = [
         ("installed", "megabytes", "installed_bytes", 1e-6),
         ("start", "seconds", "start_seconds", 1),

@@ -94,6 +94,13 @@ def installed_bytes(packages: list[str]) -> int:
     return sum(file.stat().st_size for file in files if file.is_file())
 
 
+def model_bytes(model: str) -> int:
+    """The size of a folder, or of an installed pipeline."""
+    if not Path(model).exists():
+        return sum(file.size or 0 for file in metadata.files(model) or [])
+    return sum(file.stat().st_size for file in Path(model).rglob("*") if file.is_file())
+
+
 def main() -> None:
     """Say when the first answer is there, and then measure."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
@@ -104,6 +111,7 @@ def main() -> None:
     answer = throughput(read, job) if "batch_sizes" in job else latency(read, job)
     answer["peak_bytes"] = peak_bytes()
     answer["installed_bytes"] = installed_bytes(job.get("packages", []))
+    answer["model_bytes"] = model_bytes(job["model"])
     answer["has_torch"] = importlib.util.find_spec("torch") is not None
     print(json.dumps(answer))
 
