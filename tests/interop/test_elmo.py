@@ -10,12 +10,12 @@ import torch
 from spacy.tokens import Doc
 from thinc.api import Adam, to_numpy
 
-from project.benchmark.plain_elmo import PUBLISHED_FILTERS, PlainElmo, write_random_elmo
 from spacy_ctxemb import elmo_mixes, set_precision
 from spacy_ctxemb.interop.elmo import import_elmo, read_elmo
 from spacy_ctxemb.nn.pretrained import load_bilm
 
 from ..helpers import arch, build, ctxemb, refusals_of_mutations
+from ..plain_elmo import PUBLISHED_FILTERS, PlainElmo, write_random_elmo
 
 SENTENCES = [["The", "cat", "saw", "the", "cat", "."], ["a"], ["Zoë", "🙂", "x" * 47, "é" * 40]]
 TINY = (8, 4, [[1, 2], [3, 4]], 1)
