@@ -1,1 +1,0 @@
-"""Speed beside real Flair. Run `python -m project.benchmark --help` in the checkout."""
