@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..errors import CtxembError
+from ..text.accents import composed
 from . import tables
 from .files import DEFAULT_ENCODING, parse_json, read_all_lines, read_text, rereadable
 from .tables import Row
@@ -26,7 +27,7 @@ def read_class_names(source: Labels, encoding: str = DEFAULT_ENCODING) -> dict[s
         name, entries = "labels", _read_memory(source, "labels")
     classes: dict[str, str] = {}
     for place, label, description in entries:
-        label = label.replace("\N{NO-BREAK SPACE}", " ")
+        label = composed(label).replace("\N{NO-BREAK SPACE}", " ")
         if not label.strip():
             raise CtxembError(f"{place}: the class has no name.")
         if classes.setdefault(label.strip(), description.strip()) != description.strip():

@@ -12,6 +12,7 @@ from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
 from ..errors import CtxembError, warn
+from ..text.accents import composed
 from ..text.token_patterns import TokenPattern, counts_of, operator_of
 from ..text.word_list import Pattern
 from . import tables
@@ -126,7 +127,8 @@ def _entry(item: Any, place: str) -> Pattern:
         srsly.msgpack_dumps([label, pattern])
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise CtxembError(f"{place}: the entry is not plain text or JSON ({error}).") from error
-    return Pattern(label.strip(), pattern if isinstance(pattern, str) else _tokens(pattern, place))
+    label = composed(label.strip())  # As the labels of the data are.
+    return Pattern(label, pattern if isinstance(pattern, str) else _tokens(pattern, place))
 
 
 def _tokens(pattern: list[Any], place: str) -> tuple[str, ...] | TokenPattern:

@@ -2,6 +2,7 @@ import pytest
 
 from spacy_ctxemb import CtxembError
 from spacy_ctxemb.io.class_names import read_class_names
+from spacy_ctxemb.io.patterns import read_patterns
 
 NAMES = {"lost card": "", "refund": "", "name": ""}
 DESCRIBED = {"lost card": "It is gone, or stolen", "refund": "Money back", "name": ""}
@@ -47,3 +48,11 @@ def test_a_faulty_file_is_refused_with_its_line(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(CtxembError, match=message):
         read_class_names(tmp_path / "a.csv")
+
+
+def test_labels_have_their_accents_composed_as_those_of_the_data():
+    spellings = ["Cafe\u0301", "Caf\u00e9"]
+    assert list(read_class_names(spellings)) == ["Caf\u00e9"]
+    assert {each.label for each in read_patterns([("Flore", x) for x in spellings])} == {
+        "Caf\u00e9"
+    }
