@@ -14,7 +14,8 @@ from thinc.api import Adam, to_numpy
 from spacy_ctxemb import CtxembError, pair
 from spacy_ctxemb.cli import main
 from spacy_ctxemb.nn.embed.bilm import BiLM, BiLMShape
-from spacy_ctxemb.nn.embed.char_lm import DIRECTIONS, CharLM, CharLMShape
+from spacy_ctxemb.nn.embed.flair import CharLM
+from spacy_ctxemb.predict.flair import DIRECTIONS, CharLMShape
 
 ROOT = Path(__file__).parent.parent
 DEMO = ROOT / "project" / "demo"

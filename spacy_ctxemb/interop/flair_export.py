@@ -9,7 +9,7 @@ import torch
 from ..errors import CtxembError, warn
 from ..io.atomic import write_all_atomically
 from ..io.outputs import check_file_output
-from ..nn.embed.char_lm import CharLM
+from ..nn.embed.flair import CharLM
 from ..nn.pretrained import load_char_lms
 from ..nn.recurrent import RecurrentLayer
 

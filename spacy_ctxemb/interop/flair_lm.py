@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import CtxembError
-from ..nn.embed.char_lm import CharLM
+from ..nn.embed.flair import CharLM
 from .flair_file import LM_KINDS, convert_lm, read_flair_file, tagger_embeddings
 from .flair_names import FLAIR_NAMES
 from .sources import Source, foreign_file, locate

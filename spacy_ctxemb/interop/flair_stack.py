@@ -11,8 +11,7 @@ from torch import nn
 
 from ..errors import CtxembError
 from ..layers.shim import shim_of
-from ..nn.embed.char_lm import CharLM
-from ..nn.embed.flair import CharLMs
+from ..nn.embed.flair import CharLM, CharLMs
 from ..nn.embed.flair_words import FlairCharLSTM, FlairWordTable
 from ..nn.pretrained import pack_char_lms
 from ..predict.flair import DIRECTIONS

@@ -7,7 +7,7 @@ import torch
 
 from ..errors import CtxembError
 from ..io.folders import is_vacant
-from ..nn.embed.char_lm import CharLM
+from ..nn.embed.flair import CharLM
 from ..predict.flair import DIRECTIONS
 from .sources import Source, foreign_file, locate
 from .torch_file import as_text, load_tensors, read_torch_file

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from ..errors import CtxembError
 from ..io.checkpoint import IMPORTED, assign_weights
 from ..io.outputs import claim_folder
-from ..nn.embed.char_lm import CharLM
+from ..nn.embed.flair import CharLM
 from ..nn.pretrained import pack_char_lms
-from ..nn.recurrent import GATES
+from ..predict.cells import GATES
 from ..predict.flair import DIRECTIONS, CharLMShape
 from ..text.languages import blank_pipeline
 from .sources import Source

@@ -10,8 +10,7 @@ import torch
 from ..io.checkpoint import FORMAT_VERSION, Checkpoint, Tensors, assign_weights
 from ..predict.pretrained import read_char_lms, reading
 from .embed.bilm import BiLM, BiLMShape
-from .embed.char_lm import CharLM
-from .embed.flair import build_char_lms
+from .embed.flair import CharLM, build_char_lms
 from .embed.neural_lm import NeuralLM, NeuralLMShape
 from .embed.word_softmax import WordSoftmax
 
@@ -26,7 +25,7 @@ def pack_char_lms(models: Mapping[str, CharLM], lang: str | None) -> Checkpoint:
     """The checkpoint of character language models, which are given by direction."""
     shapes = {direction: asdict(lm.shape) for direction, lm in models.items()}
     characters = {direction: lm.characters for direction, lm in models.items()}
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for direction, lm in models.items():
         tensors |= lm.state_dict(prefix=f"{direction}.")
     return _pack("flair", lang, shapes, characters, tensors)

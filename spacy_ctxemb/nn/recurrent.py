@@ -12,7 +12,6 @@ from .cudnn import exact_float32, recurrent_dtype
 from .lstm_autograd import double_candidate, lstm_recurrence
 from .matmul import autocast_kind, linear
 
-__all__ = ["GATES", "RecurrentLayer"]
 _MOST_STEPS = 16_384  # cuDNN refuses more than 65,535 steps in one call.
 
 

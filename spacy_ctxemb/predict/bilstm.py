@@ -81,7 +81,8 @@ class BiLSTM:
         places = step * rows + row, (lengths[row] - 1 - step) * rows + row
         first_rows = (2 * which[:, None] + (0, 1)).ravel()
         zeros = np.zeros((rows, self._size), np.float32)
-        return self._session(vectors, first_rows, zeros, *ids, *places)[0]
+        is_rare = len(which) > 2 * _GROUP_TOKENS  # This is one very long sentence.
+        return self._session(vectors, first_rows, zeros, *ids, *places, is_rare=is_rare)[0]
 
 
 def _as_rows(values: Symbol, width: int) -> Symbol:

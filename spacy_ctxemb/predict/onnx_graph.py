@@ -135,9 +135,16 @@ class Session:
         )
         self._handle = ctypes.py_object(self._session)
 
-    def __call__(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        """Run the graph on one array for each input, and return one for each output."""
-        return list(self._session.run(None, dict(zip(self._input_names, inputs, strict=True))))
+    def __call__(self, *inputs: NDArray[Any], is_rare: bool = False) -> list[NDArray[Any]]:
+        """Run the graph on one array for each input, and return one for each output.
+
+        is_rare: the call is unusually large, so the memory that it took is not kept for the next.
+        """
+        options = onnxruntime.RunOptions() if is_rare else None
+        if options is not None:
+            options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        named = dict(zip(self._input_names, inputs, strict=True))
+        return list(self._session.run(None, named, options))
 
     def __del__(self, getpid: Any = os.getpid, leak: Any = ctypes.pythonapi.Py_IncRef) -> None:
         # A forked child must never destroy its parent's session, which would wait for threads that

@@ -17,7 +17,7 @@ from torch.nn import functional
 from ..errors import CtxembError
 from ..io.checkpoint import Checkpoint
 from ..io.files import DEFAULT_ENCODING
-from ..nn.embed.char_lm import CharLM
+from ..nn.embed.flair import CharLM
 from ..nn.pretrained import load_char_lms, pack_char_lms
 from ..predict.flair import DIRECTIONS, CharLMShape
 from .corpus import UNKNOWN, ShuffledCorpus, tokenize

@@ -82,7 +82,8 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
         return zeros_for(model, docs), no_backprop
 
     def engine_for(precision: str) -> Embed:
-        return shim_of(model).derived("engine", precision, lambda: bilm.engine(precision))
+        engine: Embed = shim_of(model).derived("engine", precision, lambda: bilm.engine(precision))
+        return engine
 
     layers = run_model(model, group_words(words, sequences.lengths), is_train, engine_for)
     with gradients(is_train):

@@ -1,21 +1,39 @@
-"""`spacy-ctxemb.BiLSTM.v1`: a bidirectional LSTM over an embedder."""
+"""`BiLSTM.v1`, and `WordBiLSTM.v1`: the `fast` preset's, which embeds each word only once."""
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
+from spacy.attrs import ORTH
 from spacy.tokens import Doc
 from thinc.api import Model
 
-from ...errors import check_choice, check_rates, check_sizes
+from ...errors import CtxembError, check_choice, check_rates, check_sizes
 from ...io.extras import Tensor, torch
-from ...predict.bilstm import BiLSTM
+from ...predict.bilstm import BiLSTM, WordBiLSTM
 from ...predict.cells import GATES
-from ...predict.packing import Indices
-from ...text.sentences import Context, Splitter
-from ..bridge import Embedder, concatenate
-from ..options import declare, options_of
-from ..shim import TorchShim, device_of, network_of, shim_of, uses_torch
+from ...predict.packing import Floats, Indices
+from ...predict.word_cache import Keys
+from ...text.sentences import Context, Sequences, Splitter, distinct_words, token_attribute
+from ..bridge import (
+    ChildVectors,
+    Embedder,
+    Output,
+    concatenate,
+    gradients,
+    no_backprop,
+    words_to_output,
+    zeros_for,
+)
+from ..options import (
+    PrecisionOptions,
+    declare,
+    is_narrow_in_training,
+    options_of,
+    precision_of,
+    reach_of,
+)
+from ..shim import TorchShim, device_of, network_of, require_weights, shim_of, uses_torch
 from .encoding import EncoderOptions, encode_sentences, init_encoder
 
 _INPUT_DROPOUT = 0.2
@@ -97,7 +115,7 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
 def _encode(model: Embedder, vectors: Any, lengths: Indices, is_train: bool) -> Any:
     options = options_of(model, BiLSTMOptions)
     if uses_torch(model, is_train):
-        states = run_module(model, is_train, options.mixed_precision, vectors, lengths)
+        states = _run_module(model, is_train, options.mixed_precision, vectors, lengths)
     else:
         states = network_of(model, is_train)(vectors, lengths)
     if not options.keep_input:
@@ -107,7 +125,7 @@ def _encode(model: Embedder, vectors: Any, lengths: Indices, is_train: bool) -> 
     return concatenate([states, vectors], axis=1)
 
 
-def run_module(model: Embedder, is_train: bool, is_narrow: bool, *inputs: Any) -> Tensor:
+def _run_module(model: Embedder, is_train: bool, is_narrow: bool, *inputs: Any) -> Tensor:
     """Call an LSTM encoder's torch module. is_narrow: whether it learns in bfloat16."""
     from ...nn.encode.bilstm import Dropouts
 
@@ -118,3 +136,98 @@ def run_module(model: Embedder, is_train: bool, is_narrow: bool, *inputs: Any) -
     with torch.autocast(device_of(model).type, torch.bfloat16, enabled=is_train and is_narrow):
         states: Tensor = network_of(model, is_train)(*inputs, dropouts)
     return states.float()
+
+
+@dataclass(kw_only=True)
+class WordBiLSTMOptions(LSTMOptions, PrecisionOptions):
+    """The arguments of `build_word_bilstm` that are not saved with the weights."""
+
+    architecture: ClassVar[str] = "spacy-ctxemb.WordBiLSTM"
+    cpu_precisions: ClassVar[tuple[str, ...]] = ("int8",)
+    cache_mb: int
+
+
+def build_word_bilstm(
+    embed: Embedder,
+    *,
+    mlp_size: int = 512,
+    reproject: int = 192,
+    hidden_size: int = 128,
+    depth: int = 1,
+    word_dropout: float = 0.05,
+    locked_dropout: float = 0.3,
+    cache_mb: int = 20,
+    precision: str = "float32",
+    context: str = "sentences",
+    splitter: Splitter | None = None,
+) -> Embedder:
+    """A BiLSTM over vectors that depend on the word alone. It gives 2 x `hidden_size` columns.
+
+    embed: it sees each distinct word once, outside its sentence.
+    mlp_size: the width of a hidden layer above `embed`. reproject: of a linear map above that.
+    cache_mb: the memory for what has been computed for recent words, at prediction on a CPU.
+    """
+    shape = {
+        "mlp_size": mlp_size,
+        "reproject": reproject,
+        "hidden_size": hidden_size,
+        "depth": depth,
+    }
+    check_sizes(**shape, cache_mb=cache_mb)
+    check_rates(word_dropout=word_dropout, locked_dropout=locked_dropout)
+    if reach_of(embed) != "word":
+        raise CtxembError(
+            "WordBiLSTM needs embedders that read only the word, such as CharCNN, WordVectors and "
+            "TransformerLayers.v2 with depth = 0. For the others, use spacy-ctxemb.BiLSTM.v1."
+        )
+    options = WordBiLSTMOptions(
+        shape=shape,
+        word_dropout=word_dropout,
+        locked_dropout=locked_dropout,
+        cache_mb=cache_mb,
+        precision=precision,
+        context=Context(context, splitter),
+    )
+    return Model(
+        "ctxemb_word_bilstm",
+        forward_words,
+        init=init_encoder,
+        dims={"nO": 2 * hidden_size},
+        attrs=declare(options, dropout_rate=0.0),
+        layers=[embed],
+        refs={"embed": embed},
+        shims=[TorchShim("encode.bilstm.WordBiLSTM", predict=WordBiLSTM)],
+    )
+
+
+def forward_words(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
+    """Encode the Docs, as (tokens, 2 x hidden_size) for each."""
+    require_weights(model)
+    sequences = options_of(model, WordBiLSTMOptions).context.cut(docs)
+    if not len(sequences.rows):
+        return zeros_for(model, docs), no_backprop
+    if not uses_torch(model, is_train):
+        return words_to_output(model, docs, _predict_with_cache(model, docs, sequences))
+    # The embedders get a made-up Doc, which holds each different word once.
+    words, which = distinct_words(docs)
+    embedded = ChildVectors(model, model.layers[0], [Doc(docs[0].vocab, words)], is_train)
+    with gradients(is_train):
+        inputs = embedded.tensor, which, sequences.lengths
+        vectors = _run_module(model, is_train, is_narrow_in_training(model), *inputs)
+        return words_to_output(model, docs, vectors, [embedded])
+
+
+def _predict_with_cache(model: Embedder, docs: list[Doc], sequences: Sequences) -> Floats:
+    """(words, 2 x hidden_size). The embedders see only the words that the cache lacks."""
+
+    def embed(keys: Keys) -> Floats:
+        # The Docs of one batch nearly always share a vocabulary, but they need not.
+        stores = {id(doc.vocab): doc.vocab.strings for doc in docs}.values()
+        texts = {key: store[key] for store in stores for key in keys.tolist() if key in store}
+        words = Doc(docs[0].vocab, [texts[key] for key in keys.tolist()])
+        vectors: Floats = ChildVectors(model, model.layers[0], [words], is_train=False).vectors
+        return vectors
+
+    precision, cache_mb = precision_of(model), options_of(model, WordBiLSTMOptions).cache_mb
+    network: WordBiLSTM = shim_of(model).cpu_network(model, precision=precision, cache_mb=cache_mb)
+    return network(token_attribute(docs, ORTH)[sequences.rows], sequences.lengths, embed)
