@@ -34,7 +34,8 @@ def test_descriptions_alone_are_enough():
     assert nlp.meta["report"]["dev"] is None
 
 
-def test_accurate_matches_names_with_its_own_encoder(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("data", "encoder"), [(None, "MiniLM"), (topic_records(4), "mpnet")])
+def test_accurate_takes_its_larger_encoder_only_with_examples(data, encoder, tmp_path, monkeypatch):
     asked = []
 
     def name_for(transformer, lang):
@@ -42,9 +43,10 @@ def test_accurate_matches_names_with_its_own_encoder(tmp_path, monkeypatch):
         return str(tmp_path / "bert")
 
     monkeypatch.setattr(presets.Transformer, "name_for", name_for)
-    nlp = train(labels={"0": "soup bread", "1": "goal match"}, preset="accurate")
-    assert [nlp(text)._.ctxemb_label for text in ("soup bread", "goal match")] == ["0", "1"]
-    assert "mpnet" in str(asked) and "MiniLM" not in str(asked)
+    nlp = train(data, dev=data, labels=CLASSES, preset="accurate", max_steps=1)
+    assert set(nlp("soup").cats) == set(CLASSES)
+    (chosen,) = {name for name in asked if name.startswith("sentence-transformers/")}
+    assert encoder in chosen
 
 
 def test_names_and_raw_text_join_the_data_and_no_text_is_saved(tmp_path):
