@@ -42,7 +42,10 @@ def import_vectors(
         if is_fasttext_model(source, binary):
             space = read_fasttext_model(source, chain.from_iterable(text.sentences()), max_words)
         elif vocab_from:
-            raise CtxembError(f"--vocab-from needs a fastText .bin file, and {source} is none.")
+            raise CtxembError(
+                f"--vocab-from needs a fastText .bin file, and {source} is none. For one with "
+                "another suffix, pass --binary."
+            )
         elif not source.is_dir():
             space = read_vector_table(source, max_words, encoding, binary)
         elif max_words:

@@ -25,7 +25,6 @@ _FASTTEXT_MAGIC = struct.pack("<i", 793712314)
 _HEADER = re.compile(r"\s*([0-9]{1,12})[ \t]+([0-9]{1,9})\s*")
 _BINARY_HEADER = re.compile(rb"([0-9]{1,12}) ([0-9]{1,6}) *\r?\n")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_WRITTEN_NUMBERS = re.compile(rb"[-+.0-9eE\s]+")
 _GAP = re.compile(r"[ \t]+")
 _SAMPLE_LINES = 100
 _LONGEST_WORD, _BLOCK_BYTES = 10_000, 2**20
@@ -80,7 +79,8 @@ def read_vector_table(
                 words[word] = None
                 values += vector.data
     except CtxembError as error:
-        if binary is not None or suffix in (".txt", ".vec") or not path.is_file():
+        # A file of the other kind fails at its first row.
+        if words or binary is not None or not path.is_file():
             raise
         other, option = ("text", "--no-binary") if is_binary else ("binary", "--binary")
         raise CtxembError(f"{error} If the file is {other}, pass {option}.") from error
@@ -109,7 +109,9 @@ def _text_rows(path: Path, encoding: str) -> Iterator[tuple[str, Floats]]:
         count += 1
         yield word, vector
     if header and count != int(header[1]):
-        raise CtxembError(f"{path} has {count:,} vectors, not {header[1]}. Is it cut short?")
+        raise CtxembError(
+            f"{path} has {count:,} vectors, and its header says {header[1]}. Is it cut short?"
+        )
 
 
 def _count_numbers(line: str) -> int:
@@ -150,16 +152,23 @@ def _binary_rows(path: Path, encoding: str) -> Iterator[tuple[str, Floats]]:
             if len(block) - start < row_bytes:
                 block, start = block[start:] + stream.read(row_bytes + _BLOCK_BYTES), 0
             space = block.find(b" ", start, start + _LONGEST_WORD)
+            if row == 1 and _is_written_out(block, width):
+                raise CtxembError(f"{path} has its numbers written out, not as raw floats.")
             if not width or space < 0 or space + 1 + 4 * width > len(block):
                 raise CtxembError(f"{path} is damaged or cut short at word {row:,} of {count:,}.")
-            if row == 1 and _WRITTEN_NUMBERS.fullmatch(block, space, space + 1 + 4 * width):
-                raise CtxembError(f"{path} has its numbers written out, not as raw floats.")
             space = _end_of_word(block, space, width, encoding)
             word = block[start:space].decode(encoding).lstrip("\n")
             yield word, np.frombuffer(block, np.float32, width, space + 1)
             start = space + 1 + 4 * width
         if (block[start:] + stream.read(_LONGEST_WORD)).strip():
             raise CtxembError(f"{path} holds more than the {count:,} vectors that its header says.")
+
+
+def _is_written_out(rows: bytes, width: int) -> bool:
+    """Whether the first row is one of text. Any four of its characters would pass for a float."""
+    line = rows.lstrip().partition(b"\n")[0].rstrip()
+    # A row that lacks some of its numbers still ends in two, which raw floats hardly ever do.
+    return _count_numbers(line.decode("latin-1")) >= min(width, 2) > 0
 
 
 def _end_of_word(block: bytes, first_space: int, width: int, encoding: str) -> int:

@@ -8,7 +8,7 @@ import spacy
 from gensim.models import FastText, KeyedVectors
 from gensim.models.fasttext import save_facebook_model
 
-from spacy_ctxemb import CtxembWarning
+from spacy_ctxemb import CtxembError, CtxembWarning
 from spacy_ctxemb.vectors.files import read_vector_table
 from spacy_ctxemb.word_space import WordSpace, load_space, save_space
 
@@ -66,13 +66,41 @@ def test_word2vec_binary(name, tmp_path):
     assert name in ctxemb("vectors", "import", path, "-o", tmp_path / "w")
 
 
-def test_a_file_is_read_as_its_name_says_unless_an_option_says_otherwise(tmp_path):
-    # Each of these numbers takes four bytes with its space, as a raw float does.
+@pytest.mark.parametrize(
+    "content",
+    [
+        "2 2\na 1.0 0.0\nb 0.0 1.0\n",  # Each number takes four bytes, as a raw float does.
+        "2 2\na 1 0\nb 0 1\n",
+        "2 2\r\n\r\nNew York 1.0 0.0 \r\nb 0.0 1.0 \r\n",
+        "2 2\ncafé\t1\t0\nb c\t0.0\t1.0\n",
+        "a 1.0 0.0\nb 0.0 1.0\n",
+    ],
+)
+@pytest.mark.parametrize("max_words", [None, 1])
+def test_text_under_a_binary_name_is_never_read_as_floats(content, max_words, tmp_path):
+    (path := tmp_path / "a.bin").write_bytes(content.encode())
+    with pytest.raises(CtxembError, match=r"a\.bin.*pass --no-binary"):
+        read_vector_table(path, max_words, "utf-8")
+    with pytest.raises(CtxembError, match=r"a\.bin"):
+        read_vector_table(path, max_words, "utf-8", binary=True)
+    assert read_vector_table(path, None, "utf-8", binary=False).matrix.tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.vec", "a.w2v", "a"])
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_floats_under_another_name_are_never_read_as_text(name, encoding, tmp_path):
+    matrix = np.random.default_rng(0).normal(size=(2, 5)).astype("f")
+    (path := tmp_path / name).write_bytes(binary("ab", matrix, b"\n"))
+    with pytest.raises(CtxembError, match="pass --binary"):
+        read_vector_table(path, 1, encoding)
+    assert np.array_equal(read_vector_table(path, None, encoding, binary=True).matrix, matrix)
+
+
+def test_an_option_overrules_the_name(tmp_path):
     (text := tmp_path / "text.bin").write_text("2 2\na 1.0 0.0\nb 0.0 1.0\n")
     (raw := tmp_path / "raw.w2v").write_bytes(binary("ab", np.eye(2, dtype="f")))
     for path, option in [(text, "--no-binary"), (raw, "--binary")]:
-        message = ctxemb("vectors", "import", path, "-o", tmp_path / "w", "--max-words=1")
-        assert path.name in message and f"pass {option}" in message
+        assert f"pass {option}" in ctxemb("vectors", "import", path, "-o", tmp_path / "w")
         assert imported(path, tmp_path, option) == {"a": [1, 0], "b": [0, 1]}
 
 
@@ -122,6 +150,10 @@ def test_fasttext_composes_the_words_of_a_text(tmp_path):
     found = imported(path, tmp_path, "--vocab-from", text)
     assert set(found) == {"cats", "sat", "The", "cat", "!"}
     np.testing.assert_allclose(list(found.values()), model.wv[list(found)], atol=1e-6)
+    (other := tmp_path / "a.vec").write_bytes(path.read_bytes())
+    for options in ([], ["--vocab-from", text]):
+        assert "pass --binary" in ctxemb("vectors", "import", other, "-o", tmp_path / "w", *options)
+    assert imported(other, tmp_path, "--vocab-from", text, "--binary") == found
     path.write_bytes(path.read_bytes()[:300])
     assert "damaged or cut" in ctxemb("vectors", "import", path, "-o", tmp_path / "w")
 
