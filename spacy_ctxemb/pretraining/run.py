@@ -77,6 +77,7 @@ class Run:
     settings: dict[str, Any]
 
     def __post_init__(self) -> None:
+        self.texts = list(self.texts)  # They are read several times, and may come from a `glob`.
         # A run that is to replace an earlier one moves on to a folder beside the output.
         self._folder = Path(self.output)
         self._chosen = {name: value for name, value in self.settings.items() if value is not None}

@@ -54,6 +54,11 @@ def test_a_finished_run_holds_no_text_and_resuming_reads_it_again(kind, tmp_path
     assert found == (set() if kind == "flair" else {"config.json"})
 
 
+def test_the_texts_may_come_from_a_glob(text, tmp_path):
+    listed = pretrain_nlm([text], tmp_path / "listed", max_steps=1)
+    assert pretrain_nlm(text.parent.glob(text.name), tmp_path / "found", max_steps=1) == listed
+
+
 def test_a_finished_run_goes_on_alike_without_its_validation_file(text, tmp_path):
     (valid := tmp_path / "valid.txt").write_text("The owl saw a cat.")
     pretrain_nlm([text], tmp_path / "whole", valid=valid, max_steps=4)
