@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from ..errors import CtxembError, check_choice
 from ..tasks import TASKS, get_task
 from ..tasks.tagging import Tagging
-from .base import Base
-from .plan import Plan
+from .plan import Base, Plan
 
 
 def make_config(

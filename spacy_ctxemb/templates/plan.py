@@ -13,19 +13,54 @@ import numpy as np
 from spacy.language import Language
 from thinc.api import Config, to_numpy
 
+from ..corpora.passages import learned_from_passages
 from ..errors import CtxembError, check_choice, check_sizes
 from ..pipeline.switches import reads_pairs
 from ..tasks import TASKS, get_task
 from ..tasks.task import Task
 from ..tasks.tuning import Recipe, Transformer, Tuning
 from ..text.languages import blank_pipeline, load_pipeline
-from .base import Base
-from .presets import FROZEN_BASE_MODEL, PRESETS, Preset, get_preset
-from .sources import choose_embeddings
+from .presets import FROZEN_BASE_MODEL, PRESETS, Preset, choose_embeddings
 
 _CONTINUED = Recipe(600, words=20_000, dropout=0.0, rate=0.0005)
 # A light model's steps for that many words. A longer run would begin to learn the data's mistakes.
 _LIGHT_STEPS, _LIGHT_WORDS, _LEAST_LIGHT_STEPS = 130, 20_000, 100
+
+
+class Base:
+    """The pipeline that `--base` or `--from` names, loaded by its name or folder.
+
+    scores: the names of its components' scores. listeners: those that read a shared `tok2vec`.
+    reads_passages: whether it was trained to read a sentence with its neighbours.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.nlp = nlp = load_pipeline(name)
+        self.name = str(Path(name).absolute()) if Path(name).exists() else name
+        self.components = list(nlp.component_names)
+        self.has_vectors = nlp.vocab.vectors.size > 0
+        metas = map(nlp.get_pipe_meta, self.components)
+        self.scores = [score for meta in metas for score in meta.default_score_weights or ()]
+        self.listeners = [listener for _, pipe in nlp.components for listener in _listeners(pipe)]
+        self.reads_passages = learned_from_passages(nlp)
+
+    @property
+    def sets_sentences(self) -> list[str]:
+        """The components that must run for the sentence boundaries to be set.
+
+        Those are the ones that say they set them, those that may (functions), and their `tok2vec`.
+        """
+        setters = {
+            name
+            for name, pipe in self.nlp.pipeline
+            if "token.is_sent_start" in self.nlp.get_pipe_meta(name).assigns
+            or hasattr(pipe, "__code__")
+        }
+        return [name for name, pipe in self.nlp.pipeline if setters & {name, *_listeners(pipe)}]
+
+
+def _listeners(pipe: object) -> list[str]:
+    return getattr(pipe, "listening_components", [])
 
 
 @dataclass(frozen=True)
@@ -69,7 +104,7 @@ class Plan:
     light: bool = False
 
     def __post_init__(self) -> None:
-        get_preset(self.preset or "small")
+        check_choice("The preset", "small" if self.preset is None else self.preset, PRESETS)
         check_choice("--encoder", self.encoder, ("bilstm", "window"))
         check_sizes(words=self.words, **{"--max-steps": self.max_steps})
         if not (base := self.base):

@@ -5,8 +5,7 @@ import spacy
 
 from spacy_ctxemb.tasks import TASKS, get_task
 from spacy_ctxemb.templates import make_config
-from spacy_ctxemb.templates.base import Base
-from spacy_ctxemb.templates.plan import Plan
+from spacy_ctxemb.templates.plan import Base, Plan
 from spacy_ctxemb.workflows.train.data import LabelledData
 
 

@@ -23,8 +23,7 @@ from ...io.patterns import Patterns
 from ...io.privacy import saving_privately, without_private_data
 from ...nn.devices import select_device
 from ...tasks import get_task
-from ...templates.base import Base
-from ...templates.plan import Plan
+from ...templates.plan import Base, Plan
 from ...text.languages import load_pipeline
 from ..raw_text import RawText, Texts
 from .data import Fold
