@@ -18,7 +18,8 @@ from .neighbors import Uses, contextual_pipeline, find_uses, k_means
 from .word_files import read_pairs
 
 # Text stays text in an SVG, and $ starts no formula.
-_STYLE = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "ours", "font.size": 10}
+_STYLE = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 10}
+_STYLE["svg.hashsalt"] = "ctxemb"  # Its ids would otherwise differ in each run.
 _LABEL_SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (-1, 1))
 _LABELLED_USES = 16
 

@@ -13,7 +13,7 @@ from spacy_ctxemb.layers.embed.sentence_cache import SentenceCache
 from spacy_ctxemb.templates import make_config
 from spacy_ctxemb.workflows.train.fitting import FrozenVectors, fit, read_examples
 
-from ..helpers import entity_examples, on_host
+from ..helpers import entity_examples, labelled, on_host
 
 TEXT = "We met Eve Adams in Paris."
 
@@ -42,7 +42,7 @@ def test_the_result_is_that_of_spacy_train(config, docs, tmp_path):
     paths = {"paths.train": str(data), "paths.dev": str(data)}
     spacy_train(tmp_path / "my.cfg", tmp_path / "run", overrides=paths)
     theirs = spacy.load(tmp_path / "run" / "model-best")
-    fitted = fit(config, docs, data)
+    fitted = fit(config, docs, docs)
     fitted.nlp.to_disk(tmp_path / "out")
     assert 0 < fitted.score == pytest.approx(theirs.meta["performance"]["ents_f"])
     for nlp in (fitted.nlp, spacy.load(tmp_path / "out")):
@@ -84,17 +84,10 @@ def test_a_second_run_embeds_nothing_again(config, docs, monkeypatch):
     np.testing.assert_allclose(output_of(first), output_of(second), atol=1e-5)
 
 
-def test_docs_reach_our_reader_without_a_file_and_any_other_with_one(config, docs, monkeypatch):
-    def entities_read():
-        examples = read_examples(load_model_from_config(config, auto_fill=True), docs)
-        return [[(span.text, span.label_) for span in eg.reference.ents] for eg in examples]
-
-    expected = [[(span.text, span.label_) for span in doc.ents] for doc in docs]
-    with monkeypatch.context() as patch:
-        patch.delattr(DocBin, "add")
-        assert entities_read() == expected
-    config["corpora"]["dev"] = {"@readers": "spacy.Corpus.v1", "path": None}
-    assert entities_read() == expected
+def test_docs_reach_the_reader_without_a_file(config, docs, monkeypatch):
+    monkeypatch.delattr(DocBin, "add")
+    examples = read_examples(load_model_from_config(config, auto_fill=True), docs)
+    assert [labelled(eg.reference.ents) for eg in examples] == [labelled(doc.ents) for doc in docs]
 
 
 def test_a_faulty_config_is_named(config, docs):

@@ -83,11 +83,10 @@ class LabelledData:
         """A light model of this data by itself, over the pretrained vectors that a plan names."""
         # A misspelt label is in only one fold, and must get a probability there too.
         labels = sorted({*self.counts, *(label for doc in self.docs for label in doc.cats)})
-        light = Plan(
-            self.task, plan.preset, plan.language, light=True, balance=False, labels=labels
-        )
-        chosen = replace(light, transformer=plan.transformer, vectors=plan.vectors)
-        return self.sized_plan(replace(chosen, max_steps=plan.max_steps))
+        light = Plan(self.task, plan.preset, plan.language, max_steps=plan.max_steps, light=True)
+        light = replace(light, transformer=plan.transformer, vectors=plan.vectors)
+        # Balanced classes would trade plain probabilities for a better score.
+        return self.sized_plan(replace(light, labels=labels, balance=False))
 
     def hold_out(self, seed: int) -> list[Fold]:
         """One fold, with a part of the data held out. A tiny corpus may have none."""

@@ -4,18 +4,15 @@ The batches, updates and evaluations are those of `spacy train`. What differs is
 data may be in memory, the best weights stay in memory too, and Ctrl-C loses nothing.
 """
 
-import functools
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from spacy.language import Language
 from spacy.schemas import ConfigSchemaTraining
-from spacy.tokens import Doc, DocBin
+from spacy.tokens import Doc
 from spacy.training import Example, loop
 from spacy.util import dot_to_object, get_sourced_components, load_model_from_config, registry
 from thinc.api import Config, ConfigValidationError, Model, Optimizer, fix_random_seed
@@ -29,15 +26,14 @@ from ...nn.devices import select_device
 from ...pipeline.calibrating import calibrate_classifiers
 
 Corpus = Callable[[Language], Iterable[Example]]
-# A file or a folder, annotated Docs, or a function that makes the examples.
-Source = str | Path | Sequence[Doc] | Corpus
+# Annotated Docs, or a function that makes the examples.
+Source = Sequence[Doc] | Corpus
 # It takes the step, and the saved form of each trained component by its name.
 OnBest = Callable[[int, dict[str, bytes]], None]
 
 # A streamed corpus may be endless, so `spacy train` initialises on this many of its examples.
 _STREAM_SAMPLE = 100
 _EVALUATIONS = 6
-_OUR_READER = "spacy-ctxemb.Corpus.v1"
 _DATA_CHECK = "spacy-ctxemb.check_data.v1"
 # The keys of `[training]` that spaCy's loop takes under their own names.
 _LOOP_SETTINGS = (
@@ -114,7 +110,7 @@ def fit(
     """Build the pipeline of a config and train it. A classifier is also calibrated on `dev`.
 
     config: not interpolated, so that the saved pipeline keeps its variables.
-    train, dev: files and Docs go through the config's own readers. A function is used as it is.
+    train, dev: Docs are read with the settings of `[corpora]`. A function is used as it is.
         With `max_epochs = -1` it is called again for each pass, and never held in memory.
     title: of the progress bar. None shows nothing.
     before_init: is called with the pipeline before it has weights.
@@ -126,7 +122,7 @@ def fit(
     if config.get("vars", {}).get("transformer"):
         gc.collect()  # A pipeline refers to itself, so earlier runs still hold their large models.
     nlp, settings = _build(config)
-    corpus = _corpus(train, settings["train_corpus"])
+    corpus = _corpus(nlp, train, settings["train_corpus"])
     if before_init:
         before_init(nlp)
     _initialize(nlp, config, settings, corpus)
@@ -160,26 +156,19 @@ def set_max_steps(config: Config, steps: int | None) -> None:
         config["training"] |= {"max_steps": steps, "eval_frequency": -(-steps // _EVALUATIONS)}
 
 
-def read_examples(
-    nlp: Language, data: str | Path | Sequence[Doc], reader: str = "corpora.dev"
-) -> list[Example]:
-    """The examples that a reader of the pipeline's config makes of a file, or of Docs."""
-    return list(_reader(nlp, data, reader)(nlp))
+def read_examples(nlp: Language, docs: Sequence[Doc], reader: str = "corpora.dev") -> list[Example]:
+    """The examples that a reader of the pipeline's generated config makes of Docs."""
+    return list(_corpus(nlp, docs, reader)(nlp))
 
 
-def _reader(nlp: Language, data: str | Path | Sequence[Doc], name: str) -> Corpus:
-    section = dict(dot_to_object(nlp.config.interpolate(), name))
-    if not isinstance(data, str | Path) and not data:
+def _corpus(nlp: Language, source: Source, reader: str) -> Corpus:
+    if callable(source):
+        return source
+    if not source:
         return lambda _: []
-    if section.get("@readers") == _OUR_READER:
-        settings = {key: value for key, value in section.items() if key not in ("@readers", "path")}
-        return make_corpus(data if isinstance(data, str | Path) else list(data), **settings)
-    # Any other reader can take the Docs by way of a file.
-    with TemporaryDirectory() as folder:
-        if not isinstance(data, str | Path):
-            DocBin(docs=data).to_disk(data := Path(folder) / "docs.spacy")
-        examples = list(registry.resolve({"corpus": section | {"path": str(data)}})["corpus"](nlp))
-    return lambda _: examples
+    section = dot_to_object(nlp.config.interpolate(), reader)
+    settings = {key: value for key, value in section.items() if key not in ("@readers", "path")}
+    return make_corpus(list(source), **settings)
 
 
 def _build(config: Config) -> tuple[Language, dict[str, Any]]:
@@ -192,14 +181,6 @@ def _build(config: Config) -> tuple[Language, dict[str, Any]]:
         return nlp, registry.resolve(nlp.config.interpolate()["training"], schema=schema)
     except ConfigValidationError as error:
         raise CtxembError(f"The config is not valid. {str(error).strip()}") from error
-
-
-def _corpus(source: Source, reader: str) -> Corpus:
-    """Files are read late and once: initialisation may still replace the tokenizer."""
-    if callable(source):
-        return source
-    corpus_for = functools.cache(lambda nlp: _reader(nlp, source, reader))
-    return lambda nlp: corpus_for(nlp)(nlp)
 
 
 def _initialize(nlp: Language, config: Config, settings: dict[str, Any], corpus: Corpus) -> None:
@@ -223,7 +204,7 @@ class _BestWeights:
     ) -> None:
         self.fitted, self._settings, self._on_best = Fitted(nlp), settings, on_best
         self._weights: dict[str, bytes] = {}
-        self.dev = None if dev is None else _corpus(dev, settings["dev_corpus"])
+        self.dev = None if dev is None else _corpus(nlp, dev, settings["dev_corpus"])
         self._score = None
         if self.dev:
             self._score = loop.create_evaluation_callback(nlp, self.dev, settings["score_weights"])

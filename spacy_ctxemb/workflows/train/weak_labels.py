@@ -7,7 +7,7 @@ Its likelier spans then join the matches, and the doubtful ones are marked as un
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
@@ -62,8 +62,8 @@ def label_by_word_list(
     """
     sentences = list(_sentences(raw))
     as_written = word_list.is_cased_in(sentences[:_SENTENCES_TO_TELL_CASE])
-    matches = [word_list.longest(doc, as_written=as_written) for doc in sentences]
-    docs = [_mark_matches(sentences[i], matches[i]) for i in _sample(sentences, matches)]
+    matches = {doc: word_list.longest(doc, as_written=as_written) for doc in sentences}
+    docs = [_mark_matches(doc, matches[doc]) for doc in _sample(matches)]
     docs.sort(key=lambda doc: not doc.ents)  # So each half gets half of the matches.
     if (count := sum(len(doc.ents) for doc in docs)) < _LEAST_MATCHES or len(docs) < 2:
         raise CtxembError(
@@ -90,13 +90,7 @@ def label_by_model(
     """A sample of the raw text, with the spans that a tagger of `labelled` is sure of."""
     room = min(_MOST_WORDS, _RAW_PER_LABELLED * sum(map(len, labelled)))
     known = {text_key(doc.text) for doc in _sentences(labelled)}
-    docs = []
-    for doc in _sentences(raw):
-        if room <= 0:
-            break
-        if text_key(doc.text) not in known:
-            docs.append(doc)
-            room -= len(doc)
+    docs = list(_fitting((doc for doc in _sentences(raw) if text_key(doc.text) not in known), room))
     with lowest_threshold(nlp, component):
         found = _spans_of(nlp, docs)
     for doc, own in zip(docs, found, strict=True):
@@ -121,30 +115,30 @@ def _plain_copy(tokens: Doc | Span) -> Doc:
     return doc
 
 
-def _sample(sentences: Sequence[Doc], matches: Sequence[Sequence[LabelledSpan]]) -> list[int]:
-    """The numbers of the sentences to learn from. A name's first sentences are worth the most."""
+def _sample(matches: Mapping[Doc, Sequence[LabelledSpan]]) -> list[Doc]:
+    """The sentences to learn from, in their order. A name's first sentences are worth the most."""
     uses: Counter[str] = Counter()
     ranks = {}
-    for number, (doc, own) in enumerate(zip(sentences, matches, strict=True)):
+    for doc, own in matches.items():
         if names := {doc[start:end].text.lower() for start, end, _ in own}:
-            ranks[number] = min(uses[name] for name in names)
+            ranks[doc] = min(uses[name] for name in names)
             uses.update(names)
     best = sorted(ranks, key=ranks.__getitem__)
-    matched = list(_fitting(sentences, best, (1 - _UNMATCHED_SHARE) * _MOST_WORDS))
-    words = sum(len(sentences[number]) for number in matched)
+    chosen = set(_fitting(best, (1 - _UNMATCHED_SHARE) * _MOST_WORDS))
+    words = sum(map(len, chosen))
     # A few matches would drown among many more sentences without one.
     room = max(_UNMATCHED_SHARE * _MOST_WORDS, min(2 * words, _MOST_WORDS - words))
-    others = [number for number in range(len(sentences)) if number not in ranks]
-    return sorted([*matched, *_fitting(sentences, others, room)])
+    chosen.update(_fitting((doc for doc in matches if doc not in ranks), room))
+    return [doc for doc in matches if doc in chosen]
 
 
-def _fitting(sentences: Sequence[Doc], numbers: Sequence[int], room: float) -> Iterator[int]:
-    """The first of the numbers, until their sentences have that many words."""
-    for number in numbers:
+def _fitting(sentences: Iterable[Doc], room: float) -> Iterator[Doc]:
+    """The first of the sentences, until they have that many words."""
+    for doc in sentences:
         if room <= 0:
             return
-        room -= len(sentences[number])
-        yield number
+        room -= len(doc)
+        yield doc
 
 
 def _mark_matches(doc: Doc, matches: Sequence[LabelledSpan]) -> Doc:
