@@ -1,7 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 CTXEMB_DATA ?= data
+DEVICE ?= cuda
 TORCH ?= 2.13.0
+# On Linux, torch's usual build brings gigabytes of CUDA, which only a machine with a GPU needs.
+TORCH_BUILD ?= $(shell [ "$$(uname)" != Linux ] || nvidia-smi > /dev/null 2>&1 && echo usual || echo cpu)
 BIN = $(VENV)/bin
 # A second environment, as an application has it: the library without the extra `train`.
 PLAIN = $(VENV)/plain
@@ -31,25 +34,32 @@ docs: $(VENV)/installed-docs
 test-packaging:
 	PYTHON=$(PYTHON) CTXEMB_DATA=$(abspath $(CTXEMB_DATA)) tests/packaging.sh
 
-# In an environment that has a CUDA build of torch, and the extras dev and cuda12x or cuda13x.
-GPU_TESTS = tests/test_contract.py tests/nn/test_devices.py tests/pretraining/test_run.py \
-	tests/interop/test_flair_lm.py tests/interop/test_flair_tagger.py tests/interop/test_elmo.py
+# This installs and downloads nothing. $(PYTHON) needs pytest and the extra cuda12x or cuda13x. With
+# DEVICE=simulated it is rehearsed on a CPU, with tiny models, and needs only the extra `train`.
+GPU_TESTS = tests/gpu tests/test_contract.py tests/nn/test_devices.py
+FLAIR_TESTS = tests/interop/test_flair_lm.py tests/interop/test_flair_tagger.py
+ifeq ($(DEVICE),cuda)
+GPU_TESTS += --real-size tests/pretraining/test_run.py
+endif
 test-gpu:
-	$(PYTHON) -m pytest --device cuda $(GPU_TESTS)
-	$(PYTHON) -m benchmarks gpu
+	$(PYTHON) -m pytest --device $(DEVICE) $(GPU_TESTS)
+	if $(PYTHON) -c "import flair" 2> /dev/null; then \
+		$(PYTHON) -m pytest --device $(DEVICE) $(FLAIR_TESTS); \
+	else \
+		echo "Skipped the comparisons with Flair, which is not installed."; \
+	fi
 
-# torch goes first, so that no other package chooses its build. On Linux the usual build brings
-# gigabytes of CUDA, so a machine without a GPU gets the CPU build: from pip's own sources if they
-# have it, and otherwise from PyTorch's index.
+# torch goes first, so that no other package chooses its build. The CPU build comes from pip's own
+# sources if they have it, and otherwise from PyTorch's index.
 $(VENV)/installed-torch:
 	$(PYTHON) -m venv $(VENV)
-	if [ "$$(uname)" != Linux ] || nvidia-smi > /dev/null 2>&1; then \
-		$(BIN)/pip install --quiet torch==$(TORCH); \
-	else \
-		$(BIN)/pip install --quiet --no-deps torch==$(TORCH)+cpu 2> /dev/null || \
+ifeq ($(TORCH_BUILD),cpu)
+	$(BIN)/pip install --quiet --no-deps torch==$(TORCH)+cpu 2> /dev/null || \
 		$(BIN)/pip install --quiet --no-deps torch==$(TORCH) \
-			--index-url https://download.pytorch.org/whl/cpu; \
-	fi
+			--index-url https://download.pytorch.org/whl/cpu
+else
+	$(BIN)/pip install --quiet torch==$(TORCH)
+endif
 	touch $@
 
 $(VENV)/installed: setup.cfg $(VENV)/installed-torch

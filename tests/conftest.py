@@ -70,6 +70,12 @@ def pytest_addoption(parser):
     parser.addoption("--real-size", action="store_true", help="Full-size models in tests/gpu.")
 
 
+def pytest_ignore_collect(collection_path, config):
+    if collection_path == ROOT / "tests" / "gpu" and config.getoption("--device") == "cpu":
+        return True
+    return None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def device(request):
     """With --device cuda or simulated, every layer that a test builds is on that GPU."""

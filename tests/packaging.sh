@@ -13,8 +13,15 @@ cut -d ' ' -f 1 train.conll | cut -f 1 | xargs -d '\n' -n 20 > text.txt
 enter() {
     echo "== $1"
     "${PYTHON:-python3}" -m venv "$1"
-    PATH="$scratch/$1/bin:$PATH"
-    pip install --quiet --no-compile torch==2.13.0
+    venv="$scratch/$1"
+    PATH="$venv/bin:$PATH"
+}
+add_torch() {  # The build that the Makefile chooses for this machine.
+    make --silent -C clone PYTHON="${PYTHON:-python3}" VENV="$venv" "$@" "$venv/installed-torch"
+}
+check_plain() {
+    python -c "import importlib.util as u; assert not any(map(u.find_spec, ['torch', 'transformers']))"
+    (ctxemb train train.conll --output refused 2>&1 || true) | grep "the extra 'train'"
 }
 train() {
     python -m spacy train "$@" --paths.train train.conll --paths.dev dev.conll \
@@ -33,10 +40,15 @@ extra() {
         $(lowest "$1")
 }
 
-enter wheel-on-lowest-versions
+enter plain-wheel-on-lowest-versions
 pip wheel --quiet --no-deps --wheel-dir wheels ./clone
 python -m zipfile --list wheels/*.whl | grep 'spacy_ctxemb/py.typed'
 pip install --quiet --no-compile wheels/*.whl $(lowest install_requires) build
+check_plain
+python -c "import spacy; spacy.load('clone/tests/formats/v1/pipeline')('A plain sentence.')"
+
+add_torch TORCH="$(lowest train | sed -n 's/^torch==//p')"
+extra train
 ctxemb pretrain flair text.txt --init-from en-small --max-steps 1 --output lm
 ctxemb init-config ner.cfg --lm lm
 train ner.cfg -o trained
@@ -86,12 +98,17 @@ stored=clone/tests/formats/v1/examples/transformer-layers/pipeline
 python -c "import spacy; spacy.load('$stored')('A plain sentence.')"
 
 # What was packaged on the lowest versions must open on the newest.
-enter git-url-on-newest-versions
+enter plain-git-url-on-newest-versions
 pip install --quiet --no-compile "git+file://$root"
 pip install --quiet --no-compile en_packaged-*/dist/*.whl
 pip show en_packaged | grep 'Requires:.*spacy.ctxemb'
+check_plain
 predict en_packaged
 predict balanced
+
+echo "== extra train on newest versions"
+add_torch
+pip install --quiet --no-compile "spacy-ctxemb[train] @ git+file://$root"
 # No bound of ours may hold back the libraries that users' other tools need.
 pip install --quiet --no-compile --upgrade transformers 'huggingface_hub>=1'
 pip check

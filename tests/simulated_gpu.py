@@ -165,6 +165,7 @@ cupy = _Library(
     array=_array,
     asarray=partial(_array, copy=False),
     from_dlpack=_from_tensor,
+    save=np.save,  # spaCy gives it an array of the host, which CuPy takes too.
     get_default_memory_pool=lambda: _POOL,
     cuda=SimpleNamespace(
         Device=lambda: _DEVICE,
