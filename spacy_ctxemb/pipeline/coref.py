@@ -17,7 +17,7 @@ from ..layers.heads.antecedent_ranker import AntecedentRankerOptions, Extent, Re
 from ..layers.heads.word_features import loss_and_gradient
 from ..text.clusters import CLUSTER_PREFIX, clusters_of, set_clusters
 from ..text.sentences import DocBatch
-from ..training.coref_scorer import score_clusters
+from ..training.span_scorers import score_clusters
 from .batching import sample_docs
 from .confidence import register_confidence, store_span_confidences
 from .gold import aligned_spans

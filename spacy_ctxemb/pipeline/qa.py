@@ -23,7 +23,7 @@ from ..text.answers import ANSWER_KEY, ANSWER_LABEL
 from ..text.pairs import join_pair, pair_lengths, texts_of
 from ..text.pieces import PIECE_CHARACTERS, Pieces
 from ..text.sentences import DocBatch, word_rows
-from ..training.qa_scorer import score_answers
+from ..training.span_scorers import score_answers
 from .batching import characters_in, sample_docs
 from .confidence import register_confidence, store_span_confidences
 from .gold import aligned_spans

@@ -21,7 +21,7 @@ from ..predict.packing import starts_of
 from ..text.frames import PREDICATE, SRL_KEY, Frame, group_frames
 from ..text.sentences import DocBatch, Sequences
 from ..text.tags import OUTSIDE, biluo_tags, spans_from_tags, tags_for_span
-from ..training.srl_scorer import score_frames
+from ..training.span_scorers import score_frames
 from .batching import sample_docs
 from .extensions import register_getter
 from .gold import aligned_spans

@@ -10,7 +10,7 @@ from spacy.tokens import Doc, Span
 
 from ..corpora.annotations import CLUSTERS
 from ..text.clusters import clusters_of
-from ..training import coref_scorer
+from ..training import span_scorers
 from .answers import Answer, Answers, Measure, Record, confidence
 from .task import Task
 from .tuning import BASE_MODELS, MUON, SMALL_MODELS, Transformer, Tuning
@@ -37,21 +37,21 @@ class Coreference(Task):
         """A cluster is named as the gold one that it fits best, unless another fits that better."""
         found, gold = clusters_of(doc), clusters_of(reference)
         names, gold_names = _names(found, len(gold) + 1), _names(gold)
-        extents = map(coref_scorer.cluster_extents, (doc, reference))
-        for ours, theirs in coref_scorer.align_clusters(*extents):
+        extents = map(span_scorers.cluster_extents, (doc, reference))
+        for ours, theirs in span_scorers.align_clusters(*extents):
             names[ours] = gold_names[theirs]
         return _mentions(found, names, pipe)
 
     def measure(self, records: Sequence[Record]) -> Measure:
         """The means of MUC, B-cubed and CEAF-e, and the F1 of each."""
 
-        def of_sum(fractions: coref_scorer.Fractions) -> list[float]:
-            scores = coref_scorer.precision_recall_f1(fractions)
+        def of_sum(fractions: span_scorers.Fractions) -> list[float]:
+            scores = span_scorers.precision_recall_f1(fractions)
             return [*scores.mean(axis=0), *scores[:, 2]]
 
-        rows = [coref_scorer.count_fractions(_extents(r.found), _extents(r.gold)) for r in records]
+        rows = [span_scorers.count_fractions(_extents(r.found), _extents(r.gold)) for r in records]
         mentions = sum(len(record.gold) for record in records)
-        return Measure(np.array(rows), mentions, of_sum, list(coref_scorer.METRICS.values()))
+        return Measure(np.array(rows), mentions, of_sum, list(span_scorers.METRICS.values()))
 
 
 def _names(clusters: _Clusters, first_number: int = 1) -> list[str]:
@@ -68,7 +68,7 @@ def _mentions(clusters: _Clusters, names: Sequence[str], pipe: Any = None) -> An
     }
 
 
-def _extents(mentions: Answers) -> coref_scorer.Clusters:
+def _extents(mentions: Answers) -> span_scorers.Clusters:
     clusters = defaultdict(set)
     for mention in mentions:
         clusters[mention.label].add((mention.start, mention.end))

@@ -8,7 +8,7 @@ from spacy.tokens import Doc, DocBin, Span
 from spacy.training import Example
 
 from spacy_ctxemb.nn.heads.sentence_network import Scopes, SentenceNetwork
-from spacy_ctxemb.training.srl_scorer import score_frames
+from spacy_ctxemb.training.span_scorers import score_frames
 
 from ..helpers import FRAMES, arch, fit, frame_examples, labelled
 

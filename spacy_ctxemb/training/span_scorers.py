@@ -1,20 +1,21 @@
-"""The scorer of `ctxemb_coref`: MUC, B-cubed, CEAF-e and their mean, as in CoNLL-2012.
+"""The scorers of the components that write span groups: questions, roles and coreference."""
 
-The definitions are those of Pradhan et al. (2014). Each score is a ratio of sums over all Docs.
-"""
-
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from itertools import compress
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from spacy.scorer import PRFScore
 from spacy.tokens import Doc
 from spacy.training import Example
 
 from ..io.extras import import_extra
+from ..text.answers import ANSWER_KEY, answer_texts, judge_answer
 from ..text.clusters import clusters_of
+from ..text.frames import SRL_KEY, group_frames
 
 METRICS = {"muc": "MUC", "b3": "B-cubed", "ceafe": "CEAF-e"}
 # Each cluster is a collection of mentions, and no mention is in two.
@@ -23,8 +24,53 @@ Clusters = Sequence[Collection[Hashable]]
 Fractions = NDArray[np.float64]
 
 
+def score_answers(examples: Iterable[Example], **_: Any) -> dict[str, Any]:
+    """Exact match and F1 of the best answer, by SQuAD's rules.
+
+    Giving none is right where the gold Doc has none.
+    """
+    judged = []
+    for example in examples:
+        if ANSWER_KEY in example.reference.spans:
+            found = example.predicted.spans.get(ANSWER_KEY, ())
+            best = found[0].text if len(found) else ""
+            judged.append(judge_answer(best, answer_texts(example.reference)))
+    if not judged:
+        return {"qa_em": None, "qa_f": None}
+    return {"qa_em": fmean(each[0] for each in judged), "qa_f": fmean(each[-1] for each in judged)}
+
+
+def score_frames(examples: Iterable[Example], **_: Any) -> dict[str, Any]:
+    """Precision, recall and F1 of the arguments, in all and by role.
+
+    An argument is right if its predicate, extent and role are. Predicates earn nothing.
+    """
+    total, by_role = PRFScore(), defaultdict[str, PRFScore](PRFScore)
+    for example in examples:
+        if SRL_KEY in example.reference.spans:
+            found, gold = _arguments(example.predicted), _arguments(example.reference)
+            total.score_set(found, gold)
+            for role in {argument[0] for argument in found | gold}:
+                by_role[role].score_set(*({a for a in s if a[0] == role} for s in (found, gold)))
+    if not by_role:
+        return dict.fromkeys(("srl_p", "srl_r", "srl_f", "srl_per_type"))
+    scores = {f"srl_{name}": value for name, value in total.to_dict().items()}
+    return {**scores, "srl_per_type": {role: by_role[role].to_dict() for role in sorted(by_role)}}
+
+
+def _arguments(doc: Doc) -> set[tuple[str, int, int, int]]:
+    return {
+        (argument.label_, frame.predicate.start_char, argument.start_char, argument.end_char)
+        for frame in group_frames(doc.spans.get(SRL_KEY, ()))
+        for argument in frame.arguments
+    }
+
+
 def score_clusters(examples: Iterable[Example], **_: Any) -> dict[str, Any]:
-    """`coref_p`, `coref_r` and `coref_f` are the means of the three metrics."""
+    """MUC, B-cubed and CEAF-e, as in CoNLL-2012. `coref_p`, `_r` and `_f` are their means.
+
+    The definitions are those of Pradhan et al. (2014). Each is a ratio of sums over all Docs.
+    """
     fractions = [
         count_fractions(cluster_extents(eg.predicted), cluster_extents(eg.reference))
         for eg in examples

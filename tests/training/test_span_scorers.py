@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scorch import scores
 
-from spacy_ctxemb.training.coref_scorer import count_fractions, precision_recall_f1
+from spacy_ctxemb.training.span_scorers import count_fractions, precision_recall_f1
 
 # Each maps some mentions to their clusters, so that either side may lack mentions of the other.
 OWNERS = st.dictionaries(st.integers(0, 14), st.integers(0, 5), min_size=1)
