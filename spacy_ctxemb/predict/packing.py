@@ -10,8 +10,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..io.extras import Tensor
-
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
 Sentence = tuple[str, ...]  # The words of a sentence.
@@ -75,11 +73,6 @@ def bounded_groups(sizes: Sequence[int], budget: int) -> Iterator[slice]:
         total += size
     if start < len(sizes):
         yield slice(start, len(sizes))
-
-
-def group_bytes(on_a_cpu: int, weight: Tensor) -> int:
-    """The memory for one group of work on the weight's device. A GPU needs larger groups."""
-    return on_a_cpu * (32 if weight.is_cuda else 1)
 
 
 def alike_groups(lengths: Indices, budget: int) -> Iterator[slice]:
