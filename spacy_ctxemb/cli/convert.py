@@ -41,6 +41,6 @@ def convert(
     options = dict(locals())  # The function takes the same ones.
     from ..corpora import convert as conversion
 
-    options["task"] = get_task(task).annotation.name
+    options["task"] = get_task(task).reads
     summary = conversion.convert(**options)
     print(f"Wrote {' and '.join(map(str, summary.files))}: {summary}")
