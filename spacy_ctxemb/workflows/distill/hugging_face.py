@@ -16,7 +16,7 @@ from ...tasks import get_task
 from ...text.languages import blank_pipeline
 from ...text.sentences import Context, word_texts
 from ...text.tags import OUTSIDE, span_labels, spans_from_tags, split_tag
-from .teacher import PLACEHOLDER, Teacher
+from .teacher import PLACEHOLDER, Teacher, finds_only_spans
 
 _LONGEST_WINDOW, _LONGEST_WORD = 512, 100
 _HEADS = ("ForTokenClassification", "ForSequenceClassification")
@@ -60,7 +60,7 @@ def teacher_from_hub(
     elif OUTSIDE in labels:
         # Some models name only the kind of entity, without B- and I-.
         tags = [label if split_tag(label) else f"I-{label}" for label in labels]
-        kind = get_task("chunk" if task == "chunk" else "ner")
+        kind = get_task(task if task and finds_only_spans(get_task(task)) else "ner")
         run = partial(reader.find_spans, tags)
         teacher = make(kind, run, marks=span_labels(tags), target="ents")
     else:

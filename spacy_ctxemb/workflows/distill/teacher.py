@@ -158,6 +158,11 @@ def is_teachable(task: Task) -> bool:
     return not task.reads_pairs and (task.has_classes or task.has_entities or task.has_tags)
 
 
+def finds_only_spans(task: Task) -> bool:
+    """Whether a task's answers are flat spans alone, which any model of entities can teach."""
+    return task.has_entities and not task.has_classes
+
+
 def is_pipeline(name: str) -> bool:
     """Whether a name stands for a spaCy pipeline, and not for a Hugging Face model."""
     path = Path(name)
@@ -218,8 +223,8 @@ def _components_for(name: str, nlp: Language, task: str | None) -> tuple[str, li
     """The task, and its components: all that add to `doc.ents`, or else only the last."""
     tasks = dict.fromkeys([*_PREFERRED, *TASKS])
     offered = {each: [pipe for _, pipe in nlp.pipeline if _task_of(pipe) == each] for each in tasks}
-    if task == "chunk" and not offered["chunk"]:
-        offered["chunk"] = offered["ner"]  # Chunks are often written to `doc.ents`.
+    if task and finds_only_spans(get_task(task)) and not offered[task]:
+        offered[task] = offered["ner"]  # Other spans too, such as chunks, are often in `doc.ents`.
     possible = [each for each in tasks if offered[each]]
     if not possible or (task and task not in possible):
         does = f"It can teach --task {' or '.join(possible)}." if possible else ""
