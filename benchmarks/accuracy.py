@@ -96,7 +96,8 @@ def _on_corpus(name: str, settings: Settings) -> Figures:
     run, folder = _RUNS[name], settings.out / name
     corpus = CORPORA[run.corpus]
     train, dev, test = prepared(run.corpus, settings)
-    options = _options(name, settings) | {"task": corpus.task, "lang": corpus.lang}
+    options = _options(name, settings)
+    options.update(task=corpus.task, lang=corpus.lang)
     # CrossNER's dev files are larger than a user with so few labels would have.
     options["dev"] = None if run.corpus in CROSSNER else dev
     options["vectors"] = settings.vectors if run.uses_vectors else None

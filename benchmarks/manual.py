@@ -28,7 +28,7 @@ def filled(page: Path, results: Results | None = None) -> str:
 
 def fill_manual(results: Results) -> None:
     """Rewrite the pages, and say where they and the results do not cover each other."""
-    shown = set()
+    shown: set[str] = set()
     for page in PAGES:
         page.write_text(text := filled(page, results), "utf-8")
         for place in _FIGURE.finditer(text):

@@ -11,8 +11,8 @@ from typing import Any
 
 import smart_open
 import typer
-from weasel.cli.run import project_run
-from weasel.util import parse_config_overrides
+from weasel.cli.run import project_run  # type: ignore[import-untyped]
+from weasel.util import parse_config_overrides  # type: ignore[import-untyped]
 
 from spacy_ctxemb.corpora.convert import convert
 

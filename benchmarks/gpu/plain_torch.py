@@ -29,7 +29,8 @@ class TransformerWords(nn.Module):
 
     def __init__(self, folder: Path, depth: int | None, averaged: int, trained: int) -> None:
         super().__init__()
-        self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
+        auto: Any = transformers.AutoTokenizer
+        self.tokenizer = auto.from_pretrained(folder)
         self.model: Any = transformers.AutoModel.from_pretrained(folder)
         self.model.encoder.layer = kept = self.model.encoder.layer[:depth]
         self.model.pooler = None

@@ -88,7 +88,8 @@ def load(folder: Path) -> Reader:
 
 
 def _tokenizer(source: str | Path) -> Any:
-    return transformers.AutoTokenizer.from_pretrained(source, add_prefix_space=True)
+    auto: Any = transformers.AutoTokenizer
+    return auto.from_pretrained(source, add_prefix_space=True)
 
 
 def _first_pieces(words: list[str], encoding: Any) -> list[int]:
