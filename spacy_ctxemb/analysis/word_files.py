@@ -41,7 +41,7 @@ def _rows(path: Path, encoding: str, *, single: bool = False) -> list[Row]:
         rows = [row for row in read_rows(path, encoding, single=single) if row.fields]
         rows = [row for row in rows if not _COMMENT.match(row.fields[0])]
         used = sorted({i for row in rows for i, field in enumerate(row.fields) if field})
-        rows = [Row(row.line, [row.fields[i] for i in used if i < len(row.fields)]) for row in rows]
+        rows = _with_columns(rows, used)
         if rows and not rows[0].fields[0] and all(row.fields[0].isdigit() for row in rows[1:]):
             rows = [Row(row.line, row.fields[1:]) for row in rows if row.fields[1:]]
         rows = _below_header(rows)
@@ -58,11 +58,12 @@ def _below_header(rows: list[Row]) -> list[Row]:
         if len(order) > 1 and names[order[0]] in _WORD_HEADINGS:
             if len(order) == 2 and "word2" in names:  # The score is in one of the other columns.
                 order += [i for i in range(len(names)) if i not in order]
-            return [
-                Row(row.line, [row.fields[i] for i in order if i < len(row.fields)])
-                for row in rows[index + 1 :]
-            ]
+            return _with_columns(rows[index + 1 :], order)
     return rows
+
+
+def _with_columns(rows: list[Row], columns: list[int]) -> list[Row]:
+    return [Row(r.line, tuple(r.fields[i] for i in columns if i < len(r.fields))) for r in rows]
 
 
 def _is_json(path: Path) -> bool:
@@ -76,7 +77,7 @@ def _json_rows(path: Path, encoding: str) -> list[Row]:
         if isinstance(items, dict):
             items = [row for key, value in items.items() for row in _object_rows(key, value)]
         rows = [[item] if isinstance(item, str) else item for item in items if item]
-        return [Row(1, list(map(str, row))) for row in rows]
+        return [Row(1, tuple(map(str, row))) for row in rows]
     except (json.JSONDecodeError, TypeError) as error:
         raise CtxembError(f"{path} is not a JSON list of words or of rows ({error}).") from error
 
@@ -135,12 +136,12 @@ def _headed_column(header: Row) -> int | None:
 
 def _split_off_numbers(rows: list[Row]) -> list[Row]:
     """Spaces may stand inside a phrase. They part columns only if every row has a number there."""
-    split = [Row(row.line, row.fields[0].split()) for row in rows]
+    split = [Row(row.line, tuple(row.fields[0].split())) for row in rows]
     if len(rows) > 2 and all(len(row.fields) == 1 for row in rows):
         if all(len(row.fields) > 1 and _number(row.fields[-1]) is not None for row in split[1:]):
-            return [Row(row.line, row.fields[0].rsplit(maxsplit=1)) for row in rows]
+            return [Row(row.line, tuple(row.fields[0].rsplit(maxsplit=1))) for row in rows]
         if all(len(row.fields) > 1 and _number(row.fields[0]) is not None for row in split[1:]):
-            return [Row(row.line, row.fields[0].split(maxsplit=1)) for row in rows]
+            return [Row(row.line, tuple(row.fields[0].split(maxsplit=1))) for row in rows]
     return rows
 
 
@@ -159,7 +160,8 @@ def read_pairs(path: Path, encoding: str) -> list[tuple[str, str]]:
     """Rows of two words, or of a word and its label."""
     rows = _rows(path, encoding)
     if odd := [row for row in rows if len(row.fields) != 2 or not all(row.fields)]:
-        raise CtxembError.at(path, odd[0].line, f"two columns are needed, not {odd[0].fields}.")
+        cause = f"two columns are needed, not {list(odd[0].fields)}."
+        raise CtxembError.at(path, odd[0].line, cause)
     return [(row.fields[0], row.fields[1]) for row in rows]
 
 
