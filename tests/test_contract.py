@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -125,6 +126,9 @@ def embedder_configs(lm):
 EMBEDDERS = list(embedder_configs(""))
 FROZEN = ["flair", "flair-int8", "flair-float16", "elmo-top", "vectors", "frozen", "transformer"]
 FROZEN += ["gazetteer", "layers", "layers-int8", "table"]
+if not find_spec("spacy_transformers"):  # `make test-gpu` does without that extra.
+    EMBEDDERS.remove("transformer")
+    FROZEN.remove("transformer")
 # These layers get their weights only from an importer. The values build their modules.
 IMPORTED = {
     "flair-words": {"words": ["Bob", "the", "cat"], "width": 5, "norm": "affine"},

@@ -85,6 +85,8 @@ def split(model: Model[Any, Any], vectors: Vectors, lengths: Sequence[int]) -> l
     """Cut vectors into views of these numbers of rows, as arrays of the model's kind."""
     if isinstance(vectors, np.ndarray):
         whole = model.ops.xp.ascontiguousarray(model.ops.xp.asarray(vectors))
+    elif vectors.is_cpu:  # Through DLPack, NumPy 2.0 would give an array that is read-only.
+        whole = vectors.detach().contiguous().numpy()
     else:
         whole = model.ops.xp.from_dlpack(vectors.detach().contiguous())
     views = _Views(whole[start:end] for start, end in pairwise(accumulate(lengths, initial=0)))
