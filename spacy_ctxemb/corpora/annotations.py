@@ -11,10 +11,8 @@ from typing import Literal
 from spacy.tokens import Doc, Span
 
 from ..errors import check_choice
-from ..text.answers import ANSWER_KEY, ANSWER_LABEL
-from ..text.clusters import clusters_of
-from ..text.frames import SRL_KEY
 from ..text.pairs import texts_of
+from ..text.span_groups import ANSWER_KEY, ANSWER_LABEL, SRL_KEY, clusters_of
 
 SPANCAT_KEY = "sc"
 

@@ -20,8 +20,8 @@ from tqdm import tqdm
 
 from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING, list_files, printable, rereadable
-from ..text.frames import PREDICATE, SRL_KEY
 from ..text.pairs import boundary_of, is_pair, join_pair, mark_pair, texts_of
+from ..text.span_groups import PREDICATE, SRL_KEY
 from .annotations import ENTITIES, ROLES, SPANCAT_KEY
 from .classes import category_docs, drop_zero_cats, has_exclusive_classes
 from .compact_docs import CompactDocs, DeferredExample

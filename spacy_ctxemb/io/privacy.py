@@ -22,7 +22,7 @@ from thinc.api import Config, Model
 from .checkpoint import bundled_names
 from .folders import files_matching
 from .hub import HUB_ID
-from .requirements import record_requirements
+from .saved_pipelines import record_requirements
 
 Block = dict[str, Any]
 

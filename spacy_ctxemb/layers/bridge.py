@@ -56,7 +56,9 @@ def gradients(is_train: bool) -> AbstractContextManager[Any]:
 
 def as_tensor(array: Any) -> Tensor:
     """An array of NumPy or CuPy as a tensor that shares its memory."""
-    return torch.from_numpy(array) if isinstance(array, np.ndarray) else torch.from_dlpack(array)
+    if isinstance(array, np.ndarray):
+        return torch.from_numpy(array)
+    return torch.utils.dlpack.from_dlpack(array)
 
 
 def on_host(vectors: Any) -> Floats:
@@ -83,6 +85,7 @@ def join(model: Model[Any, Any], arrays: Sequence[Floats2d]) -> Tensor:
 
 def split(model: Model[Any, Any], vectors: Vectors, lengths: Sequence[int]) -> list[Floats2d]:
     """Cut vectors into views of these numbers of rows, as arrays of the model's kind."""
+    whole: Any
     if isinstance(vectors, np.ndarray):
         whole = model.ops.xp.ascontiguousarray(model.ops.xp.asarray(vectors))
     elif vectors.is_cpu:  # Through DLPack, NumPy 2.0 would give an array that is read-only.
@@ -241,3 +244,18 @@ def check_loss(loss: Tensor) -> None:
             "The loss is not finite, so training stops before the weights change. "
             "Lower the learning rate, and check the static vectors for NaN."
         )
+
+
+def embed_distinct(
+    model: Embedder,
+    network: Callable[[list[str]], Any],
+    docs: list[Doc],
+    is_train: bool,
+    words: list[str],
+    which: Indices,
+) -> Output:
+    """Let the network embed each of `words` once. which: the one that each word of the Docs is."""
+    if not words:
+        return zeros_for(model, docs), no_backprop
+    with gradients(is_train):
+        return words_to_output(model, docs, take_rows(network(words), which))

@@ -7,21 +7,16 @@ import threading
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 
 import srsly
 from numpy.typing import NDArray
-from srsly.msgpack import UnpackException
 from thinc.api import CupyOps, Model, MPSOps, Optimizer, Shim
 
 from ..errors import CtxembError, warn
-from ..io.atomic import write_atomically
 from ..io.checkpoint import FORMAT_VERSION, as_array, assign_weights, tensors_to_bytes
-from ..io.extras import import_extra, torch
-from ..io.files import check_not_lfs_pointer
+from ..io.extras import torch
 from ..io.model_file import Region, StoredArrays, unpack
-from ..io.requirements import record_saved_requirements
 from ..predict.threads import thread_count
 from ..predict.weights import Weights
 
@@ -215,7 +210,7 @@ class TorchShim(Shim):
         """Use other weights for a while, such as the optimiser's averages."""
         swapped = [(key, p, p.data) for key, p in self._parameters().items() if key in params]
         for key, parameter, own in swapped:
-            parameter.data = torch.from_dlpack(params[key]).view_as(own)
+            parameter.data = torch.utils.dlpack.from_dlpack(params[key]).view_as(own)
             self._forget_derived()
         try:
             yield
@@ -270,7 +265,7 @@ class TorchShim(Shim):
         return copy.deepcopy(self)
 
     def __getstate__(self) -> tuple[Any, dict[str, Any], bytes]:
-        settings = {"predict": self._predict, "pack": self._pack}
+        settings: dict[str, Any] = {"predict": self._predict, "pack": self._pack}
         settings |= {"trainable": self.trainable, "lr_scale": self.lr_scale}
         return self._build, settings, self.to_bytes()
 
@@ -333,30 +328,3 @@ def network_of(model: Model[Any, Any], is_train: bool, index: int = 0) -> Any:
 def require_weights(model: Model[Any, Any]) -> None:
     """Raise an error that says what to do, if the layer has been neither trained nor loaded."""
     shim_of(model).require_weights(model)
-
-
-def save_model_file(model: Model[Any, Any], path: Path) -> None:
-    """As `model.to_disk`, which would empty the file before the weights left in it are read."""
-    write_atomically(path, model.to_bytes())
-    record_saved_requirements(path.parent.parent, model)
-
-
-def load_model_file(model: Model[Any, Any], path: Path) -> None:
-    """As `model.from_disk`, but in half of the memory, and with a clear error for a bad file."""
-    check_not_lfs_pointer(path)
-    try:
-        saved = unpack(Region.of_file(path), ["shims"])
-        for layer, regions in zip(model.walk(), saved["shims"], strict=False):
-            for number, shim in enumerate(layer.shims):
-                if not isinstance(shim, TorchShim):
-                    regions[number] = regions[number].read()
-        model.from_dict(saved)
-    except CtxembError:
-        raise
-    except (ValueError, LookupError, TypeError, RuntimeError, UnpackException) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise CtxembError(
-            f"{path} is damaged or cut short, or the config has other layers ({cause})."
-        ) from error
-    if any(map(needs_torch, model.walk())):
-        import_extra("torch", "train")

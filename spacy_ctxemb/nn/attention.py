@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..predict.packing import Indices, alike_groups, gather_runs, starts_of
-from .pooling import pool
+from .convolution import pool
 
 _GROUP_ROWS = 4096
 

@@ -8,11 +8,10 @@ from typing import Any
 import torch
 
 from ..io.checkpoint import FORMAT_VERSION, Checkpoint, Tensors, assign_weights
-from ..predict.pretrained import read_char_lms, reading
+from ..predict.weights import read_char_lms, reading
 from .embed.bilm import BiLM, BiLMShape
 from .embed.flair import CharLM, build_char_lms
-from .embed.neural_lm import NeuralLM, NeuralLMShape
-from .embed.word_softmax import WordSoftmax
+from .embed.word_lm import NeuralLM, NeuralLMShape, WordSoftmax
 
 
 def _pack(kind: str, lang: str | None, shape: Any, vocabulary: Any, tensors: Tensors) -> Checkpoint:

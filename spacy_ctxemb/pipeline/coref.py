@@ -15,14 +15,13 @@ from ..io.extras import Tensor, torch
 from ..layers.bridge import Embedder
 from ..layers.heads.antecedent_ranker import AntecedentRankerOptions, Extent, Resolver
 from ..layers.heads.word_features import loss_and_gradient
-from ..text.clusters import CLUSTER_PREFIX, clusters_of, set_clusters
 from ..text.sentences import DocBatch
+from ..text.span_groups import CLUSTER_PREFIX, clusters_of, set_clusters
 from ..training.span_scorers import score_clusters
 from .batching import sample_docs
 from .confidence import register_confidence, store_span_confidences
-from .gold import aligned_spans
+from .gold import WordPlaces, aligned_spans
 from .trainable import LabellingPipe, require_model
-from .word_places import WordPlaces
 
 # The kinds of cluster. A component gives singletons only if its training data had some.
 CLUSTER, SINGLETON = "cluster", "singleton"

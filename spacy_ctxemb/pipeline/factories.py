@@ -7,7 +7,7 @@ from spacy.language import Language
 from thinc.api import Model
 
 from ..errors import CtxembError
-from ..io.requirements import record_requirements
+from ..io.saved_pipelines import record_requirements
 
 _FLAIR = {"@architectures": "spacy-ctxemb.Flair.v1", "source": "en-small"}
 # Dropout drowns the raw columns in noise. None standardises them whenever there are examples.

@@ -1,15 +1,16 @@
-"""Reading gold spans, or a gold tag for each word, out of annotated examples."""
+"""Reading gold spans or tags out of examples, and placing them among the words of a batch."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from spacy.attrs import ORTH
-from spacy.tokens import Span
+from spacy.tokens import Doc, Span
 from spacy.training import Example
 
 from ..predict.packing import Indices
-from ..text.sentences import Sequences
+from ..text.sentences import Sequences, token_edges, word_rows
 from ..text.tags import OUTSIDE, tags_for_span
 from .targets import EntityTarget, TokenTarget
 
@@ -62,3 +63,34 @@ def aligned_spans(example: Example, spans: Iterable[Span]) -> list[Span]:
     if np.array_equal(doc.to_array(ORTH), example.reference.to_array(ORTH)):
         return [Span(doc, span.start, span.end, span.label_) for span in spans]
     return example.get_aligned_spans_y2x(list(spans), allow_overlap=True)
+
+
+class WordPlaces:
+    """A batch's words, end to end. In each method, `number` says which of its Docs is meant."""
+
+    def __init__(self, docs: Sequence[Doc]) -> None:
+        self._docs, self._edges = docs, token_edges(docs)
+        self.rows: Indices = word_rows(docs)
+
+    def of(self, number: int, span: Span) -> range:
+        """The places of a span's words."""
+        return range(*self.rows.searchsorted(self._edges[number] + [span.start, span.end]))
+
+    def of_doc(self, number: int) -> slice:
+        """The places of all of a Doc's words."""
+        return slice(*self.rows.searchsorted(self._edges[number : number + 2]).tolist())
+
+    def owner(self, place: int) -> int:
+        """The number of the Doc that has a word."""
+        return int(self._edges.searchsorted(self.rows[place], side="right")) - 1
+
+    def tokens(self, number: int, chosen: NDArray[np.bool_]) -> list[int]:
+        """The tokens of one Doc that `chosen`, a mask over the batch's words, picks."""
+        own = self.of_doc(number)
+        tokens: list[int] = (self.rows[own][chosen[own]] - self._edges[number]).tolist()
+        return tokens
+
+    def span(self, number: int, start: int, end: int, label: str = "") -> Span:
+        """The span of one Doc that covers these places."""
+        first, last = self.rows[[start, end - 1]] - self._edges[number]
+        return Span(self._docs[number], first, last + 1, label)

@@ -19,16 +19,15 @@ from ..layers.heads.word_features import copy_to_host, loss_and_gradient
 from ..layers.options import reach_of
 from ..layers.shim import network_of
 from ..predict.packing import Indices
-from ..text.answers import ANSWER_KEY, ANSWER_LABEL
 from ..text.pairs import join_pair, pair_lengths, texts_of
 from ..text.pieces import PIECE_CHARACTERS, Pieces
 from ..text.sentences import DocBatch, word_rows
+from ..text.span_groups import ANSWER_KEY, ANSWER_LABEL
 from ..training.span_scorers import score_answers
 from .batching import characters_in, sample_docs
 from .confidence import register_confidence, store_span_confidences
-from .gold import aligned_spans
+from .gold import WordPlaces, aligned_spans
 from .trainable import LabellingPipe, require_model
-from .word_places import WordPlaces
 
 if TYPE_CHECKING:
     from ..nn.heads.bidaf import AnswerScores

@@ -22,10 +22,9 @@ from ..text.sentences import DocBatch, word_rows
 from ..text.tags import OUTSIDE, biluo_tags, tags_for_span
 from .batching import sample_docs
 from .confidence import register_confidence, store_span_confidences
-from .gold import aligned_spans
+from .gold import WordPlaces, aligned_spans
 from .targets import Mask, SpanGroupTarget
 from .trainable import LabellingPipe, require_model
-from .word_places import WordPlaces
 
 # Each level costs a CRF's time, so one that holds less than this share of the spans is left out.
 _LEAST_SHARE = 0.002

@@ -18,15 +18,14 @@ from ..layers.heads.sentence_network import SentenceNetworkOptions
 from ..layers.heads.word_features import loss_and_gradient
 from ..layers.shim import network_of
 from ..predict.packing import starts_of
-from ..text.frames import PREDICATE, SRL_KEY, Frame, group_frames
 from ..text.sentences import DocBatch, Sequences
+from ..text.span_groups import PREDICATE, SRL_KEY, Frame, group_frames
 from ..text.tags import OUTSIDE, biluo_tags, spans_from_tags, tags_for_span
 from ..training.span_scorers import score_frames
 from .batching import sample_docs
 from .extensions import register_getter
-from .gold import aligned_spans
+from .gold import WordPlaces, aligned_spans
 from .trainable import LabellingPipe, require_model
-from .word_places import WordPlaces
 
 if TYPE_CHECKING:
     from ..nn.heads.sentence_network import Scopes

@@ -26,7 +26,8 @@ def column_scales(variance: Any) -> Any:
 def unit_rows(vectors: Floats, least_length: float = 1e-12) -> Floats:
     """Each row divided by its length."""
     lengths: Floats = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return vectors / np.maximum(lengths, least_length)
+    units: Floats = vectors / np.maximum(lengths, least_length)
+    return units
 
 
 class TextCNN:

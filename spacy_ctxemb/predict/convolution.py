@@ -10,12 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from .onnx_graph import Graph, Session
+from .onnx_graph import MICROSOFT, Graph, Session
 from .packing import Floats, Indices, positions_within, starts_of
 from .products import PackedLinear
 from .weights import Weights
 
 PADDING = -1
+
+
+@cache
+def _gelu() -> Session:
+    """NumPy lacks the error function."""
+    graph = Graph()
+    return Session(graph, [graph.apply("Gelu", graph.input(2), domain=MICROSOFT)], threads=1)
+
+
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda values: np.maximum(values, 0),
     "tanh": np.tanh,
@@ -25,13 +34,6 @@ ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "gelu": lambda values: _gelu()(values)[0],
     "identity": np.positive,
 }
-
-
-@cache
-def _gelu() -> Session:
-    """NumPy lacks the error function."""
-    graph = Graph()
-    return Session(graph, [graph.apply("Gelu", graph.input(2), domain="com.microsoft")], threads=1)
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ class WindowEncoder:
 
 
 def pool(values: Floats, segments: Indices, count: int, reduction: str, k: int = 1) -> Floats:
-    """(rows, filters) to (count, k x filters), by "amax", "sum" or "k_max" of `nn/pooling.py`."""
+    """(rows, filters) to (count, k x filters), by "amax", "sum" or "k_max", as in torch's module."""
     if (segments[1:] < segments[:-1]).any():
         values = values[segments.argsort(kind="stable")]
     pooled, start = np.zeros((count, k, values.shape[1]), np.float32), 0

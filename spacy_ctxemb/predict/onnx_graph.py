@@ -18,6 +18,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
 
+MICROSOFT = "com.microsoft"  # The domain of ONNX Runtime's own operators.
 # ONNX Runtime gets larger ones directly. Inside the file, they would be copied three times.
 _LARGEST_INLINE_CONSTANT = 4096
 

@@ -17,7 +17,8 @@ Sentence = tuple[str, ...]  # The words of a sentence.
 
 def starts_of(lengths: Indices) -> Indices:
     """(sequences,): the position at which each sequence starts."""
-    return lengths.cumsum() - lengths
+    starts: Indices = lengths.cumsum() - lengths
+    return starts
 
 
 def positions_within(lengths: Indices) -> Indices:
@@ -60,7 +61,8 @@ def overlapping_windows(lengths: Indices, size: int | Indices) -> tuple[Indices,
 
 def reversal(lengths: Indices) -> Indices:
     """(positions,): the index that reverses each sequence in its place."""
-    return (lengths.cumsum() - 1).repeat(lengths) - positions_within(lengths)
+    lasts: Indices = lengths.cumsum() - 1
+    return lasts.repeat(lengths) - positions_within(lengths)
 
 
 def bounded_groups(sizes: Sequence[int], budget: int) -> Iterator[slice]:

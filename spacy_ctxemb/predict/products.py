@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .onnx_graph import Graph, Session, Symbol
+from .onnx_graph import MICROSOFT, Graph, Session, Symbol
 from .packing import Floats
 from .threads import thread_count
 from .weights import Weights
@@ -45,7 +45,7 @@ def int8_product(
         input_scale,
         graph.constant(scales),
         zero,
-        domain="com.microsoft",
+        domain=MICROSOFT,
     )
     return outputs if row_scale is None else outputs * row_scale
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .onnx_graph import Graph, Session, Symbol
+from .onnx_graph import MICROSOFT, Graph, Session, Symbol
 from .packing import Floats, Indices, positions_within, starts_of
 from .products import int8_product, product, quantize
 from .threads import thread_count
@@ -20,7 +20,6 @@ from .weights import Weights
 # The bias of a piece that another is not to see. It is finite, also in float16, so that a row of
 # padding that sees nothing stays finite too.
 UNSEEN = -30_000.0
-_MICROSOFT = "com.microsoft"
 _LINEAR_LAYERS = ("query_key_value", "attention_output", "expansion", "contraction")
 
 
@@ -168,8 +167,8 @@ class Transformer:
             angles = rotary_angles(bases[number], spec["width"] // spec["heads"], spec["window"])
             first_place = body.constant([0], np.int64)
             turns = first_place, body.constant(np.cos(angles)), body.constant(np.sin(angles))
-            query = body.apply("RotaryEmbedding", query, *turns, domain=_MICROSOFT)
-            key = body.apply("RotaryEmbedding", key, *turns, domain=_MICROSOFT)
+            query = body.apply("RotaryEmbedding", query, *turns, domain=MICROSOFT)
+            key = body.apply("RotaryEmbedding", key, *turns, domain=MICROSOFT)
         inputs = [query, key, value]
         if (bias := self._attention_bias(number)) is not None:
             length = body.apply("Shape", value, start=1, end=2)
@@ -179,7 +178,7 @@ class Transformer:
             left_out = Symbol(body, "")
             inputs += [left_out, left_out, own_bias]
         window = body.apply(
-            "MultiHeadAttention", *inputs, num_heads=spec["heads"], domain=_MICROSOFT
+            "MultiHeadAttention", *inputs, num_heads=spec["heads"], domain=MICROSOFT
         )
         return body.finish([window])
 
@@ -196,4 +195,4 @@ class Transformer:
 
 
 def _gelu(inputs: Symbol) -> Symbol:
-    return inputs.graph.apply("Gelu", inputs, domain=_MICROSOFT)
+    return inputs.graph.apply("Gelu", inputs, domain=MICROSOFT)

@@ -1,4 +1,4 @@
-"""A table of words' vectors, on a CPU. `nn/embed/word_table.py` trains it."""
+"""A table of words' vectors, on a CPU. `nn/embed/tables.py` trains it."""
 
 import hashlib
 from collections.abc import Sequence

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ..io.checkpoint import Checkpoint
 from ..io.files import DEFAULT_ENCODING
 from ..nn.embed.bilm import BiLM, BiLMShape, Framed
-from ..nn.embed.word_softmax import WordSoftmax
+from ..nn.embed.word_lm import WordSoftmax
 from ..nn.pretrained import load_bilm, load_word_softmax, pack_bilm
 from ..predict.packing import Packing, Sentence, reversal, starts_of
 from .corpus import ShuffledCorpus

@@ -12,7 +12,7 @@ from torch.nn import functional
 from ..io.checkpoint import Checkpoint
 from ..io.files import DEFAULT_ENCODING
 from ..nn.embed.bilm import END, START
-from ..nn.embed.neural_lm import NeuralLM, NeuralLMShape
+from ..nn.embed.word_lm import NeuralLM, NeuralLMShape
 from ..nn.pretrained import load_nlm, pack_nlm
 from ..predict.packing import Sentence
 from .corpus import ShuffledCorpus

@@ -9,7 +9,7 @@ import numpy as np
 from spacy.tokens import Doc, Span
 
 from ..corpora.annotations import CLUSTERS
-from ..text.clusters import clusters_of
+from ..text.span_groups import clusters_of
 from ..training import span_scorers
 from .answers import Answer, Answers, Measure, Record, confidence
 from .task import Task

@@ -8,7 +8,7 @@ import numpy as np
 from spacy.tokens import Doc
 
 from ..corpora.annotations import ANSWERS
-from ..text.answers import ANSWER_KEY, ANSWER_LABEL, answer_texts, compare_answers, judge_answer
+from ..text.span_groups import ANSWER_KEY, ANSWER_LABEL, answer_texts, compare_answers, judge_answer
 from .answers import Answer, Answers, Measure, Record, confidence
 from .mistakes import Mistake
 from .task import Task

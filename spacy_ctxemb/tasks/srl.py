@@ -6,7 +6,7 @@ from spacy.tokens import Doc, Span
 from spacy.vocab import Vocab
 
 from ..corpora.annotations import ROLES
-from ..text.frames import PREDICATE, SRL_KEY, group_frames
+from ..text.span_groups import PREDICATE, SRL_KEY, group_frames
 from .answers import Answer, Answers, Argument
 from .task import Task
 from .tuning import Recipe

@@ -13,9 +13,14 @@ from spacy.tokens import Doc
 from spacy.training import Example
 
 from ..io.extras import import_extra
-from ..text.answers import ANSWER_KEY, answer_texts, judge_answer
-from ..text.clusters import clusters_of
-from ..text.frames import SRL_KEY, group_frames
+from ..text.span_groups import (
+    ANSWER_KEY,
+    SRL_KEY,
+    answer_texts,
+    clusters_of,
+    group_frames,
+    judge_answer,
+)
 
 METRICS = {"muc": "MUC", "b3": "B-cubed", "ceafe": "CEAF-e"}
 # Each cluster is a collection of mentions, and no mention is in two.

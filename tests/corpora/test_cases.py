@@ -9,7 +9,7 @@ import pytest
 from spacy.tokens import DocBin
 from spacy.vocab import Vocab
 
-from spacy_ctxemb.text.clusters import clusters_of
+from spacy_ctxemb.text.span_groups import clusters_of
 
 from ..helpers import ctxemb
 

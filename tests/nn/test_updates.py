@@ -6,7 +6,7 @@ import torch
 from thinc.api import SGD, Adam, RAdam
 
 from spacy_ctxemb.nn.updates import is_adamw, update_with_adamw
-from spacy_ctxemb.training.muon import make_muon
+from spacy_ctxemb.training.optimizer import make_muon
 
 
 @pytest.mark.parametrize("size", [1e-7, 0.01, 100])

@@ -2,7 +2,7 @@ import pytest
 import spacy
 
 from spacy_ctxemb import CtxembError, CtxembWarning, pair
-from spacy_ctxemb.text.answers import judge_answer
+from spacy_ctxemb.text.span_groups import judge_answer
 
 from ..helpers import CONTEXT, QUESTIONS, fit, with_head
 

@@ -10,7 +10,7 @@ from spacy.tokens import DocBin
 from thinc.api import Adam, fix_random_seed
 
 from spacy_ctxemb import CtxembError, CtxembWarning
-from spacy_ctxemb.training.schedules import make_warmup_linear
+from spacy_ctxemb.training.optimizer import make_warmup_linear
 
 from ..helpers import ENTITIES, arch, entity_examples, fit
 from .test_tagger import make

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spacy_ctxemb.nn.embed.char_cnn import CharCNN
+from spacy_ctxemb.nn.embed.tables import WordTable
 from spacy_ctxemb.nn.embed.transformer_import import import_transformer
-from spacy_ctxemb.nn.embed.word_table import WordTable
 from spacy_ctxemb.nn.heads.tag_head import NestedTagHeads, TagHead
 from spacy_ctxemb.predict import char_cnn, tag_head, transformer, word_table
 from spacy_ctxemb.predict.packing import add_rows

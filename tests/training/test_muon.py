@@ -5,7 +5,7 @@ import torch
 from thinc.api import registry
 
 from spacy_ctxemb.layers.shim import module_of
-from spacy_ctxemb.training import muon
+from spacy_ctxemb.training import optimizer as muon
 
 from ..helpers import arch, build, entity_examples
 

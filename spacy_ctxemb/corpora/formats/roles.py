@@ -7,7 +7,7 @@ from spacy.tokens import Doc, Span
 
 from ...errors import CtxembError
 from ...io.tables import Fields, Row, blocks, is_hashed
-from ...text.frames import PREDICATE, SRL_KEY
+from ...text.span_groups import PREDICATE, SRL_KEY
 from ...text.tags import LabelledSpan, brackets_as_tags, is_bracket, spans_from_tags, split_tag
 from ..entries import Located
 from ..sources.field_names import find_column

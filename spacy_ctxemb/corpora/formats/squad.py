@@ -8,8 +8,8 @@ from spacy.tokens import Doc, SpanGroup
 
 from ...errors import CtxembError
 from ...io.tables import plain_name
-from ...text.answers import ANSWER_KEY, ANSWER_LABEL, EXACT_TEXTS
 from ...text.pairs import join_pair, texts_of
+from ...text.span_groups import ANSWER_KEY, ANSWER_LABEL, EXACT_TEXTS
 from ..entries import Located, whole_number
 from ..options import ReadOptions
 from ..origin import Origin, tokenize

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from spacy.tokens import Doc
 
-from ...text.clusters import set_clusters
+from ...text.span_groups import set_clusters
 from ..options import ReadOptions
 from ..origin import Origin
 

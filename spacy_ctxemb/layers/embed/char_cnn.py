@@ -8,10 +8,9 @@ from thinc.api import Model
 from ...errors import CtxembError, check_sizes
 from ...predict.char_cnn import CharCNN
 from ...text.sentences import distinct_words
-from ..bridge import Embedder, Output
+from ..bridge import Embedder, Output, embed_distinct
 from ..options import LayerOptions, declare
 from ..shim import TorchShim, network_of, shim_of
-from .word_level import embed_distinct
 
 
 def build_char_cnn(

@@ -9,10 +9,9 @@ from thinc.api import Model
 from ...errors import CtxembError
 from ...predict.flair_words import FlairCharLSTM, FlairWordTable, misplace_repeats
 from ...text.sentences import Context, Splitter, distinct_words
-from ..bridge import Embedder, Output
+from ..bridge import Embedder, Output, embed_distinct
 from ..options import ContextOptions, LayerOptions, declare, find_options
 from ..shim import TorchShim, network_of, shim_of
-from .word_level import embed_distinct
 
 
 @dataclass(kw_only=True)

@@ -154,7 +154,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
             means = [_mean_of_pieces(model, pieces, each) for each in spellings]
             vectors = np.concatenate(means, axis=1)
             if is_on_gpu(model):
-                vectors = as_tensor(model.ops.asarray(vectors))
+                vectors = as_tensor(model.ops.xp.asarray(vectors))
             vectors = take_rows(vectors, which)
         return words_to_output(model, docs, standardize(model, vectors))
 
@@ -165,7 +165,8 @@ def _mean_of_pieces(model: Embedder, pieces: WordPieces, words: list[str]) -> Fl
     vectors = frozen_network(model, "float32").look_up(ids)
     sums = np.zeros((len(words), vectors.shape[1]), np.float32)
     add_rows(sums, np.repeat(np.arange(len(words)), counts), vectors)
-    return sums / counts[:, None].astype(np.float32)
+    sums /= counts[:, None].astype(np.float32)
+    return sums
 
 
 def _check_depth(options: TransformerOptions, kept: int) -> None:

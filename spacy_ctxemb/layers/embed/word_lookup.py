@@ -34,7 +34,7 @@ def build_word_lookup(
         attrs=declare(
             LayerOptions(reach="word"), attr=attr.upper(), max_words=max_words, dropout_rate=0.0
         ),
-        shims=[TorchShim("embed.word_table.WordTable", predict=WordTable)],
+        shims=[TorchShim("embed.tables.WordTable", predict=WordTable)],
     )
 
 

@@ -64,7 +64,7 @@ def build_word_vectors(
         dims={"nO": None},
         # `other_case` decides the width, so it is saved with the weights above this layer.
         attrs=declare(options, other_case=other_case),
-        shims=[TorchShim("embed.word_table.WordTable", predict=WordTable, trainable=fine_tune)],
+        shims=[TorchShim("embed.tables.WordTable", predict=WordTable, trainable=fine_tune)],
     )
 
 

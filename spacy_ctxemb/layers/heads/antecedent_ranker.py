@@ -146,7 +146,8 @@ class Resolver:
         limits = self._options.look_back, self._options.candidates
         for start in range(0, len(extents), _BLOCK_MENTIONS):
             block = range(start, min(start + _BLOCK_MENTIONS, len(extents)))
-            yield block, *self._module.rank(vectors, mentions, block, *limits)
+            candidates, scores = self._module.rank(vectors, mentions, block, *limits)
+            yield block, candidates, scores
 
 
 def _link(likely: dict[Extent, float], choices: Iterator[Any]) -> list[dict[Extent, float]]:

@@ -93,7 +93,7 @@ class Pool:
         settings = self._count, self.pooling.reduction, self.pooling.kept
         if isinstance(values, np.ndarray):
             return pool(values, segments, *settings)
-        from ...nn.pooling import pool as pool_tensor
+        from ...nn.convolution import pool as pool_tensor
 
         return pool_tensor(values, beside(values, segments), *settings)
 

@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from ...predict.char_cnn import GATE_OFFSET, byte_windows
 from ...predict.packing import Indices
-from ..embedding import embedding_table
-from ..pooling import pool
+from ..convolution import pool
+from .tables import embedding_table
 
 
 class CharCNN(nn.Module):

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ...predict.packing import alike_groups
-from ..embedding import embedding_table
 from ..matmul import Linear, linear
+from .tables import embedding_table
 
 # Ids 0 to 255 are bytes.
 SENTENCE_START, SENTENCE_END, _WORD_START, _WORD_END, _PAD = range(256, 261)

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from ...predict.flair import GROUP_BYTES, CharacterIds, CharLMShape, ReadingRule, shapes_of
 from ...predict.gpu_memory import batch_scale
 from ...predict.packing import Packing, Sentence
-from ..embedding import embedding_table
 from ..matmul import Linear
 from ..recurrent import RecurrentLayer
+from .tables import embedding_table
 
 
 class CharLM(nn.Module):

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from ...predict.flair import CharacterIds
 from ...predict.flair_words import FlairRows
 from ...predict.packing import Packing, bounded_groups
-from ..embedding import embedding_table
 from ..recurrent import RecurrentLayer
+from .tables import embedding_table
 
 _GROUP_CHARACTERS = 50_000
 

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from ...predict.packing import Indices, gather_runs
 from ..attention import weighted_means
-from ..embedding import embedding_table
+from ..embed.tables import embedding_table
 from ..matmul import Linear
 
 # Distances and lengths are exact up to 4, and then grouped by powers of two.

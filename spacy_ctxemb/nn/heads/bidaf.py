@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from ...predict.packing import Indices, bounded_groups, gather_runs, overlapping_windows, starts_of
 from ..attention import attend, weighted_means
+from ..convolution import pool
 from ..encode.bilstm import BiLSTM, Dropouts
 from ..matmul import Linear
-from ..pooling import pool
 
 _GROUP_WORDS = 10_000
 

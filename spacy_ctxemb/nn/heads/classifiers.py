@@ -10,9 +10,8 @@ from torch.nn import functional
 
 from ...predict.classifiers import LEAST_PROTOTYPE_LENGTH, NGRAM_GAIN, SCALE, column_scales
 from ...predict.packing import Indices
-from ..convolution import ACTIVATIONS, Convolution
+from ..convolution import ACTIVATIONS, Convolution, pool
 from ..matmul import Linear
-from ..pooling import pool
 
 # The statistics of the mean vectors follow about this many of the latest training texts.
 _REMEMBERED_TEXTS = 2000

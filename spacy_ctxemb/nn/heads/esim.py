@@ -7,9 +7,9 @@ from torch.nn import functional
 
 from ...predict.packing import Indices
 from ..attention import attend
+from ..convolution import pool
 from ..encode.bilstm import BiLSTM, Dropouts
 from ..matmul import Linear
-from ..pooling import pool
 
 
 class ESIM(nn.Module):

@@ -18,7 +18,7 @@ from thinc.api import Config, ConfigValidationError
 from ...analysis.errors import predict_records
 from ...errors import CtxembError
 from ...io.atomic import write_atomically
-from ...io.config_paths import name_for_config
+from ...io.folders import name_for_config
 from ...io.interrupts import uninterrupted
 from ...tasks import task_of
 from ...templates.plan import Plan

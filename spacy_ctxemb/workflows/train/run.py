@@ -15,8 +15,8 @@ from ...corpora.options import Column, ReadOptions
 from ...corpora.reader import Data
 from ...errors import CtxembError
 from ...io.class_names import Labels
-from ...io.config_paths import name_for_config
 from ...io.files import DEFAULT_ENCODING, printable
+from ...io.folders import name_for_config
 from ...io.interrupts import sigterm_as_interrupt, uninterrupted
 from ...io.outputs import OutputFolder, claim_folder, pipeline_kind, save_pipeline
 from ...io.patterns import Patterns

@@ -1,13 +1,17 @@
-"""Where a Doc keeps the answers to its question, and how SQuAD compares two answers."""
+"""Where a Doc keeps its answers, clusters and frames, and how SQuAD compares two answers."""
 
 import re
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from spacy.tokens import Doc
+from spacy.tokens import Doc, Span
 
+SRL_KEY, PREDICATE = "srl", "V"
+CLUSTER_PREFIX = "coref_clusters_"
+_KEY = re.compile(rf"{CLUSTER_PREFIX}\d+")
 ANSWER_KEY = ANSWER_LABEL = "answer"
 # A gold answer may begin or end inside a token, so its group keeps the exact texts as this attr.
 EXACT_TEXTS = "texts"
@@ -23,6 +27,49 @@ _UNSPACED = re.compile(
     "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Chinese characters
     "]"
 )
+
+
+class Frame(NamedTuple):
+    """A predicate and its arguments. An argument's role is its `label_`."""
+
+    predicate: Span
+    arguments: list[Span]
+
+
+def group_frames(spans: Iterable[Span]) -> list[Frame]:
+    """Read the frames out of a span group.
+
+    A span without a label is a predicate too, so that users can give `doc[i : i + 1]`.
+    """
+    frames: list[Frame] = []
+    for span in spans:
+        if span.label_ in (PREDICATE, ""):
+            frames.append(Frame(span, []))
+        elif frames:
+            frames[-1].arguments.append(span)
+    return frames
+
+
+def clusters_of(doc: Doc) -> list[list[Span]]:
+    """The mentions of each cluster that a Doc has."""
+    return [list(group) for key, group in doc.spans.items() if _KEY.fullmatch(key) and len(group)]
+
+
+def set_clusters(doc: Doc, clusters: Iterable[Sequence[Span]]) -> None:
+    """Replace a Doc's clusters. They are numbered from 1, in the order of their first mentions."""
+    for key in list(filter(_KEY.fullmatch, doc.spans)):
+        del doc.spans[key]
+    in_order = sorted((sorted(cluster, key=_place) for cluster in clusters), key=_first_place)
+    for number, cluster in enumerate(in_order, start=1):
+        doc.spans[f"{CLUSTER_PREFIX}{number}"] = cluster
+
+
+def _place(mention: Span) -> tuple[int, int]:
+    return mention.start, -mention.end
+
+
+def _first_place(cluster: Sequence[Span]) -> tuple[int, int]:
+    return _place(cluster[0])
 
 
 def answer_texts(doc: Doc) -> list[str]:

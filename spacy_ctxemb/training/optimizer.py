@@ -1,13 +1,16 @@
-"""`spacy-ctxemb.Muon.v1`: Thinc's AdamW, with orthogonal updates for an encoder's matrices.
+"""The optimiser and the learning rate of the shipped configs.
 
-The method is that of Jordan et al. (2024). An LM's columns are strongly correlated, so a few
-directions dominate each gradient; here all directions move equally. torch's own Muon does not fit
-Thinc's interface, and needs bfloat16, which many processors only emulate.
+`spacy-ctxemb.Muon.v1` is Thinc's AdamW, with orthogonal updates for an encoder's matrices (Jordan
+et al. 2024). An LM's columns are strongly correlated, so a few directions dominate each gradient;
+here all directions move equally. torch's own Muon does not fit Thinc's interface, and needs
+bfloat16, which many processors only emulate.
 """
 
+import sys
+from itertools import chain
 from typing import Any
 
-from thinc.api import Optimizer
+from thinc.api import Optimizer, warmup_linear
 from thinc.backends import get_array_ops
 from thinc.util import torch2xp
 
@@ -106,3 +109,19 @@ def make_muon(
         grad_clip=grad_clip,
         use_averages=use_averages,
     )
+
+
+def make_warmup_linear(initial_rate: float, warmup_steps: int, total_steps: int | str) -> Any:
+    """A rate that rises to `initial_rate`, and then falls in a straight line towards zero.
+
+    It does not fall if `total_steps` is 0 or a variable's name. It is such a name in
+    `nlp.initialize` and `nlp.resume_training`, which build the optimiser without filling in
+    variables.
+    """
+    if not isinstance(total_steps, int) or total_steps <= 0:
+        total_steps = sys.maxsize
+    # A short run would otherwise end before it has reached its rate.
+    rates = iter(warmup_linear(initial_rate, min(warmup_steps, total_steps // 5), total_steps))
+    first, second = next(rates), next(rates)
+    # Thinc's warm-up starts at zero, which wastes a step and looks like a fault in the log.
+    return chain([first or second / 2, second], rates)

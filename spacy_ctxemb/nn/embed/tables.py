@@ -1,4 +1,4 @@
-"""A lookup table that gains a row for each new word in training."""
+"""Trainable tables of vectors: one of a fixed size, and one that gains a row for each new word."""
 
 from collections.abc import Iterable
 
@@ -8,6 +8,15 @@ from torch import Tensor, nn
 
 from ...predict.packing import Indices
 from ...predict.word_table import BLOCK_ROWS, WordRows, word_key
+
+
+def embedding_table(rows: int, width: int) -> nn.Embedding:
+    """A trainable table, (rows, width), of random values with variance 1.
+
+    torch's default has that variance too, but on the meta device it imports the whole compiler.
+    """
+    weight = torch.empty(rows, width).uniform_(-(3**0.5), 3**0.5)
+    return nn.Embedding(rows, width, _weight=weight)
 
 
 class WordTable(nn.Module, WordRows):
