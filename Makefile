@@ -36,18 +36,23 @@ test-packaging:
 
 # This installs and downloads nothing. $(PYTHON) needs pytest and the extra cuda12x or cuda13x. With
 # DEVICE=simulated it is rehearsed on a CPU, with tiny models, and needs only the extra `train`.
-GPU_TESTS = tests/gpu tests/test_contract.py tests/nn/test_devices.py
+GPU_TESTS = tests/gpu tests/test_contract.py
 FLAIR_TESTS = tests/interop/test_flair_lm.py tests/interop/test_flair_tagger.py
 ifeq ($(DEVICE),cuda)
-GPU_TESTS += --real-size tests/pretraining/test_run.py
+GPU_TESTS += tests/nn/test_devices.py tests/pretraining/test_run.py --real-size
+else
+# The simulation is of one thread.
+GPU_TESTS += -k "not threads"
 endif
 test-gpu:
 	$(PYTHON) -m pytest --device $(DEVICE) $(GPU_TESTS)
+ifeq ($(DEVICE),cuda)
 	if $(PYTHON) -c "import flair" 2> /dev/null; then \
 		$(PYTHON) -m pytest --device $(DEVICE) $(FLAIR_TESTS); \
 	else \
 		echo "Skipped the comparisons with Flair, which is not installed."; \
 	fi
+endif
 
 # torch goes first, so that no other package chooses its build. The CPU build comes from pip's own
 # sources if they have it, and otherwise from PyTorch's index.

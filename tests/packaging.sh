@@ -24,7 +24,8 @@ check_plain() {
     (ctxemb train train.conll --output refused 2>&1 || true) | grep "the extra 'train'"
 }
 train() {
-    python -m spacy train "$@" --paths.train train.conll --paths.dev dev.conll \
+    python -m spacy train ner.cfg --output trained --paths.output trained \
+        --paths.train train.conll --paths.dev dev.conll \
         --training.max_steps 100 --training.eval_frequency 100 --training.batcher.size 100
 }
 predict() {
@@ -51,10 +52,10 @@ add_torch TORCH="$(lowest train | sed -n 's/^torch==//p')"
 extra train
 ctxemb pretrain flair text.txt --init-from en-small --max-steps 1 --output lm
 ctxemb init-config ner.cfg --lm lm
-train ner.cfg -o trained
+train
 predict trained/model-best
 # While another process holds the folder's lock, a second run must stop and delete nothing.
-(flock 9; train ner.cfg -o trained 2>&1 || true) 9> trained/.ctxemb.partial.lock |
+(flock 9; train 2>&1 || true) 9> trained/.ctxemb.partial.lock |
     grep 'Another run is writing'
 python -m spacy package trained/model-best . --name packaged --build wheel > /dev/null
 rm -r lm trained
