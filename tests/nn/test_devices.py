@@ -21,7 +21,7 @@ from spacy_ctxemb.nn.cudnn import exact_float32
 from spacy_ctxemb.nn.embed.char_cnn import CharCNN
 from spacy_ctxemb.nn.embed.flair import CharLMs, ReadingRule
 from spacy_ctxemb.nn.embed.flair_words import FlairCharLSTM, FlairWordTable
-from spacy_ctxemb.nn.embed.word_table import WordTable
+from spacy_ctxemb.nn.embed.tables import WordTable
 from spacy_ctxemb.nn.encode.bilstm import BiLSTM, Dropouts
 from spacy_ctxemb.nn.encode.window import WindowEncoder
 from spacy_ctxemb.nn.heads.antecedents import AntecedentRanker, Mentions
