@@ -16,7 +16,7 @@ from .errors import CtxembError
 from .io.checkpoint import CONFIG_FILE, bundled_names, check_pipeline_files, read_config
 from .io.outputs import pipeline_kind, save_pipeline
 from .predict.packing import Floats
-from .predict.weights import reading
+from .predict.pretrained import reading
 from .text.languages import load_pipeline
 
 # Subword vectors have no keys, so their training words are kept beside them.

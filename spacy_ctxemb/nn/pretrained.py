@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ..io.checkpoint import FORMAT_VERSION, Checkpoint, Tensors, assign_weights
-from ..predict.weights import read_char_lms, reading
+from ..predict.pretrained import read_char_lms, reading
 from .embed.bilm import BiLM, BiLMShape
 from .embed.flair import CharLM, build_char_lms
 from .embed.word_lm import NeuralLM, NeuralLMShape, WordSoftmax

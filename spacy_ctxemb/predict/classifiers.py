@@ -26,7 +26,7 @@ def column_scales(variance: Any) -> Any:
 def unit_rows(vectors: Floats, least_length: float = 1e-12) -> Floats:
     """Each row divided by its length."""
     lengths: Floats = np.linalg.norm(vectors, axis=1, keepdims=True)
-    units: Floats = vectors / np.maximum(lengths, least_length)
+    units: Floats = np.divide(vectors, np.maximum(lengths, least_length))
     return units
 
 

@@ -116,7 +116,7 @@ class WindowEncoder:
 
 
 def pool(values: Floats, segments: Indices, count: int, reduction: str, k: int = 1) -> Floats:
-    """(rows, filters) to (count, k x filters), by "amax", "sum" or "k_max", as in torch's module."""
+    """(rows, filters) to (count, k x filters), by "amax", "sum" or "k_max", as in `nn/`."""
     if (segments[1:] < segments[:-1]).any():
         values = values[segments.argsort(kind="stable")]
     pooled, start = np.zeros((count, k, values.shape[1]), np.float32), 0

@@ -16,7 +16,8 @@ from spacy_ctxemb.nn.encode import bilstm as torch_bilstm
 from spacy_ctxemb.nn.pretrained import pack_char_lms
 from spacy_ctxemb.predict import bilstm, flair_words
 from spacy_ctxemb.predict.flair import DIRECTIONS, CharLMShape, FlairEngine, ReadingRule
-from spacy_ctxemb.predict.weights import Weights, read_char_lms
+from spacy_ctxemb.predict.pretrained import read_char_lms
+from spacy_ctxemb.predict.weights import Weights
 
 from ..helpers import random_lms
 

@@ -10,7 +10,7 @@ from thinc.api import Model
 
 from ...predict.flair import FlairEngine, ReadingRule, shapes_of
 from ...predict.packing import Indices
-from ...predict.weights import read_char_lms
+from ...predict.pretrained import read_char_lms
 from ...text.sentences import Context, Splitter, token_attribute, word_texts
 from ..bridge import Embedder, Output, gradients, no_backprop, words_to_output, zeros_for
 from ..options import declare, options_of
