@@ -88,7 +88,11 @@ class _Unpacker:
 
     def _begin_at(self, place: int) -> None:
         self._start = self._read_to = place
-        self.values = Unpacker(self, read_size=2**16, raw=False, max_buffer_size=2**31 - 1)
+        # srsly 2.4 would refuse a string of over a megabyte, such as a transformer's tokenizer.
+        limits = {f"max_{kind}_len": self._region.size for kind in ("str", "bin", "array", "map")}
+        self.values = Unpacker(
+            self, read_size=2**16, raw=False, max_buffer_size=2**31 - 1, **limits
+        )
 
     def read(self, size: int) -> bytes:
         """The next bytes, as a file would give them to msgpack, which reads ahead."""
