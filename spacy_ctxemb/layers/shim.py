@@ -35,6 +35,7 @@ class TorchShim(Shim):
     build: gives the module, as `build(**spec)`. A string names a class below `spacy_ctxemb.nn`.
     predict: gives the same network for a CPU without torch, as `predict(weights, spec)`.
     pack: gives arrays that are costly to derive from `(weights, spec)`, and are saved with them.
+        If they are among the weights already, it gives those, and if they are of no use, none.
         An array that is named as a weight with ".int8" added stands in for it. Such a weight
         stays on disk until it is needed.
     lr_scale: this module's learning rate, as a multiple of the optimiser's. It is not saved.
@@ -251,7 +252,9 @@ class TorchShim(Shim):
         if saved["weights"] is None:
             return self
         stored = StoredArrays(saved["weights"])
-        packed = dict(StoredArrays(saved["packed"])) if self._pack and "packed" in saved else {}
+        packed: Arrays = {}
+        if self._pack and "packed" in saved:
+            packed = self._pack(Weights(StoredArrays(saved["packed"])), saved["spec"])
         if packed and isinstance(data, Region):
             read = {name: stored[name] for name in stored if f"{name}.int8" not in packed}
             self.adopt_arrays(ChainMap[str, Any](read, stored), saved["spec"])  # type: ignore[arg-type]

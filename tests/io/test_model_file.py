@@ -59,6 +59,16 @@ def test_the_int8_form_is_loaded_and_not_derived(trained, folder, monkeypatch):
     np.testing.assert_array_equal(scores(spacy.load(folder)), expected)
 
 
+def test_the_int8_form_is_saved_only_while_it_is_used(folder):
+    nlp = spacy.load(
+        folder, config={"components.ctxemb_tagger.model.tok2vec.embed.precision": "float32"}
+    )
+    copy = nlp.get_pipe("ctxemb_tagger").model.copy()
+    assert b"packed" not in nlp.to_bytes()
+    set_precision(nlp, "int8")
+    assert b"packed" in nlp.to_bytes() and b"packed" not in copy.to_bytes()
+
+
 def test_a_pipeline_can_be_saved_over_itself_and_outlives_its_folder(trained, folder):
     before = (folder / "ctxemb_tagger" / "model").read_bytes()
     nlp = spacy.load(folder)

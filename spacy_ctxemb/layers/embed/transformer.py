@@ -14,6 +14,7 @@ from thinc.api import Model
 from ...errors import CtxembError, check_rates, check_sizes
 from ...predict.packing import Floats, Indices, add_rows
 from ...predict.transformer import Transformer, pack_blocks
+from ...predict.weights import Weights
 from ...predict.word_pieces import WordPieces
 from ...text.letter_case import has_idle_case, in_other_case
 from ...text.pairs import is_pair, pair_lengths
@@ -29,7 +30,7 @@ from ..bridge import (
     zeros_for,
 )
 from ..options import ContextOptions, PrecisionOptions, declare, layers_with, options_of
-from ..shim import TorchShim, is_on_gpu, shim_of
+from ..shim import Arrays, TorchShim, is_on_gpu, shim_of
 from .standardizing import measure_columns, standardize
 from .transformer_reader import FROZEN, Reader, frozen_network
 
@@ -57,6 +58,10 @@ class TransformerOptions(ContextOptions, PrecisionOptions):
             self.reach = "word"
         elif self.context.extent == "doc":
             self.reach = "passage"
+
+    def pack(self, weights: Weights, spec: dict[str, Any]) -> Arrays:
+        """The layers' int8 form, if a CPU is to use that."""
+        return pack_blocks(weights, spec) if self.precision in ("int8", "fastest") else {}
 
 
 def build_transformer(
@@ -116,7 +121,7 @@ def build_transformer(
     shim = TorchShim(
         "embed.transformer.Transformer",
         predict=Transformer,
-        pack=pack_blocks if precision in ("int8", "fastest") else None,
+        pack=options.pack,
         trainable=fine_tune > 0,
         lr_scale=lr_scale,
     )
