@@ -303,7 +303,8 @@ def _patch_torch(patch):
         return _to_tensor(array) if isinstance(array, DeviceArray) else from_dlpack(array)
 
     patch.setattr(torch.autograd, "backward", unwatched_backward)
-    patch.setattr(torch, "from_dlpack", from_either)
+    for module in (torch, torch.utils.dlpack):
+        patch.setattr(module, "from_dlpack", from_either)
     patch.setattr(torch.utils.dlpack, "to_dlpack", lambda tensor: tensor)
     # The CPU's autocast stands in, so that a narrow type goes wherever it would on a GPU.
     patch.setattr(torch, "autocast", lambda device_type, *a, **k: autocast("cpu", *a, **k))
