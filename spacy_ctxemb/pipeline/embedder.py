@@ -20,10 +20,9 @@ from ..io.extras import torch
 from ..layers.bridge import Embedder, join_arrays, on_host
 from ..layers.shim import is_on_gpu
 from ..predict.packing import Floats
-from .batching import process_in_batches, sample_docs
+from .batching import predict_in_pieces, process_in_batches, sample_docs
 from .extensions import StorageKey, is_same_token, register_getter, storage_key, token_extents
 from .model_files import load_model_file, save_model_file
-from .pieces import predict_in_pieces
 
 # One lock for all instances, as they share the random generators.
 _initializing = threading.Lock()

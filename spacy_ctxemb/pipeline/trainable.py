@@ -17,9 +17,8 @@ from ..layers.bridge import Embedder, join, select_rows
 from ..layers.options import ContextOptions, Options, find_options, options_of
 from ..layers.shim import shim_of
 from ..text.sentences import DocBatch, Sequences, word_rows
-from .batching import process_in_batches
+from .batching import predict_in_pieces, process_in_batches
 from .model_files import load_model_file, save_model_file
-from .pieces import predict_in_pieces
 
 
 def require_model(name: str, model: Embedder, kind: type[Options], architecture: str) -> Options:

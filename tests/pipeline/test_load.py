@@ -40,7 +40,7 @@ def nlp(lm_path):
 
 
 def cut_docs_at(characters, monkeypatch):
-    for module in ("text.pieces", "pipeline.pieces"):
+    for module in ("text.pieces", "pipeline.batching"):
         monkeypatch.setattr(f"spacy_ctxemb.{module}.PIECE_CHARACTERS", characters)
 
 
