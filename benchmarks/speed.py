@@ -47,7 +47,6 @@ _SYSTEMS = {
     "spacy": _SPACY,
     "huggingface": System("huggingface", ("transformers", "torch"), (4, 16, 64)),
     "flair": System("flair", ("flair",), (4, 16, 64)),
-    "setfit": System("sentence_encoder", ("setfit",), (16, 64, 256)),
     "regression": System("sentence_encoder", ("sentence-transformers",), (16, 64, 256)),
 }
 
@@ -188,10 +187,9 @@ def deployment(settings: Settings) -> Figures:
 _TIMED = [
     "conll2000-fast",
     "wnut17-balanced",
-    "imdb-balanced",
     *(f"crossner-ai-{name}" for name in ("small", "balanced", "accurate")),
     *(f"crossner-ai-{name}" for name in ("spacy", "huggingface", "flair")),
-    *(f"banking77-10-{name}" for name in ("balanced", "spacy", "regression", "setfit")),
+    *(f"banking77-10-{name}" for name in ("balanced", "spacy", "regression")),
 ]
 BENCHMARKS: dict[str, Benchmark] = {
     "deployment": deployment,

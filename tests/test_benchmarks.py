@@ -82,7 +82,7 @@ def test_the_picture_shows_the_models_that_have_a_score_and_a_speed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name, message", [("wnut", "No benchmark is called"), ("speed-imdb-*", "Run the benchmark")]
+    "name, message", [("wnut", "No benchmark is called"), ("speed-wnut17-*", "Run the benchmark")]
 )
 def test_the_command_says_what_is_missing(name, message, tmp_path):
     result = CliRunner().invoke(app, [name, "--out", str(tmp_path)])
