@@ -12,7 +12,6 @@ import torch
 from thinc.api import Optimizer
 from thinc.util import torch2xp
 from torch import Tensor, nn
-from torch.utils.dlpack import from_dlpack
 
 _SLOWEST_DECAY = 0.9999  # Of the running averages, as in Thinc.
 
@@ -64,7 +63,7 @@ def update(
         else:
             arrays: list[Any] = [torch2xp(weights.view(-1)), torch2xp(gradient.reshape(-1))]
             updated, _ = optimizer(key, *arrays, lr_scale=lr_scale)
-            weights.view(-1).copy_(from_dlpack(updated))
+            weights.view(-1).copy_(torch.utils.dlpack.from_dlpack(updated))
 
 
 def is_adamw(optimizer: Any) -> bool:

@@ -29,6 +29,7 @@ class Intents(Task):
 
     name, annotation, score = "intent", INTENTS, "utterance_acc"
     has_entities = finds_names = True
+    has_confidences = True
     factories, component, template = ("ctxemb_intent",), "ctxemb_intent", "intent"
     memorable = "names"
     class_task, halves = textcat.TASK, ("Intent", "Slot")

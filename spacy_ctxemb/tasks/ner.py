@@ -29,7 +29,7 @@ class Entities(Tagging):
     """Spans that do not overlap."""
 
     name, annotation, score = "ner", ENTITIES, "ents_f"
-    has_entities = finds_names = True
+    has_entities = finds_names = has_confidences = True
     factories = "ctxemb_tagger", "ner", "beam_ner", "entity_ruler"
     memorable = "names"
 

@@ -19,7 +19,7 @@ class NestedSpans(Task):
     name, annotation, score = "spancat", NESTED_SPANS, "spans_sc_f"
     factories = "ctxemb_spancat", "spancat", "spancat_singlelabel"
     component = template = "spancat"
-    memorable = "names"
+    memorable, has_confidences = "names", True
 
     recipe = replace(MUON, steps=1500, words=100_000, batch_words=1000, other_case=True)
     balanced = accurate = Tuning(replace(recipe, steps=600))

@@ -20,6 +20,10 @@ class Tagging(Task):
     hidden_scores = "ents_f", "spans_sc_f", "tag_acc", "pos_acc"
     can_continue = True
 
+    def settings(self, *, beside_entities: bool) -> Block:
+        """The tagger's `target`. Spans also need a `threshold`, and a group its `spans_key`."""
+        raise NotImplementedError(f"The task {self.name} must give its tagger's `settings`.")
+
     def score_weights(self, settings: Block) -> dict[str, float]:
         """A tagger's scores are named after its target."""
         if (target := settings["target"]) in TOKEN_TARGETS:

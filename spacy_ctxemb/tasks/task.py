@@ -95,6 +95,8 @@ class Task:
 
     # What a model could learn by heart, such as "names". Then the unseen ones are scored apart.
     memorable: str | None = None
+    # Whether the spans that it finds have their confidences. Only then is a threshold tuned.
+    has_confidences = False
     # For a class and spans at once: the task that judges the class, and a word for each half.
     class_task: "Task | None" = None
     halves = "Label", "Span"

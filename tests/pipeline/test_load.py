@@ -61,7 +61,12 @@ def test_a_long_doc_is_read_in_pieces_with_the_same_result(nlp, monkeypatch):
     expected, seen, run = list(nlp.pipe(texts)), [], flair.run_model
     cut_docs_at(200, monkeypatch)
     monkeypatch.setattr(lattice, "_SCORES_PER_LATTICE", 300)
-    monkeypatch.setattr(flair, "run_model", lambda *a: seen.append(sum(map(len, a[2]))) or run(*a))
+
+    def counting_run(model, sentences, *others, **settings):
+        seen.append(sum(map(len, sentences)))
+        return run(model, sentences, *others, **settings)
+
+    monkeypatch.setattr(flair, "run_model", counting_run)
     for doc, other in zip(nlp.pipe(texts), expected, strict=True):
         assert_same(doc, other)
     assert max(seen) < 70 and len(expected[1].ents) > 100

@@ -1,3 +1,4 @@
+import json
 import sys
 from types import SimpleNamespace
 
@@ -41,6 +42,19 @@ def test_a_new_task_is_one_file_and_one_row(monkeypatch, tmp_path):
     assert nlp.pipe_names == ["finder"] and list(nlp.meta["report"]["dev"]["labels"]) == ["mention"]
     (data := tmp_path / "a.conll").write_text("Eve B-X\nwas O\nin O\nRome B-Y\n")
     assert analyse_errors(tmp_path / "out", data, task="mentions").scores == (1, 1, 1)
+
+
+def test_a_task_without_confidences_is_scored_as_it_predicts(monkeypatch, tmp_path):
+    monkeypatch.setitem(
+        sys.modules, "spacy_ctxemb.tasks.mentions", SimpleNamespace(TASK=Mentions())
+    )
+    monkeypatch.setattr(tasks, "TASKS", (*tasks.TASKS, "mentions"))
+    shrink_presets(monkeypatch)
+    (dev := tmp_path / "dev.jsonl").write_text("\n".join(map(json.dumps, entity_records(12))))
+    settings = {"preset": "small", "lang": "en", "max_steps": 6, "output": tmp_path / "out"}
+    nlp = spacy_ctxemb.train(entity_records(20), dev=dev, task="mentions", quiet=True, **settings)
+    scores = analyse_errors(tmp_path / "out", dev, task="mentions").scores
+    assert nlp.meta["report"]["dev"]["f1"] == pytest.approx(scores[2])
 
 
 @pytest.mark.parametrize(

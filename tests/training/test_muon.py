@@ -13,7 +13,7 @@ from ..helpers import arch, build, entity_examples
 @pytest.mark.parametrize("narrow", [False, True])
 @pytest.mark.parametrize("shape", [(8, 30), (30, 8)])
 def test_singular_vectors_stay_and_their_values_even_out(shape, narrow, monkeypatch):
-    monkeypatch.setattr(muon, "has_bfloat16", lambda: narrow)
+    monkeypatch.setattr("spacy_ctxemb.nn.matmul.has_bfloat16", lambda: narrow)
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
     result = muon.orthogonalize(left * torch.logspace(0, -1.5, 8) @ right)
     values = (inner := left.t() @ result @ right.t()).diagonal()

@@ -60,7 +60,13 @@ def test_names_and_raw_text_join_the_data_and_no_text_is_saved(tmp_path):
 
 def test_the_final_model_is_the_one_that_the_scoring_run_chose(monkeypatch):
     answers = [False, True]
-    monkeypatch.setattr(textcat, "is_clearly_better", lambda *_: answers.pop())
+    compare = textcat.is_clearly_better
+
+    def choose(*arguments):
+        compare(*arguments)  # This also initialises the alternative.
+        return answers.pop()
+
+    monkeypatch.setattr(textcat, "is_clearly_better", choose)
     pipe = train(topic_records(60), max_steps=1).get_pipe("textcat")
     assert answers == [False] and not pipe.has_prototypes and len(pipe.calibration.weights) == 3
 

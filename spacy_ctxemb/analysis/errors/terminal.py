@@ -68,7 +68,8 @@ def _unseen_line(scores: Scores, unseen: UnseenScore) -> str:
 
 
 def _share(share: Share) -> str:
-    return f"{100 * share.value:.2f} on {share.texts:,} texts{_within(share.interval)}"
+    texts = "text" if share.texts == 1 else "texts"
+    return f"{100 * share.value:.2f} on {share.texts:,} {texts}{_within(share.interval)}"
 
 
 def _score_lines(scores: Scores) -> list[str]:

@@ -71,7 +71,8 @@ class Chain:
         return self._with_gradient(total, emissions, list(every.expected_counts()))
 
     def _host_scores(self) -> tuple[Doubles, Doubles, Doubles]:
-        return _on_host(self.transitions), _on_host(self.start), _on_host(self.end)
+        scores = _on_host(torch.vstack([self.transitions, self.start, self.end]))  # One copy.
+        return scores[:-2], scores[-2], scores[-1]
 
     def _with_gradient(self, value: float, emissions: Tensor, gradients: list[Doubles]) -> Tensor:
         """A scalar with this value, from which autograd finds the gradients of all four scores."""

@@ -5,6 +5,7 @@ and a text's threshold and calibration are fitted on the other held-out texts. T
 then gets those that fit all of them.
 """
 
+from contextlib import nullcontext
 from dataclasses import replace
 from operator import attrgetter
 
@@ -71,7 +72,7 @@ class HeldOutEvidence:
 
     def _predict(self, nlp: Language, data: LabelledData) -> list[Record]:
         """The predictions at the lowest threshold, from which those at any other follow."""
-        with lowest_threshold(nlp, self._name):
+        with lowest_threshold(nlp, self._name) if data.task.has_confidences else nullcontext():
             examples = read_examples(nlp, data.docs)
             return predict_records(nlp, examples, data.task.name, progress=self._progress)
 
