@@ -89,13 +89,12 @@ def _transformer_tagger(corpus: str, library: str, settings: Settings) -> Figure
     return {"score": percent(peer.score(folder, test)), "minutes": minutes}
 
 
-def _encoder_classifier(corpus: str, method: str, settings: Settings) -> Figures:
+def _encoder_classifier(corpus: str, settings: Settings) -> Figures:
     from .peers import sentence_encoder as peer
 
     records, dev, test = _query_parts(corpus, settings)
-    fit = peer.train_setfit if method == "setfit" else peer.train_regression
-    folder, watch = settings.out / f"{corpus}-10-{method}", Stopwatch()
-    fit(records, dev, folder, settings.seed)
+    folder, watch = settings.out / f"{corpus}-10-regression", Stopwatch()
+    peer.train(records, dev, folder)
     minutes = watch.minutes()
     return {"score": percent(peer.score(folder, test)), "minutes": minutes}
 
@@ -120,5 +119,4 @@ BENCHMARKS: dict[str, Benchmark] = {
 }
 for _corpus in ("banking77", "clinc150"):
     BENCHMARKS[f"{_corpus}-10-spacy"] = partial(_spacy_classifier, _corpus)
-    for _method in ("regression", "setfit"):
-        BENCHMARKS[f"{_corpus}-10-{_method}"] = partial(_encoder_classifier, _corpus, _method)
+    BENCHMARKS[f"{_corpus}-10-regression"] = partial(_encoder_classifier, _corpus)

@@ -11,7 +11,6 @@ _PEER_CAPTIONS = {
     "spacy": "spaCy",
     "huggingface": "Hugging Face",
     "flair": "Flair",
-    "setfit": "SetFit",
     "regression": "Regression",
 }
 _PANELS = {

@@ -73,12 +73,12 @@ def test_a_figure_is_filled_and_its_sentence_is_left_alone(comment, figure, befo
 
 
 def test_the_picture_shows_the_models_that_have_a_score_and_a_speed(tmp_path):
-    timed = ["crossner-ai-balanced", "banking77-10-setfit"]
+    timed = ["crossner-ai-balanced", "banking77-10-regression"]
     results = {name: [run(score=60.0)] for name in (*timed, "crossner-ai-flair")}
     results |= {f"speed-{name}": [run(words_per_second=900)] for name in timed}
     draw_picture(results, tmp_path / "a.svg")
     picture = (tmp_path / "a.svg").read_text()
-    assert ">balanced<" in picture and ">SetFit<" in picture and ">Flair<" not in picture
+    assert ">balanced<" in picture and ">Regression<" in picture and ">Flair<" not in picture
 
 
 @pytest.mark.parametrize(

@@ -1,48 +1,34 @@
-"""A logistic regression on a sentence encoder that is frozen, or that SetFit has fine-tuned."""
+"""A logistic regression on a frozen sentence encoder."""
 
 import random
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import joblib
-import torch
 from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
 
 from . import Reader, has_bfloat16
 
 Records = list[dict[str, str]]
-# The best general model of sentence-transformers, and the one that `balanced` fine-tunes.
-_FROZEN = "sentence-transformers/all-mpnet-base-v2"
-_TUNED = "sentence-transformers/all-MiniLM-L12-v2"
-# SetFit's default is one pass over all pairs, which for these corpora is 37,000 steps or more.
-_SETFIT_STEPS = 400
+# The best general model of sentence-transformers.
+_ENCODER = "sentence-transformers/all-mpnet-base-v2"
 _INVERSE_PENALTIES = (1, 10, 100, 1000)
 _DEV_TEXTS = 600
 _HEAD_FILE = "head.joblib"
 
 
-def train_regression(records: Records, dev: Records, folder: Path, seed: int) -> None:
-    """Fit the regression alone."""
-    _fit_head(SentenceTransformer(_FROZEN, device="cpu"), records, dev, folder)
-
-
-def train_setfit(records: Records, dev: Records, folder: Path, seed: int) -> None:
-    """Fine-tune on pairs of texts, and then fit the regression."""
-    import setfit
-
-    model = setfit.SetFitModel.from_pretrained(_TUNED, device="cpu")
+def train(records: Records, dev: Records, folder: Path) -> None:
+    """Save the encoder, and the regression whose penalty is best on a sample of the dev data."""
+    encoder = SentenceTransformer(_ENCODER, device="cpu")
+    encoder.save(str(folder))
+    encoder = _narrowed(encoder)
     texts, labels = _columns(_with_names(records))
-    with TemporaryDirectory() as scratch:
-        arguments = setfit.TrainingArguments(
-            scratch, max_steps=_SETFIT_STEPS, seed=seed, save_strategy="no", report_to="none"
-        )
-        trainer = setfit.Trainer(model, arguments)
-        # SetFit's own `use_amp` is for GPUs. Cached casts would hide the updates of the weights.
-        with torch.autocast("cpu", enabled=has_bfloat16(), cache_enabled=False):
-            trainer.train_embeddings(texts, labels)
-    _fit_head(model.model_body, records, dev, folder)
+    dev_texts, dev_labels = _columns(random.Random(0).sample(dev, min(len(dev), _DEV_TEXTS)))
+    vectors, dev_vectors = encoder.encode(texts), encoder.encode(dev_texts)
+    heads = [LogisticRegression(C=c, max_iter=300).fit(vectors, labels) for c in _INVERSE_PENALTIES]
+    best = max(heads, key=lambda head: head.score(dev_vectors, dev_labels))
+    joblib.dump(best, folder / _HEAD_FILE)
 
 
 def score(folder: Path, records: Records) -> float:
@@ -56,18 +42,6 @@ def load(folder: Path) -> Reader:
     """`encode` sorts the texts by length itself."""
     encoder, head = _loaded(folder)
     return lambda texts, size: head.predict(encoder.encode(texts, batch_size=size))
-
-
-def _fit_head(encoder: Any, records: Records, dev: Records, folder: Path) -> None:
-    """Save the encoder, and the regression whose penalty is best on a sample of the dev data."""
-    encoder.save(str(folder))
-    encoder = _narrowed(encoder)
-    texts, labels = _columns(_with_names(records))
-    dev_texts, dev_labels = _columns(random.Random(0).sample(dev, min(len(dev), _DEV_TEXTS)))
-    vectors, dev_vectors = encoder.encode(texts), encoder.encode(dev_texts)
-    heads = [LogisticRegression(C=c, max_iter=300).fit(vectors, labels) for c in _INVERSE_PENALTIES]
-    best = max(heads, key=lambda head: head.score(dev_vectors, dev_labels))
-    joblib.dump(best, folder / _HEAD_FILE)
 
 
 def _with_names(records: Records) -> Records:
