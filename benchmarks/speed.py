@@ -6,7 +6,7 @@ import random
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from statistics import median
@@ -23,6 +23,13 @@ from .worker import Job
 _NEWS_FILE, _NEWS_TEXTS = "raw-news/abc.txt.xz", 4000
 _SECONDS, _TRIAL_SECONDS = 6.0, 0.7
 _STARTS, _SHORT_TEXTS, _SHORT_WORDS = 5, 200, range(8, 21)
+# The models whose ratio to spaCy's NER is wanted, each with its number of turns.
+_ROUNDS = {
+    "conll2000-fast": 3,
+    "wnut17-balanced": 3,
+    "crossner-ai-small": 1,
+    "crossner-ai-accurate": 1,
+}
 # The NER of spaCy's trained pipelines has its own embeddings, so it needs none of these.
 _BESIDE_NER = ["tok2vec", "tagger", "parser", "senter", "attribute_ruler", "lemmatizer"]
 
@@ -114,16 +121,31 @@ def _news(settings: Settings) -> list[str]:
 
 
 @cache
+def _reference(settings: Settings) -> System:
+    """spaCy's NER, with only the settings at which it is fastest."""
+    job = {"library": "spacy", "model": settings.spacy_model, "exclude": _BESIDE_NER}
+    variant = _fastest_setting(job | {"texts": _news(settings)}, _SPACY, settings)
+    return replace(_SPACY, batch_sizes=tuple(variant.pop("batch_sizes")), variants=(variant,))
+
+
 def _spacy_ner(settings: Settings) -> Figures:
-    """The reference. It is measured once in each run of the command."""
-    figures = measure(_SPACY, settings.spacy_model, _news(settings), settings, exclude=_BESIDE_NER)
-    return figures | {"ratio": 1.0}
+    system = _reference(settings)
+    loading = {"exclude": _BESIDE_NER, **system.variants[0]}
+    return measure(system, settings.spacy_model, _news(settings), settings, **loading)
 
 
-def _on_news(system: System, model: Path, settings: Settings, **loading: Any) -> Figures:
-    figures = measure(system, model, _news(settings), settings, **loading)
-    ratio = figures["words_per_second"] / _spacy_ner(settings)["words_per_second"]
-    return figures | {"ratio": round(ratio, 3)}
+def _on_news(
+    system: System, model: Path, settings: Settings, rounds: int = 0, **loading: Any
+) -> Figures:
+    """A machine's speed drifts, so for a ratio the model and the reference take turns."""
+    if not rounds:
+        return measure(system, model, _news(settings), settings, **loading)
+    results = []
+    for _ in range(1 if settings.rehearse else rounds):
+        figures = measure(system, model, _news(settings), settings, **loading)
+        ratio = figures["words_per_second"] / _spacy_ner(settings)["words_per_second"]
+        results.append(figures | {"ratio": round(ratio, 3)})
+    return sorted(results, key=lambda figures: figures["ratio"])[len(results) // 2]
 
 
 def _trained_model(name: str, settings: Settings) -> Figures:
@@ -131,7 +153,7 @@ def _trained_model(name: str, settings: Settings) -> Figures:
     if name.startswith("banking77"):
         texts = [record["text"] for record in read_queries("banking77", "train", settings)]
         return measure(system, model, random.Random(0).sample(texts, len(texts)), settings)
-    return _on_news(system, model, settings)
+    return _on_news(system, model, settings, _ROUNDS.get(name, 0))
 
 
 def _wide_flair_tagger(precision: str | None, settings: Settings) -> Figures:
@@ -147,8 +169,8 @@ def _wide_flair_tagger(precision: str | None, settings: Settings) -> Figures:
         import_flair_tagger(original / flair.MODEL_FILE, imported)
     if precision is None:
         # Trying other sizes than Flair's own would take minutes.
-        return _on_news(System("flair", ("flair",), (32,)), original, settings)
-    return _on_news(_OURS, imported, settings, precision=precision)
+        return _on_news(System("flair", ("flair",), (32,)), original, settings, rounds=1)
+    return _on_news(_OURS, imported, settings, rounds=1, precision=precision)
 
 
 def deployment(settings: Settings) -> Figures:
@@ -193,7 +215,6 @@ _TIMED = [
 ]
 BENCHMARKS: dict[str, Benchmark] = {
     "deployment": deployment,
-    "speed-en_core_web_sm": _spacy_ner,
     **{f"speed-{name}": partial(_trained_model, name) for name in _TIMED},
     "speed-flair-2048": partial(_wide_flair_tagger, None),
     "speed-flair-2048-imported": partial(_wide_flair_tagger, "float32"),

@@ -34,9 +34,12 @@ def gather_runs(starts: Indices, lengths: Indices) -> Indices:
 
 
 def add_rows(sums: Floats, owners: Indices, values: Floats) -> None:
-    """Add each row of `values` to the row of `sums` that owns it. `np.add.at` is far slower."""
-    order = owners.argsort(kind="stable")
-    ranks = positions_within(np.bincount(owners))
+    """Add each row of `values` to the row of `sums` that owns it. `np.add.at` is far slower.
+
+    A row whose owner is -1 is left out.
+    """
+    counts = np.bincount(owners + 1, minlength=1)
+    order, ranks = owners.argsort(kind="stable")[counts[0] :], positions_within(counts[1:])
     for rank in range(ranks.max(initial=-1) + 1):
         rows = order[ranks == rank]
         sums[owners[rows]] += values[rows]

@@ -103,7 +103,7 @@ class Transformer:
     def _make_session(self, blocks: range, summed: range) -> Session:
         graph = Graph()
         states, lengths = graph.input(2), graph.input(1, np.int64)
-        total = states * graph.constant(0)
+        outputs = []
         for number in blocks:
             block = self._weights.under(f"blocks.{number}")
             if self._spec.get("rotary_bases"):
@@ -114,7 +114,8 @@ class Transformer:
             else:
                 output = states = self._bert_block(number, block, states, lengths)
             if number in summed:
-                total = total + output
+                outputs.append(output)
+        total = graph.apply("Sum", *outputs) if outputs else states * graph.constant(0)
         return Session(graph, [states, total], thread_count())
 
     def _bert_block(self, number: int, block: Weights, states: Symbol, lengths: Symbol) -> Symbol:

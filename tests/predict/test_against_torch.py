@@ -84,10 +84,10 @@ def test_transformer(networks, windows):
         assert_close(*pair)
 
 
-@given(st.lists(st.integers(0, 5)))
+@given(st.lists(st.integers(-1, 5)))
 def test_rows_are_added_as_numpy_adds_them(owners):
     owners, values = np.array(owners, np.int64), np.random.rand(len(owners), 2)
     found, expected = np.ones((6, 2)), np.ones((6, 2))
     add_rows(found, owners, values)
-    np.add.at(expected, owners, values)
+    np.add.at(expected, owners[owners >= 0], values[owners >= 0])
     np.testing.assert_allclose(found, expected)

@@ -67,8 +67,7 @@ class Reader:
         if not self._on_gpu and not self._learns:
             sums = np.zeros((words, self._width), np.float32)
             for group in (windows.select(order[part]) for part in parts):
-                is_word = group.owners >= 0
-                add_rows(sums, group.owners[is_word], self._sum_of_layers(group)[is_word])
+                add_rows(sums, group.owners, self._sum_of_layers(group))
             return np.divide(sums, counts, out=sums)
         # The last row collects the markers, whose owner is -1.
         totals = torch.zeros(words + 1, self._width, device=device_of(self._model))
