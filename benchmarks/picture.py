@@ -38,7 +38,7 @@ def draw_picture(results: Results, path: Path = PICTURE) -> None:
             colour = _OURS if model in _PRESETS else _PEERS
             axes.scatter(*place, color=colour)
             # Neighbours are captioned on opposite sides, so that they do not overlap.
-            offset = (0, -14) if number % 2 else (0, 7)
+            offset = (0, 7) if number % 2 else (0, -14)
             caption = _PEER_CAPTIONS.get(model, model)
             axes.annotate(
                 caption, place, offset, textcoords="offset points", ha="center", color=colour
