@@ -117,7 +117,7 @@ class CountCopies(OneDevice):
         return super().__torch_dispatch__(function, types, args, kwargs)
 
 
-def test_the_crf_copies_its_four_scores_to_the_host_and_its_gradients_back():
+def test_the_crf_copies_its_emissions_and_moves_to_the_host_and_its_gradients_back():
     head = TagHead(4, TAGS, True).to("meta")
     scores = head(torch.zeros(5, 4, device="meta"))
     chain = head.chain(learned=True, constrained=True)
@@ -126,7 +126,7 @@ def test_the_crf_copies_its_four_scores_to_the_host_and_its_gradients_back():
     with CountCopies() as training:
         loss = chain.negative_log_likelihood(scores, np.ones(scores.shape, bool), LENGTHS)
         loss.backward()
-    assert decoding.copies == training.copies == 4
+    assert decoding.copies == training.copies == 2
     assert loss.is_meta and all(p.grad.is_meta for p in head.parameters())
 
 
