@@ -16,6 +16,7 @@ from .packing import Floats, Indices, positions_within, starts_of
 from .products import int8_product, product, quantize
 from .threads import thread_count
 from .weights import Weights
+from .welford import LANES, welford_norm
 
 # The bias of a piece that another is not to see. It is finite, also in float16, so that a row of
 # padding that sees nothing stays finite too.
@@ -68,9 +69,8 @@ class Transformer:
         self._table, self._scales = weights["table"], weights.get("table_scales")
         self._positions, self._segment = weights["positions"], weights.get("second_segment")
         graph = Graph()
-        self._input_norm = Session(
-            graph, [self._norm(weights.under("input_norm"), graph.input(2))], 1
-        )
+        normed = self._norm(weights.under("input_norm"), graph.input(2))
+        self._input_norm = Session(graph, [normed], threads=1)
 
     def look_up(self, ids: Indices) -> Floats:
         """The table's rows for these pieces, as (pieces, width)."""
@@ -84,7 +84,10 @@ class Transformer:
             inputs += self._positions.take(positions_within(lengths), 0)
         if self._segment is not None:
             inputs[in_second_text(ids, lengths, self._spec["markers"][1])[:, 0]] += self._segment
-        return self._input_norm(inputs)[0]
+        if self._precision != "int8" or self._spec.get("onnx_norm") or inputs.shape[1] % LANES:
+            return self._input_norm(inputs)[0]
+        norm = self._weights.under("input_norm")
+        return welford_norm(inputs, norm["weight"], norm["bias"], self._spec["epsilon"])
 
     def run(
         self, states: Floats, lengths: Indices, blocks: range, summed: range

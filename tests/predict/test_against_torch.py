@@ -13,6 +13,7 @@ from spacy_ctxemb.nn.heads.tag_head import NestedTagHeads, TagHead
 from spacy_ctxemb.predict import char_cnn, tag_head, transformer, word_table
 from spacy_ctxemb.predict.packing import add_rows
 from spacy_ctxemb.predict.weights import Weights
+from spacy_ctxemb.predict.welford import welford_norm
 from spacy_ctxemb.text.tags import biluo_tags
 
 from ..tiny_transformers import FAMILIES, save_tiny_transformer
@@ -91,3 +92,24 @@ def test_rows_are_added_as_numpy_adds_them(owners):
     add_rows(found, owners, values)
     np.add.at(expected, owners[owners >= 0], values[owners >= 0])
     np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.skipif(
+    not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="Not torch's x86 kernel."
+)
+class TestStoredInt8Transformers:
+    """Their input must keep every bit that torch gave it, or their labels change."""
+
+    @given(st.integers(1, 140), st.integers(1, 9))
+    def test_the_norm_rounds_as_torch_does(self, lanes, rows):
+        inputs, (weight, bias) = torch.randn(rows, 8 * lanes) + 0.3, torch.randn(2, 8 * lanes)
+        expected = torch.layer_norm(inputs, [8 * lanes], weight, bias, 1e-5)
+        found = welford_norm(inputs.numpy(), weight.numpy(), bias.numpy(), 1e-5)
+        np.testing.assert_array_equal(found, expected)
+
+    def test_a_spec_of_an_earlier_release_gets_that_norm(self, networks):
+        module, _, spec = networks
+        earlier = {key: value for key, value in spec.items() if key != "onnx_norm"}
+        network = transformer.Transformer(random_weights(module), earlier, "int8")
+        ids, lengths = np.arange(30), np.array([10, 20])
+        np.testing.assert_array_equal(network.embed(ids, lengths), module.embed(ids, lengths))

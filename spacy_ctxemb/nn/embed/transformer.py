@@ -33,6 +33,7 @@ class Transformer(nn.Module):
     has_distances: each head adds a bias for the distance between two pieces, as MPNet's do.
     rotary_bases, reaches: for ModernBERT, each block's `rotary_base`, and how many pieces to
         either side a piece sees in it.
+    onnx_norm: a CPU may normalise the input in ONNX Runtime. `predict/welford.py` says why not all.
     """
 
     table: Tensor
@@ -60,6 +61,7 @@ class Transformer(nn.Module):
         has_distances: bool = False,
         rotary_bases: Sequence[float] = (),
         reaches: Sequence[int] = (),
+        onnx_norm: bool = False,
     ) -> None:
         super().__init__()
         self.width, self.window = width, window

@@ -104,6 +104,7 @@ def import_transformer(
         "window": min(config.max_position_embeddings - first_place, _LONGEST_WINDOW),
         "epsilon": model.get_submodule(family.input_norm).eps,
         "compressed": compressed,
+        "onnx_norm": True,
         "has_segments": spec["has_segments"] and depth > 0 and len(segments) > 1,
     }
     if config.model_type == "mpnet":
