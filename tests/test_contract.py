@@ -25,6 +25,7 @@ from spacy.tokens import Doc, DocBin, Span
 from spacy.training import Example
 from thinc.api import Adam, fix_random_seed, get_current_ops, set_dropout_rate
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from spacy_ctxemb import pair
 from spacy_ctxemb.layers.shim import TorchShim, shim_of
@@ -328,8 +329,8 @@ class CountElements(TorchDispatchMode):
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         output = function(*args, **(kwargs or {}))
-        if isinstance(output, torch.Tensor) and not function.is_view:
-            self.total += output.numel()
+        if not function.is_view:
+            self.total += sum(x.numel() for x in tree_leaves(output) if torch.is_tensor(x))
         return output
 
 
@@ -345,6 +346,8 @@ def work(name, nlp, texts, monkeypatch):
 
     component(*inputs(name, nlp, ["warm up"]))
     with monkeypatch.context() as patch, CountElements() as elements:
+        # oneDNN would take over an LSTM for a single sequence, and hide its steps from the count.
+        patch.setattr(torch.backends.mkldnn, "enabled", False)
         patch.setattr(engine.RecurrentEngine, "run", counting_run)
         tracemalloc.start()
         list(component.pipe(docs))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import spacy
 import torch
-from thinc.api import use_ops
+from thinc.api import Adam, use_ops
 from torch.nn import functional
 
 from spacy_ctxemb import set_precision
@@ -149,9 +149,25 @@ def test_weights_are_narrowed_once_and_again_after_an_update(gpu, layers, monkey
     assert narrowed == [range(2), range(2, 3)] and set(types) == {torch.float16}
     outputs, backprop = model.begin_update(docs)
     backprop(outputs)
-    model.finish_update(spacy.registry.optimizers.get("Adam.v1")(0.1))
+    model.finish_update(Adam(0.1))
     assert not np.allclose(on_host(model.predict(docs)), before, atol=0.005)
     assert narrowed[2:] == [range(2, 3)]
+
+
+def test_an_update_does_not_wait_for_the_gpu_and_is_that_of_the_cpu(gpu, layers):
+    def updated():
+        model = build(layers | {"fine_tune": 2, "dropout": 0.0}).initialize()
+        optimizer, docs = Adam(0.01, grad_clip=0.1), list(spacy.blank("en").pipe(TEXTS[:2]))
+        for _ in range(2):
+            outputs, backprop = model.begin_update(docs)
+            backprop([output + 1 for output in outputs])
+            assert copies(gpu, lambda: model.finish_update(optimizer)) == (0, 0)
+        with model.use_params(optimizer.averages):
+            return on_host(model.predict(docs))
+
+    with use_ops("cpu"):
+        expected = updated()
+    np.testing.assert_allclose(updated(), expected, atol=1e-3)
 
 
 def test_attention_does_not_use_cudnn(gpu, layers, monkeypatch):

@@ -1,13 +1,13 @@
 """Updating a torch module's weights with a Thinc optimiser, which keeps all the state.
 
-On a CPU, Thinc's AdamW passes over each array a dozen times, and for a transformer that is a fifth
-of training. So its step goes through torch's fused kernel.
+Thinc's AdamW passes over each array a dozen times, which for a transformer on a CPU is a fifth of
+training. On a GPU it also waits for each gradient's norm. So its step goes through torch's fused
+kernel.
 """
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, runtime_checkable
 
-import numpy as np
 import torch
 from thinc.api import Optimizer
 from thinc.util import torch2xp
@@ -58,7 +58,7 @@ def update(
             and optimizer.takes(key, parameter)
         ):
             optimizer.update_matrix(key, weights, gradient, lr_scale)
-        elif parameter.is_cpu and is_adamw(optimizer):
+        elif is_adamw(optimizer):
             update_with_adamw(optimizer, key, weights, gradient, lr_scale)
         else:
             arrays: list[Any] = [torch2xp(weights.view(-1)), torch2xp(gradient.reshape(-1))]
@@ -77,11 +77,13 @@ def is_adamw(optimizer: Any) -> bool:
 def update_with_adamw(
     optimizer: Optimizer, key: tuple[int, str], weights: Tensor, gradient: Tensor, lr_scale: float
 ) -> None:
-    """Update weights on a CPU in place. This may change the gradient too."""
+    """Update the weights in place. This may change the gradient too."""
     weights, gradient = weights.view(-1), gradient.contiguous().view(-1)
     optimizer.nr_update[key] += 1
     step = optimizer.nr_update[key]
-    if optimizer.grad_clip and (norm := gradient.norm().item()) >= optimizer.grad_clip:
+    if optimizer.grad_clip and not gradient.is_cpu:  # Reading the norm would wait for the GPU.
+        gradient.mul_((optimizer.grad_clip / gradient.norm()).clamp(max=1))
+    elif optimizer.grad_clip and (norm := gradient.norm().item()) >= optimizer.grad_clip:
         gradient.mul_(optimizer.grad_clip / norm)
     # `torch.optim` has the same kernel, but takes seconds to import torch's compiler.
     torch._fused_adamw_(
@@ -90,7 +92,7 @@ def update_with_adamw(
         [_state(optimizer.mom1, key, weights)],
         [_state(optimizer.mom2, key, weights)],
         [],
-        [torch.tensor(float(step))],
+        [weights.new_full((), step)],
         lr=float(lr_scale * optimizer.learn_rate),
         beta1=optimizer.b1,
         beta2=optimizer.b2,
@@ -106,6 +108,7 @@ def update_with_adamw(
 
 
 def _state(arrays: dict[Any, Any], key: tuple[int, str], weights: Tensor) -> Tensor:
+    """Thinc keeps its state in arrays of NumPy or CuPy, whose memory this tensor shares."""
     if key not in arrays:
-        arrays[key] = np.zeros(len(weights), np.float32)
-    return torch.from_numpy(arrays[key])
+        arrays[key] = torch2xp(torch.zeros_like(weights))
+    return torch.utils.dlpack.from_dlpack(arrays[key])

@@ -33,13 +33,9 @@ class Dropouts:
             # As in Flair, the tokens that stay are not scaled up.
             vectors = vectors * vectors.new_empty(len(vectors), 1).bernoulli_(1 - self.word)
         if self.locked:
-            masks = functional.dropout(
-                vectors.new_ones(len(lengths), vectors.shape[1]), self.locked
-            )
-            sentence = np.repeat(np.arange(len(lengths)), lengths)
-            vectors = vectors * masks.index_select(
-                0, torch.as_tensor(sentence, device=masks.device)
-            )
+            ones = vectors.new_ones(len(lengths), vectors.shape[1])
+            sentences = torch.as_tensor(np.arange(len(lengths)).repeat(lengths), device=ones.device)
+            vectors = vectors * functional.dropout(ones, self.locked).index_select(0, sentences)
         return vectors
 
 

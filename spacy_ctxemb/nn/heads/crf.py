@@ -5,7 +5,6 @@ This is its torch side, which gives losses their gradients. The algorithms run o
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...predict.lattice import Doubles, Lattice, lattices
+from ...predict.lattice import Doubles, Lattice, Moves, lattices
 from ...predict.packing import Indices
 from ...predict.posterior import Posterior
 
@@ -35,16 +34,12 @@ class Chain:
 
     def lattice(self, emissions: Tensor, lengths: Indices) -> Lattice:
         """Copy the scores to the host, as one lattice."""
-        return Lattice(_on_host(emissions), *self._host_scores(), lengths)
-
-    def lattices(self, emissions: Tensor, lengths: Indices) -> Iterator[Lattice]:
-        """The same in groups of whole sequences, which bounds the memory of decoding."""
-        return lattices(emissions.numpy(force=True), self._host_scores(), lengths)
+        return Lattice(emissions.double().numpy(force=True), *self.host_scores(), lengths)
 
     def best_path(self, emissions: Tensor, lengths: Indices) -> Indices:
         """(tokens,): the tags of each sequence's best path."""
-        lattices = self.lattices(emissions, lengths)
-        return np.concatenate([Posterior(lattice).best_path() for lattice in lattices])
+        parts = lattices(emissions.numpy(force=True), self.host_scores(), lengths)
+        return np.concatenate([Posterior(lattice).best_path() for lattice in parts])
 
     def negative_log_likelihood(
         self, emissions: Tensor, allowed: NDArray[np.bool_], lengths: Indices
@@ -70,8 +65,9 @@ class Chain:
         total = float(every.log_partitions.sum())
         return self._with_gradient(total, emissions, list(every.expected_counts()))
 
-    def _host_scores(self) -> tuple[Doubles, Doubles, Doubles]:
-        scores = _on_host(torch.vstack([self.transitions, self.start, self.end]))  # One copy.
+    def host_scores(self) -> Moves:
+        """The three scores in NumPy. They are copied at once, as each copy waits for a GPU."""
+        scores = torch.vstack([self.transitions, self.start, self.end]).double().numpy(force=True)
         return scores[:-2], scores[-2], scores[-1]
 
     def _with_gradient(self, value: float, emissions: Tensor, gradients: list[Doubles]) -> Tensor:
@@ -83,7 +79,3 @@ class Chain:
         ]
         linear = torch.stack(terms).sum()
         return value + (linear - linear.detach())
-
-
-def _on_host(scores: Tensor) -> Doubles:
-    return scores.detach().cpu().double().contiguous().numpy()

@@ -47,10 +47,8 @@ class TagHead(nn.Module):
         """(tags, input_size): each tag's weights, with those that it shares."""
         if self.factors is None:
             return self.linear.weight
-        shared = self.factors[torch.as_tensor(self._factors_of, device=self.factors.device)].sum(
-            dim=1
-        )
-        return OWN_SHARE * self.linear.weight + shared
+        rows = torch.as_tensor(self._factors_of, device=self.factors.device)
+        return OWN_SHARE * self.linear.weight + self.factors[rows].sum(dim=1)
 
     def forward(self, vectors: Tensor) -> Tensor:
         """From (tokens, input_size) to (tokens, tags)."""
@@ -121,7 +119,7 @@ def soft_cross_entropy(chain: Chain, emissions: Tensor, soft: Floats, lengths: I
     the marginals of legal BILUO sequences, that chain has exactly those marginals.
     """
     moves = (chain.transitions, chain.start, chain.end)
-    rules = [np.where(scores.isneginf().cpu().numpy(), -np.inf, 0.0) for scores in moves]
+    rules = [np.where(scores == -np.inf, -np.inf, 0.0) for scores in chain.host_scores()]
     chances = soft.astype(np.float64).clip(min=_LEAST_PROBABILITY)
     teacher = Lattice(np.log(chances), rules[0], rules[1], rules[2], lengths)
     # Each tag shares its probability out among the tags that may follow it.

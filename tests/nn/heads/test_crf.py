@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from spacy_ctxemb.nn.heads.tag_head import TagHead
-from spacy_ctxemb.predict.lattice import Lattice
+from spacy_ctxemb.predict.lattice import Lattice, lattices
 from spacy_ctxemb.predict.posterior import Posterior
 from spacy_ctxemb.text.tags import biluo_tags, tags_for_span
 
@@ -138,7 +138,7 @@ def test_groups_and_blocks_change_nothing(monkeypatch):
     tags, marginals = whole.viterbi(), Posterior(whole).marginals
     monkeypatch.setattr("spacy_ctxemb.predict.lattice._MOVES_PER_BLOCK", 2 * len(TAGS) ** 2)
     monkeypatch.setattr("spacy_ctxemb.predict.lattice._SCORES_PER_LATTICE", 120 * len(TAGS))
-    parts = list(chain.lattices(emissions, lengths))
+    parts = list(lattices(whole.emissions, (whole.transitions, whole.start, whole.end), lengths))
     assert len(parts) == 3
     assert np.concatenate([part.viterbi() for part in parts]).tolist() == tags.tolist()
     np.testing.assert_allclose(np.vstack([Posterior(part).marginals for part in parts]), marginals)
