@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 import pytest
@@ -132,12 +133,18 @@ def test_a_checkpoint_whose_config_does_not_fit_its_weights_is_refused(change, t
         read_char_lms(tmp_path / "lm")
 
 
-@pytest.mark.parametrize("precision", ["float32", "int8"])
-def test_a_bilstms_result_does_not_depend_on_its_groups(precision, monkeypatch):
-    spec = {"input_size": 9, "hidden_size": 4, "depth": 2, "reproject": None}
-    network = bilstm.BiLSTM(weights_of(torch_bilstm.BiLSTM(**spec)), spec, precision)
+@pytest.mark.parametrize("kind", ["lstm", "gru", "words", "words-int8"])
+def test_a_bilstms_result_does_not_depend_on_its_groups(kind, monkeypatch):
+    spec = {"input_size": 9, "hidden_size": 4, "depth": 2, "reproject": 5}
     lengths = np.append(np.random.randint(1, 12, size=30), 50)
     vectors = np.random.randn(lengths.sum(), 9).astype("f")
-    alone = [network(x, np.array([len(x)])) for x in np.split(vectors, lengths.cumsum()[:-1])]
+    if kind.startswith("words"):
+        weights = weights_of(torch_bilstm.WordBiLSTM(mlp_size=7, **spec))
+        words = bilstm.WordBiLSTM(weights, spec, "int8" if "int8" in kind else "float32", 1)
+        network, inputs = partial(words, embed=vectors.__getitem__), np.arange(len(vectors))
+    else:
+        spec["cell"] = kind
+        network, inputs = bilstm.BiLSTM(weights_of(torch_bilstm.BiLSTM(**spec)), spec), vectors
+    alone = [network(x, np.array([len(x)])) for x in np.split(inputs, lengths.cumsum()[:-1])]
     monkeypatch.setattr(bilstm, "_GROUP_TOKENS", 40)
-    np.testing.assert_allclose(network(vectors, lengths), np.concatenate(alone), atol=1e-6)
+    np.testing.assert_allclose(network(inputs, lengths), np.concatenate(alone), atol=1e-6)
