@@ -109,7 +109,7 @@ predict balanced
 
 echo "== extra train on newest versions"
 add_torch
-pip install --quiet --no-compile "spacy-ctxemb[train] @ git+file://$root"
+pip install --quiet --no-compile "spacy-ctxemb[train] @ git+file://localhost$root"
 # No bound of ours may hold back the libraries that users' other tools need.
 pip install --quiet --no-compile --upgrade transformers 'huggingface_hub>=1'
 pip check
