@@ -7,17 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import CtxembError, warn
-from ..io.files import printable
 from ..io.outputs import claim_folder
+from ..io.terminal import printable
 from ..predict.packing import Floats
-from ..word_space import (
-    VECTORS_OUTPUT,
-    WordSpace,
-    load_space,
-    save_space,
-    unit,
-    without_components,
-)
+from ..word_space import VECTORS_OUTPUT, WordSpace, load_space, save_space, unit, without_components
 from .word_files import read_pairs, read_words
 
 Pair = tuple[str, str]

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 from wasabi.tables import table
 
 from ..errors import CtxembError
-from ..io.files import DEFAULT_ENCODING, printable
+from ..io.files import DEFAULT_ENCODING
+from ..io.terminal import printable, progress_bar
 from ..predict.packing import Floats
 from ..word_space import WordSpace, load_space, unit
 from .neighbors import k_means
@@ -106,7 +106,7 @@ def _answer(lexicon: Lexicon, questions: np.ndarray) -> np.ndarray:
     # Each candidate counts as the spelling that stands for it.
     candidates = np.array([lexicon.rows[key] for key in lexicon.keys] if len(asked) else [])
     best, answers = np.full((2, len(questions)), -np.inf), np.full((2, len(questions)), -1)
-    for start in tqdm(range(0, len(candidates), _CANDIDATES_AT_ONCE), desc="Analogies", delay=2):
+    for start in progress_bar("Analogies", range(0, len(candidates), _CANDIDATES_AT_ONCE)):
         block = candidates[start : start + _CANDIDATES_AT_ONCE]
         near = (queries @ unit(matrix[start : start + len(block)]).T + 1) / 2
         # 3CosMul multiplies where 3CosAdd adds, so it is the same sum over logarithms.

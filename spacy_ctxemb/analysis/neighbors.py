@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from spacy.language import Language
 from spacy.tokens import Doc, Token
-from tqdm import tqdm
 
 from ..corpora.text import read_passages
 from ..errors import CtxembError
 from ..io.checkpoint import check_pipeline_files, read_config
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING
+from ..io.terminal import progress_bar
 from ..predict.packing import Floats
 from ..text.languages import blank_pipeline, load_pipeline
 from ..word_space import WordSpace, is_checkpoint, load_space, unit
@@ -95,7 +95,7 @@ def find_uses(
     """Embed a word's uses in the first `MOST_LINES` lines that have it, in any case."""
     pattern = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)", re.IGNORECASE)
     lines = islice(filter(pattern.search, read_passages(map(Path, texts), encoding)), MOST_LINES)
-    docs: Iterable[Doc] = tqdm(nlp.pipe(dict.fromkeys(lines)), unit=" lines", delay=2)
+    docs: Iterable[Doc] = progress_bar("Embedding", nlp.pipe(dict.fromkeys(lines)), unit=" lines")
     found = [(_context(t), _vector(nlp, t)) for d in docs for t in d if t.lower_ == word.lower()]
     if len(found) < 2:
         raise CtxembError(f"{word!r} is a token {len(found)} times in the text. Two are needed.")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from spacy.language import Language
 from spacy.tokens import Doc
-from tqdm import tqdm
 
 from ..corpora.text import read_passages
 from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING
+from ..io.terminal import progress_bar
 from ..pipeline.switches import set_precision
 
 MOST_LINES = 1000
@@ -58,7 +58,7 @@ def check_precisions(nlp: Language, texts: Sequence[str]) -> PrecisionCheck:
         set_precision(nlp, precision)
         list(nlp.pipe(texts[:8]))  # The weights are packed before the clock starts.
         began = time.perf_counter()
-        docs = list(tqdm(nlp.pipe(texts), desc=precision, total=len(texts), delay=2, unit=" lines"))
+        docs = list(progress_bar(precision, nlp.pipe(texts), total=len(texts), unit=" lines"))
         speeds[precision] = sum(map(len, docs)) / (time.perf_counter() - began)
         labels.append(list(map(_labels, docs)))
         for memory, contents in memories:

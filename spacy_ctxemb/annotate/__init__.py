@@ -14,15 +14,15 @@ from pathlib import Path
 from typing import Any
 
 import spacy
-from tqdm import tqdm
 
 from ..errors import CtxembError, check_choice, check_sizes
 from ..io.atomic import write_atomically
 from ..io.checkpoint import check_pipeline_files
 from ..io.extras import import_extra
-from ..io.files import DEFAULT_ENCODING, list_files, printable
+from ..io.files import DEFAULT_ENCODING, list_files
 from ..io.folders import files_matching
 from ..io.outputs import OutputKind, claim_workplace
+from ..io.terminal import printable, progress_bar, say
 from ..layers.options import check_precision
 from ..predict.threads import usable_cores
 from .shards import Job, Shard, annotate_shard, cut_shards
@@ -93,7 +93,7 @@ def annotate(
             if work.replaces:
                 # A pipeline that does not load should leave no folder behind.
                 client.submit(annotate_shard, job, Shard("empty", Path(), []), pure=False).result()
-                print(printable(work.notice), flush=True)
+                say(work.notice)
             if not is_resumed:
                 with work.replace() as draft:
                     (draft / _JOB_FILE).write_bytes(content)
@@ -168,7 +168,7 @@ def _run(client: Any, job: Job, shards: Iterator[Shard], output: Path) -> Totals
             running.add(future)
 
     top_up()
-    with tqdm(desc="Annotating", unit=" documents", delay=2) as progress:
+    with progress_bar("Annotating", unit=" documents") as progress:
         for future in running:
             name, place = places.pop(future.key)
             try:

@@ -6,20 +6,8 @@ import warnings
 import typer
 
 from ..errors import CtxembError, CtxembWarning
-from ..io.files import printable
-from . import (
-    annotate,
-    convert,
-    distill,
-    errors,
-    init_config,
-    interop,
-    pretrain,
-    review,
-    suggest,
-    train,
-    vectors,
-)
+from ..io.terminal import printable
+from . import corpora, distill, errors, init_config, interop, labels, pretrain, train, vectors
 
 app = typer.Typer(
     help="Flair's character language models and ELMo as spaCy components.",
@@ -28,12 +16,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command(cls=train.TrainCommand)(train.train)
-app.command()(convert.convert)
+app.command()(corpora.convert)
 app.command()(init_config.init_config)
-app.command()(annotate.annotate)
+app.command()(corpora.annotate)
 app.command()(errors.errors)
-app.command()(review.review)
-app.command()(suggest.suggest)
+app.command()(labels.review)
+app.command()(labels.suggest)
 app.command()(distill.distill)
 app.add_typer(pretrain.app, name="pretrain")
 app.add_typer(interop.imports, name="import")

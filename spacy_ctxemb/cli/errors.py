@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..io.atomic import write_atomically
-from ..io.files import DEFAULT_ENCODING, list_files, printable
+from ..io.files import DEFAULT_ENCODING, list_files
 from ..io.outputs import check_file_output
+from ..io.terminal import printable
 from .options import (
     Column,
     Encoding,

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from ..errors import CtxembError
-from ..io.files import DEFAULT_ENCODING, printable
+from ..io.files import DEFAULT_ENCODING
+from ..io.terminal import printable
 from .options import CheckpointOutput, Encoding, Force, Lang, PipelineOutput
 
 imports = Typer(

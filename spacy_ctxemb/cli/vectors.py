@@ -7,7 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Context, Option, Typer
 
-from ..io.files import DEFAULT_ENCODING, printable
+from ..io.files import DEFAULT_ENCODING
+from ..io.terminal import printable
 from .options import Encoding, Force, Json, Lang, PipelineOutput, Texts
 
 app = Typer(help="Train, convert and look into word vectors.", no_args_is_help=True)

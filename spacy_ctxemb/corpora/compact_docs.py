@@ -80,9 +80,8 @@ class _Block:
         is_set[:3], is_set[-2] = True, is_set[-2:].any()
         self.attributes = np.array(_ATTRIBUTES)[is_set].tolist()
         self.distinct, indices = np.unique(values[:, is_set], return_inverse=True)
-        self.indices = indices.reshape(len(values), len(self.attributes)).astype(
-            np.min_scalar_type(len(self.distinct))
-        )
+        smallest_type = np.min_scalar_type(len(self.distinct))
+        self.indices = indices.reshape(len(values), len(self.attributes)).astype(smallest_type)
         self.edges = list(accumulate(map(len, docs), initial=0))
         self.extras = {
             index: (

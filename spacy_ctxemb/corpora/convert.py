@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from spacy.tokens import Doc, DocBin
-from tqdm import tqdm
 
 from ..errors import CtxembError
 from ..io.atomic import write_all_atomically
 from ..io.doc_bins import known_plugins
 from ..io.files import DEFAULT_ENCODING, list_files
 from ..io.outputs import check_file_output
+from ..io.terminal import progress_bar
 from ..text.languages import blank_pipeline
 from .options import Column, ReadOptions
 from .reader import read_docs
@@ -59,7 +59,7 @@ def convert(
         sentence_column=sentence_column,
     )
     docs: Iterable[Doc] = read_docs(source, blank_pipeline(lang), options)
-    docs = tqdm(docs, desc="Reading", unit=" documents", delay=2)
+    docs = progress_bar("Reading", docs, unit=" documents")
     held_out: set[str] = set()
     if dev_fraction:
         docs = list(docs)

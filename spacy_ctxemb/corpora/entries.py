@@ -77,7 +77,7 @@ class Entry:
 
 
 def _spelled(words: Iterable[str], spaces: Iterable[bool]) -> str:
-    return "".join(word + " " * space for word, space in zip(words, spaces, strict=True))
+    return "".join(f"{word} " if space else word for word, space in zip(words, spaces, strict=True))
 
 
 def _align_words(words: Sequence[str], text: str) -> tuple[list[str], list[bool]] | None:

@@ -47,10 +47,10 @@ def summarized(
 
 def _check_lengths(doc: Doc, origin: Origin, options: ReadOptions) -> None:
     """Refuse a pair that the model would refuse, while its line is still known."""
-    from ..layers.heads import bidaf, text_pair  # They are slow to import, and few tasks need them.
+    from ..layers.heads import text_pair  # It is slow to import, and few tasks need it.
 
     is_question = options.wanted is ANSWERS
-    most = bidaf.MOST_QUESTION_WORDS if is_question else text_pair.MOST_WORDS
+    most = text_pair.MOST_QUESTION_WORDS if is_question else text_pair.MOST_WORDS
     if len(doc) > most:
         first, second = pair_lengths([doc])[0]
         if (length := first if is_question else max(first, second)) > most:

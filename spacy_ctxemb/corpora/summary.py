@@ -7,7 +7,7 @@ from pathlib import Path
 
 from spacy.tokens import Doc
 
-from ..io.files import printable
+from ..io.terminal import printable
 from ..text.sentences import split_sentences
 from .annotations import Annotation
 from .origin import Origin

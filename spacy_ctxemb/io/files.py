@@ -1,8 +1,7 @@
-"""Opening the text files that users give us, and showing their contents safely."""
+"""Opening the text files that users give us."""
 
 import json
 import lzma
-import re
 import sys
 import tempfile
 import zlib
@@ -13,9 +12,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import smart_open
-from tqdm import tqdm
 
 from ..errors import CtxembError
+from .terminal import progress_bar
 
 DEFAULT_ENCODING = "utf-8-sig"
 # A JSON record of spaCy's longest text, with its tokens, fits in one line.
@@ -24,18 +23,8 @@ MAX_CHARACTERS, MAX_LINES = 500_000_000, 10_000_000
 STANDARD_INPUT = Path("-")
 
 _LFS_OPENING, _LONGEST_LFS_POINTER = b"version https://git-lfs", 1024
-# Control characters, the marks that reorder a line, and halves of surrogate pairs.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # For each pipe inside a `rereadable` block, the file that holds its bytes.
 _pipe_copies: dict[Path, Path] = {}
-
-
-def printable(text: str, *, keep: str = "") -> str:
-    """The text with its control characters written as escapes, so that a terminal only shows them.
-
-    keep: the control characters to leave as they are, such as the newlines of a message.
-    """
-    return _UNPRINTABLE.sub(lambda m: m[0] if m[0] in keep else ascii(m[0])[1:-1], text)
 
 
 def check_not_lfs_pointer(path: Path) -> None:
@@ -182,10 +171,10 @@ def read_all_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> list[str]:
     """What `read_lines` gives, at once and up to a limit, since an archive can be of any size."""
     lines: list[str] = []
     distinct: dict[str, str] = {}  # The lines of a column file repeat, and can share their memory.
-    size, name = 0, printable(f"Loading {path.name}")
+    size, name = 0, f"Loading {path.name}"
     with (
         open_text(path, encoding) as stream,
-        tqdm(desc=name, unit=" lines", leave=False, delay=2) as progress,
+        progress_bar(name, unit=" lines", leave=False) as progress,
     ):
         while block := stream.read(2**20):
             block += stream.readline(MAX_LINE + 1)
@@ -193,7 +182,8 @@ def read_all_lines(path: Path, encoding: str = DEFAULT_ENCODING) -> list[str]:
             if "\0" in block or "\ufeff" in block or max(map(len, found)) > MAX_LINE:
                 found = [_checked(path, n, line) for n, line in enumerate(found, len(lines) + 1)]
             lines += map(distinct.setdefault, found, found)
-            if (size := size + len(block)) > MAX_CHARACTERS or len(lines) > MAX_LINES:
+            size += len(block)
+            if size > MAX_CHARACTERS or len(lines) > MAX_LINES:
                 raise CtxembError(
                     f"{path} holds over {MAX_CHARACTERS:,} characters or {MAX_LINES:,} lines. "
                     "Split it into several files in one folder."

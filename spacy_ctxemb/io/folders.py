@@ -1,4 +1,4 @@
-"""Locking a folder, naming it in a config, and replacing its files.
+"""Locking a folder, and replacing its files.
 
 A killed run leaves either the old files or the new.
 """
@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ..errors import CtxembError
 from .atomic import cannot_write
@@ -139,21 +138,3 @@ def _move(file: Path, source: Path, target: Path) -> None:
 def _is_temporary(entry: Path) -> bool:
     """Whether a file or folder is a lock or a draft."""
     return entry.name == _LOCK or entry.match(".*.partial")
-
-
-@contextmanager
-def name_for_config(name: str | None) -> Iterator[str | None]:
-    """The name itself, or for the block a link to it if it is a folder with a `$` in its path.
-
-    No escape helps, because spaCy interpolates a config more than once.
-    """
-    if name is None or "$" not in str(folder := Path(name).absolute()) or not folder.is_dir():
-        yield name
-        return
-    with TemporaryDirectory() as parent:
-        link = Path(parent) / "linked"
-        try:
-            link.symlink_to(folder, target_is_directory=True)
-        except OSError:  # Windows lets only some users make links.
-            shutil.copytree(folder, link)
-        yield str(link)

@@ -136,9 +136,8 @@ def without_paths(config: Config) -> Config:
     for section, content in config.items():
         for block in () if section in _LOADED else blocks_in(content):
             for key, value in block.items():
-                is_path = (
-                    section == "paths" or key in _TRAINING_PATHS or Path(str(value)).is_absolute()
-                )
+                is_named_as_path = section == "paths" or key in _TRAINING_PATHS
+                is_path = is_named_as_path or Path(str(value)).is_absolute()
                 if is_path and (section, key) not in needed_variables:
                     places.append((block, key, None))
     for block, key, blank in places:

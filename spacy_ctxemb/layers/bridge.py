@@ -8,7 +8,6 @@ functions here take either. Tensors cross through DLPack, so on a GPU they never
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,7 +20,7 @@ from thinc.types import Floats2d
 
 from ..errors import CtxembError
 from ..io.extras import Tensor, torch
-from ..predict.packing import Floats, Indices
+from ..predict.packing import Floats, Indices, slices_of
 from ..text.sentences import DocBatch, word_rows
 from .options import LayerOptions, find_options
 from .shim import TorchShim, uses_torch
@@ -92,7 +91,7 @@ def split(model: Model[Any, Any], vectors: Vectors, lengths: Sequence[int]) -> l
         whole = vectors.detach().contiguous().numpy()
     else:
         whole = model.ops.xp.from_dlpack(vectors.detach().contiguous())
-    views = _Views(whole[start:end] for start, end in pairwise(accumulate(lengths, initial=0)))
+    views = _Views(whole[rows] for rows in slices_of(lengths))
     views.whole = whole
     return views
 
@@ -157,9 +156,9 @@ def check_listeners(model: Model[Any, Any], docs: Sequence[Doc]) -> None:
                 )
 
 
-def zeros_for(model: Embedder, docs: Sequence[Doc]) -> list[Floats2d]:
+def empty_output(model: Embedder, docs: Sequence[Doc]) -> Output:
     """An output of zeros, for a batch in which there is nothing to read."""
-    return [model.ops.alloc2f(len(doc), model.get_dim("nO")) for doc in docs]
+    return [model.ops.alloc2f(len(doc), model.get_dim("nO")) for doc in docs], no_backprop
 
 
 class ChildVectors:
@@ -256,6 +255,6 @@ def embed_distinct(
 ) -> Output:
     """Let the network embed each of `words` once. which: the one that each word of the Docs is."""
     if not words:
-        return zeros_for(model, docs), no_backprop
+        return empty_output(model, docs)
     with gradients(is_train):
         return words_to_output(model, docs, take_rows(network(words), which))

@@ -78,11 +78,11 @@ class RecurrentLayer(nn.Module):
         options = (True, 1, 0.0, learns, False)  # Biases, layers, dropout, training, both ways.
         # Training keeps torch's own setting, since its backward pass runs outside this call.
         exactly = nullcontext() if learns or inputs.is_cpu else exact_float32
-        outputs, done = [], 0
+        outputs = []
         with exactly, torch.autocast(autocast_kind(inputs), enabled=False):
             for start in range(0, len(sizes), _MOST_STEPS):
                 own = sizes[start : start + _MOST_STEPS]
-                x = inputs[done : (done := done + sum(own))].to(dtype)
+                x, inputs = inputs[: sum(own)].to(dtype), inputs[sum(own) :]
                 steps = torch.tensor(own, device="cpu")
                 hidden, cell = torch.split(state[:, : own[0]].to(dtype).contiguous(), 1)
                 if self.cell == "lstm":

@@ -4,7 +4,7 @@ These are not a transformer's word pieces. `text/pieces.py` decides where the cu
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from spacy.tokens import Doc
@@ -15,6 +15,7 @@ from ..layers.bridge import Embedder, check_listeners
 from ..layers.options import reach_of
 from ..layers.shim import device_name, is_on_gpu
 from ..predict.gpu_memory import batch_scale, in_halves
+from ..predict.packing import up_to
 from ..text.pieces import PIECE_CHARACTERS, Pieces
 
 # On a CPU, this keeps the language model's steps wide, and its vectors within tens of megabytes.
@@ -27,28 +28,18 @@ def process_in_batches(
 ) -> Iterator[Doc]:
     """The body of a component's `pipe`, with spaCy's error handling."""
     stream, characters = iter(docs), _BATCH_CHARACTERS * batch_scale(device_name(component.model))
-    while batch := _next_batch(stream, batch_size, characters):
+    while batch := list(islice(up_to(stream, characters, characters_in), batch_size)):
         try:
             if is_on_gpu(component.model):
                 parts = in_halves(lambda part: process(batch[part]), slice(0, len(batch)))
                 if len(parts) > 1:  # The next batches are of the size that has fitted.
-                    characters = sum(map(characters_in, batch)) // len(parts)
+                    characters = max(sum(map(characters_in, batch)) // len(parts), 1)
             else:
                 process(batch)
         except Exception as error:
             component.get_error_handler()(component.name, component, batch, error)
         else:
             yield from batch
-
-
-def _next_batch(docs: Iterator[Doc], size: int, characters: int) -> list[Doc]:
-    batch = []
-    for doc in docs:
-        batch.append(doc)
-        characters -= characters_in(doc)
-        if len(batch) >= size or characters <= 0:
-            break
-    return batch
 
 
 def characters_in(doc: Doc) -> int:
@@ -61,12 +52,7 @@ def characters_in(doc: Doc) -> int:
 
 def sample_docs(examples: Iterable[Example]) -> list[Doc]:
     """Enough Docs for a layer to take statistics from."""
-    docs, tokens = [], 0
-    for example in examples:
-        docs.append(example.predicted)
-        if (tokens := tokens + len(example.predicted)) >= _SAMPLE_TOKENS:
-            break
-    return docs
+    return list(up_to((example.predicted for example in examples), _SAMPLE_TOKENS))
 
 
 def predict_in_pieces(model: Embedder, docs: list[Doc]) -> list[Floats2d]:

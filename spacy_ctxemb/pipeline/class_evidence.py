@@ -16,15 +16,16 @@ from spacy.pipeline.tok2vec import Tok2VecListener
 from spacy.tokens import Doc
 from spacy.util import minibatch
 from spacy.vocab import Vocab
-from tqdm import tqdm
 
 from ..errors import CtxembError, warn
 from ..io.extras import Tensor, torch
+from ..io.terminal import progress_bar
 from ..layers.bridge import concatenate, gradients, on_host
 from ..layers.heads.classifier import Classifier, ClassifierOptions, word_readers
 from ..layers.options import options_of
 from ..layers.shim import network_of
 from ..predict.classifiers import SCALE
+from ..predict.packing import up_to
 from ..text.class_phrases import class_phrases
 from ..training.calibration import familiarity_percentiles
 from ..training.prototypes import (
@@ -104,13 +105,9 @@ class Labelled:
             classes[number].append(row)
         for own in classes.values():
             random.Random(0).shuffle(own)
-        rows: list[int] = []
-        for turn in zip_longest(*classes.values()):
-            taken = [row for row in turn if row is not None]
-            rows += taken
-            if (words := words - sum(len(self.docs[row]) for row in taken)) <= 0:
-                break
-        return self.at(rows)
+        turns = ([r for r in turn if r is not None] for turn in zip_longest(*classes.values()))
+        taken = up_to(turns, words, lambda rows: sum(len(self.docs[row]) for row in rows))
+        return self.at(list(chain.from_iterable(taken)))
 
 
 class Extras:
@@ -146,8 +143,8 @@ class Reading:
 
     def batches(self, docs: Sequence[Doc]) -> Iterable[list[Doc]]:
         """The Docs as the components before this one leave them."""
-        stream: Iterable[Doc] = tqdm(
-            docs, "Embedding", unit=" texts", delay=2, disable=not self.progress
+        stream: Iterable[Doc] = progress_bar(
+            "Embedding", docs, unit=" texts", disable=not self.progress
         )
         if self.nlp and self.component in (names := self.nlp.pipe_names)[1:]:
             later = names[names.index(self.component) :]
@@ -187,7 +184,8 @@ def place_classes(
     """
     module, sample = network_of(model, is_train=True), data.even_sample(_PLACING_WORDS)
     is_exclusive = options_of(model, ClassifierOptions).exclusive_classes
-    names, raw_docs = _names(labels, data, evidence, how), _first_words(evidence.raw_docs)
+    filled = (doc for doc in evidence.raw_docs if not all(token.is_space for token in doc))
+    names, raw_docs = _names(labels, data, evidence, how), list(up_to(filled, _RAW_WORDS))
     groups = sample.docs, names.docs, raw_docs
     means = how.means(model, list(chain(*groups)))
     # Names alone are too few, and too unlike the texts, to show what those have in common.
@@ -257,15 +255,6 @@ def move_classes(
     module.prototypes.data[moved] = unit_rows(sums[moved]).to(device)
     module.bias.data[moved] = SCALE * bias[moved].to(device)
     module.ngrams.output.bias.data[is_new] = 0.0
-
-
-def _first_words(docs: Sequence[Doc]) -> list[Doc]:
-    kept, words = [], 0
-    for doc in docs:
-        if words < _RAW_WORDS and any(not token.is_space for token in doc):
-            kept.append(doc)
-            words += len(doc)
-    return kept
 
 
 def _names(

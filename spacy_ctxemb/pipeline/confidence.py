@@ -10,7 +10,7 @@ from spacy.tokens import Doc, Span, Token
 
 from ..layers.heads.tagger_head import BestTags
 from ..predict.packing import starts_of
-from ..text.sentences import Sequences, token_edges
+from ..text.sentences import Sequences, owners_of, token_edges
 from ..text.tags import SpanDecoder
 from .extensions import StorageKey, is_same_token, register_getter, storage_key, token_extents
 
@@ -31,7 +31,7 @@ def scored_spans(
         mean of its words' confidences.
     """
     edges, firsts = token_edges(docs), starts_of(sequences.lengths)
-    owners = edges.searchsorted(sequences.rows[firsts], side="right") - 1
+    owners = owners_of(sequences.rows[firsts], edges)
     # The loop takes single items, for which lists are far quicker than arrays.
     tags = [tag_set[number] for number in best.tags.tolist()]
     tokens = (sequences.rows - edges[owners].repeat(sequences.lengths)).tolist()

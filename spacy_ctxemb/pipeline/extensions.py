@@ -16,9 +16,8 @@ StorageKey = Any  # A tuple, though spaCy declares the keys of `user_data` to be
 
 def storage_key(name: str, span: Span | None = None) -> StorageKey:
     """A key for `doc.user_data` in spaCy's own form, whose offsets `Doc.from_docs` shifts."""
-    return (
-        ("._.", name, None, None) if span is None else ("._.", name, span.start_char, span.end_char)
-    )
+    start, end = (None, None) if span is None else (span.start_char, span.end_char)
+    return "._.", name, start, end
 
 
 def register_getter(owner: type[Doc | Span | Token], attr: str, getter: Callable[..., Any]) -> None:

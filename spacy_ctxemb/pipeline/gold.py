@@ -10,7 +10,7 @@ from spacy.tokens import Doc, Span
 from spacy.training import Example
 
 from ..predict.packing import Indices
-from ..text.sentences import Sequences, token_edges, word_rows
+from ..text.sentences import Sequences, owners_of, token_edges, word_rows
 from ..text.tags import OUTSIDE, tags_for_span
 from .targets import EntityTarget, TokenTarget
 
@@ -47,11 +47,11 @@ def gold_tags(
             first, stop = sequences.rows.searchsorted([offset + start, offset + end]).tolist()
             if first == stop:
                 continue
-            is_whole = sentence_of[first] == sentence_of[stop - 1]
-            tags[first:stop] = (
-                tags_for_span(label, stop - first) if is_whole else [""] * (stop - first)
-            )
-            crossing += not is_whole
+            if sentence_of[first] == sentence_of[stop - 1]:
+                tags[first:stop] = tags_for_span(label, stop - first)
+            else:
+                tags[first:stop] = [""] * (stop - first)
+                crossing += 1
         offset += len(gold.outside)
     return GoldTags(tags, crossing, sum(gold.dropped for gold in golds))
 
@@ -82,7 +82,7 @@ class WordPlaces:
 
     def owner(self, place: int) -> int:
         """The number of the Doc that has a word."""
-        return int(self._edges.searchsorted(self.rows[place], side="right")) - 1
+        return int(owners_of(self.rows[place], self._edges))
 
     def tokens(self, number: int, chosen: NDArray[np.bool_]) -> list[int]:
         """The tokens of one Doc that `chosen`, a mask over the batch's words, picks."""

@@ -13,8 +13,7 @@ from thinc.types import Floats2d
 from ..errors import CtxembError, check_sizes, warn
 from ..io.extras import Tensor, torch
 from ..layers.bridge import Embedder, check_listeners
-from ..layers.heads.bidaf import MOST_QUESTION_WORDS, BiDAFOptions
-from ..layers.heads.text_pair import word_matches
+from ..layers.heads.text_pair import MOST_QUESTION_WORDS, BiDAFOptions, word_matches
 from ..layers.heads.word_features import copy_to_host, loss_and_gradient
 from ..layers.options import reach_of
 from ..layers.shim import network_of

@@ -10,8 +10,7 @@ from ..errors import CtxembError
 from ..io.privacy import blocks_in
 from ..layers.embed.elmo import Mix, mixes_in
 from ..layers.embed.pooled_flair import PooledFlairOptions
-from ..layers.heads.bidaf import BiDAFOptions
-from ..layers.heads.text_pair import TextPairOptions
+from ..layers.heads.text_pair import BiDAFOptions, TextPairOptions
 from ..layers.options import (
     LayerOptions,
     PrecisionOptions,

@@ -8,7 +8,7 @@ then `set_annotations`. Batching and `update` are in the base class, in `trainab
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, islice, pairwise
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,9 @@ from ..errors import CtxembError, check_choice, check_rates, warn
 from ..layers.bridge import Embedder
 from ..layers.heads.tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHead, TagTargets
 from ..layers.options import find_options, options_of
-from ..predict.packing import Floats, Indices, starts_of
+from ..predict.packing import Floats, Indices, slices_of, starts_of
 from ..text.lines import item_starts
-from ..text.sentences import DocBatch, Sequences, token_edges, word_rows
+from ..text.sentences import DocBatch, Sequences, owners_of, token_edges, word_rows
 from ..text.tags import biluo_tags, numbers_of_biluo, span_labels, tags_for_label
 from .batching import sample_docs
 from .confidence import (
@@ -305,7 +305,7 @@ class SequenceTagger(LabellingPipe):
         found = np.zeros((sum(map(len, docs)), len(self.tags)), np.float32)
         if len(sequences.rows):
             found[sequences.rows] = self._head.marginals(self.model, scores, sequences)
-        return [found[tokens].copy() for tokens in _token_slices(docs)]
+        return [found[tokens].copy() for tokens in slices_of(map(len, docs))]
 
     def gold_tag_numbers(self, examples: Iterable[Example]) -> list[Indices]:
         """For each example, (tokens,): each gold tag's place in `self.tags`, or -1 for none."""
@@ -314,7 +314,7 @@ class SequenceTagger(LabellingPipe):
         sequences, found = self._cut(docs), np.full(sum(map(len, docs)), UNKNOWN_TAG)
         if len(sequences.rows):
             found[sequences.rows] = self._gold(examples, sequences)
-        return [found[tokens] for tokens in _token_slices(docs)]
+        return [found[tokens] for tokens in slices_of(map(len, docs))]
 
     def gold_log_probabilities(self, examples: Iterable[Example]) -> list[float]:
         """For each example, the log probability that the model gives to all of its gold labels."""
@@ -325,8 +325,7 @@ class SequenceTagger(LabellingPipe):
             return [0.0] * len(docs)
         scores, gold = self._predict_scores(docs), self._gold(examples, sequences)
         by_sentence = self._head.log_likelihoods(self.model, scores, sequences, gold)
-        firsts = sequences.rows[starts_of(sequences.lengths)]
-        owners = token_edges(docs).searchsorted(firsts, side="right") - 1
+        owners = owners_of(sequences.rows[starts_of(sequences.lengths)], token_edges(docs))
         return list(map(float, np.bincount(owners, by_sentence, minlength=len(docs))))
 
     def predict(self, docs: Iterable[Doc]) -> Prediction:
@@ -360,7 +359,7 @@ class SequenceTagger(LabellingPipe):
         if scores.best is not None:
             confidences[scores.sequences.rows] = scores.best.probabilities
             confidences[~np.concatenate(written)] = np.nan
-        for doc, tokens in zip(docs, _token_slices(docs), strict=True):
+        for doc, tokens in zip(docs, slices_of(map(len, docs)), strict=True):
             store_token_confidences(self.score_attr, self.name, doc, confidences[tokens].copy())
 
     def _write_tags(self, target: TokenTarget, docs: list[Doc], found: Prediction) -> list[Mask]:
@@ -369,7 +368,7 @@ class SequenceTagger(LabellingPipe):
         if found.best is not None:
             tag_keys = np.array([self.vocab.strings.add(tag) for tag in self.tags], np.uint64)
             keys[found.sequences.rows] = tag_keys[found.best.tags]
-        pairs = zip(docs, _token_slices(docs), strict=True)
+        pairs = zip(docs, slices_of(map(len, docs)), strict=True)
         return [target.write(doc, keys[own], overwrite=self.overwrite) for doc, own in pairs]
 
     def _write_spans(self, target: EntityTarget, docs: list[Doc], found: Prediction) -> list[Mask]:
@@ -395,8 +394,3 @@ class SequenceTagger(LabellingPipe):
         if self.scorer is not None:
             return dict(super().score(examples, **kwargs))
         return self.target.score(list(examples), self.labels)
-
-
-def _token_slices(docs: Sequence[Doc]) -> list[slice]:
-    """Where each Doc's tokens lie among those of the batch."""
-    return [slice(*edges) for edges in pairwise(accumulate(map(len, docs), initial=0))]

@@ -1,1 +1,1 @@
-"""Fast prediction: the recurrent engine, its kernels, matrix products, threads and devices."""
+"""Each network's forward pass for a CPU, in NumPy and ONNX Runtime."""

@@ -134,7 +134,8 @@ class _Run:
             finished = np.flatnonzero(position == end)
             refilled = finished[: len(lengths) - started]
             if len(refilled):
-                waiting = slice(started, started := started + len(refilled))
+                waiting = slice(started, started + len(refilled))
+                started = waiting.stop
                 position[refilled], end[refilled] = begins[waiting], ends[waiting]
                 hidden[refilled], cell[refilled] = (state[which[waiting]] for state in states)
             if len(refilled) < len(finished):

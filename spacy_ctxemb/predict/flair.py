@@ -149,11 +149,8 @@ class ReadingRule:
             positions -= 1
         texts = [f"{prefix}{text} " for text in texts]
         lengths = _lengths(texts)
-        return (
-            "".join(texts),
-            lengths,
-            positions + np.repeat(starts_of(lengths), counts) + len(prefix),
-        )
+        positions += np.repeat(starts_of(lengths), counts) + len(prefix)
+        return "".join(texts), lengths, positions
 
 
 def _lengths(items: Sequence[Sized]) -> Indices:
@@ -232,13 +229,13 @@ class _Reader:
 
     def fill(self, sentences: Sequence[Sentence], out: Floats) -> None:
         """Write the tokens' vectors into `out`, (tokens, the model's width)."""
-        done, top, is_deep = 0, self._engines[-1], len(self._engines) > 1
+        top, is_deep = self._engines[-1], len(self._engines) > 1
         for group in self._shape.groups(sentences, GROUP_BYTES) if is_deep else [sentences]:
             text, lengths, wanted = self._spell(group)
             terms, ids = self._table, self._encode(text).astype(np.int64)
             for below, above in pairwise(self._engines):
                 terms, ids = above.input_terms(below.run(terms, ids, lengths)), np.arange(len(ids))
-            rows = out[done : (done := done + len(wanted))]
+            rows, out = out[: len(wanted)], out[len(wanted) :]
             if self._projection:
                 rows[:] = self._projection(top.run(terms, ids, lengths, wanted=wanted))
             else:

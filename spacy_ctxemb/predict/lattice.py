@@ -12,7 +12,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from .packing import Floats, Indices, Packing, bounded_groups, starts_of
+from .packing import Floats, Indices, Packing, bounded_groups, slices_of, starts_of
 
 Doubles = NDArray[np.float64]
 Moves = tuple[Doubles, Doubles, Doubles]  # The `transitions`, `start` and `end` of a lattice.
@@ -126,7 +126,6 @@ class Lattice:
 
 def lattices(emissions: Floats, moves: Moves, lengths: Indices) -> Iterator[Lattice]:
     """A batch's scores in groups of whole sequences, which bounds the memory of decoding."""
-    done = 0
-    for group in bounded_groups(lengths.tolist(), _SCORES_PER_LATTICE // emissions.shape[1]):
-        rows = slice(done, done := done + int(lengths[group].sum()))
+    groups = list(bounded_groups(lengths.tolist(), _SCORES_PER_LATTICE // emissions.shape[1]))
+    for group, rows in zip(groups, slices_of(lengths[own].sum() for own in groups), strict=True):
         yield Lattice(emissions[rows].astype(np.float64), *moves, lengths[group])

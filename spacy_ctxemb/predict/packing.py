@@ -5,13 +5,16 @@ layer needs the same rows step by step: every sequence's first row, then every s
 on. That order is called packed.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
+Item = TypeVar("Item")
 Sentence = tuple[str, ...]  # The words of a sentence.
 
 
@@ -19,6 +22,11 @@ def starts_of(lengths: Indices) -> Indices:
     """(sequences,): the position at which each sequence starts."""
     starts: Indices = lengths.cumsum() - lengths
     return starts
+
+
+def slices_of(lengths: Iterable[int]) -> Iterator[slice]:
+    """The positions of each sequence."""
+    return (slice(start, end) for start, end in pairwise(accumulate(lengths, initial=0)))
 
 
 def positions_within(lengths: Indices) -> Indices:
@@ -56,16 +64,25 @@ def overlapping_windows(lengths: Indices, size: int | Indices) -> tuple[Indices,
     counts = np.ceil((lengths - overlap) / (size - overlap)).astype(np.int64).clip(min=1)
     owners = np.repeat(np.arange(len(lengths)), counts)
     sizes = (-(-(lengths + (counts - 1) * overlap) // counts))[owners]
-    starts = (
-        (lengths[owners] - sizes) * positions_within(counts) // (counts[owners] - 1).clip(min=1)
-    )
-    return owners, starts, sizes
+    gaps = (counts[owners] - 1).clip(min=1)
+    return owners, (lengths[owners] - sizes) * positions_within(counts) // gaps, sizes
 
 
 def reversal(lengths: Indices) -> Indices:
     """(positions,): the index that reverses each sequence in its place."""
     lasts: Indices = lengths.cumsum() - 1
     return lasts.repeat(lengths) - positions_within(lengths)
+
+
+def up_to(items: Iterable[Item], budget: float, size: Callable[[Any], int] = len) -> Iterator[Item]:
+    """The first items, with the one whose size uses up the budget. No further one is read."""
+    if budget <= 0:
+        return
+    for item in items:
+        yield item
+        budget -= size(item)
+        if budget <= 0:
+            return
 
 
 def bounded_groups(sizes: Sequence[int], budget: int) -> Iterator[slice]:
@@ -89,7 +106,9 @@ def alike_groups(lengths: Indices, budget: int) -> Iterator[slice]:
     done = 0
     while done < len(lengths):
         candidates = lengths[done : done + budget // int(lengths[done]) + 1]
-        yield slice(done, done := done + int((candidates > candidates[0] // 2).sum()))
+        count = int((candidates > candidates[0] // 2).sum())
+        yield slice(done, done + count)
+        done += count
 
 
 class Packing:

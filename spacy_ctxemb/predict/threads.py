@@ -8,15 +8,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
 from thinc.compat import has_torch
 
 from ..io.extras import torch
-from .packing import Floats, Sentence
+from .packing import Floats, Sentence, slices_of
 
 Result = TypeVar("Result")
 Embed = Callable[[Sequence[Sentence]], Floats]  # Gives (tokens, width).
@@ -181,9 +179,9 @@ class Combiner:
 
 def _fill(calls: Sequence[_Call], embed: Embed) -> None:
     vectors = embed([sentence for call in calls for sentence in call.sentences])
-    ends = list(accumulate(sum(map(len, call.sentences)) for call in calls))
-    for call, part in zip(calls, np.split(vectors, ends[:-1]), strict=True):
-        call.vectors = part
+    sizes = (sum(map(len, call.sentences)) for call in calls)
+    for call, rows in zip(calls, slices_of(sizes), strict=True):
+        call.vectors = vectors[rows]
 
 
 def _reset_after_fork() -> None:

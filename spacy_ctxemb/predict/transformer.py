@@ -111,13 +111,12 @@ class Transformer:
             block = self._weights.under(f"blocks.{number}")
             if self._spec.get("rotary_bases"):
                 states = self._modern_block(number, block, states, lengths)
-                output = (
-                    self._norm(block.under("output_norm"), states) if number in summed else states
-                )
+                if number in summed:
+                    outputs.append(self._norm(block.under("output_norm"), states))
             else:
-                output = states = self._bert_block(number, block, states, lengths)
-            if number in summed:
-                outputs.append(output)
+                states = self._bert_block(number, block, states, lengths)
+                if number in summed:
+                    outputs.append(states)
         total = graph.apply("Sum", *outputs) if outputs else states * graph.constant(0)
         return Session(graph, [states, total], thread_count())
 
@@ -140,9 +139,8 @@ class Transformer:
             return product(inputs, layer["weight"], layer["bias"])
         graph, (levels, scales, bias) = inputs.graph, _int8_form(layer).values()
         if "centre" in layer:
-            inputs = (inputs - graph.constant(layer["centre"])) * graph.constant(
-                1 / layer["spread"]
-            )
+            centre, scale = graph.constant(layer["centre"]), graph.constant(1 / layer["spread"])
+            inputs = (inputs - centre) * scale
         return int8_product(inputs, levels, scales) + graph.constant(bias)
 
     def _norm(self, layer: Weights, inputs: Symbol) -> Symbol:

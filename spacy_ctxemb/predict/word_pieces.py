@@ -8,13 +8,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from ..text.letter_case import spellings_of
-from .packing import (
-    Indices,
-    gather_runs,
-    overlapping_windows,
-    positions_within,
-    starts_of,
-)
+from .packing import Indices, gather_runs, overlapping_windows, positions_within, starts_of
 
 # Only the start of a longer word is read, so that one run of junk cannot fill many windows.
 _LONGEST_WORD = 200

@@ -17,10 +17,11 @@ from pathlib import Path
 import numpy as np
 from safetensors import SafetensorError
 from spacy.tokens import Doc
-from tqdm import tqdm
 
 from ..errors import CtxembError
+from ..io.terminal import progress_bar
 from ..predict.flair import code_points
+from ..predict.packing import up_to
 from ..text.languages import blank_pipeline
 
 # The subfolder of a checkpoint in which a run keeps what it needs to be resumed.
@@ -151,7 +152,7 @@ def spool(
 
     name: what error messages call the text.
     """
-    given = None if held_out is None else _first_characters(held_out)
+    given = None if held_out is None else list(up_to(held_out, _HELD_OUT_CHARACTERS))
     if given == []:
         raise CtxembError("The validation file holds no text.")
     folder.mkdir(exist_ok=True)
@@ -160,7 +161,7 @@ def spool(
     with (
         (folder / _TEXT).open("wb") as text,
         (folder / _OFFSETS).open("wb") as offsets,
-        tqdm(desc="Reading", unit=" chars", unit_scale=True, delay=2) as progress,
+        progress_bar("Reading", unit=" chars", unit_scale=True) as progress,
     ):
         offsets.write(struct.pack("<Q", 0))
         while block := list(islice(stream, 2000)):
@@ -190,15 +191,6 @@ def spool(
     )
     (folder / _SUMMARY).write_text(json.dumps(asdict(summary)), encoding="ascii")
     return ShuffledCorpus(folder)
-
-
-def _first_characters(passages: Iterable[str]) -> list[str]:
-    taken, size = [], 0
-    for passage in passages:
-        taken.append(passage)
-        if (size := size + len(passage)) >= _HELD_OUT_CHARACTERS:
-            break
-    return taken
 
 
 class _LowestHashes:

@@ -12,11 +12,11 @@ from datetime import timedelta
 from typing import Any
 
 from safetensors import safe_open
-from tqdm import tqdm
 
 from ..errors import CtxembError
 from ..io.atomic import write_atomically
 from ..io.checkpoint import tensors_to_bytes
+from ..io.terminal import progress_bar
 from .corpus import TRAINING_FOLDER, reading_run_file
 from .task import Scores, Task
 
@@ -70,8 +70,9 @@ def train(task: Task[Any], schedule: Schedule, stop_at: int | None, save_minutes
     progress = first = _restore(task)
     worker, last_step = task.worker, min(schedule.steps, stop_at or schedule.steps)
     began, last_save, has_estimate = time.monotonic(), 0.0, False
-    look = {"desc": "Training", "unit": " steps", "mininterval": 1, "disable": not worker.is_main}
-    with _deferred_interrupt() as interrupt, tqdm(initial=first.steps, **look) as bar:
+    title = "Training" if worker.is_main else None
+    bar = progress_bar(title, unit=" steps", initial=first.steps, delay=0)
+    with _deferred_interrupt() as interrupt, bar:
         while progress.steps < last_step and schedule.share_done(progress) < 1:
             loss = task.step(progress.steps + 1, schedule.rate(progress))
             if not math.isfinite(loss):

@@ -14,9 +14,10 @@ from ..corpora.text import read_passages
 from ..errors import CtxembError, check_choice, check_rates, warn
 from ..io.atomic import write_atomically
 from ..io.checkpoint import FORMAT_VERSION, PRETRAINED, read_config
-from ..io.files import list_files, printable
+from ..io.files import list_files
 from ..io.interrupts import sigterm_as_interrupt, uninterrupted
 from ..io.outputs import claim_workplace
+from ..io.terminal import printable
 from .corpus import (
     TRAINING_FOLDER,
     ShuffledCorpus,

@@ -8,8 +8,8 @@ from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
+from ..io.terminal import progress_bar
 from ..nn.embed.bilm import END, START
 from ..predict.packing import Sentence, bounded_groups
 from ..text.sentences import split_sentences
@@ -55,7 +55,7 @@ def frequent_words(corpus: ShuffledCorpus, settings: WordSettings) -> list[str]:
     """The special words, then a vocabulary of those that occur twice, the commonest first."""
     counts: Counter[str] = Counter()
     passages, total = _sample(corpus), 0
-    with tqdm(desc="Counting", unit=" words", unit_scale=True, delay=2) as progress:
+    with progress_bar("Counting", unit=" words", unit_scale=True) as progress:
         while total < _WORDS_COUNTED and (block := list(islice(passages, _PASSAGES_PER_BLOCK))):
             words = [word for sentence in read_sentences(block, settings) for word in sentence]
             counts.update(words)

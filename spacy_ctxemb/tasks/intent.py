@@ -8,6 +8,7 @@ from spacy.tokens import Doc
 
 from ..corpora.annotations import INTENTS
 from ..errors import CtxembError
+from ..pipeline.intent import IntentParser
 from . import ner, textcat
 from .answers import Answers
 from .task import Block, Judge, Task
@@ -63,6 +64,10 @@ class Intents(Task):
     def score_weights(self, settings: Block) -> dict[str, float]:
         """Each half's score is shown too."""
         return {self.score: 1.0, "cats_micro_f": 0.0, "ents_f": 0.0}
+
+    def is_taught_by(self, pipe: object) -> bool:
+        """Only our own component has both halves."""
+        return isinstance(pipe, IntentParser)
 
     def gold(self, doc: Doc) -> Answers:
         """Its slots."""

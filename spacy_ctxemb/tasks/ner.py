@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from spacy.language import Language
+from spacy.pipeline import EntityRecognizer, EntityRuler
 from spacy.tokens import Doc, Span
 
 from ..corpora.annotations import ENTITIES
-from ..pipeline.targets import TokenTarget
+from ..pipeline.tagger import SequenceTagger
+from ..pipeline.targets import EntityTarget, SpanGroupTarget, TokenTarget
 from .answers import Answer, Answers, Record, confidence
 from .tagging import TOKEN_TARGETS, Tagging
 from .task import Block, Judge
@@ -56,6 +58,13 @@ class Entities(Tagging):
     def is_done_by(self, block: Block) -> bool:
         """Our tagger does it unless it tags tokens."""
         return super().is_done_by(block) and block.get("target") not in TOKEN_TARGETS
+
+    def is_taught_by(self, pipe: object) -> bool:
+        """A task that has a span group of its own learns from any tagger that writes to one."""
+        has_group = self.settings(beside_entities=True)["target"] == "spans"
+        if isinstance(pipe, SequenceTagger):
+            return type(pipe.target) is (SpanGroupTarget if has_group else EntityTarget)
+        return not has_group and isinstance(pipe, EntityRecognizer | EntityRuler)
 
     def components_in(self, nlp: Language) -> dict[str, Block]:
         """The best has this task's own span group, or else writes to `doc.ents`."""

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from spacy.language import Language
+from spacy.pipeline import Morphologizer, SentenceRecognizer, Tagger
 from spacy.tokens import Doc, Token
 
 from ..corpora.annotations import TOKEN_TAGS
+from ..pipeline.tagger import SequenceTagger
+from ..pipeline.targets import TokenTarget
 from .answers import Answer, Answers, Record, confidence
 from .tagging import TOKEN_TARGETS, Tagging
 from .task import Block, Judge
@@ -38,6 +41,12 @@ class Tags(Tagging):
         if block.get("factory") == "ctxemb_tagger":
             return block.get("target") in TOKEN_TARGETS
         return super().is_done_by(block)
+
+    def is_taught_by(self, pipe: object) -> bool:
+        """spaCy builds two components on its tagger that do not set `token.tag_`."""
+        if isinstance(pipe, SequenceTagger):
+            return isinstance(pipe.target, TokenTarget)
+        return isinstance(pipe, Tagger) and not isinstance(pipe, Morphologizer | SentenceRecognizer)
 
     def for_pipeline(self, nlp: Language, references: Sequence[Doc]) -> "Tags":
         """Judge `token.tag_` if both sides have it, and else `token.pos_`."""

@@ -85,6 +85,10 @@ class Task:
         """Whether a component does this task."""
         return block.get("factory") in self.factories
 
+    def is_taught_by(self, pipe: object) -> bool:
+        """Whether `distill` can learn it from a component, which may be anyone's subclass."""
+        return False
+
     def components_in(self, nlp: Language) -> dict[str, Block]:
         """A pipeline's components of our own for this task. The last is the best suited."""
         blocks = nlp.config.interpolate()["components"]

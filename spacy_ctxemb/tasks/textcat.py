@@ -62,6 +62,10 @@ class Classes(Task):
         reads_pairs = ".TextPair." in str(block.get("model"))
         return super().is_done_by(block) and reads_pairs == self.reads_pairs
 
+    def is_taught_by(self, pipe: object) -> bool:
+        """Any classifier teaches the classes of single texts."""
+        return isinstance(pipe, TextCategorizer) and not self.reads_pairs
+
     def gold(self, doc: Doc) -> Answers:
         """The labels that apply."""
         return {_on_text(doc, label): None for label, value in doc.cats.items() if value >= 0.5}

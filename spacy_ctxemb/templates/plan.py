@@ -1,6 +1,5 @@
 """The plan: all choices that decide a config, from which a task's template writes it."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +19,7 @@ from ..tasks import TASKS, get_task
 from ..tasks.task import Task
 from ..tasks.tuning import Recipe, Transformer, Tuning
 from ..text.languages import blank_pipeline, load_pipeline
+from .escaping import as_json
 from .presets import FROZEN_BASE_MODEL, PRESETS, Preset, choose_embeddings
 
 _CONTINUED = Recipe(600, words=20_000, dropout=0.0, rate=0.0005)
@@ -305,19 +305,9 @@ def _to_continue(task: Task, base: Base) -> str:
     raise CtxembError(f"{cause} To add a new component to it, give it only as --base.")
 
 
-def _as_json(value: object) -> str:
-    """A `$` is written as JSON's escape, since `spacy train` would leave `$$` doubled."""
-    if "${" in (text := json.dumps(value)):
-        raise CtxembError(
-            f"A config cannot hold {text}, because spaCy takes ${{ for the start of a variable. "
-            "Rename it, or for a folder name a link to it."
-        )
-    return text.replace("$", "\\u0024")
-
-
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
     trim_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters["json"] = _as_json
+_TEMPLATES.filters["json"] = as_json

@@ -69,8 +69,7 @@ def _composed(docs: Sequence[Doc]) -> tuple[list[Doc], NDArray[np.uint64]]:
         arrays = [doc.to_array(_USUAL_ATTRIBUTES) for doc in found]
         values = np.concatenate([np.empty((0, len(_USUAL_ATTRIBUTES)), np.uint64), *arrays])
         edges = token_edges(found)
-        owners = edges.searchsorted(np.flatnonzero(values[:, -1] == 0), side="right") - 1
-        for owner in set(owners.tolist()):
+        for owner in set(owners_of(np.flatnonzero(values[:, -1] == 0), edges).tolist()):
             found[owner] = with_composed_words(found[owner])
             values[edges[owner] : edges[owner + 1]] = found[owner].to_array(_USUAL_ATTRIBUTES)
         return found, values
@@ -97,7 +96,7 @@ def _sentence_starts(docs: Sequence[Doc]) -> list[int]:
     may_end = is_space | (is_punct & (keys[:, None] == _END_KEYS).any(axis=1))
     may_end[edges[1:] - 1] = False
     places = np.flatnonzero(may_end)
-    owners = edges.searchsorted(places, side="right") - 1
+    owners = owners_of(places, edges)
     for place, owner, offset in np.stack([places, owners, edges[owners]], axis=1).tolist():
         start = _start_after(docs[owner][place - offset])
         if start is not None and start < len(docs[owner]) and marks[offset + start] == 0:
@@ -194,6 +193,11 @@ def token_edges(docs: Sequence[Doc]) -> NDArray[np.int64]:
     return np.cumsum([0, *map(len, docs)], dtype=np.int64)
 
 
+def owners_of(places: Any, edges: NDArray[np.int64]) -> Any:
+    """The number of the Doc that has each of these places. edges: as from `token_edges`."""
+    return edges.searchsorted(places, side="right") - 1
+
+
 def token_attribute(docs: Sequence[Doc], attribute: int | str) -> NDArray[np.uint64]:
     """(tokens,): an attribute of each token of the batch."""
     if isinstance(docs, DocBatch) and attribute in (IS_SPACE, ORTH):
@@ -231,6 +235,6 @@ def _distinct_words(
     order = firsts.argsort()
     # Each Doc may have a vocabulary of its own.
     stores = [doc.vocab.strings for doc in docs]
-    owners = token_edges(docs).searchsorted(rows[firsts[order]], side="right") - 1
+    owners = owners_of(rows[firsts[order]], token_edges(docs))
     pairs = zip(owners.tolist(), keys[firsts[order]].tolist(), strict=True)
     return [stores[owner][key] for owner, key in pairs], order.argsort()[which]

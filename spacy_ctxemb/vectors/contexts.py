@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..predict.packing import Floats, Indices
+from ..predict.packing import Floats, Indices, up_to
 from .pair_trainer import Pairs, PairSource
 from .settings import VectorSettings
 from .texts import Aligned
@@ -67,13 +67,8 @@ class _Parts:
 
 
 def _blocks(items: Iterable[Aligned]) -> Iterator[list[Aligned]]:
-    block, words = [], 0
-    for item in items:
-        block.append(item)
-        if (words := words + len(item[0]) + len(item[1])) >= _PART_WORDS:
-            yield block
-            block, words = [], 0
-    if block:
+    stream = iter(items)
+    while block := list(up_to(stream, _PART_WORDS, lambda item: len(item[0]) + len(item[1]))):
         yield block
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import smart_open
-from tqdm import tqdm
 
 from ..errors import CtxembError, check_sizes, warn
 from ..io.atomic import atomic_path
 from ..io.files import DEFAULT_ENCODING
 from ..io.outputs import check_file_output, claim_folder
+from ..io.terminal import progress_bar
 from ..word_space import VECTORS_OUTPUT, WordSpace, load_space, save_space
 from .files import is_fasttext_model, read_fasttext_model, read_vector_table
 from .texts import Texts
@@ -79,7 +79,7 @@ def export_vectors(
     options: dict[str, Any] = {"encoding": "utf-8", "newline": "", "compression": compression}
     with atomic_path(output) as draft, smart_open.open(draft.absolute(), "w", **options) as stream:
         stream.write(f"{len(words)} {space.matrix.shape[1]}\n")
-        for word in tqdm(words, unit=" words", delay=2):
+        for word in progress_bar("Writing", words, unit=" words"):
             numbers = pattern % tuple(space.matrix[space.rows[word]].tolist())
             stream.write((word.replace(" ", "_") if underscores else word) + numbers)
     return len(words)

@@ -12,11 +12,11 @@ from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from ..errors import CtxembError, warn
 from ..io.extras import import_extra
 from ..io.files import local_file, open_text, read_lines
+from ..io.terminal import progress_bar
 from ..predict.packing import Floats
 from ..word_space import WordSpace
 
@@ -72,7 +72,7 @@ def read_vector_table(
     words: dict[str, None] = {}
     values, repeats = bytearray(), 0
     try:
-        for word, vector in tqdm(islice(rows, max_words), unit=" words", delay=2):
+        for word, vector in progress_bar("Reading", islice(rows, max_words), unit=" words"):
             if word in words:
                 repeats += 1
             else:

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from tqdm import tqdm
 
+from ..io.terminal import progress_bar
 from ..predict.packing import Floats, Indices
 from .settings import VectorSettings
 
@@ -53,7 +53,7 @@ def train_pairs(source: PairSource, settings: VectorSettings) -> Floats:
     noise = source.context_counts**0.75
     total = settings.epochs * source.parts
     parts = (part for _ in range(settings.epochs) for part in source.read(generator))
-    for done, pairs in enumerate(tqdm(parts, desc="Training", total=total, delay=2)):
+    for done, pairs in enumerate(progress_bar("Training", parts, total=total)):
         if not (count := len(pairs.contexts)):
             continue
         order = np.resize(generator.permutation(count), count + -count % _SHARING)

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from spacy.language import Language
 from spacy.tokens import Doc
-from tqdm import tqdm
 
 from ..corpora.options import ReadOptions
 from ..corpora.reader import read_docs
 from ..corpora.text import read_passages
 from ..errors import CtxembError
-from ..io.files import DEFAULT_ENCODING, list_files, printable, read_lines
+from ..io.files import DEFAULT_ENCODING, list_files, read_lines
+from ..io.terminal import progress_bar
 from ..text.languages import blank_pipeline, load_pipeline
 from ..word_space import without_components
 
@@ -50,7 +50,7 @@ class Texts:
     def sentences(self) -> Iterator[list[str]]:
         """The tokens of each passage."""
         passages = read_passages(self._files(), self.encoding)
-        passages = iter(tqdm(passages, desc="Reading", unit=" lines", delay=2))
+        passages = iter(progress_bar("Reading", passages, unit=" lines"))
         while block := list(islice(passages, _PASSAGES_PER_TOKENIZER)):
             tokenizer = self.blank().tokenizer
             for passage in block:
@@ -61,7 +61,7 @@ class Texts:
     def syntactic_pairs(self) -> Iterator[tuple[list[str], list[str]]]:
         """For each Doc, words and their contexts: `relation/dependent` and `relation^head`."""
         for file in self._files():
-            for doc in tqdm(self._parsed(file), desc=printable(file.name), unit=" texts", delay=2):
+            for doc in progress_bar(file.name, self._parsed(file), unit=" texts"):
                 if len(doc) > 1 and not doc.has_annotation("DEP"):
                     raise CtxembError(f"{file}: {doc.text[:60]!r} has no dependency parse.")
                 words, contexts = [], []

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 from spacy.vectors import Vectors
-from tqdm import tqdm
 
 from ..errors import check_choice
 from ..io.extras import import_extra
 from ..io.files import DEFAULT_ENCODING
 from ..io.outputs import claim_folder
+from ..io.terminal import progress_bar
 from ..word_space import VECTORS_OUTPUT, WordSpace, save_space
 from .settings import VectorSettings
 from .texts import Texts
@@ -105,7 +105,7 @@ def _with_gensim(method: str, text: Texts, path: Path, settings: VectorSettings)
         **{name: getattr(settings, name) for name in names},
     )
     model.build_vocab_from_freq(counts)
-    with tqdm(desc="Training", total=settings.epochs, unit=" passes", delay=2) as progress:
+    with progress_bar("Training", total=settings.epochs, unit=" passes") as progress:
         reporter = import_extra("gensim.models.callbacks", "vectors").CallbackAny2Vec()
         reporter.on_epoch_end = lambda _: progress.update()
         words = counts.total()

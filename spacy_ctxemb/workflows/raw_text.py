@@ -41,9 +41,8 @@ class RawText:
         items = iter([texts] if isinstance(texts, str | PathLike) else texts)
         first = next(items, "")
         if not (isinstance(texts, str) or _is_path(first)):
-            return cls(
-                strings=chain([first], items) if items is texts else cast(Iterable[Any], texts)
-            )
+            is_stream = items is texts
+            return cls(strings=chain([first], items) if is_stream else cast(Iterable[Any], texts))
         found = cls(given=list(map(Path, chain([first], items))))
         for path in found.given:
             for file in list_files(path):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from spacy.language import Language
 from spacy.training.batchers import minibatch_by_words
-from tqdm import tqdm
 
 from ..corpora.options import ReadOptions
 from ..corpora.origin import Origin, tokenize
@@ -19,6 +18,7 @@ from ..io.atomic import write_atomically
 from ..io.files import DEFAULT_ENCODING, list_files, read_lines
 from ..io.outputs import check_file_output
 from ..io.patterns import Patterns
+from ..io.terminal import progress_bar
 from ..pipeline.word_lists import compile_patterns
 from ..tasks.answers import text_key
 from ..text.languages import blank_pipeline, load_pipeline
@@ -30,7 +30,7 @@ from .labels.uncertainty import (
     guesser_of_teacher,
     guesser_of_word_list,
 )
-from .labels.varied_texts import Shortlist, weighted_words
+from .labels.varied_texts import VariedTexts, weighted_words
 from .raw_text import check_is_no_table
 
 # Choosing takes time in the square of this number, and nobody labels more in one round.
@@ -117,9 +117,9 @@ def _load_guesser(
 
 def _choose(guesser: Guesser, lines: Iterable[_Line], top: int, known: set[str]) -> Suggestions:
     nlp, read, labels = guesser.nlp, 0, dict.fromkeys(guesser.labels)
-    shortlist: Shortlist[Suggestion] = Shortlist(top)
+    kept = VariedTexts[Suggestion](top)
     guesser([nlp.make_doc("A first call builds what must outlive a memory zone.")])
-    shown = tqdm(lines, "Reading", unit=" texts", delay=2)
+    shown = progress_bar("Reading", lines, unit=" texts")
     new = (line for line in shown if text_key(line.text) not in known)
     for batch in minibatch_by_words(new, _BATCH_CHARACTERS, get_length=lambda line: len(line.text)):
         read += len(batch)
@@ -131,16 +131,14 @@ def _choose(guesser: Guesser, lines: Iterable[_Line], top: int, known: set[str])
                 tokens = [(token.idx, token.idx + len(token)) for token in guess.doc]
                 source = f"{line.origin.path}:{line.origin.line}"
                 item = Suggestion(guess.doc.text, tokens, guess.marks, guess.uncertainty, source)
-                shortlist.add(
-                    text_key(line.text), item, guess.uncertainty, weighted_words(guess.doc)
-                )
+                kept.add(text_key(line.text), item, guess.uncertainty, weighted_words(guess.doc))
     if not read:
         left_out = " that is not excluded" if known else ""
         raise CtxembError(f"There is no text to choose from{left_out}.")
     if not labels:
         raise CtxembError(f"{guesser.name} gives these texts no entities, tags or classes.")
     facts = guesser.name, guesser.task, tuple(labels), guesser.multilabel
-    return Suggestions(shortlist.best(), *facts, read)
+    return Suggestions(kept.best(), *facts, read)
 
 
 def _lines(texts: Iterable[str | Path], encoding: str) -> Iterator[_Line]:

@@ -12,8 +12,9 @@ from spacy.tokens import DocBin
 from spacy.vocab import Vocab
 
 from spacy_ctxemb import CtxembError
+from spacy_ctxemb.corpora.corpus import make_corpus
 from spacy_ctxemb.corpora.options import ReadOptions
-from spacy_ctxemb.corpora.reader import make_corpus, read_docs
+from spacy_ctxemb.corpora.reader import read_docs
 from spacy_ctxemb.text.tags import spans_from_tags
 
 from ..helpers import ctxemb, labelled

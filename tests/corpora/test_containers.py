@@ -18,7 +18,7 @@ from spacy_ctxemb.corpora import formats
 from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs_with_origins
 from spacy_ctxemb.corpora.text import read_passages
-from spacy_ctxemb.io.files import printable
+from spacy_ctxemb.io.terminal import printable
 
 from ..helpers import ctxemb
 from .helpers import ENTITIES, NLP, TEXT, classes, entities, read, tags, write

@@ -10,8 +10,9 @@ import spacy
 from spacy_ctxemb import CtxembError, CtxembWarning
 from spacy_ctxemb.corpora.annotations import INTENTS
 from spacy_ctxemb.corpora.convert import convert
+from spacy_ctxemb.corpora.corpus import make_corpus
 from spacy_ctxemb.corpora.options import ReadOptions
-from spacy_ctxemb.corpora.reader import make_corpus, read_docs
+from spacy_ctxemb.corpora.reader import read_docs
 
 from .helpers import NLP, classes, entities, missing, read, write
 

@@ -5,7 +5,7 @@ import spacy
 from thinc.api import Config
 
 from spacy_ctxemb import train
-from spacy_ctxemb.corpora.reader import make_corpus
+from spacy_ctxemb.corpora.corpus import make_corpus
 from spacy_ctxemb.layers.embed.transformer import TransformerOptions
 from spacy_ctxemb.layers.options import layers_with
 from spacy_ctxemb.pipeline.tagger import SequenceTagger

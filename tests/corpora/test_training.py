@@ -13,10 +13,9 @@ from spacy.vocab import Vocab
 from typer.testing import CliRunner
 
 from spacy_ctxemb import CtxembError
-from spacy_ctxemb.corpora import reader
+from spacy_ctxemb.corpora import corpus as corpora
 from spacy_ctxemb.corpora.compact_docs import CompactDocs, DeferredExample, copies_in, cut_doc
-from spacy_ctxemb.corpora.reader import make_corpus
-from spacy_ctxemb.corpora.spacy_train import make_data_check
+from spacy_ctxemb.corpora.corpus import make_corpus, make_data_check
 from spacy_ctxemb.io.folders import lock_folder
 
 from .helpers import NLP, write
@@ -42,9 +41,9 @@ def config(tmp_path_factory):
 @pytest.mark.parametrize("many", [0, 5000], ids=["deferred", "plain"])
 def test_training_parses_each_file_once_and_says_how(many, config, tmp_path, monkeypatch, capsys):
     paths = {f"paths.{part}": str(write(tmp_path, part, DATA)) for part in ("train", "dev")}
-    reads, read_docs = [], reader.read_docs
-    monkeypatch.setattr(reader, "read_docs", lambda *a: reads.append(str(a[0])) or read_docs(*a))
-    monkeypatch.setattr(reader, "_MANY_DOCS", many)
+    reads, read_docs = [], corpora.read_docs
+    monkeypatch.setattr(corpora, "read_docs", lambda *a: reads.append(str(a[0])) or read_docs(*a))
+    monkeypatch.setattr(corpora, "_MANY_DOCS", many)
     train(config, tmp_path / "out", overrides=paths)
     assert reads == list(paths.values())
     assert capsys.readouterr().out.count("as columns: tokens from column 1") == 2

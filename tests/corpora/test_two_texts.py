@@ -7,7 +7,7 @@ import spacy
 
 from spacy_ctxemb import CtxembError, CtxembWarning
 from spacy_ctxemb.corpora.convert import convert
-from spacy_ctxemb.corpora.reader import make_corpus
+from spacy_ctxemb.corpora.corpus import make_corpus
 
 from .helpers import NLP, read, write
 

@@ -3,7 +3,7 @@ import spacy
 from spacy.tokens import Doc, Span
 
 from spacy_ctxemb import CtxembError, CtxembWarning
-from spacy_ctxemb.corpora.reader import make_corpus
+from spacy_ctxemb.corpora.corpus import make_corpus
 from spacy_ctxemb.templates import make_config
 
 from ..helpers import NESTED, fit, with_head

@@ -11,7 +11,7 @@ from spacy.training import Example
 from thinc.api import Adam, fix_random_seed
 
 from spacy_ctxemb import CtxembError, CtxembWarning
-from spacy_ctxemb.corpora.reader import make_corpus
+from spacy_ctxemb.corpora.corpus import make_corpus
 from spacy_ctxemb.templates import make_config
 
 from ..helpers import arch, blank_with_vectors, fit

@@ -8,7 +8,7 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.vocab import Vocab
 
-from spacy_ctxemb.corpora.reader import make_corpus
+from spacy_ctxemb.corpora.corpus import make_corpus
 from spacy_ctxemb.training.cats_scorer import score_cats
 
 from ..helpers import arch

@@ -16,7 +16,7 @@ from spacy_ctxemb.corpora.options import ReadOptions
 from spacy_ctxemb.corpora.reader import read_docs
 from spacy_ctxemb.workflows.distill.hugging_face import teacher_from_hub
 from spacy_ctxemb.workflows.labels.labelling_tools import label_studio_config
-from spacy_ctxemb.workflows.labels.varied_texts import Shortlist, weighted_words
+from spacy_ctxemb.workflows.labels.varied_texts import VariedTexts, weighted_words
 from spacy_ctxemb.workflows.suggest import suggest
 
 from ..helpers import ENTITIES, arch, ctxemb, entity_examples, fit, tagger_config
@@ -103,7 +103,7 @@ def test_uncertainty_is_the_expected_number_of_wrong_tags_for_the_effort(pipelin
 
 
 def test_a_flood_of_variants_does_not_crowd_out_other_texts():
-    nlp, shortlist = spacy.blank("en"), Shortlist(4)
+    nlp, shortlist = spacy.blank("en"), VariedTexts(4)
     others = ["Cats chase mice", "Rain fell all night", "Prices rose sharply"]
     flood = [f"Order {n} was shipped to customer x{n} from warehouse Oslo" for n in range(2500)]
     for text in [others[0], *flood[:1200], others[1], *flood[1200:], others[2]]:
@@ -114,7 +114,7 @@ def test_a_flood_of_variants_does_not_crowd_out_other_texts():
 
 @given(st.lists(st.floats(0, 1), max_size=30), st.integers(1, 10))
 def test_unrelated_texts_come_in_order_of_value(values, size):
-    shortlist = Shortlist(size)
+    shortlist = VariedTexts(size)
     for number, value in enumerate(values):
         shortlist.add(str(number), value, value, {str(number): 1.0})
     assert shortlist.best() == sorted(values, reverse=True)[:size]

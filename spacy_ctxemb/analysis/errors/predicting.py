@@ -8,9 +8,8 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.util import minibatch
-from tqdm import tqdm
 
-from ...io.files import printable
+from ...io.terminal import progress_bar
 from ...tasks import get_task
 from ...tasks.answers import Record, text_key
 from ...tasks.task import Task
@@ -57,7 +56,7 @@ def predict(
     size = max(1, min(nlp.batch_size, _MOST_VALUES // max(labels, 1)))
     records: list[Record] = []
     words, seconds = 0, 0.0
-    shown = tqdm(gold, printable(name), delay=2, leave=False, disable=not progress)
+    shown = progress_bar(name, gold, leave=False, disable=not progress)
     for batch in minibatch(shown, size):  # type: ignore[no-untyped-call]
         inputs = list(map(input_of, batch))
         began = time.perf_counter()

@@ -4,7 +4,7 @@ from collections import Counter
 
 from wasabi.tables import table
 
-from ...io.files import printable
+from ...io.terminal import printable
 from ...tasks import get_task
 from ...tasks.mistakes import KINDS, Mistake
 from .intervals import Interval

@@ -58,12 +58,9 @@ def read(source: Source) -> Iterator[Entry]:
             "no task has an annotation. Predictions become annotations when "
             "someone submits them in Label Studio."
         )
-    classes = (
-        _choose_controls(source, answers, wants_classes=True) if source.wanted.has_classes else []
-    )
-    spans = (
-        _choose_controls(source, answers, wants_classes=False) if source.wanted.has_spans else []
-    )
+    wanted = source.wanted
+    classes = _choose_controls(source, answers, wants_classes=True) if wanted.has_classes else []
+    spans = _choose_controls(source, answers, wants_classes=False) if wanted.has_spans else []
     controls = [*classes, *spans]
     field = _choose_text(source, answers)
     source.reading = f"texts from {field}, labels from {listing(controls)}"

@@ -127,7 +127,8 @@ def _places(answer: str, start: int | None, context: str, options: ReadOptions) 
         starts = _occurrences(text, context)
         options.count("answers without an offset, which got several places", len(starts) > 1)
         return starts
-    if context.startswith(text, start := start + len(answer) - len(answer.lstrip())):
+    start += len(answer) - len(answer.lstrip())
+    if context.startswith(text, start):
         return [start]
     starts = _occurrences(text, context)
     options.count("answers that were found by their text, and not their offset", bool(starts))

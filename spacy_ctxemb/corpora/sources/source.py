@@ -186,9 +186,8 @@ class Source:
         rows = [tables.as_fields(map(record.get, names)) for record in records]
         for record, row in zip(records, rows, strict=True):
             check_text("".join(row), record.origin)
-        return Table(
-            [1, *(record.origin.line for record in records)], [tuple(names.values()), *rows]
-        )
+        lines = [record.origin.line for record in records]
+        return Table([1, *lines], [tuple(names.values()), *rows])
 
     @cached_property
     def sample(self) -> list[Record]:
@@ -262,9 +261,8 @@ class Source:
         info, numbers = (self.path.parent / name for name in CLASS_FILES)
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             if self.container == "frame" and b"huggingface" in self._arrow[1]:
-                return feature_classes(
-                    json.loads(self._arrow[1][b"huggingface"])["info"]["features"]
-                )
+                schema = json.loads(self._arrow[1][b"huggingface"])
+                return feature_classes(schema["info"]["features"])
             if info.is_file():
                 return feature_classes(json.loads(read_text(info))["features"])
             if numbers.is_file():

@@ -11,7 +11,7 @@ from ...errors import CtxembError, check_choice
 from ...io.extras import torch
 from ...predict.threads import Embed
 from ...text.sentences import Context, Splitter, word_texts
-from ..bridge import Embedder, Output, gradients, no_backprop, words_to_output, zeros_for
+from ..bridge import Embedder, Output, empty_output, gradients, words_to_output
 from ..options import declare, layers_with, options_of
 from ..shim import TorchShim, network_of, shim_of
 from .language_model import LMOptions, checked_source, group_words, run_model
@@ -79,7 +79,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     options = options_of(model, ElmoOptions)
     sequences, words = options.context.cut(docs), word_texts(docs)
     if not words:
-        return zeros_for(model, docs), no_backprop
+        return empty_output(model, docs)
 
     def engine_for(precision: str) -> Embed:
         engine: Embed = shim_of(model).derived("engine", precision, lambda: bilm.engine(precision))

@@ -12,7 +12,7 @@ from ...predict.flair import FlairEngine, ReadingRule, shapes_of
 from ...predict.packing import Indices
 from ...predict.pretrained import read_char_lms
 from ...text.sentences import Context, Splitter, token_attribute, word_texts
-from ..bridge import Embedder, Output, gradients, no_backprop, words_to_output, zeros_for
+from ..bridge import Embedder, Output, empty_output, gradients, words_to_output
 from ..options import declare, options_of
 from ..shim import TorchShim, require_weights, shim_of
 from .language_model import LMOptions, checked_source, group_words, run_model
@@ -82,7 +82,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     shim, options = shim_of(model), options_of(model, FlairOptions)
     sequences, words = options.context.cut(docs), word_texts(docs)
     if not words:
-        return zeros_for(model, docs), no_backprop
+        return empty_output(model, docs)
     shapes = list(shapes_of(shim.spec).values())
     rule = ReadingRule(
         options.rule.tokenized and shapes[0].tokenized,
@@ -103,7 +103,7 @@ def _with_own_spaces(words: list[str], docs: list[Doc], rows: Indices) -> list[s
     """Give each word the space that follows it in the text. Any white space counts as one space."""
     is_spaced = token_attribute(docs, SPACY)[rows] != 0
     is_spaced[:-1] |= rows[1:] - rows[:-1] > 1
-    return [word + " " * spaced for word, spaced in zip(words, is_spaced.tolist(), strict=True)]
+    return [f"{word} " if spaced else word for word, spaced in zip(words, is_spaced, strict=True)]
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:

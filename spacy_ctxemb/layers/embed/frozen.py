@@ -13,14 +13,12 @@ from ..bridge import (
     Embedder,
     Output,
     as_tensor,
+    empty_output,
     initialize_child,
     join_arrays,
-    no_backprop,
     on_host,
     select_rows,
-    spread_rows,
-    to_output,
-    zeros_for,
+    words_to_output,
 )
 from ..options import LayerOptions, declare, options_of
 from ..shim import TorchShim, is_on_gpu, shim_of
@@ -58,7 +56,7 @@ def build_frozen(embed: Embedder, *, standardize: bool = False, cache_mb: int = 
 def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Take each Doc's vectors from the cache, or else from the wrapped layer."""
     if not len(rows := word_rows(docs)):
-        return zeros_for(model, docs), no_backprop
+        return empty_output(model, docs)
     shim, limit = shim_of(model), options_of(model, FrozenOptions).cache_mb * 10**6
     filled = [doc for doc in docs if len(doc)]
     if limit and (is_train or shim.has_derived("cache")):
@@ -69,8 +67,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
         vectors = _predict(model, filled)
     if is_on_gpu(model):
         vectors = as_tensor(model.ops.asarray(vectors))
-    vectors = standardize(model, select_rows(vectors, rows))
-    return to_output(model, docs, spread_rows(vectors, rows, docs))
+    return words_to_output(model, docs, standardize(model, select_rows(vectors, rows)))
 
 
 def _predict(model: Embedder, docs: Iterable[Any]) -> Any:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, pairwise
 from typing import Any, ClassVar, cast
 
 from spacy.tokens import Doc
@@ -12,7 +11,7 @@ from ...errors import CtxembError
 from ...io.checkpoint import check_kind, read_config
 from ...io.extras import Tensor, torch
 from ...predict.gpu_memory import in_halves
-from ...predict.packing import Indices, Sentence
+from ...predict.packing import Indices, Sentence, slices_of
 from ...predict.threads import Embed
 from ...text.languages import warn_of_other_language
 from ..bridge import Embedder, on_host
@@ -52,7 +51,7 @@ def checked_source(model: Embedder, docs: list[Doc] | None, kind: str, advice: s
 
 def group_words(words: Sequence[str], lengths: Indices) -> list[Sentence]:
     """Cut the words of a batch into sentences of these lengths."""
-    return [tuple(words[a:b]) for a, b in pairwise(accumulate(lengths.tolist(), initial=0))]
+    return [tuple(words[own]) for own in slices_of(lengths.tolist())]
 
 
 def run_model(

@@ -21,13 +21,12 @@ from ..bridge import (
     Embedder,
     Output,
     concatenate,
+    empty_output,
     gradients,
     initialize_child,
-    no_backprop,
     on_host,
     select_rows,
     words_to_output,
-    zeros_for,
 )
 from ..options import LayerOptions, declare, options_of
 
@@ -80,7 +79,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Set each word's pool beside its own vector."""
     options, (words, which) = options_of(model, PooledFlairOptions), distinct_words(docs)
     if not any(map(len, docs)):
-        return zeros_for(model, docs), no_backprop
+        return empty_output(model, docs)
     embedded, rows = ChildVectors(model, model.layers[0], docs, is_train), word_rows(docs)
     is_pooled = np.array([w[0].isupper() or not options.only_capitalized for w in words], bool)
     memory, learns = model.attrs["memory"], is_train or options.keep_learning

@@ -2,11 +2,10 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
 
 import numpy as np
 
-from ...predict.packing import Floats, Sentence
+from ...predict.packing import Floats, Sentence, slices_of
 
 # Python's own overhead for each string in a key, and for each entry of the cache.
 _BYTES_PER_WORD, _BYTES_PER_ENTRY = 80, 300
@@ -32,8 +31,8 @@ class SentenceCache:
         found: dict[Sentence, Floats] = {}
         if new:
             computed = compute(new)
-            edges = pairwise(accumulate(map(len, new), initial=0))
-            found = {key: computed[start:end] for key, (start, end) in zip(new, edges, strict=True)}
+            parts = (computed[rows] for rows in slices_of(map(len, new)))
+            found = dict(zip(new, parts, strict=True))
             if self.bytes < self.max_bytes:
                 with self._lock:
                     self._keep(found)

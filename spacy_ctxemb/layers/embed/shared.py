@@ -16,6 +16,7 @@ from spacy.tokens import Doc
 from thinc.api import Model
 
 from ...errors import CtxembError
+from ...predict.packing import slices_of
 from ..bridge import (
     ChildVectors,
     Embedder,
@@ -101,8 +102,7 @@ def one_pass(holder: Embedder, docs: Sequence[Doc], is_train: bool) -> Iterator[
 
 def _by_doc(docs: Sequence[Doc], vectors: Any) -> dict[int, Any]:
     lengths = list(map(len, docs))
-    if isinstance(vectors, np.ndarray):
-        parts = np.split(vectors, np.cumsum(lengths[:-1], dtype=int))
-    else:
-        parts = vectors.split(lengths)
+    # torch's `split` has one gradient for all parts, where each slice would have a whole one.
+    is_array = isinstance(vectors, np.ndarray)
+    parts = [vectors[rows] for rows in slices_of(lengths)] if is_array else vectors.split(lengths)
     return dict(zip(map(id, docs), parts, strict=True))

@@ -1,5 +1,7 @@
-"""`spacy-ctxemb.Stacked.v1`: several embedders side by side."""
+"""`Stacked.v1`, which sets several embedders side by side, and `Channels.v1`, which adds them."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from spacy.tokens import Doc
@@ -13,26 +15,42 @@ from ..bridge import (
     Embedder,
     Output,
     concatenate,
+    empty_output,
     gradients,
     initialize_child,
-    no_backprop,
     select_rows,
-    spread_rows,
-    to_output,
-    zeros_for,
+    words_to_output,
 )
 from ..options import LayerOptions, declare
 from ..shim import TorchShim, network_of, shim_of
 
+# From the vectors of each layer to those of the whole.
+Combine = Callable[[list[Any]], Any]
+
 
 def build_stacked(*layers: Embedder, width: int | None = None) -> Embedder:
     """Build an embedder that concatenates `layers`. With `width`, a trained linear map follows."""
-    if not layers:
-        raise CtxembError("Stacked needs at least one layer, as a [....*.name] block.")
     check_sizes(width=width)
+    return _build("Stacked", layers, partial(concatenate, axis=1), init, width)
+
+
+def build_channels(*layers: Embedder) -> Embedder:
+    """Build an embedder that adds up the vectors of `layers`, which all have one width.
+
+    Kim (2014) applies a filter to each channel and adds the results. That is the same as one filter
+    on their sum.
+    """
+    return _build("Channels", layers, sum, init_channels, width=None)
+
+
+def _build(
+    name: str, layers: Sequence[Embedder], combine: Combine, init: Any, width: int | None
+) -> Embedder:
+    if not layers:
+        raise CtxembError(f"{name} needs at least one layer, as a [....*.name] block.")
     return Model(
-        "ctxemb_stacked",
-        forward,
+        f"ctxemb_{name.lower()}",
+        partial(forward, combine=combine),
         init=init,
         dims={"nO": width},
         attrs=declare(LayerOptions(reach="word")),
@@ -41,17 +59,16 @@ def build_stacked(*layers: Embedder, width: int | None = None) -> Embedder:
     )
 
 
-def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
-    """Set the layers' vectors side by side."""
+def forward(model: Embedder, docs: list[Doc], is_train: bool, combine: Combine) -> Output:
+    """Combine the layers' vectors."""
     if not any(map(len, docs)):
-        return zeros_for(model, docs), no_backprop
+        return empty_output(model, docs)
     children = [ChildVectors(model, layer, docs, is_train) for layer in model.layers]
-    rows = word_rows(docs)
     with gradients(is_train):
-        vectors = select_rows(concatenate([child.vectors for child in children], axis=1), rows)
+        vectors = select_rows(combine([child.vectors for child in children]), word_rows(docs))
         if model.shims:
             vectors = network_of(model, is_train)(vectors)
-        return to_output(model, docs, spread_rows(vectors, rows, docs), children)
+        return words_to_output(model, docs, vectors, children)
 
 
 def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
@@ -62,3 +79,14 @@ def init(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
     elif not shim_of(model).is_built:
         check_sizes(**{"The width of the stacked layers": total})
         shim_of(model).create(in_features=total, out_features=model.get_dim("nO"))
+
+
+def init_channels(model: Embedder, X: list[Doc] | None = None, Y: Any = None) -> None:
+    """Initialise the layers, and check that their widths agree."""
+    widths = [initialize_child(layer, X) for layer in model.layers]
+    if len(set(widths)) > 1:
+        raise CtxembError(
+            f"Channels share their filters, so they need one width, not {widths}. With Stacked, "
+            "each has weights of its own."
+        )
+    model.set_dim("nO", widths[0])

@@ -23,11 +23,10 @@ from ..bridge import (
     Embedder,
     Output,
     as_tensor,
+    empty_output,
     gradients,
-    no_backprop,
     take_rows,
     words_to_output,
-    zeros_for,
 )
 from ..options import ContextOptions, PrecisionOptions, declare, layers_with, options_of
 from ..shim import Arrays, TorchShim, is_on_gpu, shim_of
@@ -143,7 +142,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     _check_depth(options, depth := shim.spec["depth"])
     words, which = distinct_words(docs)
     if not words:
-        return zeros_for(model, docs), no_backprop
+        return empty_output(model, docs)
     pieces = shim_of(model, FROZEN).derived("pieces", None, lambda: WordPieces.of(shim.spec))
     if options.restore_case:
         words, which = _with_restored_case(pieces, depth, docs, words, which)

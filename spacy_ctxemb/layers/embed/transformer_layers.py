@@ -17,14 +17,8 @@ from ...io.extras import Tensor, import_extra, torch
 from ...io.hub import read_config
 from ...predict.packing import Sentence, alike_groups, starts_of
 from ...text.sentences import Context, Splitter, word_texts
-from ..bridge import Embedder, Output, no_backprop, spread_rows, to_output, zeros_for
-from ..options import (
-    ContextOptions,
-    PrecisionOptions,
-    declare,
-    options_of,
-    precision_of,
-)
+from ..bridge import Embedder, Output, empty_output, words_to_output
+from ..options import ContextOptions, PrecisionOptions, declare, options_of, precision_of
 from ..shim import device_of
 from .language_model import group_words
 
@@ -87,13 +81,13 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Give each word the mean of its pieces' vectors, as (tokens, width) for each Doc."""
     sequences, words = options_of(model, TransformerOptions).context.cut(docs), word_texts(docs)
     if not words:
-        return zeros_for(model, docs), no_backprop
+        return empty_output(model, docs)
     sentences = group_words([word[:_LONGEST_WORD] for word in words], sequences.lengths)
     device, precision = device_of(model), precision_of(model)
     narrow = torch.float16 if precision == "float16" else torch.bfloat16
     with torch.no_grad(), torch.autocast(device.type, narrow, enabled=precision != "float32"):
         vectors = _embed(model, sentences)
-    return to_output(model, docs, spread_rows(vectors, sequences.rows, docs))
+    return words_to_output(model, docs, vectors)
 
 
 def _embed(model: Embedder, sentences: Sequence[Sentence]) -> Tensor:
@@ -117,10 +111,8 @@ def _embed(model: Embedder, sentences: Sequence[Sentence]) -> Tensor:
     for group in alike_groups(sizes[order], _BATCH_PIECES):
         windows = order[group].tolist()
         is_piece = np.arange(sizes[windows[0]]) < sizes[windows, None]
-        ids, owners = (
-            np.full(is_piece.shape, child.tokenizer.pad_token_id),
-            np.full(is_piece.shape, total),
-        )
+        ids = np.full(is_piece.shape, child.tokenizer.pad_token_id)
+        owners = np.full(is_piece.shape, total)
         ids[is_piece] = [piece for i in windows for piece in encoded["input_ids"][i]]
         owners[is_piece] = [
             total if word is None else firsts[i] + word
@@ -129,9 +121,8 @@ def _embed(model: Embedder, sentences: Sequence[Sentence]) -> Tensor:
         ]
         inputs = (torch.as_tensor(array, device=device).long() for array in (ids, is_piece))
         states = network.to(device)(*inputs, output_hidden_states=True).hidden_states
-        mean = (
-            torch.stack(states[-options_of(model, TransformerOptions).layers :]).float().mean(dim=0)
-        )
+        top_layers = states[-options_of(model, TransformerOptions).layers :]
+        mean = torch.stack(top_layers).float().mean(dim=0)
         sums.index_add_(0, torch.as_tensor(owners.ravel(), device=device), mean.flatten(0, 1))
         np.add.at(counts, owners, 1)
     return (sums / sums.new_tensor(counts.clip(1))[:, None])[:total]

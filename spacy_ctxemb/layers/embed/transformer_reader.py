@@ -78,9 +78,7 @@ class Reader:
             totals.index_add_(0, owners, self._sum_of_layers(group))
 
         for part in parts:
-            if (
-                self._learns
-            ):  # The gradient needs the states of all parts, so halving saves nothing.
+            if self._learns:  # The gradient needs all parts' states, so halving saves nothing.
                 add(part)
             else:
                 in_halves(add, part)
@@ -154,10 +152,7 @@ class Reader:
         network, dropout = network_of(self._model, learns), self._dropout if learns else 0.0
         if narrow and not learns:  # Autocast would cast the weights again for each batch.
             holder = shim_of(self._model, FROZEN if blocks is self._frozen else 0)
-            settings, make = (
-                (narrow, blocks, states.device),
-                partial(network.narrowed, blocks, narrow),
-            )
-            network = holder.derived("narrowed", settings, make)
+            make = partial(network.narrowed, blocks, narrow)
+            network = holder.derived("narrowed", (narrow, blocks, states.device), make)
         with torch.autocast(states.device.type, narrow, enabled=narrow is not None):
             return network.run(states, windows.lengths, blocks, self._summed, dropout)

@@ -9,7 +9,7 @@ from thinc.api import Model
 from ...errors import CtxembError, check_sizes
 from ...predict.word_table import UNKNOWN_ROW, WordTable
 from ...text.sentences import distinct_words
-from ..bridge import Embedder, Output, gradients, no_backprop, words_to_output, zeros_for
+from ..bridge import Embedder, Output, empty_output, gradients, words_to_output
 from ..options import LayerOptions, declare
 from ..shim import TorchShim, network_of, shim_of
 
@@ -43,7 +43,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     table = network_of(model, is_train)
     words, which = distinct_words(docs, model.attrs["attr"])
     if not words:
-        return zeros_for(model, docs), no_backprop
+        return empty_output(model, docs)
     if is_train:
         table.learn(words)
     rows = table.find(words)[which]

@@ -18,11 +18,10 @@ from ..bridge import (
     Embedder,
     Output,
     as_tensor,
+    empty_output,
     gradients,
-    no_backprop,
     take_rows,
     words_to_output,
-    zeros_for,
 )
 from ..options import LayerOptions, declare, options_of
 from ..shim import TorchShim, network_of, shim_of, uses_torch
@@ -72,7 +71,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Look each distinct word up once, and add its learned offset if it has one."""
     width, shim = model.get_dim("nO") // _spellings(model), shim_of(model)
     if not width or not len(word_rows(docs)):
-        return zeros_for(model, docs), no_backprop
+        return empty_output(model, docs)
     vocab = docs[0].vocab
     if (found := _width_of(vocab)) != width:
         raise CtxembError(

@@ -20,10 +20,9 @@ from ..bridge import (
     Embedder,
     Output,
     concatenate,
+    empty_output,
     gradients,
-    no_backprop,
     words_to_output,
-    zeros_for,
 )
 from ..options import (
     PrecisionOptions,
@@ -205,7 +204,7 @@ def forward_words(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     require_weights(model)
     sequences = options_of(model, WordBiLSTMOptions).context.cut(docs)
     if not len(sequences.rows):
-        return zeros_for(model, docs), no_backprop
+        return empty_output(model, docs)
     if not uses_torch(model, is_train):
         return words_to_output(model, docs, _predict_with_cache(model, docs, sequences))
     # The embedders get a made-up Doc, which holds each different word once.

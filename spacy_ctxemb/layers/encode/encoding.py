@@ -13,12 +13,11 @@ from ..bridge import (
     ChildVectors,
     Embedder,
     Output,
+    empty_output,
     gradients,
     initialize_child,
-    no_backprop,
     select_rows,
     words_to_output,
-    zeros_for,
 )
 from ..options import ContextOptions, options_of
 from ..shim import require_weights, shim_of
@@ -38,7 +37,7 @@ def encode_sentences(model: Embedder, docs: list[Doc], is_train: bool, encode: E
     """An encoder's `forward`: embed the Docs, and let `encode` read the words of each sentence."""
     require_weights(model)
     if not any(map(len, docs)):
-        return zeros_for(model, docs), no_backprop
+        return empty_output(model, docs)
     embedded = ChildVectors(model, model.layers[0], docs, is_train)
     sequences = options_of(model, EncoderOptions).context.cut(docs)
     if not len(sequences.rows):

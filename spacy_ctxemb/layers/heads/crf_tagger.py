@@ -17,7 +17,7 @@ from thinc.api import Model
 from thinc.types import Floats2d
 
 from ...errors import CtxembError
-from ...io.extras import torch
+from ...io.extras import Tensor, torch
 from ...predict.lattice import Doubles, Lattice, lattices
 from ...predict.packing import Floats, Indices, gather_runs, starts_of
 from ...predict.posterior import Posterior
@@ -28,21 +28,18 @@ from ..bridge import (
     ChildVectors,
     Embedder,
     Output,
-    check_loss,
+    empty_output,
     gradients,
     initialize_child,
-    join,
     join_arrays,
-    no_backprop,
     on_host,
     select_rows,
-    split,
     to_output,
-    zeros_for,
 )
 from ..options import declare, options_of
 from ..shim import TorchShim, module_of, network_of, shim_of
 from .tagger_head import UNKNOWN_TAG, BestTags, Decoding, TaggerHead, TagTargets
+from .word_features import loss_and_gradient
 
 # The table of moves has a score for each pair of tags, so its memory grows with their square.
 MOST_TAGS = 5000
@@ -103,7 +100,7 @@ def forward(model: Embedder, docs: list[Doc], is_train: bool) -> Output:
     """Encode the Docs, and score each tag for each token."""
     network = network_of(model, is_train)
     if not any(map(len, docs)):
-        return zeros_for(model, docs), no_backprop
+        return empty_output(model, docs)
     # `nlp.replace_listeners` swaps the layer and not the ref, so the ref may be out of date.
     encoded = ChildVectors(model, model.layers[0], docs, is_train)
     with gradients(is_train):
@@ -155,30 +152,28 @@ class CRFHead(TaggerHead):
         """The negative log likelihood. The scores of moves get their gradient here."""
         from ...nn.heads.tag_head import TagHead, soft_cross_entropy
 
-        whole = join(model, scores).requires_grad_()
         lengths, is_soft = sequences.lengths, np.zeros(len(sequences.lengths), bool)
         if gold.soft is not None:
             is_soft = np.logical_and.reduceat(gold.soft.any(axis=1), starts_of(lengths))
-        soft_words, losses = np.repeat(is_soft, lengths), []
-        with torch.enable_grad():
-            module = module_of(model, TagHead)
+        is_soft_word = np.repeat(is_soft, lengths)
+
+        def compute_loss(words: Tensor) -> Tensor:
+            module, losses = module_of(model, TagHead), []
             chain = module.chain(learned=self.crf, constrained=self.crf and self.constrained)
             if not is_soft.all():
-                emissions = select_rows(whole, sequences.rows[~soft_words])
-                allowed = _allowed(gold.tags[~soft_words], len(module.tags))
+                emissions = select_rows(words, np.flatnonzero(~is_soft_word))
+                allowed = _allowed(gold.tags[~is_soft_word], len(module.tags))
                 if self.margin and gold.counts is not None:
                     margins = self._margins(module.tags, allowed, gold.counts)
                     emissions = emissions - emissions.new_tensor(margins)
                 losses.append(chain.negative_log_likelihood(emissions, allowed, lengths[~is_soft]))
             if gold.soft is not None and is_soft.any():
-                emissions = select_rows(whole, sequences.rows[soft_words])
-                soft = gold.soft[soft_words]
+                emissions = select_rows(words, np.flatnonzero(is_soft_word))
+                soft = gold.soft[is_soft_word]
                 losses.append(soft_cross_entropy(chain, emissions, soft, lengths[is_soft]))
-            loss = torch.stack(losses).sum() / len(lengths)
-        check_loss(loss)
-        torch.autograd.backward(loss)
-        assert whole.grad is not None
-        return loss.item(), list(split(model, whole.grad, [len(array) for array in scores]))
+            return torch.stack(losses).sum() / len(lengths)
+
+        return loss_and_gradient(model, scores, sequences.rows, compute_loss)
 
     def _margins(self, tags: list[str], allowed: NDArray[np.bool_], counts: Indices) -> Doubles:
         """(words, tags): what training takes off each score.
@@ -214,10 +209,10 @@ class CRFHead(TaggerHead):
         self, model: Embedder, scores: Sequence[Floats2d], sequences: Sequences, tags: Indices
     ) -> Doubles:
         """The weight of the paths that have the known tags, as a share of all paths' weight."""
-        parts, done = [], 0
+        parts = []
         for lattice in self._lattices(model, scores, sequences):
             words, tag_count = lattice.emissions.shape
-            allowed = _allowed(tags[done : (done := done + words)], tag_count)
+            allowed, tags = _allowed(tags[:words], tag_count), tags[words:]
             gold = replace(lattice, emissions=np.where(allowed, lattice.emissions, -np.inf))
             parts.append(Posterior(gold).log_partitions - Posterior(lattice).log_partitions)
         return np.concatenate(parts).clip(max=0.0)

@@ -1,4 +1,4 @@
-"""`spacy-ctxemb.TextPair.v1`: a classifier's model for Docs that hold two texts."""
+"""The models that read two texts: `TextPair.v1` classifies them, and `BiDAF.v1` finds answers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,12 +11,14 @@ from spacy.tokens import Doc
 from ...errors import CtxembError, check_rates, check_sizes
 from ...predict.packing import Floats, Indices
 from ...text.pairs import pair_lengths
-from ...text.sentences import distinct_words
+from ...text.sentences import Context, distinct_words
 from ..bridge import Embedder
 from ..embed.transformer import read_whole_docs
+from ..encode.encoding import EncoderOptions
 from ..shim import TorchShim
 from .classifier import Classifier, ClassifierOptions, make_classifier
 from .pooling import beside
+from .word_features import make_feature_model
 from .word_reader import WordReader
 
 # Each word is compared with every word of the other text, so the cost grows with their product.
@@ -24,6 +26,8 @@ MOST_WORDS = 5000
 MATCHES = 4
 # Words that agree in this many first letters are mostly forms of one word.
 _STEM_LETTERS = 5
+# Every window of the context is read beside the whole question.
+MOST_QUESTION_WORDS = 1000
 
 
 @dataclass
@@ -88,3 +92,32 @@ def word_matches(docs: Sequence[Doc], lengths: Indices) -> Floats:
         columns.append(np.isin(keys ^ 1, keys))
     _, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
     return np.stack([*columns, columns[-1] / counts[places]], axis=1).astype(np.float32)
+
+
+@dataclass(kw_only=True)
+class BiDAFOptions(EncoderOptions):
+    """The settings of `build_bidaf`."""
+
+    window: int
+    dropout: float
+
+
+def build_bidaf(
+    tok2vec: Embedder, *, width: int = 128, window: int = 400, dropout: float = 0.2
+) -> Embedder:
+    """Build a reader of questions and contexts. A transformer below it reads both together.
+
+    Its output is each word's features. The component has it read each context beside its question.
+
+    window: the most words of a context that attend to each other. Longer ones get several windows.
+    """
+    check_sizes(**{"Half of `width`": width // 2}, window=window)
+    check_rates(dropout=dropout)
+    read_whole_docs(tok2vec)
+    options = BiDAFOptions(
+        shape={"width": width, "matches": MATCHES},
+        window=window,
+        dropout=dropout,
+        context=Context(),
+    )
+    return make_feature_model("ctxemb_bidaf", tok2vec, options, "heads.bidaf.BiDAF", width)

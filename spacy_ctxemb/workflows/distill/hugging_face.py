@@ -11,10 +11,10 @@ from ...errors import CtxembError
 from ...io.extras import Tensor, torch
 from ...io.hub import load_model, load_tokenizer, read_config
 from ...nn.matmul import has_bfloat16
-from ...predict.packing import alike_groups, starts_of
+from ...predict.packing import alike_groups, slices_of, starts_of
 from ...tasks import get_task
 from ...text.languages import blank_pipeline
-from ...text.sentences import Context, word_texts
+from ...text.sentences import Context, owners_of, token_edges, word_texts
 from ...text.tags import OUTSIDE, span_labels, spans_from_tags, split_tag
 from .teacher import PLACEHOLDER, Teacher, finds_only_spans
 
@@ -156,7 +156,7 @@ class _Reader:
         if not words:
             return
         firsts = starts_of(sequences.lengths)
-        runs = [slice(a, a + n) for a, n in zip(firsts, sequences.lengths, strict=True)]
+        runs = list(slices_of(sequences.lengths))
         encoded = self._encode([words[run] for run in runs], is_split_into_words=True)
         # A word that the tokenizer drops keeps these sums, which favour O.
         sums = torch.tensor([1e-6 * (tag == OUTSIDE) for tag in tags]).repeat(len(words), 1)
@@ -168,9 +168,9 @@ class _Reader:
             if window and sentences[window] == sentences[window - 1]:
                 pieces = pieces[1:]  # This window may begin in the middle of a word.
             sums[firsts[sentences[window]] + owners[pieces]] += logits[pieces].softmax(dim=1)
-        best, edges = sums.argmax(dim=1).tolist(), np.cumsum([0, *map(len, docs)])
+        best, edges = sums.argmax(dim=1).tolist(), token_edges(docs)
         for run in runs:
-            number = int(edges.searchsorted(sequences.rows[run.start], side="right")) - 1
+            number = int(owners_of(sequences.rows[run.start], edges))
             yield number, (sequences.rows[run] - edges[number]).tolist(), best[run]
 
     def _logits(self, encoded: Any) -> Iterator[tuple[int, Tensor]]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,8 +17,9 @@ from thinc.api import Config
 from ...corpora.options import Column, ReadOptions
 from ...corpora.reader import Data
 from ...errors import CtxembError, check_sizes
+from ...io import terminal
 from ...io.atomic import write_all_atomically
-from ...io.files import DEFAULT_ENCODING, printable
+from ...io.files import DEFAULT_ENCODING
 from ...io.folders import files_matching
 from ...io.interrupts import uninterrupted
 from ...io.outputs import OutputKind, claim_workplace, pipeline_kind, save_pipeline
@@ -101,9 +103,7 @@ def distill(
     given = [teacher, train, dev, config_file, vectors, *raw.given]
     inputs = [each for each in given if isinstance(each, str | Path)]
 
-    def say(text: object) -> None:
-        if not quiet:
-            print(printable(str(text), keep="\n"), flush=True)
+    say = partial(terminal.say, quiet=quiet)
 
     with ExitStack() as stack:
         path = Path(stack.enter_context(TemporaryDirectory()) if output is None else output)

@@ -24,6 +24,7 @@ from tqdm import tqdm
 
 from ...errors import CtxembError
 from ...io.atomic import write_atomically
+from ...io.terminal import progress_bar
 from ...pipeline.soft_tags import get_soft_tags, set_soft_tags
 from ...text.sentences import split_sentences
 from ..raw_text import RawText
@@ -71,12 +72,11 @@ class Shards:
 
     def write(self, raw: RawText, encoding: str, *, reuse: bool, quiet: bool) -> None:
         """Label all of the text. Only one shard is in memory at a time."""
-        for file in tqdm(raw.annotated, "Reading labels", unit=" files", delay=2, disable=quiet):
+        for file in progress_bar("Reading labels", raw.annotated, unit=" files", disable=quiet):
             with self._teacher.nlp.memory_zone():
                 self._adopt(file, reuse)
-        settings = {"unit": " characters", "unit_scale": True, "delay": 1, "mininterval": 1}
-        total = raw.characters(encoding)
-        with tqdm(desc="Labelling", total=total, disable=quiet, **settings) as bar:
+        title, total = None if quiet else "Labelling", raw.characters(encoding)
+        with progress_bar(title, total=total, unit=" characters", unit_scale=True) as bar:
             for texts in _runs(filter(self._is_new, raw.passages(encoding)), _ends_shard):
                 with self._teacher.nlp.memory_zone():
                     was_there = self._add(texts, self._labelled(texts, bar), reuse)

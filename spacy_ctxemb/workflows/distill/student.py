@@ -18,9 +18,9 @@ from thinc.api import Config, ConfigValidationError
 from ...analysis.errors import predict_records
 from ...errors import CtxembError
 from ...io.atomic import write_atomically
-from ...io.folders import name_for_config
 from ...io.interrupts import uninterrupted
 from ...tasks import task_of
+from ...templates.escaping import name_for_config
 from ...templates.plan import Plan
 from ...templates.presets import PRESETS
 from ...text.languages import load_pipeline

@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from spacy.language import Language
-from spacy.pipeline import EntityRecognizer, EntityRuler, Morphologizer, Tagger, TextCategorizer
-from spacy.pipeline.senter import SentenceRecognizer
+from spacy.pipeline import Tagger, TextCategorizer
 from spacy.tokens import Doc, Span
 from spacy.util import filter_spans
 
 from ...corpora.reader import unannotated
 from ...errors import CtxembError
 from ...io.hub import HUB_ID
-from ...pipeline.intent import IntentParser
 from ...pipeline.parts import parts_of
 from ...pipeline.soft_tags import get_soft_tags, set_soft_tags
 from ...pipeline.switches import check_reads_single_texts
@@ -222,7 +220,8 @@ def teacher_from_pipeline(name: str, nlp: Language, task: str | None) -> Teacher
 def _components_for(name: str, nlp: Language, task: str | None) -> tuple[str, list[Any]]:
     """The task, and its components: all that add to `doc.ents`, or else only the last."""
     tasks = dict.fromkeys([*_PREFERRED, *TASKS])
-    offered = {each: [pipe for _, pipe in nlp.pipeline if _task_of(pipe) == each] for each in tasks}
+    pipes = [pipe for _, pipe in nlp.pipeline]
+    offered = {each: list(filter(get_task(each).is_taught_by, pipes)) for each in tasks}
     if task and finds_only_spans(get_task(task)) and not offered[task]:
         offered[task] = offered["ner"]  # Other spans too, such as chunks, are often in `doc.ents`.
     possible = [each for each in tasks if offered[each]]
@@ -232,24 +231,6 @@ def _components_for(name: str, nlp: Language, task: str | None) -> tuple[str, li
         raise CtxembError(f"The teacher {name} has no component for {lacks}. {does}".rstrip())
     pipes = offered[task := task or possible[0]]
     return task, pipes if pipes is offered["ner"] else pipes[-1:]
-
-
-def _task_of(pipe: Any) -> str | None:
-    """This goes by the class and not by the factory, so that other people's subclasses teach."""
-    if isinstance(pipe, SequenceTagger):
-        if isinstance(pipe.target, TokenTarget):
-            return "pos"
-        return "chunk" if isinstance(pipe.target, SpanGroupTarget) else "ner"
-    if isinstance(pipe, Morphologizer | SentenceRecognizer):
-        return None  # spaCy builds these two on its tagger, but they do not set `token.tag_`.
-    kinds = {
-        EntityRecognizer: "ner",
-        EntityRuler: "ner",
-        TextCategorizer: "textcat",
-        Tagger: "pos",
-        IntentParser: "intent",
-    }
-    return next((task for kind, task in kinds.items() if isinstance(pipe, kind)), None)
 
 
 def _has_our_tags(pipe: Any) -> bool:

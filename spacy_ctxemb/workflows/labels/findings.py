@@ -6,7 +6,7 @@ from typing import Any
 
 from ...analysis.errors import render_records
 from ...corpora.origin import Origin
-from ...io.files import printable
+from ...io.terminal import printable
 from ...tasks import get_task
 from ...tasks.answers import AnyAnswer, Record, text_key
 from .labelling_tools import json_lines

@@ -136,7 +136,8 @@ def suspicions(records: Sequence[Decisions]) -> list[float]:
         is_given = record.gold != _MISSING
         probabilities, given = record.probabilities[is_given], record.gold[is_given]
         weights = np.sqrt(np.minimum(1, counts[given, None] / counts))
-        weights[rows := np.arange(len(given)), given] = 0
+        rows = np.arange(len(given))
+        weights[rows, given] = 0
         against = (probabilities * weights).sum(axis=1) / (probabilities[rows, given] + _TINY)
         odds = _FAULT_ODDS * against.max(initial=0)
         scores.append(float(odds / (1 + odds)))

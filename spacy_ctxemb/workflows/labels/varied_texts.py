@@ -29,7 +29,7 @@ class _Entry(NamedTuple, Generic[Item]):
     words: Words
 
 
-class Shortlist(Generic[Item]):
+class VariedTexts(Generic[Item]):
     """The best `size` items so far. It holds at most four times as many, or about a thousand."""
 
     def __init__(self, size: int) -> None:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from spacy.language import Language
 from spacy.tokens import Doc
-from tqdm import tqdm
 
 from ...corpora.classes import drop_zero_cats
 from ...corpora.options import ReadOptions
 from ...corpora.reader import Data, read_docs
 from ...errors import CtxembError, warn
 from ...io.tables import plain_name
+from ...io.terminal import progress_bar
 from ...tasks.task import Task
 from ...templates.plan import Plan
 from .splitting import hold_out, k_folds
@@ -46,7 +46,7 @@ class LabelledData:
     ) -> "LabelledData":
         """Read a file or data in memory, and cut long documents between their sentences."""
         found = read_docs(data, nlp, options)
-        found = tqdm(found, "Reading", unit=" documents", delay=2, disable=not progress)
+        found = progress_bar("Reading", found, unit=" documents", disable=not progress)
         whole = [doc for doc in found if len(doc)]
         if not whole:
             raise CtxembError("The data holds no text.")

@@ -16,11 +16,11 @@ from spacy.tokens import Doc
 from spacy.training import Example, loop
 from spacy.util import dot_to_object, get_sourced_components, load_model_from_config, registry
 from thinc.api import Config, ConfigValidationError, Model, Optimizer, fix_random_seed
-from tqdm import tqdm
 
-from ...corpora.reader import make_corpus
+from ...corpora.corpus import make_corpus
 from ...errors import CtxembError
 from ...io.interrupts import uninterrupted
+from ...io.terminal import progress_bar
 from ...layers.shim import TorchShim
 from ...nn.devices import select_device
 from ...pipeline.calibrating import calibrate_classifiers
@@ -255,14 +255,15 @@ def _run(
         **{name: settings[name] for name in _LOOP_SETTINGS},
     )
     total = settings["max_steps"] or None
-    with tqdm(desc=title, total=total, unit=" steps", mininterval=1, disable=not title) as bar:
+    with progress_bar(title, total=total, unit=" steps", delay=0) as bar:
         try:
             for _, info, is_best in steps:
                 done, is_evaluated = done + 1, is_best is not None and bool(info["other_scores"])
                 if is_evaluated:
                     note = f"dev {info['score']:.1%}, best {best.fitted.score:.1%}"
                     bar.set_postfix_str(note, refresh=False)
-                bar.update(done > 1)  # spaCy counts from 0, and so takes one step more.
+                if done > 1:  # spaCy counts from 0, and so takes one step more.
+                    bar.update()
         except KeyboardInterrupt:
             best.fitted.interrupted = True
     return done - 1 if done and not is_evaluated else None

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 from spacy.language import Language
 from spacy.tokens import Doc
-from tqdm import tqdm
 
 from ...corpora.options import ReadOptions
 from ...corpora.reader import Data
 from ...errors import CtxembError, warn
 from ...io.class_names import Labels, read_class_names
 from ...io.patterns import Patterns, read_patterns
+from ...io.terminal import progress_bar
 from ...pipeline.word_lists import compile_patterns, has_gazetteer
 from ...tasks.task import Task
 from ...templates.plan import Plan
@@ -149,7 +149,7 @@ def _read_raw(raw: RawText, nlp: Language, encoding: str, seed: int, progress: b
     sample: list[tuple[float, str]] = []
     characters = 0
     passages = raw.passages(encoding)
-    for text in tqdm(passages, "Reading", unit=" texts", delay=2, disable=not progress):
+    for text in progress_bar("Reading", passages, unit=" texts", disable=not progress):
         if text.strip():
             heapq.heappush(sample, (generator.random(), text))
             characters += len(text)

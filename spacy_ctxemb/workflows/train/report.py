@@ -9,7 +9,7 @@ import srsly
 from spacy.tokens import Doc
 
 from ...analysis.errors import Scores, render_scores
-from ...io.files import printable
+from ...io.terminal import printable
 from ...tasks.answers import text_key
 from ...text.sentences import split_sentences
 

@@ -4,6 +4,7 @@ import gc
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -14,15 +15,16 @@ from spacy.language import Language
 from ...corpora.options import Column, ReadOptions
 from ...corpora.reader import Data
 from ...errors import CtxembError
+from ...io import terminal
 from ...io.class_names import Labels
-from ...io.files import DEFAULT_ENCODING, printable
-from ...io.folders import name_for_config
+from ...io.files import DEFAULT_ENCODING
 from ...io.interrupts import sigterm_as_interrupt, uninterrupted
 from ...io.outputs import OutputFolder, claim_folder, pipeline_kind, save_pipeline
 from ...io.patterns import Patterns
 from ...io.privacy import saving_privately, without_private_data
 from ...nn.devices import select_device
 from ...tasks import get_task
+from ...templates.escaping import name_for_config
 from ...templates.plan import Base, Plan
 from ...text.languages import load_pipeline
 from ..raw_text import RawText, Texts
@@ -115,9 +117,7 @@ def train(
         _check_from(base=base, transformer=transformer, vectors=vectors, labels=labels, texts=raw)
     select_device(gpu_id)
 
-    def say(text: object) -> None:
-        if not quiet:
-            print(printable(str(text), keep="\n"), flush=True)
+    say = partial(terminal.say, quiet=quiet)
 
     with sigterm_as_interrupt(), ExitStack() as stack:
         folder = None

@@ -7,7 +7,7 @@ Its likelier spans then join the matches, and the doubtful ones are marked as un
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
@@ -17,6 +17,7 @@ from spacy.tokens import Doc, Span
 
 from ...analysis.errors import predict_records
 from ...errors import CtxembError
+from ...predict.packing import up_to
 from ...tasks import ner
 from ...tasks.answers import text_key
 from ...text.sentences import split_sentences
@@ -90,7 +91,7 @@ def label_by_model(
     """A sample of the raw text, with the spans that a tagger of `labelled` is sure of."""
     room = min(_MOST_WORDS, _RAW_PER_LABELLED * sum(map(len, labelled)))
     known = {text_key(doc.text) for doc in _sentences(labelled)}
-    docs = list(_fitting((doc for doc in _sentences(raw) if text_key(doc.text) not in known), room))
+    docs = list(up_to((doc for doc in _sentences(raw) if text_key(doc.text) not in known), room))
     with lowest_threshold(nlp, component):
         found = _spans_of(nlp, docs)
     for doc, own in zip(docs, found, strict=True):
@@ -124,21 +125,12 @@ def _sample(matches: Mapping[Doc, Sequence[LabelledSpan]]) -> list[Doc]:
             ranks[doc] = min(uses[name] for name in names)
             uses.update(names)
     best = sorted(ranks, key=ranks.__getitem__)
-    chosen = set(_fitting(best, (1 - _UNMATCHED_SHARE) * _MOST_WORDS))
+    chosen = set(up_to(best, (1 - _UNMATCHED_SHARE) * _MOST_WORDS))
     words = sum(map(len, chosen))
     # A few matches would drown among many more sentences without one.
     room = max(_UNMATCHED_SHARE * _MOST_WORDS, min(2 * words, _MOST_WORDS - words))
-    chosen.update(_fitting((doc for doc in matches if doc not in ranks), room))
+    chosen.update(up_to((doc for doc in matches if doc not in ranks), room))
     return [doc for doc in matches if doc in chosen]
-
-
-def _fitting(sentences: Iterable[Doc], room: float) -> Iterator[Doc]:
-    """The first of the sentences, until they have that many words."""
-    for doc in sentences:
-        if room <= 0:
-            return
-        room -= len(doc)
-        yield doc
 
 
 def _mark_matches(doc: Doc, matches: Sequence[LabelledSpan]) -> Doc:

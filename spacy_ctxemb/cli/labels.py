@@ -1,4 +1,4 @@
-"""The arguments of `ctxemb review`, which finds the labels that are likely to be wrong."""
+"""The arguments of `ctxemb review` and `suggest`, which help with labelling."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..io.files import DEFAULT_ENCODING
+from ..io.terminal import printable
 from .options import (
     Column,
     Encoding,
@@ -15,6 +16,7 @@ from .options import (
     Multilabel,
     SentenceColumn,
     TextColumn,
+    Texts,
     Transformer,
 )
 
@@ -49,3 +51,39 @@ def review(
     found = workflow.review(**arguments)
     print(render_summary(found))
     print(f"\nWrote {output} and {html}" if html else f"\nWrote {output}")
+
+
+def suggest(
+    pipeline: Annotated[
+        str, Argument(help="A spaCy pipeline, a Hugging Face tagger or classifier, or a word list.")
+    ],
+    texts: Texts,
+    output: Annotated[Path, Option("--output", "-o", help="The file to write.")],
+    top: Annotated[int, Option(help="How many texts to pick.", min=1)] = 100,
+    format: Annotated[str, Option(help="prodigy, label-studio or doccano.")] = "prodigy",
+    component: Annotated[
+        str | None, Option(help="The component to ask. Default: the last that labels.")
+    ] = None,
+    exclude: Annotated[
+        list[Path] | None, Option(help="Labelled data whose texts to skip. May be repeated.")
+    ] = None,
+    lang: Annotated[
+        str | None,
+        Option(help="The language, for a word list or a Hugging Face model. Default: en."),
+    ] = None,
+    gpu_id: GpuId = -1,
+    encoding: Encoding = DEFAULT_ENCODING,
+    force: Force = False,
+) -> None:
+    """Pick the raw texts that are most worth labelling, with the predictions filled in."""
+    arguments = dict(locals())  # The function takes the same ones.
+    from ..workflows import suggest as workflow
+    from ..workflows.labels.labelling_tools import label_studio_config
+
+    arguments["exclude"] = exclude or ()
+    found = workflow.suggest(**arguments)
+    said = f"Wrote {output}: {len(found.items):,} of {found.read:,} texts, for {found.component}."
+    print(printable(said))
+    if format == "label-studio":
+        interface = printable(label_studio_config(found), keep="\n")
+        print(f"Give the project this labelling interface:\n\n{interface}")

@@ -1,4 +1,4 @@
-"""The arguments of `ctxemb convert`, which writes labelled data in spaCy's format."""
+"""The arguments of `ctxemb convert` and `annotate`, which write corpora."""
 
 from pathlib import Path
 from typing import Annotated
@@ -12,8 +12,11 @@ from .options import (
     Encoding,
     Force,
     Format,
+    GpuId,
     Lang,
     Multilabel,
+    Pipeline,
+    Precision,
     SentenceColumn,
     Task,
     TextColumn,
@@ -44,3 +47,27 @@ def convert(
     options["task"] = get_task(task).reads
     summary = conversion.convert(**options)
     print(f"Wrote {' and '.join(map(str, summary.files))}: {summary}")
+
+
+def annotate(
+    pipeline: Pipeline,
+    inputs: Annotated[list[Path], Argument(help="Files or folders: a text or record per line.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the shards.")],
+    scheduler: Annotated[str | None, Option(help="The address of a Dask cluster.")] = None,
+    workers: Annotated[int | None, Option(help="Local processes. Default: one a core.")] = None,
+    format: Annotated[str, Option(help="spacy or jsonl.")] = "spacy",
+    shard_size: Annotated[int, Option(help="The most records in a shard.")] = 1000,
+    precision: Precision = None,
+    gpu_id: GpuId = -1,
+    encoding: Encoding = DEFAULT_ENCODING,
+    force: Force = False,
+) -> None:
+    """Run a pipeline over a large corpus. Run it again to go on after an interruption."""
+    arguments = dict(locals())  # The function takes the same ones.
+    from .. import annotate as annotation
+
+    totals = annotation.annotate(**arguments)
+    print(
+        f"Wrote {totals.documents:,} documents to {output}, in {totals.shards:,} shards. "
+        f"{totals.skipped:,} shards were there already. {totals.bad_records:,} bad records."
+    )
