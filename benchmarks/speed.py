@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from statistics import median
+from statistics import median, median_low
 from typing import Any
 
 import spacy
@@ -50,6 +50,7 @@ class System:
 
 _OURS = System("spacy", ("spacy-ctxemb",))
 _SPACY = System("spacy", ("spacy",), (16, 32, 64, 256), ({"use_blis": True}, {"use_blis": False}))
+_SPACY_DEFAULT = System("spacy", ("spacy",))
 _SYSTEMS = {
     "spacy": _SPACY,
     "huggingface": System("huggingface", ("transformers", "torch"), (4, 16, 64)),
@@ -128,10 +129,10 @@ def _reference(settings: Settings) -> System:
     return replace(_SPACY, batch_sizes=tuple(variant.pop("batch_sizes")), variants=(variant,))
 
 
-def _spacy_ner(settings: Settings) -> Figures:
-    system = _reference(settings)
+def _spacy_speed(system: System, settings: Settings) -> float:
     loading = {"exclude": _BESIDE_NER, **system.variants[0]}
-    return measure(system, settings.spacy_model, _news(settings), settings, **loading)
+    figures = measure(system, settings.spacy_model, _news(settings), settings, **loading)
+    return figures["words_per_second"]
 
 
 def _on_news(
@@ -143,9 +144,10 @@ def _on_news(
     results = []
     for _ in range(1 if settings.rehearse else rounds):
         figures = measure(system, model, _news(settings), settings, **loading)
-        ratio = figures["words_per_second"] / _spacy_ner(settings)["words_per_second"]
-        results.append(figures | {"ratio": round(ratio, 3)})
-    return sorted(results, key=lambda figures: figures["ratio"])[len(results) // 2]
+        for name, other in (("ratio", _reference(settings)), ("default_ratio", _SPACY_DEFAULT)):
+            figures[name] = round(figures["words_per_second"] / _spacy_speed(other, settings), 3)
+        results.append(figures)
+    return {name: median_low(figures[name] for figures in results) for name in results[0]}
 
 
 def _trained_model(name: str, settings: Settings) -> Figures:
