@@ -132,7 +132,7 @@ def _reference(settings: Settings) -> System:
 def _spacy_speed(system: System, settings: Settings) -> float:
     loading = {"exclude": _BESIDE_NER, **system.variants[0]}
     figures = measure(system, settings.spacy_model, _news(settings), settings, **loading)
-    return figures["words_per_second"]
+    return float(figures["words_per_second"])
 
 
 def _on_news(
