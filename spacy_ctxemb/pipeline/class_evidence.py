@@ -143,9 +143,8 @@ class Reading:
 
     def batches(self, docs: Sequence[Doc]) -> Iterable[list[Doc]]:
         """The Docs as the components before this one leave them."""
-        stream: Iterable[Doc] = progress_bar(
-            "Embedding", docs, unit=" texts", disable=not self.progress
-        )
+        title = "Embedding" if self.progress else None
+        stream: Iterable[Doc] = progress_bar(title, docs, unit=" texts")
         if self.nlp and self.component in (names := self.nlp.pipe_names)[1:]:
             later = names[names.index(self.component) :]
             stream = self.nlp.pipe((doc.copy() for doc in stream), disable=later)

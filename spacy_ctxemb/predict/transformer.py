@@ -86,7 +86,7 @@ class Transformer:
             inputs[in_second_text(ids, lengths, self._spec["markers"][1])[:, 0]] += self._segment
         if self._precision != "int8" or self._spec.get("onnx_norm") or inputs.shape[1] % LANES:
             return self._input_norm(inputs)[0]
-        norm = self._weights.under("input_norm")
+        norm = self._weights.under("input_norm")  # An older pipeline keeps torch's rounding.
         return welford_norm(inputs, norm["weight"], norm["bias"], self._spec["epsilon"])
 
     def run(

@@ -12,7 +12,8 @@ import numpy as np
 
 from .packing import Floats
 
-LANES, _RUN = 8, 16
+LANES = 8
+_RUN = 16
 
 
 class _Moments(NamedTuple):
