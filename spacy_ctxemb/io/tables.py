@@ -376,3 +376,12 @@ def _damage(path: Path, kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise CtxembError(f"{path} is damaged, or is no {kind} ({str(error)[:200]}).") from error
+
+
+def without_fences(lines: list[str]) -> list[str]:
+    """Blank the Markdown fences around a file that was pasted from a chat. Any within it stay."""
+    filled = [number for number, line in enumerate(lines) if line.strip()]
+    edges = filled[:1] + filled[-1:]
+    if all(re.fullmatch(r"```\w*\s*", lines[number]) for number in edges):
+        return ["" if number in edges else line for number, line in enumerate(lines)]
+    return lines

@@ -203,3 +203,10 @@ def test_each_file_of_a_format_has_a_row_and_both_functions():
     files = set(Path(formats.__file__).parent.glob("[!_]*.py"))
     assert {Path(module.__file__) for module in modules} == files
     assert all(callable(module.recognises) and callable(module.read) for module in modules)
+
+
+def test_markdown_fences_around_a_table_are_no_rows_and_those_in_a_text_stay(tmp_path):
+    path, code = tmp_path / "a.csv", "It fails:\n```\nrun()\n```\nWhy?"
+    path.write_text(f'```csv\ntext,label\n"{code}",bug\nThanks,praise\n```\n')
+    docs = [doc for doc, _ in read_docs_with_origins(path, NLP, ReadOptions("textcat"))]
+    assert [(doc.text, doc.cats["bug"]) for doc in docs] == [(code, 1), ("Thanks", 0)]

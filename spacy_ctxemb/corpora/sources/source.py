@@ -152,7 +152,7 @@ class Source:
         """The filled rows of a table whose cells hold texts."""
         if self.container != "text":
             return Table.of([row for row in self._typed_table if row.fields])
-        lines = self.lines()
+        lines = tables.without_fences(self.lines())
         separator = tables.find_separator(lines, is_table=True, is_header=is_header) or "\t"
         table = tables.split_quoted(self.name, lines, separator)
         if swallowed := tables.find_swallowed_rows(table, separator):
