@@ -77,7 +77,8 @@ def _read_file(path: Path, encoding: str) -> list[tuple[str, str, str]]:
 def _read_rows(path: Path, encoding: str) -> Iterable[Row]:
     if tables.is_workbook(path):
         return tables.read_workbook(path, _is_header)[0]
-    lines = tables.without_fences(read_all_lines(path, encoding))
+    # A list that was pasted from a chat may have Markdown's fences, and no name looks like one.
+    lines = ["" if line.startswith("```") else line for line in read_all_lines(path, encoding)]
     separator = tables.find_separator(lines, is_table=True, is_header=_is_header)
     # Only some classes may have a description, and a name never has a tab in it.
     if not separator and any("\t" in line.strip() for line in lines):

@@ -14,6 +14,7 @@ DESCRIBED = {"lost card": "It is gone, or stolen", "refund": "Money back", "name
         ("a.txt", "lost card\nrefund\n\nname\n", NAMES),
         ("a.csv", "\ufeffLabel\r\nlost card\r\nrefund\r\nname\r\n", NAMES),
         ("a.txt", "```\nlost\xa0card\nrefund\nname\n```\n", NAMES),
+        ("a.txt", "```\nlost card\nrefund\nname\n", NAMES),
         ("a.json", '["lost card", "refund", "name"]', NAMES),
         ("a.txt", "lost card\tIt is gone, or stolen\nrefund\tMoney back\nname\n", DESCRIBED),
         ("a.csv", 'lost card,"It is gone, or stolen"\nrefund,Money back\nname,\n', DESCRIBED),
