@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import CtxembError, warn
-from ..io.files import open_text
-from ..io.tables import Row, plain_name, read_rows
+from ..io.files import open_text, read_all_lines
+from ..io.tables import Row, find_separator, has_suffix, plain_name, split_lines
+from ..io.typed_tables import is_workbook, read_workbook
 from ..predict.packing import Floats
 
 _WORD_HEADINGS = ("word", "words", "term", "word1", "from", "source", "country")
@@ -38,7 +39,7 @@ def _rows(path: Path, encoding: str, *, single: bool = False) -> list[Row]:
     if _is_json(path):
         rows = _json_rows(path, encoding)
     else:
-        rows = [row for row in read_rows(path, encoding, single=single) if row.fields]
+        rows = [row for row in _table_rows(path, encoding, single=single) if row.fields]
         rows = [row for row in rows if not _COMMENT.match(row.fields[0])]
         used = sorted({i for row in rows for i, field in enumerate(row.fields) if field})
         rows = _with_columns(rows, used)
@@ -48,6 +49,15 @@ def _rows(path: Path, encoding: str, *, single: bool = False) -> list[Row]:
     if not rows:
         raise CtxembError(f"{path} is empty: it holds no words.")
     return rows
+
+
+def _table_rows(path: Path, encoding: str, *, single: bool) -> list[Row]:
+    """The rows of a workbook, or of a text file that has one row in each line."""
+    if is_workbook(path):
+        return list(read_workbook(path)[0])
+    lines = read_all_lines(path, encoding)
+    separator = find_separator(lines, is_table=has_suffix(path, ".csv"))
+    return list(split_lines(path, lines, separator or ("\n" if single else None)))
 
 
 def _below_header(rows: list[Row]) -> list[Row]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import CtxembError
 from ..text.accents import composed
-from . import tables
+from . import tables, typed_tables
 from .files import DEFAULT_ENCODING, parse_json, read_all_lines, read_text, rereadable
 from .tables import Row
 
@@ -75,8 +75,8 @@ def _read_file(path: Path, encoding: str) -> list[tuple[str, str, str]]:
 
 
 def _read_rows(path: Path, encoding: str) -> Iterable[Row]:
-    if tables.is_workbook(path):
-        return tables.read_workbook(path, _is_header)[0]
+    if typed_tables.is_workbook(path):
+        return typed_tables.read_workbook(path, _is_header)[0]
     # A list that was pasted from a chat may have Markdown's fences, and no name looks like one.
     lines = ["" if line.startswith("```") else line for line in read_all_lines(path, encoding)]
     separator = tables.find_separator(lines, is_table=True, is_header=_is_header)

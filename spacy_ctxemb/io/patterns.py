@@ -15,7 +15,7 @@ from ..errors import CtxembError, warn
 from ..text.accents import composed
 from ..text.token_patterns import TokenPattern, counts_of, operator_of
 from ..text.word_list import Pattern
-from . import tables
+from . import tables, typed_tables
 from .files import DEFAULT_ENCODING, parse_json, read_all_lines, rereadable
 from .tables import Row
 
@@ -56,8 +56,8 @@ def read_patterns(source: Patterns, encoding: str = DEFAULT_ENCODING) -> list[Pa
 
 
 def _read_file(path: Path, encoding: str) -> Iterable[Pattern]:
-    if tables.is_workbook(path):
-        rows, others = tables.read_workbook(path, lambda row: _columns_in(row) is not None)
+    if typed_tables.is_workbook(path):
+        rows, others = typed_tables.read_workbook(path, lambda row: _columns_in(row) is not None)
         if others:
             warn(f"{path}: one sheet is read as the word list, and {others} more are left out.")
         return _read_table(path, rows)

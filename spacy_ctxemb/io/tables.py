@@ -1,24 +1,20 @@
-"""Tables as rows of strings: from delimited text, from workbooks and from Parquet files."""
+"""Tables as rows of strings, and how delimited text is split into them."""
 
 import csv
-import json
 import re
 import sys
 import threading
-import warnings
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import CtxembError
 from . import files
-from .extras import import_extra
 
 Fields = tuple[str, ...]
 MOST_TITLE_ROWS = 10
@@ -87,18 +83,6 @@ def has_suffix(path: Path, *suffixes: str) -> bool:
     return any(suffix.lower() in suffixes for suffix in path.suffixes)
 
 
-def read_rows(path: Path, encoding: str, *, single: bool = False) -> list[Row]:
-    """The rows of a workbook, or of a text file that has one row in each line.
-
-    single: a line may be one cell, so spaces alone do not split it.
-    """
-    if is_workbook(path):
-        return list(read_workbook(path)[0])
-    lines = files.read_all_lines(path, encoding)
-    separator = find_separator(lines, is_table=has_suffix(path, ".csv"))
-    return list(split_lines(path, lines, separator or ("\n" if single else None)))
-
-
 def find_separator(
     lines: Sequence[str],
     *,
@@ -161,7 +145,7 @@ def split_lines(path: str | Path, lines: Sequence[str], separator: str | None) -
             cells = _GAP.split(line.strip(" \t"))
         else:
             cells = line.split(separator)
-        return _trimmed(sys.intern(cell.strip(" \t")) for cell in cells)
+        return trimmed(sys.intern(cell.strip(" \t")) for cell in cells)
 
     rows: list[Fields] = []
     try:
@@ -225,7 +209,7 @@ def _quoted_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
     number = 1
     try:
         for cells in reader:
-            if (fields := _trimmed(cells)) and not (number == 1 and _EXCEL_HINT.match(lines[0])):
+            if (fields := trimmed(cells)) and not (number == 1 and _EXCEL_HINT.match(lines[0])):
                 yield Row(number, fields)
             number = reader.line_num + 1
     except csv.Error as error:
@@ -259,7 +243,8 @@ def _has_quoted_cells(lines: Sequence[str]) -> bool:
     return is_wanted and all(map(QUOTED.fullmatch, opened))
 
 
-def _trimmed(cells: Iterable[str]) -> Fields:
+def trimmed(cells: Iterable[str]) -> Fields:
+    """A row without the empty cells at its end."""
     fields = list(cells)
     while fields and not fields[-1].strip():
         fields.pop()
@@ -277,111 +262,10 @@ def _long_fields() -> Iterator[None]:
             csv.field_size_limit(former)
 
 
-def as_fields(values: Iterable[Any]) -> Fields:
-    """Typed cells as a CSV file would hold them. Lists and dicts become JSON."""
-    return _trimmed(map(_as_text, values))
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, list | tuple | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return "" if value is None else str(value)
-
-
-def is_workbook(path: Path) -> bool:
-    """Whether a file is one of Excel's, by its name or else its contents."""
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
-        raise CtxembError(f"{path} is a kind of workbook that we do not read. Save it as .xlsx.")
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return True
-    local = files.local_file(path)
-    with suppress(OSError, zipfile.BadZipFile):
-        if local.is_file():
-            with zipfile.ZipFile(local) as archive:
-                return "xl/workbook.xml" in archive.namelist()
-    return False
-
-
-def read_workbook(
-    path: Path, is_header: Callable[[Sequence[str]], bool] = lambda row: False
-) -> tuple[Table, int]:
-    """The visible sheet that holds the data, and the number of other filled sheets.
-
-    That is the one with a header, or else the one with a table. A formula gives its saved value.
-    """
-    openpyxl = import_extra("openpyxl", "xlsx")
-    escape = import_extra("openpyxl.utils.escape", "xlsx")
-    local, sheets = files.local_file(path), {}
-    # openpyxl warns of the styles that it drops, and fails on a damaged file in many ways.
-    with (
-        _damage(path, "workbook"),
-        warnings.catch_warnings(action="ignore"),
-        local.open("rb") as file,
-    ):
-        if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > files.MAX_CHARACTERS:
-            raise CtxembError(f"{path} holds over {files.MAX_CHARACTERS:,} bytes. Save it as CSV.")
-        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-            sheet.reset_dimensions()  # Some writers state a size that is too small.
-            rows = [
-                as_fields(escape.unescape(v) if isinstance(v, str) else v for v in values)
-                for values in islice(sheet.values, files.MAX_LINES)
-            ]
-            if any(rows) and sheet.sheet_state == "visible":
-                sheets[sheet.title] = rows
-    if not sheets:
-        raise CtxembError(f"{path} is empty: no sheet holds anything.")
-    wide = {title: [row for row in rows if len(row) > 1] for title, rows in sheets.items()}
-    headed = [title for title in wide if any(map(is_header, wide[title][:MOST_TITLE_ROWS]))]
-    title, *others = headed or [title for title in wide if wide[title]] or sheets
-    if others:
-        raise CtxembError(
-            f"{path}: the data could be on the sheet {title!r}, or on {others[0]!r}. Hide all but "
-            "one, or save each that you want as a file of its own, in one folder."
-        )
-    return Table(range(1, len(sheets[title]) + 1), sheets[title]), len(sheets) - 1
-
-
-def arrow_kind(path: Path) -> Literal["parquet", "arrow"] | None:
-    """Whether a file is Parquet, or the Arrow stream that Hugging Face's `save_to_disk` writes."""
-    if path.suffix.lower() == ".arrow":
-        return "arrow"
-    if has_suffix(path, ".parquet"):
-        return "parquet"
-    with suppress(OSError), files.local_file(path).open("rb") as file:
-        return "parquet" if file.read(5) == b"PAR1\x15" else None
-    return None
-
-
-def read_arrow(path: Path) -> tuple[list[dict[str, Any]], dict[bytes, bytes]]:
-    """The rows of a Parquet or Arrow file, and the metadata of its schema."""
-    parquet, ipc = (import_extra(f"pyarrow.{name}", "parquet") for name in ("parquet", "ipc"))
-    kind, local = arrow_kind(path), files.local_file(path)
-    with _damage(path, f"{str(kind).title()} file"), local.open("rb") as file:
-        if kind == "arrow":
-            table = ipc.open_stream(file).read_all()
-        elif (stored := parquet.ParquetFile(file)).metadata.num_rows > files.MAX_LINES:
-            raise CtxembError(f"{path} holds over {files.MAX_LINES:,} rows. Split it.")
-        else:
-            table = stored.read()
-        return table.to_pylist(), table.schema.metadata or {}
-
-
-@contextmanager
-def _damage(path: Path, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except CtxembError:
-        raise
-    except Exception as error:
-        raise CtxembError(f"{path} is damaged, or is no {kind} ({str(error)[:200]}).") from error
-
-
 def without_fences(lines: list[str]) -> list[str]:
     """Blank the Markdown fences around a file that was pasted from a chat. Any within it stay."""
-    filled = [number for number, line in enumerate(lines) if line.strip()]
-    edges = filled[:1] + filled[-1:]
-    if all(re.fullmatch(r"```\w*\s*", lines[number]) for number in edges):
+    numbers = range(len(lines))
+    edges = [next((n for n in way if lines[n].strip()), None) for way in (numbers, numbers[::-1])]
+    if all(n is not None and re.fullmatch(r"```\w*\s*", lines[n]) for n in edges):
         return ["" if number in edges else line for number, line in enumerate(lines)]
     return lines

@@ -19,7 +19,7 @@ from spacy.tokens import Doc
 from spacy.training import Example
 
 from ...errors import CtxembError
-from ...io import tables
+from ...io import tables, typed_tables
 from ...io.files import read_all_lines, read_lines, read_text
 from ...io.tables import Row, Table, plain_name
 from ...text.pairs import boundary_of, is_pair, mark_pair
@@ -77,9 +77,9 @@ class Source:
             return "folder"
         if self.path.suffix.lower() == ".spacy" or self.options.format == "spacy":
             return "docs"
-        if tables.is_workbook(self.path):
+        if typed_tables.is_workbook(self.path):
             return "workbook"
-        if tables.arrow_kind(self.path):
+        if typed_tables.arrow_kind(self.path):
             return "frame"
         return "records" if is_json(self.path, self._first_lines) else "text"
 
@@ -178,12 +178,12 @@ class Source:
     @cached_property
     def _typed_table(self) -> Table:
         if self.container == "workbook":
-            table, others = tables.read_workbook(self.path, self._names_texts)
+            table, others = typed_tables.read_workbook(self.path, self._names_texts)
             self.options.left_out("other sheets", others)
             return table
         records = list(self.records())
         names = {name.strip().lower(): name for record in records for name in record.names}
-        rows = [tables.as_fields(map(record.get, names)) for record in records]
+        rows = [typed_tables.as_fields(map(record.get, names)) for record in records]
         for record, row in zip(records, rows, strict=True):
             check_text("".join(row), record.origin)
         lines = [record.origin.line for record in records]
@@ -253,7 +253,7 @@ class Source:
 
     @cached_property
     def _arrow(self) -> tuple[list[dict[str, Any]], dict[bytes, bytes]]:
-        return tables.read_arrow(self.path)
+        return typed_tables.read_arrow(self.path)
 
     @cached_property
     def _class_names(self) -> dict[str, list[str]]:
