@@ -5,7 +5,8 @@ result therefore does not depend on what else is in the batch, and nothing is pa
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,9 +69,7 @@ class Transformer:
         self._lock = threading.Lock()
         self._table, self._scales = weights["table"], weights.get("table_scales")
         self._positions, self._segment = weights["positions"], weights.get("second_segment")
-        graph = Graph()
-        normed = self._norm(weights.under("input_norm"), graph.input(2))
-        self._input_norm = Session(graph, [normed], threads=1)
+        self._input_norm = self._make_input_norm(weights.under("input_norm"))
 
     def look_up(self, ids: Indices) -> Floats:
         """The table's rows for these pieces, as (pieces, width)."""
@@ -84,10 +83,7 @@ class Transformer:
             inputs += self._positions.take(positions_within(lengths), 0)
         if self._segment is not None:
             inputs[in_second_text(ids, lengths, self._spec["markers"][1])[:, 0]] += self._segment
-        if self._precision != "int8" or self._spec.get("onnx_norm") or inputs.shape[1] % LANES:
-            return self._input_norm(inputs)[0]
-        norm = self._weights.under("input_norm")  # An older pipeline keeps torch's rounding.
-        return welford_norm(inputs, norm["weight"], norm["bias"], self._spec["epsilon"])
+        return self._input_norm(inputs)
 
     def run(
         self, states: Floats, lengths: Indices, blocks: range, summed: range
@@ -102,6 +98,15 @@ class Transformer:
             if (blocks, summed) not in self._sessions:
                 self._sessions[blocks, summed] = self._make_session(blocks, summed)
         return self._sessions[blocks, summed](states, lengths)
+
+    def _make_input_norm(self, layer: Weights) -> Callable[[Floats], Floats]:
+        spec, weight = self._spec, layer["weight"]
+        if self._precision == "int8" and not spec.get("onnx_norm") and len(weight) % LANES == 0:
+            # An older pipeline keeps torch's rounding.
+            return partial(welford_norm, weight=weight, bias=layer["bias"], epsilon=spec["epsilon"])
+        graph = Graph()
+        session = Session(graph, [self._norm(layer, graph.input(2))], threads=1)
+        return lambda inputs: session(inputs)[0]
 
     def _make_session(self, blocks: range, summed: range) -> Session:
         graph = Graph()
