@@ -1,10 +1,8 @@
 """The corpora of a config, and the callback with which `spacy train` checks them first."""
 
 import atexit
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -136,7 +134,7 @@ def make_corpus(
 
     @cache
     def compact_docs(nlp: Language) -> CompactDocs:
-        return CompactDocs(_references(path or (), nlp, _fresh(options), limit))
+        return CompactDocs(_references(path or (), nlp, options.anew(), limit))
 
     def read(nlp: Language) -> Iterator[Example]:
         if path is None:
@@ -144,7 +142,7 @@ def make_corpus(
         # A run that streams its data must not hold it, and a memory zone would free its strings.
         is_streamed = nlp.config.get("training", {}).get("max_epochs") == -1
         if is_streamed or nlp.vocab.in_memory_zone:  # type: ignore[attr-defined]
-            docs = _references(path, nlp, _fresh(options), limit)
+            docs = _references(path, nlp, options.anew(), limit)
             yield from (Example(*pair(nlp, doc)) for doc in docs)
             return
         with _shown_plainly():
@@ -162,10 +160,6 @@ def make_corpus(
     return read
 
 
-def _fresh(options: ReadOptions) -> ReadOptions:
-    return replace(options, counts=Counter(), word_list=[])
-
-
 def _references(data: Data, nlp: Language, options: ReadOptions, limit: int) -> Iterator[Doc]:
     docs: Iterable[Doc] = filter(len, read_docs(data, nlp, options))
     if options.passages and options.wanted.can_cut:
@@ -180,7 +174,7 @@ def _kept_docs(path: Path, nlp: Language, options: ReadOptions, limit: int) -> C
     state = files, id(nlp.tokenizer), has_exclusive_classes(nlp)
     kept, key = _kept.setdefault(nlp, {}), repr((path.absolute(), options, limit))
     if key not in kept or kept[key].state != state:
-        docs = _references(path, nlp, options := _fresh(options), limit)
+        docs = _references(path, nlp, options := options.anew(), limit)
         progress = progress_bar(f"Reading {path.name}", docs, unit=" documents")
         compact = CompactDocs(progress)
         kept[key] = _Kept(state, compact, f"{printable(str(path))}: {options.summary}")

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ..errors import CtxembError
 from ..io.files import DEFAULT_ENCODING
@@ -37,7 +38,7 @@ class ReadOptions:
     sentence_column: the column whose value changes where a sentence begins.
     word_list: the readers add here each name that the data lists, with its label.
     passages: for a config's corpus, cut long Docs into runs of a few sentences.
-    summary: the readers fill this in, so use new options for each reading.
+    summary: the readers fill this in, so use `anew` for each further reading.
     """
 
     task: str
@@ -75,6 +76,10 @@ class ReadOptions:
         """The columns that were given by name, which the file's header must therefore hold."""
         columns = self.column, self.text_column, self.sentence_column
         return [name for each in columns for name in split_columns(each) if isinstance(name, str)]
+
+    def anew(self, **settings: Any) -> "ReadOptions":
+        """A copy for another reading, which has a summary and a word list of its own."""
+        return replace(self, counts=Counter(), word_list=[], **settings)
 
     def but(self, **settings: Column) -> "ReadOptions":
         """A copy with other settings, which reports to the same summary."""

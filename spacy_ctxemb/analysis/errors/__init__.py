@@ -1,6 +1,5 @@
 """A pipeline's scores and mistakes on labelled data, as a report for a terminal or a browser."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -110,7 +109,7 @@ def _read_gold(
     """The first of the tasks for which a file has labels, and the file's Docs."""
     first_error = None
     for task in tasks:
-        own = replace(options, task=task.reads, counts=Counter())
+        own = options.anew(task=task.reads)
         try:
             docs = _without_zeros(read_docs(path, nlp, own))
         except CtxembError as error:

@@ -56,7 +56,7 @@ def predict(
     size = max(1, min(nlp.batch_size, _MOST_VALUES // max(labels, 1)))
     records: list[Record] = []
     words, seconds = 0, 0.0
-    shown = progress_bar(name, gold, leave=False, disable=not progress)
+    shown = progress_bar(name if progress else None, gold, leave=False)
     for batch in minibatch(shown, size):  # type: ignore[no-untyped-call]
         inputs = list(map(input_of, batch))
         began = time.perf_counter()

@@ -11,7 +11,7 @@ from ...errors import CtxembError
 from ...io.extras import Tensor, torch
 from ...io.hub import load_model, load_tokenizer, read_config
 from ...nn.matmul import has_bfloat16
-from ...predict.packing import alike_groups, slices_of, starts_of
+from ...predict.packing import alike_groups, slices_of
 from ...tasks import get_task
 from ...text.languages import blank_pipeline
 from ...text.sentences import Context, owners_of, token_edges, word_texts
@@ -155,7 +155,6 @@ class _Reader:
         sequences, words = Context().cut(docs), [word[:_LONGEST_WORD] for word in word_texts(docs)]
         if not words:
             return
-        firsts = starts_of(sequences.lengths)
         runs = list(slices_of(sequences.lengths))
         encoded = self._encode([words[run] for run in runs], is_split_into_words=True)
         # A word that the tokenizer drops keeps these sums, which favour O.
@@ -167,7 +166,7 @@ class _Reader:
             pieces = np.flatnonzero((owners >= 0) & (owners != np.roll(owners, 1)))
             if window and sentences[window] == sentences[window - 1]:
                 pieces = pieces[1:]  # This window may begin in the middle of a word.
-            sums[firsts[sentences[window]] + owners[pieces]] += logits[pieces].softmax(dim=1)
+            sums[runs[sentences[window]].start + owners[pieces]] += logits[pieces].softmax(dim=1)
         best, edges = sums.argmax(dim=1).tolist(), token_edges(docs)
         for run in runs:
             number = int(owners_of(sequences.rows[run.start], edges))

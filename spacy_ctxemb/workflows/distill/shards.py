@@ -72,7 +72,7 @@ class Shards:
 
     def write(self, raw: RawText, encoding: str, *, reuse: bool, quiet: bool) -> None:
         """Label all of the text. Only one shard is in memory at a time."""
-        for file in progress_bar("Reading labels", raw.annotated, unit=" files", disable=quiet):
+        for file in progress_bar(None if quiet else "Reading labels", raw.annotated, unit=" files"):
             with self._teacher.nlp.memory_zone():
                 self._adopt(file, reuse)
         title, total = None if quiet else "Labelling", raw.characters(encoding)

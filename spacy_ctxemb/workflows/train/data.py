@@ -46,7 +46,7 @@ class LabelledData:
     ) -> "LabelledData":
         """Read a file or data in memory, and cut long documents between their sentences."""
         found = read_docs(data, nlp, options)
-        found = progress_bar("Reading", found, unit=" documents", disable=not progress)
+        found = progress_bar("Reading" if progress else None, found, unit=" documents")
         whole = [doc for doc in found if len(doc)]
         if not whole:
             raise CtxembError("The data holds no text.")

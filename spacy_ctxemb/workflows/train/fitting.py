@@ -5,7 +5,7 @@ data may be in memory, the best weights stay in memory too, and Ctrl-C loses not
 """
 
 import gc
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -17,7 +17,7 @@ from spacy.training import Example, loop
 from spacy.util import dot_to_object, get_sourced_components, load_model_from_config, registry
 from thinc.api import Config, ConfigValidationError, Model, Optimizer, fix_random_seed
 
-from ...corpora.corpus import make_corpus
+from ...corpora.corpus import Corpus, make_corpus
 from ...errors import CtxembError
 from ...io.interrupts import uninterrupted
 from ...io.terminal import progress_bar
@@ -25,7 +25,6 @@ from ...layers.shim import TorchShim
 from ...nn.devices import select_device
 from ...pipeline.calibrating import calibrate_classifiers
 
-Corpus = Callable[[Language], Iterable[Example]]
 # Annotated Docs, or a function that makes the examples.
 Source = Sequence[Doc] | Corpus
 # It takes the step, and the saved form of each trained component by its name.

@@ -2,7 +2,6 @@
 
 import heapq
 import random
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -131,7 +130,7 @@ def _classifies_texts(task: Task) -> bool:
 def _read_dev(dev: Data, nlp: Language, options: ReadOptions, train: LabelledData) -> LabelledData:
     """Read the dev data as the training data was read."""
     name, multilabel = train.task.reads, train.is_multilabel or options.multilabel
-    options = replace(options, task=name, multilabel=multilabel, counts=Counter(), word_list=[])
+    options = options.anew(task=name, multilabel=multilabel)
     data = LabelledData.read(train.task, dev, nlp, options)
     if data.is_multilabel and not train.is_multilabel:
         raise CtxembError(
@@ -149,7 +148,7 @@ def _read_raw(raw: RawText, nlp: Language, encoding: str, seed: int, progress: b
     sample: list[tuple[float, str]] = []
     characters = 0
     passages = raw.passages(encoding)
-    for text in progress_bar("Reading", passages, unit=" texts", disable=not progress):
+    for text in progress_bar("Reading" if progress else None, passages, unit=" texts"):
         if text.strip():
             heapq.heappush(sample, (generator.random(), text))
             characters += len(text)
